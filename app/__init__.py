@@ -1,0 +1,1 @@
+"""The command line and the window: no logic that a library user would want."""

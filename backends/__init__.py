@@ -1,0 +1,1 @@
+"""Running a graph: workers and jobs, on the wgpu engine or on onnxruntime."""

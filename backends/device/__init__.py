@@ -1,0 +1,1 @@
+"""Driving a wgpu device: adapters, steps, transfers and jobs. Knows nothing of networks."""

@@ -1,0 +1,1 @@
+"""From a graph to steps on a GPU: lazy values, fusion, memory and tuning."""

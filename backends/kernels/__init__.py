@@ -1,0 +1,1 @@
+"""The shaders that the engine dispatches, each with its configuration."""

@@ -1,0 +1,1 @@
+"""ONNX operators, each lowered to lazy values by one function."""

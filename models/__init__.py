@@ -1,0 +1,1 @@
+"""What a network is: import, graph passes, model cards and the catalogue."""

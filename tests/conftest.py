@@ -1,0 +1,43 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real models, photos and clips."""
+    if "VULCAM_TEST_DATA" not in os.environ:
+        pytest.skip("VULCAM_TEST_DATA is not set")
+    return Path(os.environ["VULCAM_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    """The device that the `compute` backend uses: hardware if there is any, else software."""
+    from vulcam.backends.choice import choose
+    from vulcam.errors import DeviceError
+
+    try:
+        return choose("compute").gpu
+    except DeviceError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture(params=["cpu", "compute"])
+def backend(request):
+    if request.param != "cpu":
+        request.getfixturevalue("gpu")
+    return request.param
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated_environment(tmp_path_factory):
+    """Keep tests away from the user's cache and from the real download hosts."""
+    data = os.environ.get("VULCAM_TEST_DATA")
+    models = Path(data, "models").resolve() if data else tmp_path_factory.mktemp("models")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("VULCAM_MODELS", str(models))
+        patch.setenv("VULCAM_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("VULCAM_MIRROR", "http://127.0.0.1:9")
+        yield

@@ -1,0 +1,62 @@
+"""Vulcam: poses and masks from a camera or a video, on any GPU."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from vulcam.errors import (
+    DeviceError,
+    JobCancelledError,
+    JobTimeoutError,
+    ModelError,
+    OutputError,
+    SourceError,
+    UnsupportedModelError,
+    UsageError,
+    VulcamError,
+)
+
+if TYPE_CHECKING:
+    from vulcam.backends.job import Job
+    from vulcam.backends.worker import Worker
+    from vulcam.models.loading import load_model
+    from vulcam.models.model import Model
+    from vulcam.pipeline.pipeline import Pipeline
+    from vulcam.pipeline.result import Pose, Result
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "DeviceError",
+    "Job",
+    "JobCancelledError",
+    "JobTimeoutError",
+    "Model",
+    "ModelError",
+    "OutputError",
+    "Pipeline",
+    "Pose",
+    "Result",
+    "SourceError",
+    "UnsupportedModelError",
+    "UsageError",
+    "VulcamError",
+    "Worker",
+    "load_model",
+]
+
+# Imported on first use, so that `vulcam --help` does not wait for NumPy, onnx and wgpu.
+_HOMES = {
+    "Job": "backends.job",
+    "Model": "models.model",
+    "Pipeline": "pipeline.pipeline",
+    "Pose": "pipeline.result",
+    "Result": "pipeline.result",
+    "Worker": "backends.worker",
+    "load_model": "models.loading",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'vulcam' has no attribute {name!r}")
+    return getattr(import_module(f"vulcam.{_HOMES[name]}"), name)
