@@ -1,0 +1,51 @@
+"""What the command line tells its user and its caller: messages on standard error, and exit codes."""
+
+import logging
+import sys
+
+import click
+
+from vulcam.errors import DeviceError, ModelError, OutputError, SourceError, UsageError
+
+CRASHED = 7
+
+_EXIT_CODES: dict[type[BaseException], int] = {
+    UsageError: 2,  # as click reports a wrong option
+    SourceError: 3,
+    ModelError: 4,
+    DeviceError: 5,
+    OutputError: 6,
+    KeyboardInterrupt: 130,  # as shells report Ctrl-C
+}
+
+
+def exit_code(error: BaseException) -> int:
+    return next((code for kind, code in _EXIT_CODES.items() if isinstance(error, kind)), 1)
+
+
+def explain_import_error(error: ImportError) -> str | None:
+    """Advice for the libraries that OpenCV's wheel needs and that a bare Linux server lacks."""
+    if not any(library in str(error) for library in ("libGL.so", "libglib", "libgthread", "libxcb")):
+        return None
+    return (
+        f"OpenCV cannot start ({error}). "
+        "On Debian or Ubuntu, run: apt-get install libgl1 libglib2.0-0. On Fedora: dnf install mesa-libGL glib2"
+    )
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = f"{record.levelname.capitalize()}: " if record.levelno >= logging.WARNING else ""
+        # A progress bar may hold the last line of a terminal; it redraws itself below the message.
+        erase = "\r\x1b[K" if sys.stderr.isatty() else ""
+        click.echo(erase + prefix + self.format(record), err=True)
+
+
+_messages = _Messages()
+
+
+def show_messages() -> None:
+    logger = logging.getLogger("vulcam")
+    logger.addHandler(_messages)
+    if logger.level == logging.NOTSET:
+        logger.setLevel(logging.INFO)

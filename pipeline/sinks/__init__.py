@@ -1,0 +1,14 @@
+"""Where results go. A new kind of output is a class with the two methods of `Sink`."""
+
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    from vulcam.pipeline.result import Result
+
+
+class Sink(Protocol):
+    def write(self, source: str, result: "Result") -> None:
+        """Take the next result of the input named `source`. Raises `OutputError` if it cannot."""
+
+    def close(self, *, finished: bool = True) -> None:
+        """Release everything. A file gets its final name only if `finished`, and can be read either way."""

@@ -1,0 +1,43 @@
+"""What every source of frames has in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Self
+
+from vulcam.errors import SourceError
+
+if TYPE_CHECKING:
+    from vulcam.pipeline.frame import Frame
+
+# Holds 8K video in all its shapes (8192x4320 at most) and a phone's 50-megapixel photo.
+MAX_PIXELS = 8192 * 6400
+MAX_SIDE = 16384
+
+
+class Source(ABC):
+    """Frames in order, to be iterated once and then closed."""
+
+    #: Roughly how many frames there will be, where that is known.
+    frame_count: int | None = None
+    #: Whether frames keep coming whether or not they are read, as from a camera.
+    is_live: bool = False
+
+    @abstractmethod
+    def __iter__(self) -> Iterator["Frame"]: ...
+
+    def close(self) -> None:  # noqa: B027 (a source may hold nothing)
+        """Release the file, the device or the thread. Closing twice is harmless."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def check_size(name: object, width: int, height: int) -> None:
+    if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
+        raise SourceError(
+            f"{name} is {width}x{height}, past the limit of {MAX_PIXELS // 10**6} megapixels "
+            f"and {MAX_SIDE} pixels a side. Scale it down first."
+        )
