@@ -1,0 +1,63 @@
+"""YUV to BGR and back. The matrices serve OpenCV here and the shaders on the GPU."""
+
+from functools import cache
+from typing import cast
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from vulcam.pipeline.frame import Frame, Matrix, Pixels
+
+_RED_AND_BLUE_WEIGHTS = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722)}
+_TURNS = {1: cv2.ROTATE_90_CLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_COUNTERCLOCKWISE}
+
+
+@cache
+def yuv_from_bgr(matrix: Matrix = "bt709", full_range: bool = False) -> NDArray[np.float64]:
+    """The 3 x 4 affine map from B, G, R, 1 to Y, U, V, in 0..255."""
+    red, blue = _RED_AND_BLUE_WEIGHTS[matrix]
+    luma = np.array([blue, 1 - red - blue, red])
+    rows = np.array([luma, ([1, 0, 0] - luma) / (2 - 2 * blue), ([0, 0, 1] - luma) / (2 - 2 * red)])
+    if full_range:
+        return np.column_stack([rows, [0, 128, 128]])
+    return np.column_stack([rows * [[219], [224], [224]] / 255, [16, 128, 128]])
+
+
+@cache
+def bgr_from_yuv(matrix: Matrix, full_range: bool) -> NDArray[np.float64]:
+    """The inverse of `yuv_from_bgr`."""
+    square = np.vstack([yuv_from_bgr(matrix, full_range), [0, 0, 0, 1]])
+    return np.linalg.inv(square)[:3].astype(np.float64)
+
+
+def upright_bgr(frame: Frame) -> Pixels:
+    picture = frame.planes[0] if frame.format == "bgr" else _decode(frame)
+    if turns := frame.orientation.turns % 4:
+        picture = cast(Pixels, cv2.rotate(picture, _TURNS[turns]))
+    return cast(Pixels, cv2.flip(picture, 1)) if frame.orientation.reflected else picture
+
+
+def _decode(frame: Frame) -> Pixels:
+    luma, *chroma = frame.planes
+    height, width = luma.shape
+    if frame.format == "nv12":
+        chroma = cast(list[Pixels], cv2.split(chroma[0]))
+    doubled = [cv2.resize(plane, None, fx=2, fy=2, interpolation=cv2.INTER_LINEAR) for plane in chroma]
+    yuv = cv2.merge([luma, *(plane[:height, :width] for plane in doubled)])
+    return cast(Pixels, cv2.transform(yuv, bgr_from_yuv(frame.matrix, frame.full_range)))
+
+
+def to_i420(picture: Pixels) -> Pixels:
+    """BT.709 limited-range planes, stacked. An odd side repeats its last pixel."""
+    height, width = picture.shape[:2]
+    if height % 2 or width % 2:
+        picture = cast(Pixels, cv2.copyMakeBorder(picture, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE))
+        height, width = picture.shape[:2]
+    stacked = np.empty((height * 3 // 2, width), np.uint8)
+    cv2.extractChannel(cv2.transform(picture, yuv_from_bgr()), 0, stacked[:height])
+    halved = cv2.resize(picture, (width // 2, height // 2), interpolation=cv2.INTER_AREA)
+    yuv = cv2.transform(halved, yuv_from_bgr())
+    for channel, plane in enumerate(stacked[height:].reshape(2, height // 2, width // 2), start=1):
+        cv2.extractChannel(yuv, channel, plane)
+    return stacked

@@ -1,0 +1,87 @@
+"""A picture as it was decoded, with what is needed to show it upright and in true colour."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vulcam.errors import SourceError
+
+Pixels = NDArray[np.uint8]
+Format = Literal["bgr", "nv12", "i420"]
+Matrix = Literal["bt601", "bt709"]
+
+LONGEST_SIDE = 8192
+
+
+@dataclass(frozen=True)
+class Orientation:
+    """What makes a stored picture upright: clockwise quarter turns, then a left-right reflection."""
+
+    turns: int = 0
+    reflected: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """One picture with square pixels. Its planes may be views with padded rows.
+
+    With h and w half of the stored height and width, rounded up, the planes are:
+    "bgr": (H, W, 3); "nv12": (H, W) and (h, w, 2); "i420": (H, W), (h, w) and (h, w).
+    """
+
+    planes: tuple[Pixels, ...]
+    format: Format = "bgr"
+    index: int = 0
+    timestamp: float = 0.0  # seconds
+    orientation: Orientation = Orientation()
+    matrix: Matrix = "bt709"
+    full_range: bool = False
+    origin: object = None  # the source's own note, such as an arrival time; the Result hands it back
+
+    def __post_init__(self) -> None:
+        shapes = [plane.shape for plane in self.planes]
+        height, width = (*shapes[0], 0, 0)[:2]
+        half = ((height + 1) // 2, (width + 1) // 2)
+        expected = {
+            "bgr": [(height, width, 3)],
+            "nv12": [(height, width), (*half, 2)],
+            "i420": [(height, width), half, half],
+        }[self.format]
+        if shapes != expected or not height * width or any(plane.dtype != np.uint8 for plane in self.planes):
+            wanted = "an H x W x 3 uint8 BGR array" if self.format == "bgr" else f"uint8 planes of {expected}"
+            found = ", ".join(f"{plane.dtype} of shape {plane.shape}" for plane in self.planes)
+            raise SourceError(f"A frame must be {wanted}, not {found}. Convert it first.")
+        if max(height, width) > LONGEST_SIDE:
+            raise SourceError(
+                f"A {width}x{height} frame is too large. Scale it to {LONGEST_SIDE} a side or less."
+            )
+
+    @property
+    def width(self) -> int:
+        """The upright width."""
+        return int(self.planes[0].shape[1 - self.orientation.turns % 2])
+
+    @property
+    def height(self) -> int:
+        """The upright height."""
+        return int(self.planes[0].shape[self.orientation.turns % 2])
+
+    def to_bgr(self) -> Pixels:
+        """Return the upright BGR picture: the frame's own plane, if it is that already."""
+        from vulcam.pipeline.colour import upright_bgr
+
+        return upright_bgr(self)
+
+
+def as_frame(picture: object, index: int = 0, timestamp: float = 0.0) -> Frame:
+    """Wrap a BGR array. A Frame is returned as it is."""
+    if isinstance(picture, Frame):
+        return picture
+    if not isinstance(picture, np.ndarray):
+        raise SourceError(
+            f"A frame must be an H x W x 3 uint8 BGR array, not {type(picture).__name__}. "
+            "Check that the picture was read, or give a path to stream()."
+        )
+    return Frame((picture,), index=index, timestamp=timestamp)

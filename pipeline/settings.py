@@ -1,0 +1,97 @@
+"""Every keyword of a Pipeline, with its default and its check. Importing this loads nothing heavy."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
+from numbers import Integral, Real
+from os import PathLike
+from typing import Any, Self
+
+from vulcam.errors import UsageError
+
+OUTPUTS = ("poses", "mask", "parts", "people", "classes")
+QUALITIES = ("plain", "refined", "best")
+# In the order in which they are drawn, whatever the order in which they are given.
+EFFECTS = ("blur", "replace", "transparent", "mask", "parts", "people", "skeleton")
+HIDING_EFFECTS = ("blur", "replace", "transparent")
+PICTURES = ("bgr", "i420", "gpu")
+MOST_POSES = 100
+SIZES = range(33, 2050)
+
+Size = int | tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Lists may be given as any iterable or as one name, and `size` also as "N" or "WxH"."""
+
+    outputs: tuple[str, ...] | None = None  # None: poses and mask, as far as the model gives them
+    stride: int | None = None
+    size: Size | None = None  # the network's long side, or (width, height); None: the model's default
+    backend: str = "auto"
+    adapter: str | int | None = None
+    precision: str = "auto"
+    quality: str = "refined"
+    max_poses: int = 10
+    single: bool = False
+    min_score: float = 0.15  # 0 turns all pose filtering off
+    mask_threshold: float = 0.4
+    smooth: bool = True
+    mirror: bool = False
+    effect: tuple[str, ...] = ()
+    # A colour (name, "#rrggbb" or a (B, G, R) tuple), a picture or video file, or a BGR array. Implies replace.
+    background: Any = None
+    pictures: tuple[str, ...] | None = (
+        None  # forms of the finished picture; None: "bgr" if there is an effect
+    )
+    model_dir: str | PathLike[str] | None = None
+    card: Any = None  # a Card, or the path of one
+
+    def __post_init__(self) -> None:
+        normal = {
+            "outputs": None if self.outputs is None else _names("output", self.outputs, OUTPUTS),
+            "pictures": None if self.pictures is None else _names("picture form", self.pictures, PICTURES),
+            "effect": _names("effect", self.effect or (), EFFECTS),
+            "size": None if self.size is None else _size(self.size),
+        }
+        for name, value in normal.items():
+            object.__setattr__(self, name, value)
+        _names("quality", [self.quality], QUALITIES)
+        if not isinstance(self.max_poses, Integral) or not 1 <= self.max_poses <= MOST_POSES:
+            raise UsageError(
+                f"max_poses must be a whole number from 1 to {MOST_POSES}, not {self.max_poses!r}."
+            )
+        if not isinstance(self.min_score, Real) or not 0 <= self.min_score <= 1:
+            raise UsageError(f"min_score must be from 0 to 1, not {self.min_score!r}.")
+        if not isinstance(self.mask_threshold, Real) or not 0 < self.mask_threshold < 1:
+            raise UsageError(f"mask_threshold must lie between 0 and 1, not {self.mask_threshold!r}.")
+        for name in ("single", "smooth", "mirror"):
+            if getattr(self, name) not in (True, False):
+                raise UsageError(f"{name} must be true or false, not {getattr(self, name)!r}.")
+
+    def changed(self, **changes: Any) -> Self:
+        """Return a copy with `changes` made and checked."""
+        _names("setting", changes, tuple(field.name for field in fields(self)))
+        return replace(self, **changes)
+
+    @property
+    def effects(self) -> tuple[str, ...]:
+        """What is drawn. A background given with no effect to hide the room means `replace`."""
+        implied = self.background is not None and not set(self.effect) & set(HIDING_EFFECTS)
+        return ("replace", *self.effect) if implied else self.effect
+
+
+def _names(kind: str, given: object, known: tuple[str, ...]) -> tuple[str, ...]:
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    for name in names:
+        if name not in known:
+            raise UsageError(f"There is no {kind} {name!r}. Choose from {', '.join(known)}.")
+    return tuple(name for name in known if name in names)
+
+
+def _size(given: object) -> Size:
+    text = "x".join(map(str, given)) if isinstance(given, tuple | list) else str(given)
+    sides = [int(side) for side in re.split("[xX]", text)] if re.fullmatch(r"\d+([xX]\d+)?", text) else []
+    if not sides or any(side not in SIZES for side in sides):
+        raise UsageError(f"size must be N or WxH, with sides from {SIZES[0]} to {SIZES[-1]}, not {given!r}.")
+    return sides[0] if len(sides) == 1 else (sides[0], sides[1])
