@@ -29,7 +29,7 @@ def explain_import_error(error: ImportError) -> str | None:
         return None
     return (
         f"OpenCV cannot start ({error}). "
-        "On Debian or Ubuntu, run: apt-get install libgl1 libglib2.0-0. On Fedora: dnf install mesa-libGL glib2"
+        "Install libgl1 and libglib2.0-0 (Debian, Ubuntu), or mesa-libGL and glib2 (Fedora)."
     )
 
 

@@ -1,0 +1,146 @@
+#!/usr/bin/env python3
+"""Run Vulcam from a fresh clone, with nothing installed but Python.
+
+    python start.py run clip.mp4 -o out.mp4    any `vulcam` command
+    python start.py test                       the tests; further arguments go to pytest
+
+The first call fills .venv, and on Debian or Ubuntu adds the system packages that are missing.
+Later calls need no network.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from ctypes.util import find_library
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    # Debian package -> whether what it provides is there already.
+    Packages = dict[str, Callable[[], object]]
+
+OLDEST_PYTHON = (3, 11)
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".venv"
+PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
+PYTHON = PROGRAMS / ("python.exe" if os.name == "nt" else "python")
+
+TO_RUN: Packages = {
+    f"python3.{sys.version_info.minor}-venv": lambda: find_spec("ensurepip"),
+    "libgl1": lambda: find_library("GL"),
+    "libglib2.0-0": lambda: find_library("glib-2.0"),
+    "libvulkan1": lambda: find_library("vulkan"),
+}
+TO_TEST: Packages = {
+    **TO_RUN,
+    "mesa-vulkan-drivers": lambda: list(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json")),
+    "libegl1": lambda: find_library("EGL"),
+    "libegl-mesa0": lambda: find_library("EGL_mesa"),
+    "libgles2": lambda: find_library("GLESv2"),
+    "ffmpeg": lambda: shutil.which("ffprobe"),
+    "xvfb": lambda: shutil.which("Xvfb"),
+    "xdotool": lambda: shutil.which("xdotool"),
+}
+
+
+def say(message: str) -> None:
+    print(f"start.py: {message}", file=sys.stderr, flush=True)
+
+
+def succeeds(*command: str | Path) -> bool:
+    """Run a set-up step. It talks on standard error, because standard output may be carrying results."""
+    return subprocess.call(command, stdout=sys.stderr) == 0
+
+
+def stamp(*facts: str) -> Path:
+    """A file whose presence says that the step which depends on these facts has been taken."""
+    return VENV / "stamps" / hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+
+def leave(mark: Path) -> None:
+    mark.parent.mkdir(parents=True, exist_ok=True)
+    mark.touch()
+
+
+def apt_install(packages: list[str]) -> bool:
+    if not shutil.which("apt-get") or (os.geteuid() != 0 and not shutil.which("sudo")):
+        return False
+    say(f"installing system packages: {' '.join(packages)}")
+    sudo = [] if os.geteuid() == 0 else ["sudo"] if sys.stdin.isatty() else ["sudo", "--non-interactive"]
+    apt = [*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
+    succeeds(*apt, "update")  # One unreachable repository fails this, yet the install may still work.
+    return succeeds(*apt, "install", "--yes", "--no-install-recommends", *packages)
+
+
+def provide(packages: Packages, consequence: str) -> None:
+    missing = [name for name, present in packages.items() if not present()]
+    tried = stamp(*missing)
+    if missing and (tried.exists() or not apt_install(missing)):
+        leave(tried)
+        say(f"{consequence} On Debian or Ubuntu, run: sudo apt-get install {' '.join(missing)}")
+
+
+def install(extras: str) -> None:
+    installed = stamp((ROOT / "pyproject.toml").read_text("utf-8"), str(ROOT), sys.version, extras)
+    if installed.exists() and PYTHON.exists():
+        return
+    say(f"installing Vulcam and its dependencies into {VENV}")
+    if not succeeds(sys.executable, "-m", "venv", VENV):
+        sys.exit(
+            "start.py: could not make a virtual environment. Install Python's venv module, and try again."
+        )
+    pip = (PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check")
+    if not succeeds(*pip, "--editable", f"{ROOT}{extras}"):
+        sys.exit("start.py: pip failed, as it says above. Check the network connection, and try again.")
+    leave(installed)
+
+
+def hand_over(*command: str) -> None:
+    """Become the command, so that signals and the exit code are its own."""
+    if os.name != "nt":
+        os.execv(command[0], command)
+    # Windows cannot replace a process. There Ctrl-C reaches both, and the child must be left to finish its files.
+    child = subprocess.Popen(command)
+    while True:
+        with contextlib.suppress(KeyboardInterrupt):
+            sys.exit(child.wait())
+
+
+def test(arguments: list[str]) -> None:
+    if sys.platform.startswith("linux"):
+        provide(TO_TEST, "tests that need a missing GPU driver, ffmpeg or a virtual screen will be skipped.")
+    else:
+        say("tests use this machine's GPU. Those that need a missing GPU, ffmpeg or Xvfb will be skipped.")
+    install("[test]")
+    os.chdir(ROOT)
+    hand_over(str(PYTHON), "-m", "pytest", "--numprocesses=auto", "--maxprocesses=4", *arguments)
+
+
+def vulcam(arguments: list[str]) -> None:
+    if sys.platform.startswith("linux"):
+        provide(TO_RUN, "Vulcam may not start, or may not see the GPU.")
+    install("")
+    hand_over(str(PYTHON), "-P", "-m", "vulcam.app", *arguments)
+
+
+def main() -> None:
+    if sys.version_info < OLDEST_PYTHON:
+        sys.exit(f"start.py: Vulcam needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
+    if sys.argv[1:2] == ["test"]:
+        if "VULCAM_TEST_DATA" in os.environ:  # The tests run in another folder.
+            os.environ["VULCAM_TEST_DATA"] = str(Path(os.environ["VULCAM_TEST_DATA"]).resolve())
+        test(sys.argv[2:])
+    else:
+        vulcam(sys.argv[1:])
+
+
+if __name__ == "__main__":
+    main()
