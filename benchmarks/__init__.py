@@ -1,0 +1,1 @@
+"""Vulcam beside its peers. Run each one as a module, from the repository's root."""

@@ -1,0 +1,1 @@
+"""`Worker.run` against other inference engines: `python -m benchmarks.engine --help`."""

@@ -1,0 +1,70 @@
+"""What is measured. `WORKLOADS[name]()` gives a model and its inputs; `WORKLOADS[name]((w, h))`, another size.
+
+The first five are generated. The rest are read from VULCAM_TEST_DATA.
+"""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from benchmarks.engine.networks import fill_weights, mobilenet_v1, resnet50
+
+Size = tuple[int, int]
+Arrays = dict[str, NDArray[np.float32]]
+
+
+class Workload(NamedTuple):
+    model: onnx.ModelProto
+    inputs: Arrays
+
+
+def _workload(
+    network: Callable[[], onnx.ModelProto], usual_size: Size | None, size: Size | None = None
+) -> Workload:
+    """Fix the input's shape and draw its values. A model that has a size of its own keeps it."""
+    model = network()
+    weights = {tensor.name for tensor in model.graph.initializer}
+    (value,) = (value for value in model.graph.input if value.name not in weights)
+    dimensions = value.type.tensor_type.shape.dim
+    if usual_size:
+        width, height = size or usual_size
+        shape = (1, 3, height, width) if dimensions[1].dim_value == 3 else (1, height, width, 3)
+        for dimension, length in zip(dimensions, shape, strict=True):
+            dimension.dim_value = length
+    image = np.random.default_rng(1).uniform(-1, 1, [dimension.dim_value for dimension in dimensions])
+    return Workload(model, {value.name: image.astype(np.float32)})
+
+
+def _read(path: str) -> onnx.ModelProto:
+    return fill_weights(onnx.load(Path(os.environ["VULCAM_TEST_DATA"], path)))
+
+
+def _file(path: str, usual_size: Size | None = None) -> Callable[..., Workload]:
+    return partial(_workload, partial(_read, path), usual_size)
+
+
+GENERATED: dict[str, Callable[..., Workload]] = {
+    "mobilenet-050": partial(_workload, partial(mobilenet_v1, 0.5, 16), (641, 353)),
+    "mobilenet-100": partial(_workload, partial(mobilenet_v1, 1.0, 16), (513, 513)),
+    "mobilenet-075-s8": partial(_workload, partial(mobilenet_v1, 0.75, 8), (1281, 721)),
+    "resnet50-s32": partial(_workload, partial(resnet50, 32), (257, 257)),
+    "resnet50-s16": partial(_workload, partial(resnet50, 16), (513, 513)),
+}
+WORKLOADS = GENERATED | {
+    "ssdlite": _file("graphs/ssdlite320_mobilenet_v3_large.graph.onnx"),
+    "lraspp": _file("graphs/lraspp_mobilenet_v3_large.graph.onnx"),
+    "deeplabv3": _file("graphs/deeplabv3_mobilenet_v3_large.graph.onnx"),
+    "blazeface": _file("onnx/blazeface.onnx"),
+    "bodypix-050-s8": _file("onnx/bodypix_050_stride8.onnx", (641, 353)),
+    "face-landmark": _file("onnx/face_landmark.onnx"),
+    "ultraface": _file("onnx/ultraface.onnx"),
+    "yunet": _file("onnx/yunet_dynamic.onnx", (640, 480)),
+    "selfie": _file("models/selfie/selfie_segmentation.onnx"),
+    "selfie-landscape": _file("models/selfie/selfie_segmentation_landscape.onnx"),
+}
