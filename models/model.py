@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +11,7 @@ import onnx
 
 from vulcam.errors import UsageError
 from vulcam.models.card import Card
+from vulcam.models.structure import extract, infer_types
 
 
 @dataclass(frozen=True)
@@ -20,32 +22,57 @@ class TensorSpec:
     shape: tuple[int | str | None, ...]
     dtype: np.dtype[Any]
 
+    @classmethod
+    def of(cls, value: onnx.ValueInfoProto) -> "TensorSpec":
+        tensor = value.type.tensor_type
+        shape = tuple(
+            axis.dim_value if axis.dim_value > 0 else axis.dim_param or None for axis in tensor.shape.dim
+        )
+        return cls(value.name, shape, np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)))
+
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """A network and its card. Make one with `load_model`."""
+
     name: str
     proto: onnx.ModelProto = field(repr=False)  # self-contained and loadable by onnxruntime; never change it
     card: Card | None = None
 
     @cached_property
     def inputs(self) -> tuple[TensorSpec, ...]:
-        return tuple(map(_spec, self.proto.graph.input))
+        return tuple(map(TensorSpec.of, self.proto.graph.input))
 
     @cached_property
     def outputs(self) -> tuple[TensorSpec, ...]:
-        return tuple(map(_spec, self.proto.graph.output))
+        return tuple(map(TensorSpec.of, self.proto.graph.output))
 
     @property
     def half_is_safe(self) -> bool:
         """Whether f16 is known to work: the card says so, or the file is itself f16."""
-        return self.card is not None and self.card.half_is_safe
+        if self.card is not None and self.card.half_is_safe:
+            return True
+        # Vectors do not count: f16 files keep Resize scales and the like in f32.
+        weights = {tensor.data_type for tensor in self.proto.graph.initializer if len(tensor.dims) > 1}
+        if weights & {onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE}:
+            return False
+        return onnx.TensorProto.FLOAT16 in weights or any(spec.dtype == np.float16 for spec in self.inputs)
 
     def pruned(self, outputs: Iterable[str]) -> "Model":
         """The part of this model that computes `outputs`, which may be inner tensors."""
-        raise UsageError(str(replace))
-
-
-def _spec(value: onnx.ValueInfoProto) -> TensorSpec:
-    tensor = value.type.tensor_type
-    shape = tuple(axis.dim_value if axis.dim_value > 0 else axis.dim_param or None for axis in tensor.shape.dim)
-    return TensorSpec(value.name, shape, np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)))
+        names = list(dict.fromkeys([outputs] if isinstance(outputs, str) else outputs))
+        known = {value.name: value for value in self.proto.graph.output}
+        if names == list(known):
+            return self
+        if not names:
+            raise UsageError(f"name at least one output; {self.name} has {', '.join(known)}")
+        if not known.keys() >= set(names):
+            known = infer_types(self.proto) | known
+        for name in names:
+            if name not in known:
+                choices = get_close_matches(name, known) or [spec.name for spec in self.outputs]
+                raise UsageError(f"{self.name} has no tensor {name!r}; try {', '.join(map(repr, choices))}")
+        card = self.card and replace(
+            self.card, heads={head: name for head, name in self.card.heads.items() if name in names}
+        )
+        return Model(self.name, extract(self.proto, [known[name] for name in names]), card)

@@ -1,0 +1,95 @@
+"""`load_model`: a catalogue name, a file or a message in memory becomes a checked `Model`."""
+
+import os
+from dataclasses import replace
+from difflib import get_close_matches
+from pathlib import Path
+
+import onnx
+
+from vulcam.errors import ModelError, UsageError
+from vulcam.models.card import Card
+from vulcam.models.card_settings import CardSource, read_settings
+from vulcam.models.catalogue import ALIASES, CATALOGUE
+from vulcam.models.download import download, missing_files
+from vulcam.models.folders import model_folder
+from vulcam.models.model import Model
+from vulcam.models.onnx_import import prepare, read_onnx
+from vulcam.models.recognition import make_card
+from vulcam.models.tfjs_import import read_tfjs
+
+
+def load_model(
+    source: str | os.PathLike[str] | onnx.ModelProto | Model,
+    *,
+    stride: int | None = None,
+    model_dir: str | os.PathLike[str] | None = None,
+    card: Card | CardSource | None = None,
+) -> Model:
+    """Load a catalogue model (downloading it if need be), an ONNX file or a TF.js model.json.
+
+    `stride` chooses among a catalogue model's variants. `card` adds to the card beside the file, and overrides
+    it: a TOML file, a mapping with the same keys, or a list of `KEY=VALUE` texts.
+    """
+    if isinstance(source, str):
+        source = ALIASES.get(source, source)
+    path = _locate(source, stride, model_dir) if isinstance(source, str | os.PathLike) else None
+    try:
+        model, written = _open(source, path)
+        if isinstance(card, Card):
+            model = replace(model, card=card)
+        elif card or not isinstance(source, Model):
+            model = replace(model, card=make_card(model, read_settings([written, read_settings(card or {})])))
+    except (ModelError, OSError) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        raise ModelError(f"cannot load {path or 'the model'}: {reason}") from None
+    if stride is not None and stride != (model.card and model.card.stride):
+        raise UsageError(f"{model.name} cannot run at stride {stride}; leave the stride out")
+    return model
+
+
+def _locate(
+    source: str | os.PathLike[str], stride: int | None, folder: str | os.PathLike[str] | None
+) -> Path:
+    if isinstance(source, str) and source in CATALOGUE:
+        return model_folder(folder) / CATALOGUE[source].path(source, stride)
+    path = Path(source).expanduser()
+    if path.is_dir():
+        path /= "model.json"
+    if not path.is_file():
+        close = get_close_matches(str(source).lower(), [*ALIASES, *CATALOGUE], n=1, cutoff=0.75)
+        advice = f"did you mean {close[0]}?" if close else "`vulcam models` lists the names"
+        raise ModelError(f"{path} is neither a model file nor a catalogue name; {advice}")
+    return path
+
+
+def _open(source: object, path: Path | None) -> tuple[Model, dict[str, object]]:
+    """The model, without a new card, and what its catalogue entry or the file beside it says about it."""
+    if isinstance(source, Model):
+        return source, {}
+    if isinstance(source, onnx.ModelProto):
+        copy = onnx.ModelProto()
+        copy.CopyFrom(source)
+        return Model(source.graph.name or "model", prepare(copy)), {}
+    if path is None:
+        raise UsageError(f"a model is a name, a path or an onnx.ModelProto, not {type(source).__name__}")
+    read = read_tfjs if path.suffix.lower() == ".json" else read_onnx
+    if isinstance(source, str) and (entry := CATALOGUE.get(source)):
+        if missing_files(path):
+            download(entry, path)
+        proto = read(path)
+        return Model(
+            source, _with_half_pixel_upsampling(proto) if entry.half_pixel_upsampling else proto
+        ), entry.card
+    beside = path.with_suffix(".toml")
+    return Model(str(path), read(path)), read_settings(beside) if beside.is_file() else {}
+
+
+def _with_half_pixel_upsampling(proto: onnx.ModelProto) -> onnx.ModelProto:
+    proto = onnx.version_converter.convert_version(proto, 11)  # the first opset that can say so
+    for node in proto.graph.node:
+        if node.op_type == "Resize":
+            node.ClearField("attribute")
+            node.attribute.append(onnx.helper.make_attribute("mode", "linear"))
+            node.attribute.append(onnx.helper.make_attribute("coordinate_transformation_mode", "half_pixel"))
+    return proto
