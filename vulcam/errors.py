@@ -32,6 +32,12 @@ class OutputError(VulcamError):
 class JobCancelledError(VulcamError):
     """The result of a cancelled job was asked for."""
 
+    def __init__(self, message: str = "The job was cancelled, so it has no result.") -> None:
+        super().__init__(message)
+
 
 class JobTimeoutError(VulcamError, TimeoutError):
     """A job did not finish in the time given. It is still running."""
+
+    def __init__(self, message: str = "The job did not finish in time. It is still running.") -> None:
+        super().__init__(message)

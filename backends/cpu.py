@@ -1,0 +1,97 @@
+"""The `cpu` backend: onnxruntime, with a thread for jobs."""
+
+import concurrent.futures as futures
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+from numpy.typing import NDArray
+
+from vulcam.backends.job import MAX_JOBS_IN_FLIGHT, Job
+from vulcam.errors import JobCancelledError, JobTimeoutError, ModelError, UsageError
+from vulcam.models.model import Model
+
+Arrays = dict[str, NDArray[Any]]
+
+
+class CpuRunner:
+    def __init__(self, model: Model) -> None:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4  # its errors reach the caller as exceptions
+        # Its threads would otherwise spin between frames, on cores that the other stages need.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        try:
+            self._session = onnxruntime.InferenceSession(
+                model.proto.SerializeToString(), options, providers=["CPUExecutionProvider"]
+            )
+        except Exception as error:  # its exception classes share no base
+            raise ModelError(f"onnxruntime cannot load {model.name}: {_one_line(error)}") from error
+        self._model = model
+        self._thread = futures.ThreadPoolExecutor(1, thread_name_prefix="vulcam-cpu")
+        self._room = threading.Semaphore(MAX_JOBS_IN_FLIGHT)
+
+    def run(self, inputs: Mapping[str, NDArray[Any]]) -> Arrays:
+        names = [spec.name for spec in self._model.outputs]
+        try:
+            return dict(zip(names, self._session.run(names, inputs), strict=True))
+        except Exception as error:
+            raise UsageError(f"{self._model.name} cannot run on these inputs: {_one_line(error)}") from error
+
+    def submit(self, inputs: Mapping[str, NDArray[Any]]) -> Job[Arrays]:
+        copies = {name: array.copy() for name, array in inputs.items()}
+        self._room.acquire()
+        future = self._thread.submit(self.run, copies)
+        future.add_done_callback(lambda _: self._room.release())
+        return ThreadJob(future)
+
+    def close(self) -> None:
+        self._thread.shutdown(wait=False)
+
+
+class ThreadJob(Job[Arrays]):
+    """Runs by itself, so `step` has nothing to do."""
+
+    def __init__(self, future: futures.Future[Arrays]) -> None:
+        self._future = future
+        self._cancelled = False
+
+    def done(self) -> bool:
+        return self._cancelled or self._future.done()
+
+    def result(self, timeout: float | None = None) -> Arrays:
+        try:
+            if not self._cancelled:
+                self._future.exception(timeout)
+        except TimeoutError:
+            raise JobTimeoutError from None
+        except futures.CancelledError:
+            pass
+        if self._cancelled:
+            raise JobCancelledError
+        return self._future.result()
+
+    def cancel(self) -> bool:
+        # onnxruntime finishes a run that has begun, and its result is dropped.
+        if not self.done():
+            self._cancelled = True
+            self._future.cancel()
+        return self._cancelled
+
+    def cancelled(self) -> bool:
+        return self._cancelled
+
+    @property
+    def progress(self) -> float:
+        return float(self._future.done() and not self._cancelled)
+
+    def add_done_callback(self, callback: Callable[[Self], object]) -> None:
+        self._future.add_done_callback(lambda _: callback(self))
+
+    def _advance(self, steps: int, budget_ms: float | None) -> None:
+        pass
+
+
+def _one_line(error: Exception) -> str:
+    return " ".join(str(error).split())

@@ -1,0 +1,67 @@
+"""Finding the machine's graphics adapters."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+
+import wgpu
+
+_KINDS = ("DiscreteGPU", "IntegratedGPU", "VirtualGPU", "Unknown", "CPU")
+_USEFUL_FEATURES = {
+    "shader-f16",
+    "timestamp-query",
+    "timestamp-query-inside-encoders",
+    "timestamp-query-inside-passes",
+}
+
+
+@cache
+def adapters() -> tuple[wgpu.GPUAdapter, ...]:
+    """Every adapter, best first."""
+    with _quiet_wayland():
+        found = wgpu.gpu.enumerate_adapters_sync()
+    return tuple(sorted(found, key=_rank))
+
+
+def _rank(adapter: wgpu.GPUAdapter) -> tuple[bool, bool, int]:
+    return not is_hardware(adapter), is_opengl(adapter), _KINDS.index(adapter.info["adapter_type"])
+
+
+def describe(adapter: wgpu.GPUAdapter) -> str:
+    kind = "" if is_hardware(adapter) else ", software"
+    return f"{adapter.info['device']} ({adapter.info['backend_type']}{kind})"
+
+
+def is_hardware(adapter: wgpu.GPUAdapter) -> bool:
+    return bool(adapter.info["adapter_type"] != "CPU")
+
+
+def is_opengl(adapter: wgpu.GPUAdapter) -> bool:
+    return bool(adapter.info["backend_type"].startswith("OpenGL"))
+
+
+def has_compute(limits: Mapping[str, int]) -> bool:
+    """Whether compute shaders reach WebGPU's default limits, which every kernel is written to fit."""
+    return (
+        limits["max-compute-invocations-per-workgroup"] >= 256
+        and limits["max-storage-buffers-per-shader-stage"] >= 8
+    )
+
+
+def open_device(adapter: wgpu.GPUAdapter) -> wgpu.GPUDevice:
+    """A device with the adapter's full limits and the optional features that the engine uses."""
+    return adapter.request_device_sync(required_features=sorted(_USEFUL_FEATURES & adapter.features))
+
+
+@contextmanager
+def _quiet_wayland() -> Iterator[None]:
+    """Drivers probe for Wayland, whose library prints errors on a server with no runtime folder."""
+    missing = "XDG_RUNTIME_DIR" not in os.environ
+    os.environ.setdefault("XDG_RUNTIME_DIR", tempfile.gettempdir())
+    try:
+        yield
+    finally:
+        if missing:
+            del os.environ["XDG_RUNTIME_DIR"]

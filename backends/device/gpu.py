@@ -1,0 +1,108 @@
+"""A wgpu device, with what the engine and the pipeline's stages need from it."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+import wgpu
+from numpy.typing import NDArray
+
+from vulcam.backends.device import native
+from vulcam.backends.device.adapters import describe, has_compute
+from vulcam.backends.device.steps import Dispatch, Span, Step, aligned, record
+from vulcam.backends.device.waiting import Submission, Watcher
+from vulcam.errors import DeviceError
+
+Resource = wgpu.GPUBuffer | Span | wgpu.GPUTextureView | wgpu.GPUSampler
+
+_COPYABLE = wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
+# What a dispatch that states no cost is assumed to do for each workgroup.
+_WORK_PER_GROUP = 50_000
+
+
+class Gpu:
+    """Makes buffers and steps, and submits them. Thread-safe."""
+
+    def __init__(self, device: wgpu.GPUDevice) -> None:
+        self.device = device
+        self.name = describe(device.adapter)
+        self.has_compute = has_compute(device.limits)
+        self.has_half = "shader-f16" in device.features
+        self.has_timestamps = "timestamp-query-inside-encoders" in device.features
+        self.watcher = Watcher()
+        self._pipelines: WeakValueDictionary[str, wgpu.GPUComputePipeline] = WeakValueDictionary()
+
+    def buffer(self, content: int | NDArray[Any], usage: int = wgpu.BufferUsage.STORAGE) -> wgpu.GPUBuffer:
+        """A buffer that can be copied both ways: `content` zero bytes, or an array's."""
+        size = aligned(max(content if isinstance(content, int) else content.nbytes, 1), 16)
+        limits = self.device.limits
+        limit = min(limits["max-storage-buffer-binding-size"], limits["max-buffer-size"])
+        if size > limit:
+            raise DeviceError(
+                f"A buffer of {size / 2**20:.0f} MiB is over the {limit / 2**20:.0f} MiB that {self.name} "
+                "allows. Use a smaller input, or the cpu backend."
+            )
+        buffer = self.allocate(size, usage | _COPYABLE, mapped=not isinstance(content, int))
+        if not isinstance(content, int):
+            native.mapped_bytes(buffer)[: content.nbytes] = content.reshape(-1).view(np.uint8)
+            buffer.unmap()
+        return buffer
+
+    def allocate(self, size: int, usage: int, *, mapped: bool = False) -> wgpu.GPUBuffer:
+        """A buffer with exactly this size and usage."""
+        try:
+            return self.device.create_buffer(size=size, usage=usage, mapped_at_creation=mapped)
+        except wgpu.GPUError as error:
+            raise DeviceError(
+                f"{self.name} has no room for {size / 2**20:.0f} MiB more. Use a smaller input."
+            ) from error
+
+    def pipeline(self, source: str) -> wgpu.GPUComputePipeline:
+        """Compile a shader whose entry point is `main`. Steps with the same source share the result."""
+        pipeline = self._pipelines.get(source)
+        if pipeline is None:
+            module = self.device.create_shader_module(code=source)
+            pipeline = self._pipelines[source] = self.device.create_compute_pipeline(
+                layout="auto", compute={"module": module, "entry_point": "main"}
+            )
+        return pipeline
+
+    def bind(
+        self, pipeline: wgpu.GPUComputePipeline | wgpu.GPURenderPipeline, resources: Sequence[Resource]
+    ) -> wgpu.GPUBindGroup:
+        """Bind `resources` to group 0, numbered in order. The shader must use every one."""
+        entries: list[Any] = [
+            {"binding": number, "resource": vars(each) if isinstance(each, Span) else each}
+            for number, each in enumerate(resources)
+        ]
+        return self.device.create_bind_group(layout=pipeline.get_bind_group_layout(0), entries=entries)
+
+    def dispatch(
+        self,
+        label: str,
+        source: str,
+        resources: Sequence[Resource],
+        grid: Sequence[int],
+        *,
+        work: float | None = None,
+        splittable: bool = False,
+    ) -> Dispatch:
+        """A step that runs `source` over a grid of one to three workgroup counts."""
+        x, y, z = (*grid, 1, 1)[:3]
+        if max(x, y, z) > self.device.limits["max-compute-workgroups-per-dimension"]:
+            raise DeviceError(f"{label} needs more workgroups than {self.name} allows. Use a smaller input.")
+        pipeline = self.pipeline(source)
+        work = work or math.prod(grid) * _WORK_PER_GROUP
+        return Dispatch(label, pipeline, self.bind(pipeline, resources), (x, y, z), work, splittable)
+
+    def submit(
+        self, commands: Sequence[wgpu.GPUCommandBuffer], then_map: Sequence[wgpu.GPUBuffer] = ()
+    ) -> Submission:
+        finished = native.submit(self.device, commands)
+        return Submission(self.device, [finished, *map(native.request_map, then_map)])
+
+    def run(self, steps: Sequence[Step]) -> Submission:
+        """Record and submit steps once. A `Routine` is faster for steps that run every frame."""
+        return self.submit([record(self.device, steps)])

@@ -1,0 +1,145 @@
+"""Jobs on a GPU: submitted whole, or a slice at a time."""
+
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self, TypeVar
+
+from vulcam.backends.device.gpu import Gpu
+from vulcam.backends.device.slicing import Slicer
+from vulcam.backends.device.slot import Slot
+from vulcam.backends.device.staging import Bytes
+from vulcam.backends.device.steps import Piece
+from vulcam.backends.device.waiting import Submission
+from vulcam.backends.job import Job
+from vulcam.errors import JobCancelledError, JobTimeoutError
+
+T = TypeVar("T")
+
+
+class SubmittedJob(Job[T]):
+    """A job that ends with `submission`, which is None while steps remain."""
+
+    def __init__(
+        self, gpu: Gpu, slot: Slot, finish: Callable[[list[Bytes]], T], submission: Submission | None
+    ) -> None:
+        self._gpu, self._finish, self._submission = gpu, finish, submission
+        self._slot: Slot | None = slot
+        self._lock = threading.RLock()
+        self._downloads: list[Bytes] = []
+        self._result: list[T] = []
+        self._callbacks: list[Callable[[Any], object]] = []
+        self._cancelled = False
+        slot.lend(self)
+
+    def done(self) -> bool:
+        return self._cancelled or (self._submission is not None and self._submission.done())
+
+    def result(self, timeout: float | None = None) -> T:
+        if not (self._cancelled or self.collect(timeout)):
+            raise JobTimeoutError
+        with self._lock:
+            if self._cancelled:
+                raise JobCancelledError
+            if not self._result:
+                self._result.append(self._finish(self._downloads))
+            return self._result[0]
+
+    @property
+    def in_flight(self) -> bool:
+        """Whether the job still takes up a slot."""
+        return self._slot is not None or not (self._submission and self._submission.done())
+
+    def collect(self, timeout: float | None = None) -> bool:
+        """Wait for the GPU, then move the downloads out of the slot and free it."""
+        assert self._submission is not None
+        self._prepare_next()
+        if not self._submission.wait(timeout):
+            return False
+        with self._lock:
+            if self._slot is not None:
+                self._downloads, self._slot = self._slot.read(), None
+        return True
+
+    def _prepare_next(self) -> None:
+        with self._lock:
+            if self._slot is not None:
+                self._slot.record_ahead()
+
+    def cancel(self) -> bool:
+        # Submitted commands cannot be taken back: the slot is freed when they have run.
+        with self._lock:
+            if self._slot is not None and not self.done():
+                if self._submission is None:
+                    self._close(self._slot.skip())
+                self._slot, self._cancelled = None, True
+            return self._cancelled
+
+    def cancelled(self) -> bool:
+        return self._cancelled
+
+    @property
+    def progress(self) -> float:
+        return 1.0
+
+    def add_done_callback(self, callback: Callable[[Self], object]) -> None:
+        with self._lock:
+            if self._submission is None:
+                self._callbacks.append(callback)
+            else:
+                self._gpu.watcher.watch(self._submission, partial(callback, self))
+
+    def _close(self, submission: Submission) -> None:
+        assert self._slot is not None
+        self._submission = self._slot.submission = submission
+        while self._callbacks:
+            self.add_done_callback(self._callbacks.pop(0))
+
+    def _advance(self, steps: int, budget_ms: float | None) -> None:
+        """There is nothing left to hand over."""
+
+
+class SlicedJob(SubmittedJob[T]):
+    """A job that submits its steps as it is told to."""
+
+    def __init__(self, gpu: Gpu, slot: Slot, finish: Callable[[list[Bytes]], T], slicer: Slicer) -> None:
+        super().__init__(gpu, slot, finish, None)
+        self._slicer, self._steps, self._buffers = slicer, slot.steps, slot.buffers
+        self._position = self._part = 0
+
+    @property
+    def is_stepping(self) -> bool:
+        """Whether steps remain, so that the routine's buffers must be left alone."""
+        return self._submission is None
+
+    @property
+    def progress(self) -> float:
+        with self._lock:
+            within = self._part and self._part / self._steps[self._position].parts
+            return (self._position + within) / len(self._steps)
+
+    def result(self, timeout: float | None = None) -> T:
+        self._advance(len(self._steps), None)
+        return super().result(timeout)
+
+    def _advance(self, steps: int, budget_ms: float | None) -> None:
+        with self._lock:
+            if not self.is_stepping:
+                return
+            if budget_ms is None:
+                positions = range(self._position, min(self._position + steps, len(self._steps)))
+                pieces = [
+                    Piece(i, self._part * (i == self._position), self._steps[i].parts) for i in positions
+                ]
+            else:
+                pieces = self._slicer.plan(self._position, self._part, budget_ms)
+            position, _, stop = pieces[-1]
+            whole = stop == self._steps[position].parts
+            self._position, self._part = (position + 1, 0) if whole else (position, stop)
+            last = self._position == len(self._steps)
+            submission = self._slicer.submit(self._steps, pieces, self._buffers if last else ())
+            if last:
+                self._close(submission)
+
+    def _prepare_next(self) -> None:
+        """Slices are recorded as they go."""

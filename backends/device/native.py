@@ -1,0 +1,122 @@
+"""The only file that touches wgpu's private names.
+
+wgpu-py's public API is too slow for two things. A dispatch recorded through it costs several
+microseconds of Python, and a pending `map_async` promise makes the next submit wait for the GPU to
+go idle. So we record and map through its cffi layer, and poll without blocking. A buffer mapped
+here must never be mapped through a promise as well.
+"""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import wgpu
+from numpy.typing import NDArray
+from wgpu.backends.wgpu_native._ffi import ffi, lib
+
+_pending: dict[int, "Signal"] = {}
+_tickets = itertools.count(1)
+
+
+class Signal:
+    """Becomes `fired` during a later `poll`, on whichever thread polls."""
+
+    __slots__ = ("failed", "fired", "ticket")
+
+    def __init__(self) -> None:
+        self.ticket = next(_tickets)
+        self.fired = self.failed = False
+
+
+def _fire(status: int, _message: object, ticket: object, _unused: object) -> None:
+    signal = _pending.pop(int(ffi.cast("uintptr_t", ticket)))
+    signal.failed = status != lib.WGPUMapAsyncStatus_Success  # the same number in both enums
+    signal.fired = True
+
+
+_on_mapped = ffi.callback("WGPUBufferMapCallback", _fire)
+_on_work_done = ffi.callback("WGPUQueueWorkDoneCallback", _fire)
+
+
+def _callback_info(signal: Signal, callback: object) -> tuple[object, ...]:
+    _pending[signal.ticket] = signal
+    ticket = ffi.cast("void *", signal.ticket)
+    return ffi.NULL, lib.WGPUCallbackMode_AllowSpontaneous, callback, ticket, ffi.NULL
+
+
+def poll(device: wgpu.GPUDevice) -> None:
+    """Fire the signals of finished work. Never waits."""
+    lib.wgpuDevicePoll(device._internal, False, ffi.NULL)
+
+
+def submit(device: wgpu.GPUDevice, commands: Sequence[wgpu.GPUCommandBuffer]) -> Signal:
+    """Queue the commands. The signal fires when the GPU has run them."""
+    queue, signal = device.queue._internal, Signal()
+    lib.wgpuQueueSubmit(queue, len(commands), [each._internal for each in commands])
+    lib.wgpuQueueOnSubmittedWorkDone(queue, _callback_info(signal, _on_work_done))
+    return signal
+
+
+def request_map(buffer: wgpu.GPUBuffer) -> Signal:
+    """Map a whole staging buffer as soon as the GPU has finished with it."""
+    mode = lib.WGPUMapMode_Read if buffer.usage & wgpu.BufferUsage.MAP_READ else lib.WGPUMapMode_Write
+    signal = Signal()
+    lib.wgpuBufferMapAsync(buffer._internal, mode, 0, buffer.size, _callback_info(signal, _on_mapped))
+    return signal
+
+
+def mapped_bytes(buffer: wgpu.GPUBuffer) -> NDArray[np.uint8]:
+    """A view of a mapped buffer. It must not outlive the next `unmap`."""
+    pointer = lib.wgpuBufferGetMappedRange(buffer._internal, 0, buffer.size)
+    return np.frombuffer(ffi.buffer(pointer, buffer.size), np.uint8)
+
+
+def unmap(buffer: wgpu.GPUBuffer) -> None:
+    lib.wgpuBufferUnmap(buffer._internal)
+
+
+def milliseconds_per_tick(device: wgpu.GPUDevice) -> float:
+    return float(lib.wgpuQueueGetTimestampPeriod(device.queue._internal)) / 1e6
+
+
+class Recorder:
+    """Records one command buffer, keeping neighbouring dispatches in one compute pass."""
+
+    def __init__(self, device: wgpu.GPUDevice) -> None:
+        self._encoder = device.create_command_encoder()
+        self._features = device.features
+        self._pass: Any = None
+
+    @property
+    def encoder(self) -> wgpu.GPUCommandEncoder:
+        """wgpu's own encoder, for any other kind of command."""
+        if self._pass is not None:
+            lib.wgpuComputePassEncoderEnd(self._pass)
+            lib.wgpuComputePassEncoderRelease(self._pass)
+            self._pass = None
+        return self._encoder
+
+    def dispatch(
+        self, pipeline: wgpu.GPUComputePipeline, bindings: wgpu.GPUBindGroup, x: int, y: int, z: int
+    ) -> None:
+        if self._pass is None:
+            self._pass = lib.wgpuCommandEncoderBeginComputePass(self._encoder._internal, ffi.NULL)
+        lib.wgpuComputePassEncoderSetPipeline(self._pass, pipeline._internal)
+        lib.wgpuComputePassEncoderSetBindGroup(self._pass, 0, bindings._internal, 0, ffi.NULL)
+        lib.wgpuComputePassEncoderDispatchWorkgroups(self._pass, x, y, z)
+
+    def copy(self, source: wgpu.GPUBuffer, start: int, target: wgpu.GPUBuffer, at: int, size: int) -> None:
+        lib.wgpuCommandEncoderCopyBufferToBuffer(
+            self.encoder._internal, source._internal, start, target._internal, at, size
+        )
+
+    def timestamp(self, queries: wgpu.GPUQuerySet, index: int) -> None:
+        if self._pass is not None and "timestamp-query-inside-passes" in self._features:
+            lib.wgpuComputePassEncoderWriteTimestamp(self._pass, queries._internal, index)
+        else:
+            lib.wgpuCommandEncoderWriteTimestamp(self.encoder._internal, queries._internal, index)
+
+    def finish(self) -> wgpu.GPUCommandBuffer:
+        """wgpu validates here, and raises, where an invalid submit would abort the process."""
+        return self.encoder.finish()

@@ -1,0 +1,84 @@
+"""Steps that run again and again, each time as one upload, one submit and one readback."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, TypeVar
+
+import wgpu
+from numpy.typing import NDArray
+
+from vulcam.backends.device.gpu import Gpu
+from vulcam.backends.device.jobs import SlicedJob, SubmittedJob
+from vulcam.backends.device.slicing import Slicer
+from vulcam.backends.device.slot import Slot
+from vulcam.backends.device.staging import Bytes
+from vulcam.backends.device.steps import Port, Span, Step
+from vulcam.backends.job import MAX_JOBS_IN_FLIGHT, Job
+
+T = TypeVar("T")
+
+
+class Routine:
+    """Fills `uploads` from arrays, runs `steps`, and reads `downloads` back. Thread-safe.
+
+    A job's `finish` gets the bytes of each download, its own to keep, and returns the job's result.
+    It runs once, on the thread that first asks for the result. The arrays are copied before
+    `submit` or `start` returns.
+
+    The GPU runs submissions in order, so submitted jobs may share all their buffers. A started job
+    needs them to itself until its last step has gone out.
+    """
+
+    def __init__(
+        self,
+        gpu: Gpu,
+        steps: Sequence[Step],
+        uploads: Sequence[Port | wgpu.GPUBuffer] = (),
+        downloads: Sequence[Port | wgpu.GPUBuffer] = (),
+    ) -> None:
+        self._gpu = gpu
+        self._new_slot = lambda: Slot(gpu, steps, _ports(uploads), _ports(downloads))
+        self._lock = threading.RLock()
+        self._slots: list[Slot] = []
+        self._in_flight: deque[SubmittedJob[Any]] = deque()
+
+    def reserve(self, jobs: int = MAX_JOBS_IN_FLIGHT) -> None:
+        """Allocate and record now for this many jobs in flight, so that their submits are quick."""
+        with self._lock:
+            while len(self._slots) < jobs:
+                self._slots.append(self._new_slot())
+                self._slots[-1].record_ahead()
+
+    def submit(self, arrays: Sequence[NDArray[Any]], finish: Callable[[list[Bytes]], T]) -> Job[T]:
+        """Queue all the steps. This waits only if `MAX_JOBS_IN_FLIGHT` jobs are unfinished."""
+        with self._lock:
+            self._in_flight = deque(job for job in self._in_flight if job.in_flight)
+            if len(self._in_flight) >= MAX_JOBS_IN_FLIGHT:
+                self._in_flight.popleft().collect()
+            slot = self._fill(arrays)
+            job = SubmittedJob(self._gpu, slot, finish, slot.submit())
+            self._in_flight.append(job)
+            return job
+
+    def start(self, arrays: Sequence[NDArray[Any]], finish: Callable[[list[Bytes]], T]) -> SlicedJob[T]:
+        """A job that runs only as far as it is stepped."""
+        with self._lock:
+            return SlicedJob(self._gpu, self._fill(arrays), finish, self.slicer)
+
+    @cached_property
+    def slicer(self) -> Slicer:
+        self.reserve(1)
+        return Slicer(self._gpu, self._slots[0].steps)
+
+    def _fill(self, arrays: Sequence[NDArray[Any]]) -> Slot:
+        slot = next((slot for slot in self._slots if slot.is_free()), None)
+        if slot is None:
+            self._slots.append(slot := self._new_slot())
+        slot.fill(arrays)
+        return slot
+
+
+def _ports(memories: Sequence[Port | wgpu.GPUBuffer]) -> list[Port]:
+    return [Span.whole(each) if isinstance(each, wgpu.GPUBuffer) else each for each in memories]

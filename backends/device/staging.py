@@ -1,0 +1,89 @@
+"""Host-visible buffers through which arrays reach the GPU and come back."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import wgpu
+from numpy.typing import NDArray
+
+from vulcam.backends.device import native
+from vulcam.backends.device.gpu import Gpu
+from vulcam.backends.device.steps import Port, Span, aligned
+from vulcam.backends.device.waiting import Submission
+
+Bytes = NDArray[np.uint8]
+
+# One core copies at about 10 GB/s, far below what the bus carries, so large copies are shared out.
+_BYTES_PER_THREAD = 1 << 20
+_THREADS = min(8, max(1, (os.cpu_count() or 1) // 2))
+_copiers = ThreadPoolExecutor(_THREADS, thread_name_prefix="vulcam-copy")
+
+
+def copy_array(target: NDArray[Any], source: NDArray[Any]) -> None:
+    """Copy between arrays of one shape."""
+    threads = min(_THREADS, target.nbytes // _BYTES_PER_THREAD)
+    if threads < 2:
+        np.copyto(target, source)
+        return
+    if source.flags.c_contiguous:
+        target, source = target.reshape(-1), source.reshape(-1)
+    target, source = target.squeeze(), source.squeeze()
+    rows = -(-len(target) // threads)
+    others = [
+        _copiers.submit(np.copyto, target[start : start + rows], source[start : start + rows])
+        for start in range(rows, len(target), rows)
+    ]
+    np.copyto(target[:rows], source[:rows])
+    for other in others:
+        other.result()
+
+
+class _Staging:
+    """One buffer with a span for each port. There is no buffer if there are no ports."""
+
+    def __init__(self, gpu: Gpu, ports: Sequence[Port], usage: int) -> None:
+        *offsets, size = accumulate((aligned(port.size) for port in ports), initial=0)
+        self.buffers = [gpu.allocate(size, usage)] if ports else []
+        self.spans = [Span(self.buffers[0], at, port.size) for at, port in zip(offsets, ports, strict=True)]
+
+    def _views(self) -> list[Bytes]:
+        mapped = [native.mapped_bytes(buffer) for buffer in self.buffers]
+        return [mapped[0][span.offset : span.offset + span.size] for span in self.spans]
+
+    def unmap(self) -> None:
+        for buffer in self.buffers:
+            native.unmap(buffer)
+
+
+class Upload(_Staging):
+    """Mapped while it is idle."""
+
+    def __init__(self, gpu: Gpu, ports: Sequence[Port]) -> None:
+        super().__init__(gpu, ports, wgpu.BufferUsage.MAP_WRITE | wgpu.BufferUsage.COPY_SRC)
+        self.steps = [port.copy_from(span) for port, span in zip(ports, self.spans, strict=True)]
+        # Mapping a buffer that the GPU has never used waits for nothing.
+        Submission(gpu.device, [native.request_map(buffer) for buffer in self.buffers]).wait()
+
+    def write(self, arrays: Sequence[NDArray[Any]]) -> None:
+        """Copy each array, in row order whatever its strides, to the start of its span."""
+        for view, array in zip(self._views(), arrays, strict=True):
+            copy_array(view[: array.nbytes].view(array.dtype).reshape(array.shape), array)
+
+
+class Download(_Staging):
+    """Mapped from the end of a submission until it has been read."""
+
+    def __init__(self, gpu: Gpu, ports: Sequence[Port]) -> None:
+        super().__init__(gpu, ports, wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST)
+        self.steps = [port.copy_to(span) for port, span in zip(ports, self.spans, strict=True)]
+
+    def read(self) -> list[Bytes]:
+        """The bytes of each span, in ordinary memory that the caller may keep."""
+        copies = [np.empty(span.size, np.uint8) for span in self.spans]
+        for copy, view in zip(copies, self._views(), strict=True):
+            copy_array(copy, view)
+        return copies

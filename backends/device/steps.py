@@ -1,0 +1,125 @@
+"""Prebuilt GPU commands, and the ranges of buffers that they work on."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import wgpu
+
+from vulcam.backends.device.native import Recorder
+
+#: Offsets of bindings and of texture copies are multiples of this, on every device.
+ALIGNMENT = 256
+#: Moving a byte takes about as long as this many floating-point operations.
+WORK_PER_BYTE = 16
+
+
+def aligned(size: int, multiple: int = ALIGNMENT) -> int:
+    return -(-size // multiple) * multiple
+
+
+class Step(Protocol):
+    """A command that can be recorded again and again, whole or a few `parts` at a time."""
+
+    @property
+    def label(self) -> str: ...
+
+    @property
+    def parts(self) -> int: ...
+
+    @property
+    def work(self) -> float:
+        """A guess at the cost, in floating-point operations, used until the step has been timed."""
+
+    def record(self, recorder: Recorder, first: int, stop: int) -> None: ...
+
+
+class Piece(NamedTuple):
+    """Parts `first` up to `stop` of the step at `position` in a list of steps."""
+
+    position: int
+    first: int
+    stop: int
+
+
+def record(device: wgpu.GPUDevice, steps: Iterable[Step]) -> wgpu.GPUCommandBuffer:
+    recorder = Recorder(device)
+    for step in steps:
+        step.record(recorder, 0, step.parts)
+    return recorder.finish()
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    """A compute shader with its bindings.
+
+    A `splittable` shader has one row of the grid per part. WebGPU has no base workgroup, so the
+    first part travels as extra columns, which the shader counts and skips (engine/compute.wgsl).
+    """
+
+    label: str
+    pipeline: wgpu.GPUComputePipeline
+    bindings: wgpu.GPUBindGroup
+    grid: tuple[int, int, int]
+    work: float
+    splittable: bool
+
+    @property
+    def parts(self) -> int:
+        return self.grid[1] if self.splittable else 1
+
+    def record(self, recorder: Recorder, first: int, stop: int) -> None:
+        x, y, z = self.grid
+        recorder.dispatch(self.pipeline, self.bindings, x + first, stop - first if self.splittable else y, z)
+
+
+class Port(Protocol):
+    """GPU memory that can be filled from, or copied to, a staging buffer."""
+
+    @property
+    def size(self) -> int: ...
+
+    def copy_from(self, source: "Span") -> Step: ...
+
+    def copy_to(self, target: "Span") -> Step: ...
+
+
+@dataclass(frozen=True)
+class Span:
+    """`size` bytes of a buffer, from `offset`. Both are multiples of four."""
+
+    buffer: wgpu.GPUBuffer
+    offset: int
+    size: int
+
+    @classmethod
+    def whole(cls, buffer: wgpu.GPUBuffer) -> "Span":
+        return cls(buffer, 0, buffer.size)
+
+    def copy_from(self, source: "Span") -> Step:
+        return source.copy_to(self)
+
+    def copy_to(self, target: "Span") -> Step:
+        return Copy(self, target)
+
+
+@dataclass(frozen=True)
+class Copy:
+    source: Span
+    target: Span
+    label: str = "copy"
+
+    _PART = 1 << 20
+
+    @property
+    def parts(self) -> int:
+        return -(-self.source.size // self._PART)
+
+    @property
+    def work(self) -> float:
+        return self.source.size * WORK_PER_BYTE
+
+    def record(self, recorder: Recorder, first: int, stop: int) -> None:
+        source, target, start = self.source, self.target, first * self._PART
+        size = min(stop * self._PART, source.size) - start
+        recorder.copy(source.buffer, source.offset + start, target.buffer, target.offset + start, size)
