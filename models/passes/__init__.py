@@ -1,0 +1,23 @@
+"""From a model to the static graph that an engine compiles."""
+
+from collections.abc import Mapping
+
+from vulcam.models.graph import Graph, Shape
+from vulcam.models.model import Model
+from vulcam.models.passes.folding import fold
+from vulcam.models.passes.heads import merge_heads
+from vulcam.models.passes.rewrites import drop_unused, fold_affine, fold_pads, pair_bounds
+
+PASSES = (drop_unused, pair_bounds, fold_pads, fold_affine, drop_unused, merge_heads, drop_unused)
+
+
+def specialise(model: Model, shapes: Mapping[str, Shape]) -> Graph:
+    """The graph of `model` for inputs of these shapes.
+
+    Every convolution and pool has explicit `strides`, `dilations` and `pads`, and convolutions have a `group`
+    and no `kernel_shape`. `Identity` remains only where it gives a graph output its name.
+    """
+    graph = fold(model, shapes)
+    for rewrite in PASSES:
+        graph = rewrite(graph)
+    return graph
