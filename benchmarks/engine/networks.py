@@ -22,8 +22,8 @@ _MOBILENET = [
 ]
 # (bottleneck channels, units, stride of the last unit) of each block
 _RESNET = [(64, 3, 2), (128, 4, 2), (256, 6, 2), (512, 3, 1)]
-# What a convolution must do to its input's energy, by what follows it: a rectifier loses half or more (as does a
-# squeeze-and-excite gate before it), and a residual branch adds its own to the trunk's.
+# What a convolution must do to its input's energy, by what follows it: a rectifier loses half or more (as
+# does a squeeze-and-excite gate before it), and a residual branch adds its own to the trunk's.
 _GAINS = {"Relu": 2, "Clip": 2, "HardSwish": 2.5, "Add": 0.25}
 
 

@@ -1,6 +1,6 @@
-"""What is measured. `WORKLOADS[name]()` gives a model and its inputs; `WORKLOADS[name]((w, h))`, another size.
+"""What is measured. `WORKLOADS[name]()` gives a model and its inputs, and takes another (width, height).
 
-The first five are generated. The rest are read from VULCAM_TEST_DATA.
+Those that are not generated are read from VULCAM_TEST_DATA.
 """
 
 import os

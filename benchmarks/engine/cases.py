@@ -1,0 +1,117 @@
+"""A workload made ready for every engine: static files on disk, the right answer, and the least work."""
+
+import hashlib
+import math
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+
+from benchmarks.engine.workloads import WORKLOADS, Arrays, Size
+from vulcam.models.folders import cache_folder
+
+CACHE = cache_folder() / "benchmarks"
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    original: Path
+    """The model as a user would bring it, which is what Vulcam gets."""
+    static: Path
+    """The same with constants folded, at a recent opset, which is how the peers run best."""
+    inputs: Arrays
+    expected: Arrays
+    flop: int
+    least_bytes: int
+    """Weights in f16, and inputs and outputs in f32, each moved once."""
+
+    def error(self, outputs: Arrays) -> float:
+        """The worst output's relative L2 distance from onnxruntime's CPU result."""
+        errors = [
+            np.linalg.norm(outputs[name].reshape(expected.shape) - expected) / np.linalg.norm(expected)
+            for name, expected in self.expected.items()
+        ]
+        return float(np.nan_to_num(np.max(errors), nan=math.inf))
+
+
+def prepare(name: str, size: Size | None, for_ncnn: bool) -> Case:
+    model, inputs = WORKLOADS[name](size)
+    content = model.SerializeToString()
+    folder = CACHE / f"{name}-{hashlib.sha256(content).hexdigest()[:12]}"
+    folder.mkdir(parents=True, exist_ok=True)
+    original, static = folder / "original.onnx", folder / "static.onnx"
+    original.write_bytes(content)
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(static)
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(_modernised(model).SerializeToString(), options)
+    expected = {
+        o.name: array for o, array in zip(session.get_outputs(), session.run(None, inputs), strict=True)
+    }
+    if for_ncnn:
+        _convert_for_ncnn(static)
+
+    graph = onnx.shape_inference.infer_shapes(onnx.load(static)).graph
+    weights = sum(math.prod(tensor.dims) for tensor in graph.initializer)
+    traffic = sum(array.nbytes for array in (*inputs.values(), *expected.values()))
+    return Case(name, original, static, inputs, expected, _convolution_flop(graph), 2 * weights + traffic)
+
+
+def _modernised(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Undo the habits of old exporters that would stop or slow a peer."""
+    graph = model.graph
+    weights = {tensor.name: tensor for tensor in graph.initializer}
+    for value in [value for value in graph.input if value.name in weights]:
+        graph.input.remove(value)
+    expanded = {node.output[0]: node.input[0] for node in graph.node if node.op_type == "Expand"}
+    for node in graph.node:
+        if node.op_type == "PRelu":  # ncnn takes one slope a channel
+            node.input[1] = expanded.get(node.input[1], node.input[1])
+        attributes = {attribute.name: attribute for attribute in node.attribute}
+        dilation = max(attributes["dilations"].ints) if "dilations" in attributes else 1
+        if dilation > 1 and "auto_pad" in attributes and attributes["auto_pad"].s.startswith(b"SAME"):
+            attributes["auto_pad"].s = b"NOTSET"
+            pad = weights[node.input[1]].dims[-1] // 2 * dilation
+            node.attribute.append(onnx.helper.make_attribute("pads", [pad] * 4))
+    if model.opset_import[0].version < 13:
+        return onnx.version_converter.convert_version(model, 13)
+    return model
+
+
+def _convert_for_ncnn(static: Path) -> None:
+    """Run pnnx's own program, since its Python wrapper needs PyTorch. ncnn reports missing files later."""
+    package = find_spec("pnnx")
+    if not package or not package.origin or static.with_suffix(".ncnn.param").exists():
+        return
+    with tempfile.TemporaryDirectory(dir=static.parent) as scratch:
+        copy = Path(scratch, static.name)
+        copy.hardlink_to(static)
+        command = [str(Path(package.origin).with_name("pnnx")), copy.name, "fp16=0"]
+        with static.with_name("pnnx.log").open("w") as log:
+            try:
+                subprocess.run(command, cwd=scratch, stdout=log, stderr=log, timeout=120, check=True)
+            except subprocess.SubprocessError as error:
+                print(error, file=log)
+                return
+        for suffix in (".ncnn.bin", ".ncnn.param"):
+            copy.with_suffix(suffix).replace(static.with_suffix(suffix))
+
+
+def _convolution_flop(graph: onnx.GraphProto) -> int:
+    shapes = {tensor.name: list(tensor.dims) for tensor in graph.initializer} | {
+        value.name: [dimension.dim_value for dimension in value.type.tensor_type.shape.dim]
+        for value in (*graph.value_info, *graph.output)
+    }
+    return sum(
+        2 * math.prod(shapes[node.output[0]]) * math.prod(shapes[node.input[1]][1:])
+        for node in graph.node
+        if node.op_type == "Conv"
+    )
