@@ -107,7 +107,7 @@ def hand_over(*command: str) -> None:
     """Become the command, so that signals and the exit code are its own."""
     if os.name != "nt":
         os.execv(command[0], command)
-    # Windows cannot replace a process. There Ctrl-C reaches both, and the child must be left to finish its files.
+    # Windows cannot replace a process. Ctrl-C reaches both, and the child must be left to close its files.
     child = subprocess.Popen(command)
     while True:
         with contextlib.suppress(KeyboardInterrupt):

@@ -10,7 +10,7 @@ from vulcam.errors import UsageError
 from vulcam.pipeline.sources.source import Source
 
 PICTURE_SUFFIXES = frozenset(
-    {".bmp", ".jfif", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp", ".avif"}
+    {".bmp", ".jfif", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp", ".avif", ".heic", ".heif"}
 )
 
 

@@ -1,0 +1,75 @@
+"""Groups of options that commands share. Each arrives as the keyword of the same name in `Settings`."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from vulcam.pipeline.settings import EFFECTS, QUALITIES, Settings
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+_DEFAULTS = Settings()
+
+
+def option_group(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    """One decorator that adds several options, in the order given."""
+
+    def add(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return add
+
+
+def _setting(flag: str, explanation: str, **details: Any) -> Callable[[Any], Any]:
+    """An option whose default is that of the setting that it is named after."""
+    default = getattr(_DEFAULTS, flag.split("/")[0].removeprefix("--").replace("-", "_"))
+    return click.option(flag, default=default, show_default=bool(default), help=explanation, **details)
+
+
+model_option = click.option(
+    "--model",
+    metavar="NAME|PATH",
+    help="A name from `vulcam models`, an ONNX file or a TF.js model.json.  [default: bodypix]",
+)
+
+# How to load a model, for commands that name it in an argument as well.
+model_options = option_group(
+    _setting("--stride", "Which variant of a catalogue model: 8, 16 or 32. Smaller is finer.", type=int),
+    _setting("--model-dir", "Where catalogue models are kept.", type=click.Path(file_okay=False)),
+    _setting(
+        "--card",
+        "Describe your own model: a TOML card, or one of its keys, such as std=255. Repeatable.",
+        metavar="FILE|KEY=VALUE",
+        multiple=True,
+    ),
+)
+
+size_option = _setting("--size", "The network input's long side, or both of its sides.", metavar="N|WxH")
+
+engine_options = option_group(
+    _setting("--backend", "What runs the network.", metavar="[auto|gpu|compute|pixel|cpu]"),
+    _setting("--adapter", "Which GPU, as `vulcam devices` lists them.", metavar="NUMBER|NAME"),
+    _setting(
+        "--precision", "`auto` takes f16 where the model is known to bear it.", metavar="[auto|f16|f32]"
+    ),
+)
+
+pipeline_options = option_group(
+    size_option,
+    _setting(
+        "--quality",
+        "The published decoding, a better one from the same pass, or several passes.",
+        type=click.Choice(QUALITIES),
+    ),
+    _setting("--max-poses", "The most people to find in a frame.", type=int),
+    _setting("--single", "Expect exactly one person.", is_flag=True),
+    _setting("--min-score", "Drop poses that score less. 0 turns all filtering off.", type=float),
+    _setting("--mask-threshold", "The probability from which a pixel is a person.", type=float),
+    _setting("--smooth/--no-smooth", "Steady keypoints and masks over time."),
+    _setting("--mirror", "Flip every output left to right.", is_flag=True),
+    _setting("--effect", "What to draw. Repeatable.", type=click.Choice(EFFECTS), multiple=True),
+    _setting("--background", "What replaces the room.", metavar="COLOUR|IMAGE|VIDEO"),
+)

@@ -1,0 +1,128 @@
+"""Runs a command in a child process, because wgpu answers a lost device by aborting, not by raising."""
+
+import functools
+import logging
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from vulcam.app.reporting import CRASHED, exit_code
+
+logger = logging.getLogger(__name__)
+
+START_UP_SECONDS = 15  # A child that crashes sooner than this never got going.
+MOST_FAILED_STARTS = 3
+RESTART_PAUSE_SECONDS = 1  # for the driver to finish its reset
+
+_RESTARTS = "VULCAM_RESTARTS"  # set only in the child
+_STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_WINDOWS_FAULTS = 0xC0000000  # where the status codes of crashed processes begin
+
+
+def restarts() -> int:
+    """How often this command has crashed and been started again."""
+    return int(os.environ.get(_RESTARTS, 0))
+
+
+def supervised(*, restart: bool, advice: str = "") -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Make a command's function run in a child, in which every stop signal raises KeyboardInterrupt."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def supervise_or_run(**options: Any) -> None:
+            context = click.get_current_context()
+            if _RESTARTS in os.environ:
+                _follow_supervisor()
+            elif context.obj is not None:  # Only `main` gives the arguments; other callers stay in process.
+                # -P keeps a user's own numpy.py or click.py, in the current folder, from being imported.
+                child = [sys.executable, "-P", "-m", "vulcam.app", *context.obj]
+                context.exit(supervise(child, restart=restart, advice=advice))
+            command(**options)
+
+        return supervise_or_run
+
+    return decorate
+
+
+def supervise(command: list[str], *, restart: bool, advice: str = "") -> int:
+    """Run `command` until it ends of its own accord or is given up on, and return the exit code."""
+    count = failed_starts = 0
+    while True:
+        started = time.monotonic()
+        status, was_stopped = _run_child(command, count)
+        if 0 <= status < _WINDOWS_FAULTS:
+            return status
+        if was_stopped:
+            return exit_code(KeyboardInterrupt())
+        failed_starts = failed_starts + 1 if time.monotonic() - started < START_UP_SECONDS else 0
+        if not restart or failed_starts == MOST_FAILED_STARTS:
+            again = " It keeps failing at start-up." if restart else ""
+            logger.error("%s%s %s", _describe(status), again, advice or "Try --backend cpu.")
+            return CRASHED
+        logger.warning("%s Starting again.", _describe(status))
+        time.sleep(RESTART_PAUSE_SECONDS)
+        count += 1
+
+
+def _describe(status: int) -> str:
+    if status == -9:
+        return "Vulcam was killed, perhaps for lack of memory."
+    cause = signal.strsignal(-status) if status < 0 else f"status {status:#x}"
+    return f"Vulcam crashed ({cause}), most likely because the GPU was lost or its driver failed."
+
+
+def _run_child(command: list[str], count: int) -> tuple[int, bool]:
+    """Return the child's status, and whether it was asked to stop."""
+    was_stopped = False
+    with subprocess.Popen(command, stdin=subprocess.PIPE, env={**os.environ, _RESTARTS: str(count)}) as child:
+
+        def pass_on(number: int, frame: object) -> None:
+            nonlocal was_stopped
+            was_stopped = True
+            if os.name != "nt":  # There the console tells both processes, and a signal would kill outright.
+                child.send_signal(number)
+
+        handlers = _handle_stop_signals(pass_on)
+        try:
+            return child.wait(), was_stopped
+        finally:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+
+
+def _handle_stop_signals(handler: Callable[[int, object], None]) -> dict[int, Any]:
+    """Return the handlers replaced. A hang-up that is ignored, as under nohup, stays so."""
+    return {
+        number: signal.signal(number, handler)
+        for number in _STOP_SIGNALS
+        if number.name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN
+    }
+
+
+def _follow_supervisor() -> None:
+    """In the child: stop when told to, and die with the supervisor, even if that is killed outright."""
+    last_signal = -float("inf")
+
+    def interrupt(number: int, frame: object) -> None:
+        nonlocal last_signal
+        # Ctrl-C arrives twice, from the terminal and from the supervisor. The echo must not stop clean-up.
+        if time.monotonic() - last_signal > 1:
+            last_signal = time.monotonic()
+            raise KeyboardInterrupt
+
+    def wait_for_end_of(lifeline: int) -> None:
+        os.read(lifeline, 1)
+        os._exit(CRASHED)
+
+    _handle_stop_signals(interrupt)
+    # The pipe is moved off standard input: on Windows, loading a library blocks while that is being read.
+    lifeline = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    threading.Thread(target=wait_for_end_of, args=(lifeline,), daemon=True, name="lifeline").start()

@@ -1,0 +1,35 @@
+"""Encoding on other threads, with a bound on what may wait, so that a slow disk cannot fill the memory."""
+
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+
+class Backlog:
+    """With one thread, tasks run in order. A task's failure is raised by a later `add`, or by `finish`."""
+
+    def __init__(self, threads: int, limit: int) -> None:
+        self._pool = ThreadPoolExecutor(threads, thread_name_prefix="vulcam-writer")
+        self._limit = limit
+        self._tasks: deque[Future[None]] = deque()
+        self._failed = False
+
+    def add(self, task: Callable[..., None], *arguments: Any) -> None:
+        while self._tasks and (len(self._tasks) >= self._limit or self._tasks[0].done()):
+            self._tasks.popleft().result()
+        self._tasks.append(self._pool.submit(self._run, task, arguments))
+
+    def finish(self) -> None:
+        self._pool.shutdown()
+        while self._tasks:
+            self._tasks.popleft().result()
+
+    def _run(self, task: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+        if self._failed:  # Writing on after a failure would leave a hole.
+            return
+        try:
+            task(*arguments)
+        except BaseException:
+            self._failed = True
+            raise

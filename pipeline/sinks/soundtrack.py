@@ -1,0 +1,122 @@
+"""Carries a source's sound into an output video: copied where players accept it, else encoded anew."""
+
+import logging
+from collections.abc import Iterator
+from fractions import Fraction
+from math import inf
+from pathlib import Path
+
+import av
+from av.container import OutputContainer
+from av.stream import Discard
+
+from vulcam.pipeline.ffmpeg import open_media
+from vulcam.pipeline.sinks.timeline import Timeline
+
+logger = logging.getLogger(__name__)
+
+_SAMPLE_RATE = 48_000
+_BITS_A_CHANNEL = 96_000
+
+
+class _Track:
+    def __init__(
+        self,
+        heard: av.AudioStream,
+        output: OutputContainer,
+        accepted: tuple[str, ...],
+        encoder: str,
+        zero: float,
+    ) -> None:
+        # AAC from a transport stream has no header of its own, which a fragmented file needs at the start.
+        codec = heard.codec_context
+        self._copies = codec.codec.canonical_name in accepted and (
+            codec.name != "aac" or bool(codec.extradata)
+        )
+        if self._copies:
+            self._stream = output.add_stream_from_template(heard)
+        else:
+            layout = {1: "mono", 6: "5.1"}.get(codec.channels, "stereo")
+            bit_rate = _BITS_A_CHANNEL * av.AudioLayout(layout).nb_channels
+            stream = output.add_stream(encoder, _SAMPLE_RATE, layout=layout, bit_rate=bit_rate)
+            assert isinstance(stream, av.AudioStream)
+            self._stream = stream
+        self._stream.metadata.update(
+            {key: heard.metadata[key] for key in ("language", "title") if key in heard.metadata}
+        )
+        self._timeline = Timeline(heard.time_base or Fraction(1, codec.sample_rate), zero)
+
+    def retime(self, packet: "av.Packet[av.AudioStream]", time: float, duration: float) -> float:
+        """Move a packet to the output's clock, and return its new time."""
+        packet.pts = packet.dts = tick = self._timeline.tick(time, duration)
+        return float(tick * packet.time_base)
+
+    def convert(self, packet: "av.Packet[av.AudioStream]") -> list["av.Packet[av.AudioStream]"]:
+        if self._copies:
+            packet.stream = self._stream
+            return [packet]
+        try:
+            return [encoded for samples in packet.decode() for encoded in self._stream.encode(samples)]
+        except (av.FFmpegError, ValueError):  # A damaged packet is a moment of silence.
+            return []
+
+    def flush(self) -> list["av.Packet[av.AudioStream]"]:
+        return [] if self._copies else self._stream.encode(None)
+
+
+class Soundtrack:
+    """Every sound track of `path` from the time `start` on, with the time `zero` becoming the output's 0."""
+
+    def __init__(
+        self,
+        path: Path,
+        output: OutputContainer,
+        accepted: tuple[str, ...],
+        encoder: str,
+        zero: float,
+        start: float = -inf,
+    ) -> None:
+        self._output = output
+        self._input = open_media(path)  # Its own reader keeps the sound out of the frames' way.
+        self._tracks: dict[int, _Track] = {}
+        for stream in self._input.streams:
+            if (
+                isinstance(stream, av.AudioStream)
+                and stream.codec_context
+                and stream.codec_context.sample_rate
+            ):
+                self._tracks[stream.index] = _Track(stream, output, accepted, encoder, zero)
+                continue
+            stream.discard = Discard.all
+            if stream.type == "audio":
+                logger.warning("%s has a sound track that FFmpeg cannot read. It is left out.", path)
+        self._packets = self._read(start)
+        self._next = next(self._packets, None)
+
+    def write_until(self, time: float) -> None:
+        """Write the sound that begins before `time`, on the output's clock."""
+        while self._next and self._next[0] < time:
+            packet = self._next[1]
+            self._output.mux(self._tracks[packet.stream.index].convert(packet))
+            self._next = next(self._packets, None)
+
+    def flush(self) -> None:
+        for track in self._tracks.values():
+            self._output.mux(track.flush())
+
+    def close(self) -> None:
+        self._input.close()
+
+    def _read(self, start: float) -> Iterator[tuple[float, "av.Packet[av.AudioStream]"]]:
+        if not self._tracks:
+            return
+        try:
+            for packet in self._input.demux(
+                *(s for s in self._input.streams.audio if s.index in self._tracks)
+            ):
+                if packet.size and packet.pts is not None and not packet.is_corrupt:
+                    time, duration = (float(t * packet.time_base) for t in (packet.pts, packet.duration or 0))
+                    if time + duration > start:
+                        yield self._tracks[packet.stream.index].retime(packet, time, duration), packet
+        except av.FFmpegError:  # The video's reader reports the damage.
+            return

@@ -1,0 +1,109 @@
+"""Files of lines, which can be read wherever they stop, and continued by a later run."""
+
+import os
+import sys
+import zlib
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from io import FileIO
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from vulcam.pipeline.result import Result
+from vulcam.pipeline.sinks.file import FileSink, writing
+
+STANDARD_OUTPUT = "-"
+
+
+class Section(NamedTuple):
+    """The lines that one input gave."""
+
+    lines: int = 0
+    checksum: int = 0
+
+    def extended(self, text: bytes) -> "Section":
+        return Section(self.lines + text.count(b"\n"), zlib.crc32(text, self.checksum))
+
+
+def is_stream(path: str | os.PathLike[str]) -> bool:
+    """Whether it is standard output, a pipe or a device, which are written to and never replaced."""
+    place = Path(path)
+    return str(place) == STANDARD_OUTPUT or (place.exists() and not place.is_file() and not place.is_dir())
+
+
+class TableSink(FileSink):
+    header = b""
+
+    def __init__(
+        self, path: str | os.PathLike[str], *, overwrite: bool = False, earlier: Iterable[bytes] = ()
+    ) -> None:
+        """`earlier` are lines to begin with. They may be coming from the partial file that this replaces."""
+        self._is_stream = is_stream(path)
+        super().__init__(path, overwrite=overwrite or self._is_stream)
+        self._section = Section()
+        with writing(self.path):
+            self._file = self._open_stream() if self._is_stream else self._open_partial(earlier)
+            self._length = self._file.tell() if self._file.seekable() else 0
+        if self._is_stream:
+            self._append(self.header)
+
+    @abstractmethod
+    def lines(self, source: str, result: Result) -> bytes: ...
+
+    @classmethod
+    def read_back(cls, path: Path) -> Iterator[bytes]:
+        """The lines that were written to a file, whether it was finished or not."""
+        with path.open("rb") as file:
+            yield from islice(file, cls.header.count(b"\n"), None)
+
+    def write(self, source: str, result: Result) -> None:
+        text = self.lines(source, result)
+        self._append(text)
+        self._section = self._section.extended(text)
+
+    def end_section(self) -> Section:
+        """Sum up what was written since the last call."""
+        section, self._section = self._section, Section()
+        return section
+
+    def renames(self) -> dict[Path, Path]:
+        return {} if self._is_stream else super().renames()
+
+    def _open_stream(self) -> FileIO:
+        if str(self.path) == STANDARD_OUTPUT:
+            return FileIO(sys.stdout.fileno(), "w", closefd=False)
+        return FileIO(self.path, "w")
+
+    def _open_partial(self, earlier: Iterable[bytes]) -> FileIO:
+        self._rewrite(self.header, earlier)
+        return FileIO(self.partial, "a")
+
+    def _rewrite(self, header: bytes, lines: Iterable[bytes]) -> None:
+        """Replace the partial file in one step."""
+        draft = self.partial.with_name(f"{self.path.name}.{os.getpid()}.partial")
+        try:
+            with draft.open("wb") as file:
+                file.write(header)
+                file.writelines(lines)
+            draft.replace(self.partial)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def _append(self, text: bytes) -> None:
+        """Unbuffered, so that a crash loses nothing; and all or nothing, so that a full disk cuts no line."""
+        with writing("Standard output" if str(self.path) == STANDARD_OUTPUT else self.path):
+            rest = memoryview(text)
+            try:
+                while rest:
+                    rest = rest[self._file.write(rest) :]
+            except OSError:
+                if not self._is_stream:
+                    self._file.truncate(self._length)
+                raise
+        self._length += len(text)
+
+    def _stop(self, finished: bool) -> None:
+        self._file.close()
+        if not finished and not self._is_stream and self.partial.stat().st_size == len(self.header):
+            self.partial.unlink()

@@ -1,0 +1,218 @@
+"""Video files that play in browsers and QuickTime, and that stay playable if the writing never ends."""
+
+import os
+from contextlib import ExitStack
+from dataclasses import dataclass
+from fractions import Fraction
+from math import inf
+from pathlib import Path
+
+import av
+from av.video.reformatter import ColorPrimaries, ColorRange, ColorTrc
+
+from vulcam.errors import UsageError
+from vulcam.pipeline.ffmpeg import MATRIX_BT709, FilterChain, file_url
+from vulcam.pipeline.result import Result
+from vulcam.pipeline.sinks.backlog import Backlog
+from vulcam.pipeline.sinks.file import FileSink, writing
+from vulcam.pipeline.sinks.soundtrack import Soundtrack
+from vulcam.pipeline.sinks.timeline import Timeline
+from vulcam.pipeline.sources.video import VideoSource
+
+
+@dataclass(frozen=True)
+class Encoder:
+    name: str
+    pixel_format: str
+    options: dict[str, str]
+
+
+@dataclass(frozen=True)
+class VideoFormat:
+    muxer: str
+    opaque: Encoder
+    transparent: Encoder | None
+    copied_sound: tuple[str, ...]
+    sound_encoder: str
+
+
+# Without B-frames a frame's duration is the gap to the next, which keeps variable rates exact in every muxer.
+H264 = Encoder("libx264", "yuv420p", {"preset": "veryfast", "crf": "20", "bf": "0", "rc-lookahead": "4"})
+_VP9_OPTIONS = {"crf": "26", "deadline": "realtime", "cpu-used": "7", "row-mt": "1", "lag-in-frames": "0"}
+_VP9 = Encoder("libvpx-vp9", "yuv420p", _VP9_OPTIONS)
+_VP9_ALPHA = Encoder("libvpx-vp9", "yuva420p", _VP9_OPTIONS)
+_PRORES_ALPHA = Encoder("prores_ks", "yuva444p10le", {"profile": "4444", "qscale": "4", "alpha_bits": "8"})
+
+_MP4 = VideoFormat("mp4", H264, None, ("aac", "mp3"), "aac")
+VIDEO_FORMATS = {
+    ".mp4": _MP4,
+    ".m4v": _MP4,
+    ".mov": VideoFormat("mov", H264, _PRORES_ALPHA, ("aac",), "aac"),
+    ".webm": VideoFormat("webm", _VP9, _VP9_ALPHA, ("opus", "vorbis"), "libopus"),
+    ".mkv": VideoFormat("matroska", H264, _VP9_ALPHA, ("aac", "mp3", "opus", "vorbis", "flac", "ac3"), "aac"),
+}
+
+# Everything reaches the disk within about a second, in pieces that need no index. Each muxer takes its own.
+_MUXER_OPTIONS = {
+    "movflags": "hybrid_fragmented+delay_moov",  # Closing turns the fragments into an ordinary file.
+    "frag_duration": "500000",
+    "cluster_time_limit": "500",
+    "max_interleave_delta": "500000",
+    "flush_packets": "1",
+    "fflags": "bitexact",  # no random ids, so that equal runs give equal files
+}
+ENCODER_THREADS = min(os.cpu_count() or 1, 8)  # Each holds several pictures.
+
+
+def video_format(path: Path, transparent: bool) -> VideoFormat:
+    formats = {
+        suffix: known for suffix, known in VIDEO_FORMATS.items() if known.transparent or not transparent
+    }
+    if path.suffix.lower() not in formats:
+        kind = "a transparent video" if transparent else "a video"
+        raise UsageError(f"{path} cannot hold {kind}. End its name in one of {' '.join(formats)}")
+    return formats[path.suffix.lower()]
+
+
+class VideoSink(FileSink):
+    """Encodes `result.i420`, or else `result.rendered`, on a thread of its own.
+
+    The first frame sets the size. The file that the frames come from, `original`, gives its clock and its
+    sound. Without one, the video is silent and begins at 0.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        original: VideoSource | None = None,
+        *,
+        rate: Fraction = Fraction(30),
+        overwrite: bool = False,
+    ) -> None:
+        video_format(Path(path), transparent=False)
+        super().__init__(path, overwrite=overwrite)
+        self._original = original
+        self._rate = original.rate if original else rate
+        self._backlog = Backlog(threads=1, limit=4)
+        self._movie: _Movie | None = None
+
+    def write(self, source: str, result: Result) -> None:
+        duration = result.origin if self._original and isinstance(result.origin, float) else 1 / self._rate
+        self._backlog.add(self._encode, _picture(result), result.timestamp, float(duration))
+
+    def _encode(self, picture: av.VideoFrame, time: float, duration: float) -> None:
+        with writing(self.path, av.FFmpegError):
+            if self._movie is None:
+                form = video_format(self.path, transparent=picture.format.name == "bgra")
+                self._movie = _Movie(self.partial, form, picture, time, self._rate, self._original)
+            self._movie.add(picture, time, duration)
+
+    def _stop(self, finished: bool) -> None:
+        try:
+            self._backlog.finish()
+        finally:
+            if self._movie:
+                with writing(self.path, av.FFmpegError):
+                    self._movie.close(finished)
+
+
+def _picture(result: Result) -> av.VideoFrame:
+    if result.rendered is not None and (result.i420 is None or result.rendered.shape[2] == 4):
+        return av.VideoFrame.from_numpy_buffer(
+            result.rendered, "bgra" if result.rendered.shape[2] == 4 else "bgr24"
+        )
+    if result.i420 is None:
+        raise UsageError("The result has no picture to encode. Give the pipeline an effect.")
+    picture = av.VideoFrame.from_numpy_buffer(result.i420, "yuv420p")
+    picture.colorspace, picture.color_range = MATRIX_BT709, ColorRange.MPEG
+    return picture
+
+
+class _Movie:
+    """An open container with its encoder."""
+
+    def __init__(
+        self,
+        path: Path,
+        form: VideoFormat,
+        first: av.VideoFrame,
+        first_time: float,
+        rate: Fraction,
+        original: VideoSource | None,
+    ) -> None:
+        self._time_base = original.time_base if original else Fraction(1, 90_000)
+        is_excerpt = not original or original.span.start > 0
+        zero = first_time if is_excerpt else min(first_time, 0)
+        self._timeline = Timeline(self._time_base, zero)
+        self._keeps_all_sound = original is not None and original.span.end == inf
+        self._durations: dict[int | None, int] = {}  # of the frames inside the encoder
+        self._end = 0.0
+        self._fitted: tuple[object, FilterChain | None] = (None, None)
+        options = {**_MUXER_OPTIONS, "movie_timescale": str(self._time_base.denominator)}
+        self._resources = ExitStack()
+        self._container = self._resources.enter_context(
+            av.open(file_url(path), "w", form.muxer, None, options)
+        )
+        encoder = (first.format.name == "bgra" and form.transparent) or form.opaque
+        self._stream = self._add_video(encoder, first, rate / original.span.every if original else rate)
+        self._sound = None
+        if original and original.path.is_file():  # A pipe cannot be read twice.
+            start = first_time if is_excerpt else -inf
+            self._sound = Soundtrack(
+                original.path, self._container, form.copied_sound, form.sound_encoder, zero, start
+            )
+            self._resources.callback(self._sound.close)
+
+    def add(self, picture: av.VideoFrame, time: float, duration: float) -> None:
+        picture = self._fit(picture)
+        picture.pts = tick = self._timeline.tick(time, duration)
+        picture.time_base = self._time_base
+        self._durations[tick] = self._timeline.ticks(duration)
+        self._end = float(tick * self._time_base) + duration
+        self._encode(picture)
+
+    def close(self, finished: bool) -> None:
+        with self._resources:
+            self._encode(None)
+            if self._sound:
+                self._sound.write_until(inf if finished and self._keeps_all_sound else self._end)
+                self._sound.flush()
+
+    def _add_video(self, encoder: Encoder, first: av.VideoFrame, rate: Fraction) -> av.VideoStream:
+        stream = self._container.add_stream(encoder.name, rate, encoder.options, time_base=self._time_base)
+        assert isinstance(stream, av.VideoStream)
+        stream.width, stream.height = first.width + first.width % 2, first.height + first.height % 2
+        stream.pix_fmt = encoder.pixel_format
+        stream.thread_type, stream.thread_count = "AUTO", ENCODER_THREADS
+        stream.codec_context.sample_aspect_ratio = Fraction(1)
+        stream.colorspace, stream.color_range = MATRIX_BT709, ColorRange.MPEG
+        stream.color_primaries, stream.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
+        return stream
+
+    def _encode(self, picture: av.VideoFrame | None) -> None:
+        for packet in self._stream.encode(picture):
+            packet.duration = self._durations.pop(packet.pts, 0)
+            if self._sound:
+                self._sound.write_until(float((packet.pts or 0) * self._time_base))
+            self._container.mux(packet)
+
+    def _fit(self, picture: av.VideoFrame) -> av.VideoFrame:
+        """Bring a picture to the encoder's format and size. Another shape gets bars."""
+        kind = (picture.width, picture.height, picture.format.name)
+        if kind != self._fitted[0]:
+            width, height, pixel_format = wanted = (
+                self._stream.width,
+                self._stream.height,
+                self._stream.pix_fmt,
+            )
+            filters = [
+                "pad=ceil(iw/2)*2:ceil(ih/2)*2:color=black@0",
+                f"scale={width}:{height}:force_original_aspect_ratio=decrease:force_divisible_by=2"
+                ":out_color_matrix=bt709:out_range=tv:flags=bicubic+accurate_rnd",
+                f"format={pixel_format}",
+                f"pad={width}:{height}:-1:-1:color=black@0",
+                "setsar=1",
+            ]
+            self._fitted = (kind, None if kind == wanted else FilterChain(picture, *filters))
+        filters_for_kind = self._fitted[1]
+        return filters_for_kind(picture) if filters_for_kind else picture

@@ -1,0 +1,105 @@
+"""Turns what FFmpeg decodes into Frames: common 8-bit YUV untouched, and everything else converted."""
+
+import struct
+from fractions import Fraction
+from typing import Any
+
+import av
+import cv2
+import numpy as np
+from av.video.plane import VideoPlane
+from av.video.reformatter import ColorPrimaries, ColorRange, ColorTrc
+
+from vulcam.pipeline.ffmpeg import MATRICES_BT601, MATRIX_BT709, MATRIX_UNSPECIFIED, FilterChain
+from vulcam.pipeline.frame import Format, Frame, Matrix, Orientation, Pixels
+from vulcam.pipeline.sources.source import check_size
+
+_UPLOADABLE: dict[str, Format] = {"yuv420p": "i420", "yuvj420p": "i420", "nv12": "nv12"}
+_HIGH_DYNAMIC_RANGE = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
+_WIDE_GAMUT = (ColorPrimaries.BT2020, ColorPrimaries.SMPTE431, ColorPrimaries.SMPTE432)
+
+
+class Converter:
+    """Converts the frames of one stream, whose size, format and tags may change at any frame."""
+
+    def __init__(self, name: object, pixel_aspect: Fraction | None = None) -> None:
+        self._name = name
+        self._pixel_aspect = pixel_aspect or 1
+        self._kind: object = None
+        self._filters: FilterChain | None = None
+        self._orientation = Orientation()
+
+    def __call__(self, decoded: av.VideoFrame, **details: Any) -> Frame:
+        """`details` are the frame's index, timestamp and origin."""
+        tags = (decoded.colorspace, decoded.color_range, decoded.color_trc, decoded.color_primaries)
+        kind = (decoded.width, decoded.height, decoded.format.name, decoded.rotation, tags)
+        if kind != self._kind:
+            self._kind, self._filters, self._orientation = kind, self._plan(decoded), _orientation(decoded)
+        picture = self._filters(decoded) if self._filters else decoded
+        if picture.format.name not in _UPLOADABLE:
+            return Frame((_opaque(picture),), orientation=self._orientation, **details)
+        layout = _UPLOADABLE[picture.format.name]
+        luma, *chroma = picture.planes
+        return Frame(
+            (_view(luma), *(_view(plane, 2) if layout == "nv12" else _view(plane) for plane in chroma)),
+            layout,
+            orientation=self._orientation,
+            matrix=_matrix(picture),
+            full_range=picture.color_range == ColorRange.JPEG or picture.format.name == "yuvj420p",
+            **details,
+        )
+
+    def _plan(self, frame: av.VideoFrame) -> FilterChain | None:
+        width = max(1, round(frame.width * self._pixel_aspect))
+        check_size(self._name, width, frame.height)
+        usual_matrix = frame.colorspace in (MATRIX_BT709, MATRIX_UNSPECIFIED, *MATRICES_BT601)
+        usual_light = frame.color_trc not in _HIGH_DYNAMIC_RANGE and frame.color_primaries not in _WIDE_GAMUT
+        if frame.format.name in _UPLOADABLE and width == frame.width and usual_matrix and usual_light:
+            return None
+        scale = f"scale={width}:{frame.height}:flags=bicubic+accurate_rnd+full_chroma_int"
+        if frame.colorspace == MATRIX_UNSPECIFIED:
+            scale += f":in_color_matrix={_matrix(frame)}"
+        if not usual_light:
+            scale += ":out_transfer=bt709:out_primaries=bt709:intent=perceptual"
+        if has_alpha(frame.format):
+            return FilterChain(frame, scale, "format=bgra")
+        if frame.format.chroma_height(2) == 2:  # 4:2:0 would lose colour detail that this picture has.
+            return FilterChain(frame, scale, "format=bgr24")
+        return FilterChain(frame, f"{scale}:out_color_matrix=bt709:out_range=tv", "format=yuv420p")
+
+
+def has_alpha(pixel_format: av.VideoFormat) -> bool:
+    return pixel_format.has_palette or any(component.is_alpha for component in pixel_format.components)
+
+
+def _matrix(frame: av.VideoFrame) -> Matrix:
+    if frame.colorspace == MATRIX_UNSPECIFIED:  # As players do: high definition means BT.709.
+        return "bt709" if frame.width >= 1280 or frame.height > 576 else "bt601"
+    return "bt601" if frame.colorspace in MATRICES_BT601 else "bt709"
+
+
+def _orientation(frame: av.VideoFrame) -> Orientation:
+    """Read the display matrix, which shows the stored point (x, y) at (a x + c y, b x + d y)."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return Orientation()
+    a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
+    reflected = a * d < b * c
+    if reflected:
+        a = -a  # The reflection comes last; without it, (a, b) is where the turn takes the x axis.
+    return Orientation(round(np.arctan2(b, a) / (np.pi / 2)) % 4, reflected)
+
+
+def _view(plane: VideoPlane, *channels: int) -> Pixels:
+    """The plane's own memory, without the padding at the end of its rows."""
+    strides = (plane.line_size, *channels, 1)
+    return np.ndarray((plane.height, plane.width, *channels), np.uint8, plane, strides=strides)
+
+
+def _opaque(picture: av.VideoFrame) -> Pixels:
+    """BGR as it is, or BGRA over white: what lies under a transparent pixel was never meant to be seen."""
+    pixels = np.asarray(picture.to_ndarray(), np.uint8)
+    if pixels.shape[2] == 3:
+        return pixels
+    ink = cv2.multiply(~pixels[..., :3], cv2.merge([pixels[..., 3]] * 3), scale=1 / 255)
+    return ~np.asarray(ink, np.uint8)
