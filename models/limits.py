@@ -12,9 +12,13 @@ MAX_NODES = 50_000
 MAX_ELEMENTS = 2**30  # in one tensor
 
 
+class LimitError(ModelError):
+    """A model asks for more than is allowed."""
+
+
 def check_limit(what: str, amount: int, limit: int) -> None:
     if amount > limit:
-        raise ModelError(f"{what} is {amount:,}, over the limit of {limit:,}; use a smaller model or input")
+        raise LimitError(f"{what} is {amount:,}, over the limit of {limit:,}; use a smaller model or input")
 
 
 def check_elements(tensor: str, shape: Iterable[int]) -> None:

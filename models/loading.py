@@ -15,7 +15,7 @@ from vulcam.models.download import download, missing_files
 from vulcam.models.folders import model_folder
 from vulcam.models.model import Model
 from vulcam.models.onnx_import import prepare, read_onnx
-from vulcam.models.recognition import make_card
+from vulcam.models.recognition import make_card, settings_of
 from vulcam.models.tfjs_import import read_tfjs
 
 
@@ -28,8 +28,8 @@ def load_model(
 ) -> Model:
     """Load a catalogue model (downloading it if need be), an ONNX file or a TF.js model.json.
 
-    `stride` chooses among a catalogue model's variants. `card` adds to the card beside the file, and overrides
-    it: a TOML file, a mapping with the same keys, or a list of `KEY=VALUE` texts.
+    `stride` chooses among a catalogue model's variants. `card` overrides keys of the model's own card:
+    it is a TOML file, a mapping with the same keys, or a list of `KEY=VALUE` texts.
     """
     if isinstance(source, str):
         source = ALIASES.get(source, source)
@@ -66,7 +66,7 @@ def _locate(
 def _open(source: object, path: Path | None) -> tuple[Model, dict[str, object]]:
     """The model, without a new card, and what its catalogue entry or the file beside it says about it."""
     if isinstance(source, Model):
-        return source, {}
+        return source, settings_of(source.card) if source.card else {}
     if isinstance(source, onnx.ModelProto):
         copy = onnx.ModelProto()
         copy.CopyFrom(source)

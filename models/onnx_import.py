@@ -19,10 +19,9 @@ OLDEST_OPSET = 7  # older ones broadcast differently, and onnxruntime refuses th
 def read_onnx(path: Path) -> onnx.ModelProto:
     check_limit("its size in bytes", path.stat().st_size, MAX_BYTES)
     try:
-        proto = onnx.load_model(path, format="protobuf", load_external_data=False)
-    except DecodeError:
+        return prepare(onnx.load_model(path, format="protobuf", load_external_data=False), path.parent)
+    except (DecodeError, TypeError, ValueError):  # the latter from names and offsets that are not text
         raise ModelError("it is not an ONNX file, or is damaged; download or export it again") from None
-    return prepare(proto, path.parent)
 
 
 def prepare(proto: onnx.ModelProto, folder: Path | None = None) -> onnx.ModelProto:
@@ -38,6 +37,8 @@ def prepare(proto: onnx.ModelProto, folder: Path | None = None) -> onnx.ModelPro
 
         proto = inline_local_functions(proto)
         graph = proto.graph
+    if not all(isinstance(name, str) for name in _names(graph)):
+        raise ModelError("its names are not UTF-8, so it is damaged; download or export it again")
     _load_tensors(list(_tensors(proto)), folder)
     _drop_weights_from_inputs(proto)
     sort_nodes(graph)
@@ -63,6 +64,14 @@ def _expanded_node_count(proto: onnx.ModelProto) -> int:
             if function := functions.get((node.domain, node.op_type, node.overload)):
                 pending.append(function.node)
     return count
+
+
+def _names(graph: onnx.GraphProto) -> Iterator[object]:
+    """protobuf gives bytes for a name that is not valid text."""
+    yield from (value.name for value in (graph, *graph.input, *graph.output))
+    for node in all_nodes(graph.node):
+        yield from (node.name, node.op_type, node.domain, *node.input, *node.output)
+        yield from (attribute.name for attribute in node.attribute)
 
 
 def _tensors(proto: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
@@ -147,7 +156,8 @@ def _make_dilated_padding_explicit(graph: onnx.GraphProto) -> None:
             shape = (*weight.dims[:2], *(span + 1 for span in spans))
             check_limit(f"the dilated kernel of {node.name!r}", prod(shape), MAX_BYTES // 1000)
             spread = np.zeros(shape, helper.tensor_dtype_to_np_dtype(weight.data_type))
-            spread[..., *(slice(None, None, step) for step in dilations)] = numpy_helper.to_array(weight)
+            taps = [slice(None, None, step) for step in (1, 1, *dilations)]
+            spread[tuple(taps)] = numpy_helper.to_array(weight)
             node.input[1] = f"{node.output[0]}/dilated_weights"
             graph.initializer.append(numpy_helper.from_array(spread, node.input[1]))
             attributes |= {"dilations": None, "kernel_shape": None}

@@ -2,6 +2,8 @@
 
 import logging
 import re
+from dataclasses import asdict
+from itertools import zip_longest
 from typing import Any, Literal
 
 from vulcam.errors import ModelError
@@ -43,6 +45,12 @@ def make_card(model: Model, written: Settings) -> Card | None:
     return _complete(model, settings)
 
 
+def settings_of(card: Card) -> Settings:
+    """What would have to be written to get this card."""
+    settings = {key: value for key, value in asdict(card).items() if value is not None and key != "input"}
+    return {"outputs" if key == "heads" else key: value for key, value in settings.items()}
+
+
 def _recognise_heads(model: Model) -> dict[Head, str]:
     heads = {
         head: output.name
@@ -80,7 +88,7 @@ def _recognise_backbone(model: Model, *, quiet: bool) -> Settings:
 
 def _complete(model: Model, settings: Settings) -> Card:
     if len(model.inputs) != 1 or len(model.inputs[0].shape) != 4:
-        raise ModelError("a card describes a model whose one input is a picture with four axes; use a Worker")
+        raise ModelError("a card needs a model whose one input is a picture with four axes; use a Worker")
     picture, heads = model.inputs[0], dict(settings["outputs"])
     layout = _layout(picture, settings.get("layout"))
     size = _size(picture, layout, settings.get("size"))
@@ -95,8 +103,8 @@ def _complete(model: Model, settings: Settings) -> Card:
         expected = KNOWN_HEADS[head][0] if head in KNOWN_HEADS else len(labels)
         if expected and grids[name][0] not in (expected, None):
             raise ModelError(
-                f"its card's `{head}` needs {expected} channels, and {name!r} has {grids[name][0]} in {layout}; "
-                "correct the card's outputs or labels"
+                f"`{head}` needs {expected} channels, and {name!r} has {grids[name][0]} in {layout}; "
+                "correct its card's outputs or labels"
             )
     _, cells = grids[next(iter(heads.values()))]
     classes = grids[heads["classes"]][0] if "classes" in heads else None
@@ -157,7 +165,8 @@ def _output_grids(
     grids = {}
     for output in model.outputs:
         inferred = TensorSpec.of(types[output.name]).shape if output.name in types else ()
-        sizes = [size if isinstance(size, int) else None for size in inferred or output.shape]
+        candidates = zip_longest(inferred, output.shape)
+        sizes = [next((size for size in pair if isinstance(size, int)), None) for pair in candidates]
         if len(sizes) == 4:
             grids[output.name] = (sizes[3], sizes[2]) if layout == "nhwc" else (sizes[1], sizes[3])
         else:  # a mask may come without its channel axis

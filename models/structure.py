@@ -67,7 +67,8 @@ def infer_types(
         )
         if prod(tensor.dims) <= SHAPE_DATA_ELEMENTS:
             outline.graph.initializer.append(tensor)
-    inferred = onnx.shape_inference.infer_shapes(outline, data_prop=True).graph
+    # No data propagation: it makes an object for every element of every vector, however long.
+    inferred = onnx.shape_inference.infer_shapes(outline).graph
     return {value.name: value for value in (*inferred.input, *inferred.value_info)}
 
 

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 
+from vulcam.errors import ModelError
 from vulcam.models.graph import Graph, Shape
+from vulcam.models.limits import LimitError
 from vulcam.models.model import Model
 from vulcam.models.passes.folding import fold
 from vulcam.models.passes.heads import merge_heads
@@ -21,3 +23,13 @@ def specialise(model: Model, shapes: Mapping[str, Shape]) -> Graph:
     for rewrite in PASSES:
         graph = rewrite(graph)
     return graph
+
+
+def check_limits(model: Model, shapes: Mapping[str, Shape]) -> None:
+    """Refuse oversized tensors, for a backend that does not `specialise`. Other faults are left to it."""
+    try:
+        fold(model, shapes)
+    except LimitError:
+        raise
+    except ModelError:
+        return

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from math import prod
+from typing import Any
 
 import numpy as np
 import onnx
@@ -161,9 +162,18 @@ class _Walk:
             tensor = kind.tensor_type
             if tensor.HasField("shape") and all(axis.HasField("dim_value") for axis in tensor.shape.dim):
                 shape = tuple(axis.dim_value for axis in tensor.shape.dim)
+                shape = self.resized_shape(node, shape) if node.op == "Resize" else shape
                 check_elements(name, shape)
                 specs[name] = StaticSpec(shape, np.dtype(helper.tensor_dtype_to_np_dtype(tensor.elem_type)))
         return specs
+
+    def resized_shape(self, node: Node, inferred: Shape) -> Shape:
+        """onnxruntime scales sizes in f32, where 10 * 0.7 is 7. onnx's inference makes it 6."""
+        shape, sizes = list(inferred), self.specs[node.inputs[0]].shape
+        scales = self.constants.get("".join(node.inputs[2:3]), ())
+        for axis, scale in zip(node.attributes.get("axes", range(len(shape))), scales, strict=False):
+            shape[axis] = int(np.float32(sizes[axis]) * scale)
+        return tuple(shape)
 
     def evaluate(self, node: Node, specs: Mapping[str, StaticSpec]) -> None:
         from onnx.reference import ReferenceEvaluator
@@ -180,7 +190,7 @@ class _Walk:
 
 
 def _proto(node: Node) -> onnx.NodeProto:
-    attributes = {
+    attributes: dict[str, Any] = {
         key: numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
         for key, value in node.attributes.items()
         if not isinstance(value, tuple) or value

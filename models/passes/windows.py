@@ -15,7 +15,8 @@ def explicit_window(node: Node, specs: Mapping[str, StaticSpec]) -> Node:
     """Raises ValueError where the attributes contradict each other or the shapes."""
     sizes = specs[node.inputs[0]].shape[2:]
     ones = (1,) * len(sizes)
-    attributes = {"strides": ones, "dilations": ones, "pads": (0, 0) * len(sizes)} | node.attributes
+    attributes: dict[str, Any] = {"strides": ones, "dilations": ones, "pads": (0, 0) * len(sizes)}
+    attributes |= node.attributes
     if node.op in CONVOLUTIONS:
         kernel = specs[node.inputs[1]].shape[2:]
         _check_channels(node, attributes.setdefault("group", 1), specs)

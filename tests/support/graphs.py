@@ -7,7 +7,7 @@ from onnx import helper, numpy_helper
 
 
 class GraphBuilder:
-    """Operators are methods: `graph.Conv(x, graph.random(4, 3, 1, 1), strides=[2, 2])`. Arrays become weights."""
+    """Operators are methods: `graph.Conv(x, weights, strides=[2, 2])`. Arrays become initializers."""
 
     def __init__(self, opset=20, seed=0):
         self.opset = opset

@@ -1,0 +1,53 @@
+"""`vulcam models`: the catalogue, and fetching from it ahead of time."""
+
+from pathlib import Path
+
+import click
+
+from vulcam.errors import ModelError, UsageError
+from vulcam.models.catalogue import ALIASES, CATALOGUE
+from vulcam.models.folders import model_folder
+
+
+@click.command()
+@click.option("--download", "names", metavar="NAME", multiple=True, help="Fetch a model now. Repeatable.")
+@click.option("--stride", type=int, help="Which variant to fetch.")
+@click.option("--model-dir", type=click.Path(file_okay=False), help="Where catalogue models are kept.")
+def models(names: tuple[str, ...], stride: int | None, model_dir: str | None) -> None:
+    """List the models that are known by name.
+
+    \b
+    Examples:
+      vulcam models
+      vulcam models --download bodypix --stride 8
+    """
+    from vulcam.models.loading import load_model
+
+    for name in names:
+        if name not in (*ALIASES, *CATALOGUE):
+            raise UsageError(f"there is no model called {name!r}; `vulcam models` lists the names")
+        load_model(name, stride=stride, model_dir=model_dir)
+    folder = model_folder(model_dir)
+    short_names = {name: f" ({alias})" for alias, name in ALIASES.items()}
+    rows = [("name", "gives", "strides", "downloaded")]
+    for name, entry in CATALOGUE.items():
+        strides = ", ".join(str(stride) for stride in entry.files if stride)
+        present = [
+            f"stride {stride}" if stride else "yes"
+            for stride in entry.files
+            if _is_complete(folder / entry.path(name, stride))
+        ]
+        rows.append((name + short_names.get(name, ""), entry.gives, strides, ", ".join(present) or "no"))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+    click.echo(f"\nModels are downloaded on first use to {folder}")
+
+
+def _is_complete(path: Path) -> bool:
+    from vulcam.models.download import missing_files
+
+    try:
+        return not missing_files(path)
+    except ModelError:
+        return False

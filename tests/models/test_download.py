@@ -1,0 +1,112 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+import pytest
+from click.testing import CliRunner
+
+from tests.support.tfjs import save_tiny_tfjs
+from vulcam import ModelError, load_model
+from vulcam.app.cli import cli
+
+NAME, FOLDER = "posenet-mobilenet-100", "posenet/mobilenet/quant2/100"
+FILES = ["group1-shard1of2.bin", "group1-shard2of2.bin", "model-stride16.json"]
+
+
+@pytest.fixture
+def mirror(tmp_path, monkeypatch):
+    """A local mirror that holds one model, notes its requests, and can cut a file off."""
+    state = SimpleNamespace(root=tmp_path / "mirror", requests=[], cut_off=None)
+    save_tiny_tfjs(state.root / FOLDER / FILES[-1])
+
+    class Handler(SimpleHTTPRequestHandler):
+        def copyfile(self, source, destination):
+            state.requests.append(name := self.path.rpartition("/")[2])
+            destination.write(source.read(100 if name == state.cut_off else -1))
+
+        def log_message(self, *arguments):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=state.root)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        state.url = f"http://127.0.0.1:{server.server_port}"
+        monkeypatch.setenv("VULCAM_MIRROR", state.url)
+        monkeypatch.setenv("VULCAM_MODELS", str(tmp_path / "models"))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        state.files = lambda: sorted(path.name for path in (tmp_path / "models").rglob("*") if path.is_file())
+        state.server = server
+        yield state
+        server.shutdown()
+
+
+def test_a_model_is_downloaded_once(mirror):
+    assert load_model(NAME).card.stride == 16
+    load_model(NAME)
+    assert sorted(mirror.requests) == mirror.files() == FILES
+
+
+def test_only_what_is_missing_is_fetched(mirror, tmp_path):
+    load_model(NAME)
+    (tmp_path / "models" / FOLDER / FILES[1]).unlink()
+    load_model(NAME)
+    assert mirror.requests[3:] == [FILES[1]]
+
+
+@pytest.mark.parametrize("file", FILES)
+def test_a_cut_off_download_leaves_nothing(mirror, file):
+    mirror.cut_off = file
+    with pytest.raises(ModelError, match="cut off"):
+        load_model(NAME)
+    assert mirror.files() == []
+
+
+@pytest.mark.parametrize(("file", "message"), [(FILES[1], "bytes, not 2,754"), (FILES[2], "not a TF.js")])
+def test_a_wrong_file_is_not_kept(mirror, file, message):
+    (mirror.root / FOLDER / file).write_text("<html>Sign in to this network</html>")
+    with pytest.raises(ModelError, match=message):
+        load_model(NAME)
+    assert mirror.files() == []
+
+
+def test_a_pinned_file_must_be_the_published_one(mirror):
+    save_tiny_tfjs(mirror.root / "bodypix/mobilenet/quant2/075/model-stride16.json")
+    with pytest.raises(ModelError, match="SHA-256"):
+        load_model("bodypix")
+    assert mirror.files() == []
+
+
+def test_the_pins_are_those_of_the_real_files(mirror, data):
+    for family in ("bodypix", "selfie"):
+        (mirror.root / family).symlink_to(data / "models" / family)
+    (mirror.root / "posenet/mobilenet/quant2/050").symlink_to(data / "models/posenet/mobilenet/quant2/050")
+    for name in ("bodypix", "posenet-mobilenet-050", "selfie", "selfie-landscape"):
+        load_model(name)
+    assert len(mirror.files()) == 6
+
+
+def test_offline_the_error_says_what_to_put_where(mirror, tmp_path):
+    mirror.server.shutdown()
+    mirror.server.server_close()
+    with pytest.raises(ModelError, match="cannot be reached") as caught:
+        load_model(NAME)
+    assert f"{mirror.url}/{FOLDER}/{FILES[-1]}" in str(caught.value)
+    assert str(caught.value).endswith(f"in {tmp_path / 'models' / FOLDER}")
+
+
+def test_downloads_at_once_do_not_disturb_each_other(mirror):
+    with ThreadPoolExecutor(4) as pool:
+        models = list(pool.map(load_model, [NAME] * 4))
+    assert len({model.proto.SerializeToString() for model in models}) == 1
+    assert mirror.files() == FILES
+
+
+def test_the_command_fetches_and_shows_what_is_there(mirror):
+    def row(*arguments):
+        result = CliRunner().invoke(cli, ["models", *arguments])
+        assert result.exit_code == 0
+        return next(line for line in result.stdout.splitlines() if line.startswith(NAME))
+
+    assert row().endswith("no")
+    assert row("--download", NAME).endswith("stride 16")
