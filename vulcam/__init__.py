@@ -20,8 +20,10 @@ if TYPE_CHECKING:
     from vulcam.backends.worker import Worker
     from vulcam.models.loading import load_model
     from vulcam.models.model import Model
+    from vulcam.pipeline.comparison import compare_results
     from vulcam.pipeline.pipeline import Pipeline
     from vulcam.pipeline.result import Pose, Result
+    from vulcam.pipeline.saved import load_results
 
 __version__ = "0.1.0"
 
@@ -41,7 +43,9 @@ __all__ = [
     "UsageError",
     "VulcamError",
     "Worker",
+    "compare_results",
     "load_model",
+    "load_results",
 ]
 
 # Imported on first use, so that `vulcam --help` does not wait for NumPy, onnx and wgpu.
@@ -52,7 +56,9 @@ _HOMES = {
     "Pose": "pipeline.result",
     "Result": "pipeline.result",
     "Worker": "backends.worker",
+    "compare_results": "pipeline.comparison",
     "load_model": "models.loading",
+    "load_results": "pipeline.saved",
 }
 
 

@@ -5,7 +5,7 @@ import io
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Generator
 from itertools import chain
 from pathlib import Path, PurePath
 
@@ -98,7 +98,7 @@ class CocoSink(TableSink):
         )
 
     @classmethod
-    def read_back(cls, path: Path) -> Iterator[bytes]:
+    def read_back(cls, path: Path) -> Generator[bytes, None, None]:
         return (line.removeprefix(b",") for line in super().read_back(path) if line not in (b"[\n", b"]\n"))
 
     def _stop(self, finished: bool) -> None:

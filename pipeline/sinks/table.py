@@ -4,7 +4,7 @@ import os
 import sys
 import zlib
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from io import FileIO
 from itertools import islice
 from pathlib import Path
@@ -52,7 +52,7 @@ class TableSink(FileSink):
     def lines(self, source: str, result: Result) -> bytes: ...
 
     @classmethod
-    def read_back(cls, path: Path) -> Iterator[bytes]:
+    def read_back(cls, path: Path) -> Generator[bytes, None, None]:
         """The lines that were written to a file, whether it was finished or not."""
         with path.open("rb") as file:
             yield from islice(file, cls.header.count(b"\n"), None)

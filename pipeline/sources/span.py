@@ -6,6 +6,11 @@ from math import inf
 from vulcam.errors import UsageError
 
 
+def seconds_in(text: str) -> float:
+    """90.5 for "90.5", "1:30.5" and "00:01:30.500"."""
+    return sum(float(part) * 60.0**place for place, part in enumerate(reversed(text.split(":"))))
+
+
 @dataclass(frozen=True)
 class Span:
     """Every `every`th frame from `start` up to but not including `end`, in seconds since the video began."""

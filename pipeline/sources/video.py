@@ -16,7 +16,7 @@ from vulcam.pipeline.ffmpeg import open_media
 from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.sources.conversion import Converter
 from vulcam.pipeline.sources.source import Source, check_size
-from vulcam.pipeline.sources.span import WHOLE, Span
+from vulcam.pipeline.sources.span import WHOLE, Span, seconds_in
 
 logger = logging.getLogger(__name__)
 
@@ -143,8 +143,8 @@ class VideoSource(Source):
             return
         if self._stream.duration:
             promised = self._beginning + self._declared_seconds()
-        elif length := self._stream.metadata.get("DURATION"):  # Matroska's, as 00:01:02.500
-            promised = sum(float(part) * 60**place for place, part in enumerate(reversed(length.split(":"))))
+        elif length := self._stream.metadata.get("DURATION"):  # Matroska's
+            promised = seconds_in(length)
         else:  # The container's length is the video's only if there is no sound to outlast it.
             promised = self._declared_seconds() if len(self._container.streams) == 1 else 0
         if self._reached < promised - 3 / self.rate:

@@ -1,0 +1,120 @@
+"""`vulcam run`: files in, files out."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from math import inf
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from vulcam.app.options import engine_options, model_option, model_options, pipeline_options
+from vulcam.app.reporting import exit_code
+from vulcam.app.supervisor import supervised
+from vulcam.errors import UsageError
+from vulcam.pipeline.settings import OUTPUTS
+from vulcam.pipeline.sources.span import Span, seconds_in
+
+if TYPE_CHECKING:
+    from vulcam.pipeline.batch.runner import Progress
+
+logger = logging.getLogger(__name__)
+
+_RESUME = "Unfinished outputs end in .partial. Run the command again with --resume"
+_PATH = click.Path(readable=False)  # It completes file names. Checks come later, with better advice.
+
+
+class _Seconds(click.ParamType):
+    name = "time"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        try:
+            return seconds_in(str(value))
+        except ValueError:
+            self.fail(f"give seconds, such as 90.5, or [hours:]minutes:seconds, not {value!r}.", param, ctx)
+
+
+@click.command()
+@click.argument("inputs", nargs=-1, required=True, type=_PATH)
+@click.option("-o", "--output", type=_PATH, help="The video or picture with effects; for several, a folder.")
+@click.option("--json", type=_PATH, help="Poses as JSON Lines, a line a frame. - is standard output.")
+@click.option("--csv", type=_PATH, help="Poses for a spreadsheet, a row a person and frame.")
+@click.option("--coco", type=_PATH, help="Poses in pictures, as COCO keypoint results.")
+@click.option("--masks", type=_PATH, metavar="FOLDER", help="A PNG mask for each frame.")
+@click.option(
+    "--mask-kind",
+    type=click.Choice([output for output in OUTPUTS if output != "poses"]),
+    default="mask",
+    show_default=True,
+    help="What --masks holds: the person mask, or a map of body parts, people or classes.",
+)
+@click.option("--start", type=_Seconds(), default=0.0, help="Begin this far into each video: 90.5 or 1:30.5.")
+@click.option("--end", type=_Seconds(), default=inf, help="Stop this far into each video.")
+@click.option("--every", type=int, default=1, metavar="N", help="Take only every Nth frame.")
+@click.option("--overwrite", is_flag=True, help="Replace outputs that exist. Inputs are never replaced.")
+@click.option("--resume", is_flag=True, help="Skip the inputs that a run with the same options finished.")
+@model_option
+@model_options
+@engine_options
+@pipeline_options
+@supervised(restart=False, advice=f"{_RESUME}, and with --backend cpu if it crashes again.")
+def run(inputs: tuple[str, ...], model: str | None, overwrite: bool, resume: bool, **options: Any) -> None:
+    """Process videos and pictures: every frame, in order.
+
+    INPUTS are files, folders or patterns. With -o and no --effect, skeletons are drawn.
+
+    \b
+    Examples:
+      vulcam run clip.mp4 -o skeletons.mp4 --json poses.jsonl
+      vulcam run call.mp4 -o blurred.mp4 --model selfie --effect blur
+      vulcam run phone/ --csv poses.csv --masks masks/ --resume
+    """
+    from vulcam.pipeline.batch.batch import Batch
+    from vulcam.pipeline.batch.plan import Destinations
+    from vulcam.pipeline.pipeline import Pipeline
+
+    to = Destinations(*map(options.pop, ("output", "json", "csv", "coco", "masks", "mask_kind")))
+    span = Span(*map(options.pop, ("start", "end", "every")))
+    if not to.places:
+        raise UsageError("There is nothing to write. Add -o, --json, --csv, --coco or --masks.")
+    batch = Batch(inputs, to, span=span, overwrite=overwrite, resume=resume)
+    started = time.perf_counter()
+    try:
+        with Pipeline(model or "bodypix", **options) as pipeline, _progress_bar() as show:
+            report = batch.run(pipeline, on_progress=show)
+    except KeyboardInterrupt:
+        logger.info("Stopped. %s.", _RESUME)
+        raise
+    if report.inputs > 1 or not report.failures:
+        logger.info("%s", _summary(report, time.perf_counter() - started))
+    if report.failures:
+        raise click.exceptions.Exit(exit_code(report.failures[0]))
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[["Progress"], None]]:
+    """On a terminal: the frames of a single video, or else the files, with the current one's share."""
+    from tqdm import tqdm
+
+    with tqdm(unit="frame", disable=None, leave=False, dynamic_ncols=True, delay=0.2, miniters=0) as bar:
+
+        def show(progress: "Progress") -> None:
+            if progress.inputs == 1:
+                bar.total, position = progress.current_length, float(progress.current_frames)
+            else:
+                bar.total, bar.bar_format = progress.inputs, "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
+                bar.postfix = f"file {progress.done + 1} of {progress.inputs}, {progress.frames} frames"
+                position = progress.done + min(progress.current_frames / (progress.current_length or inf), 1)
+            bar.update(int(position) - bar.n if progress.inputs == 1 else position - bar.n)
+
+        yield show
+
+
+def _summary(report: "Progress", seconds: float) -> str:
+    text = f"{report.frames} frame{'s' * (report.frames != 1)} in {seconds:.1f} s."
+    if report.skipped:
+        text += f" Skipped {report.skipped} of {report.inputs} inputs, finished earlier."
+    if report.failures:
+        text += f" {len(report.failures)} of {report.inputs} inputs failed or were damaged."
+    return text

@@ -1,0 +1,1 @@
+"""Many files in one run: finding them, naming their outputs, and resuming after an interruption."""

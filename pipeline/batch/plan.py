@@ -1,0 +1,165 @@
+"""Which file each result goes to, settled and checked before any work is done."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from vulcam.errors import OutputError, UsageError
+from vulcam.pipeline.batch.inputs import Input, is_media
+from vulcam.pipeline.sinks.file import partial_name, writing
+from vulcam.pipeline.sinks.pictures import check_picture_name, series_of
+from vulcam.pipeline.sinks.poses import CocoSink, CsvSink, JsonLinesSink, coco_image_id
+from vulcam.pipeline.sinks.table import TableSink, is_stream
+from vulcam.pipeline.sinks.video import video_format
+
+Place = str | os.PathLike[str] | None
+
+TABLES: dict[str, type[TableSink]] = {"json": JsonLinesSink, "csv": CsvSink, "coco": CocoSink}
+
+
+@dataclass(frozen=True)
+class Destinations:
+    """Where results go, as the options of `vulcam run` with the same names say."""
+
+    output: Place = None
+    json: Place = None
+    csv: Place = None
+    coco: Place = None
+    masks: Place = None
+    mask_kind: str = "mask"
+
+    @property
+    def places(self) -> dict[str, Path]:
+        return {name: Path(place) for name in ("output", *TABLES, "masks") if (place := getattr(self, name))}
+
+
+@dataclass(frozen=True)
+class Task:
+    """One input, and the outputs that are its alone."""
+
+    input: Input
+    picture: Path | None  # a video or a picture, as the input is
+    masks: Path | None  # a picture's mask, or what the names of a video's masks begin with
+
+
+class Plan:
+    def __init__(
+        self, inputs: list[Input], to: Destinations, *, is_one_file: bool, transparent: bool
+    ) -> None:
+        places = {name: _through_link(place) for name, place in to.places.items()}
+        self.tables = {name: places[name] for name in TABLES if name in places}
+        self._output, self._masks = places.get("output"), places.get("masks")
+        self._transparent = transparent
+        self._is_folder = self._output is not None and _means_folder(self._output, to.output, is_one_file)
+        self.tasks = [Task(file, self._picture_for(file), self._masks_for(file)) for file in inputs]
+        self._series: dict[Path, dict[str | None, list[Path]]] = {}
+        if "coco" in places:
+            _check_coco(inputs)
+        self._check_distinct()
+        self._occupied = {task for task in self.tasks if self.existing(task) or self.leftovers(task)}
+
+    def was_occupied(self, task: Task) -> bool:
+        """Whether anything stood in the task's way when the plan was made."""
+        return task in self._occupied
+
+    def existing(self, task: Task) -> list[Path]:
+        """The files that stand where the task's outputs will, under their final names."""
+        found = [path for path in self._single_files(task) if os.path.lexists(path)]
+        if task.masks and not task.input.is_picture:
+            found += self._series_in(task.masks.parent).get(task.masks.name, [])
+        return found
+
+    def leftovers(self, task: Task) -> list[Path]:
+        """The task's partial outputs from an earlier run."""
+        partials = (partial_name(path) for path in (task.picture, task.masks) if path)
+        return [path for path in partials if os.path.lexists(path)]
+
+    def check_spares(self, protected: Iterable[Path]) -> None:
+        """Refuse to write over any of `protected`, under whatever name or link."""
+        spared = {_identity(path) for path in protected} - {None}
+        tables = [path for path in self.tables.values() if not is_stream(path)]
+        outputs = [path for task in self.tasks for path in self.existing(task)] + tables
+        for path in outputs:
+            if path.is_dir():
+                raise OutputError(f"{path} is a folder. Choose another name for the output.")
+        leftovers = [path for task in self.tasks for path in self.leftovers(task)]
+        for path in [*outputs, *leftovers, *map(partial_name, tables)]:
+            if _identity(path) in spared:
+                raise OutputError(
+                    f"{path} is an input, and inputs are never overwritten. Choose another name."
+                )
+
+    def _picture_for(self, file: Input) -> Path | None:
+        if self._output is None:
+            return None
+        if not self._is_folder:
+            (check_picture_name if file.is_picture else video_format)(self._output, self._transparent)
+            return self._output
+        if not file.is_picture:
+            suffix = ".webm" if self._transparent else ".mp4"
+        else:
+            suffix = (
+                ".jpg" if file.path.suffix.lower() in (".jpg", ".jpeg") and not self._transparent else ".png"
+            )
+        return self._output / f"{file.stem}{suffix}"
+
+    def _masks_for(self, file: Input) -> Path | None:
+        return self._masks and self._masks / f"{file.stem}{'.png' if file.is_picture else ''}"
+
+    def _single_files(self, task: Task) -> list[Path]:
+        return [path for path in (task.picture, task.masks if task.input.is_picture else None) if path]
+
+    def _series_in(self, folder: Path) -> dict[str | None, list[Path]]:
+        """Each folder is listed once: it may hold the masks of thousands of videos."""
+        if folder not in self._series:
+            self._series[folder] = defaultdict(list)
+            with writing(folder):
+                for path in folder.glob("*.png"):
+                    self._series[folder][series_of(path.stem)].append(path)
+        return self._series[folder]
+
+    def _check_distinct(self) -> None:
+        seen = set()
+        for path in [
+            *self.tables.values(),
+            *(path for task in self.tasks for path in self._single_files(task)),
+        ]:
+            name = os.path.normcase(os.path.realpath(path))
+            if name in seen:
+                raise UsageError(f"Two outputs would both go to {path}. Give each its own name or folder.")
+            seen.add(name)
+
+
+def _through_link(path: Path) -> Path:
+    """An output that is a link is written where it points, as any program would."""
+    return path.resolve() if path.is_symlink() and not is_stream(path) else path
+
+
+def _means_folder(output: Path, as_given: Place, is_one_file: bool) -> bool:
+    if str(output) == "-":
+        raise UsageError("Videos and pictures cannot go to standard output. Give -o a file or a folder.")
+    if output.is_dir() or str(as_given).endswith(("/", os.sep)) or not output.suffix:
+        return True
+    if not is_one_file and is_media(output):
+        raise UsageError(f"With several inputs, -o names a folder, not a file such as {output}.")
+    return not is_one_file
+
+
+def _check_coco(inputs: list[Input]) -> None:
+    owners: dict[int, Path] = {}
+    for file in inputs:
+        if not file.is_picture:
+            raise UsageError(f"COCO results are for pictures, and {file.path} is a video. Use --json.")
+        owner = owners.setdefault(coco_image_id(file.path), file.path)
+        if owner != file.path:
+            raise UsageError(f"{owner} and {file.path} have the same COCO image id. Rename one of them.")
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino

@@ -1,0 +1,161 @@
+"""The work of a batch, once its plan has been checked: one input after another, each finished or reported."""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from vulcam.errors import DeviceError, OutputError, SourceError, VulcamError
+from vulcam.pipeline.batch.journal import Entry, Journal, version_of
+from vulcam.pipeline.batch.plan import Plan, Task
+from vulcam.pipeline.frame import Frame
+from vulcam.pipeline.result import Result
+from vulcam.pipeline.sinks import Sink
+from vulcam.pipeline.sinks.file import FileSink, writing
+from vulcam.pipeline.sinks.pictures import PictureSink, SeriesSink
+from vulcam.pipeline.sinks.table import TableSink
+from vulcam.pipeline.sinks.video import VideoSink
+from vulcam.pipeline.sources.picture import read_picture
+from vulcam.pipeline.sources.span import Span
+from vulcam.pipeline.sources.video import VideoSource
+
+if TYPE_CHECKING:
+    from vulcam.pipeline.pipeline import Pipeline
+
+logger = logging.getLogger(__name__)
+
+_PICTURES_AHEAD = 3
+
+File = TypeVar("File", bound=FileSink)
+
+
+@dataclass
+class Progress:
+    """Where a run stands. When the run has ended, this is its report."""
+
+    inputs: int = 0
+    done: int = 0  # including inputs that were skipped or that failed
+    skipped: int = 0
+    failures: list[VulcamError] = field(default_factory=list)
+    frames: int = 0  # of all inputs together
+    current: Path | None = None
+    current_frames: int = 0
+    current_length: int | None = None  # in frames, roughly
+
+    def fail(self, error: VulcamError) -> None:
+        logger.error("%s", error)
+        self.failures.append(error)
+
+
+def partial_on_exit(cleanup: ExitStack, sink: File) -> File:
+    """Leave the sink readable under its partial name, unless it has been published by then."""
+
+    def abandon() -> None:
+        with suppress(OutputError):  # The failure that led here is the one to report.
+            sink.close(finished=False)
+
+    cleanup.callback(abandon)
+    return sink
+
+
+@dataclass
+class Runner:
+    pipeline: "Pipeline"
+    plan: Plan
+    journal: Journal
+    span: Span
+    mask_kind: str
+    tables: dict[str, TableSink]
+    other_sinks: Sequence[Sink]
+    progress: Progress
+    on_progress: Callable[[Progress], None]
+
+    def run(self, tasks: list[Task]) -> None:
+        paths = [task.input.path for task in tasks if task.input.is_picture]
+        with closing(_read_ahead(paths)) as pictures:
+            for task in tasks:
+                self._do(task, next(pictures) if task.input.is_picture else None)
+                self.progress.done += 1
+        if self.progress.frames or self.progress.skipped:
+            self._publish(Entry(""), self.tables.values())
+
+    def _do(self, task: Task, picture: Future[Frame] | None) -> None:
+        progress, version = self.progress, version_of(task.input.path)
+        progress.current, progress.current_frames, progress.current_length = task.input.path, 0, None
+        own: list[FileSink] = []
+        with ExitStack() as cleanup:
+            try:
+                video = None if picture else cleanup.enter_context(VideoSource(task.input.path, self.span))
+                own += (partial_on_exit(cleanup, sink) for sink in self._open_sinks(task, video))
+                self._choose_picture_form(task)
+                if picture:
+                    self._write(task, [self.pipeline.process(picture.result())], own)
+                elif video:
+                    progress.current_length = video.frame_count
+                    with closing(self.pipeline.stream(video)) as results:
+                        self._write(task, results, own)
+                    if video.damage:  # The source has said so already.
+                        progress.failures.append(SourceError(f"{video.path} {video.damage}."))
+            except SourceError as error:
+                progress.fail(error)
+            except DeviceError as error:
+                if progress.current_frames:
+                    raise
+                progress.fail(DeviceError(f"{task.input.path}: {error}"))  # Only this one may be too large.
+            if progress.current_frames:
+                sections = {name: table.end_section() for name, table in self.tables.items()}
+                self._publish(Entry(task.input.key, version, sections), own, self.plan.existing(task))
+
+    def _open_sinks(self, task: Task, video: VideoSource | None) -> Iterable[FileSink]:
+        # What was there when the run began has been cleared for replacing. What has come since has not.
+        overwrite = self.plan.was_occupied(task)
+        if task.picture and video:
+            yield VideoSink(task.picture, video, overwrite=overwrite)
+        elif task.picture:
+            yield PictureSink(task.picture, overwrite=overwrite)
+        if task.masks:
+            yield (SeriesSink if video else PictureSink)(task.masks, self.mask_kind, overwrite=overwrite)
+
+    def _choose_picture_form(self, task: Task) -> None:
+        is_bgr = task.input.is_picture or "transparent" in self.pipeline.settings.effects
+        forms = () if task.picture is None else ("bgr",) if is_bgr else ("i420",)
+        if self.pipeline.settings.pictures != forms:
+            self.pipeline.update(pictures=forms)
+
+    def _write(self, task: Task, results: Iterable[Result], own: list[FileSink]) -> None:
+        name = task.input.path.as_posix()
+        sinks = [*self.tables.values(), *own, *self.other_sinks]
+        for result in results:
+            for sink in sinks:
+                sink.write(name, result)
+            self.progress.frames += 1
+            self.progress.current_frames += 1
+            self.on_progress(self.progress)
+
+    def _publish(self, entry: Entry, sinks: Iterable[FileSink], earlier: Iterable[Path] = ()) -> None:
+        """The journal learns of files before they are renamed, so a crash never leaves one that it disowns."""
+        renames = {}
+        for sink in sinks:
+            sink.stop()
+            renames |= sink.renames()
+        with writing(self.progress.current):
+            self.journal.add(entry.with_files(renames))
+            for stale in set(earlier) - set(renames.values()):  # masks of frames that this run left out
+                stale.unlink(missing_ok=True)
+        for sink in sinks:
+            sink.publish()
+
+
+def _read_ahead(paths: list[Path]) -> Generator[Future[Frame], None, None]:
+    with ThreadPoolExecutor(_PICTURES_AHEAD, thread_name_prefix="vulcam-reader") as readers:
+        waiting: deque[Future[Frame]] = deque()
+        for path in paths:
+            waiting.append(readers.submit(read_picture, path))
+            if len(waiting) > _PICTURES_AHEAD:
+                yield waiting.popleft()
+        while waiting:
+            yield waiting.popleft()
