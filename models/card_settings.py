@@ -28,6 +28,7 @@ def _one_of(*choices: object) -> tuple[str, Callable[[Any], bool]]:
     return " or ".join(map(repr, choices)), lambda value: value in choices
 
 
+_ACRONYMS = ("channel_order", "layout")  # often written in capitals
 _KEYS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "version": (f"{FORMAT_VERSION}; a later one needs a newer Vulcam", lambda value: value == FORMAT_VERSION),
     "layout": _one_of("nhwc", "nchw"),
@@ -67,13 +68,15 @@ def read_settings(source: CardSource) -> Settings:
 
 def _read_file(path: Path) -> Settings:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        if settings := tomllib.loads(path.read_text(encoding="utf-8-sig")):
+            return settings
     except OSError as error:
         raise ModelError(f"the card {path} cannot be read ({error.strerror}); check its path") from None
     except UnicodeDecodeError:
         raise ModelError(f"the card {path} is not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise ModelError(f"the card {path} is not valid TOML: {error}; correct that line") from None
+    raise ModelError(f"the card {path} is empty; write it or remove it")
 
 
 def _parse_option(option: str) -> Settings:
@@ -88,10 +91,11 @@ def _parse_option(option: str) -> Settings:
 
 
 def _checked(settings: Mapping[str, Any], origin: str) -> Settings:
+    settings = {key: str(value).lower() if key in _ACRONYMS else value for key, value in settings.items()}
     for key, value in settings.items():
         if key not in _KEYS:
             raise ModelError(f"{origin} has the unknown key {key!r}; the keys are {', '.join(_KEYS)}")
         expected, is_valid = _KEYS[key]
         if not is_valid(value):
             raise ModelError(f"{origin} has {key} = {value!r}; it must be {expected}")
-    return dict(settings)
+    return settings

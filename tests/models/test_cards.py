@@ -41,8 +41,14 @@ def test_a_card_reads_the_same_with_a_bom_and_crlf(tmp_path):
     assert load_model(path).card == clean
 
 
+def test_an_empty_card_is_not_passed_over(tmp_path):
+    (tmp_path / "other.toml").touch()
+    with pytest.raises(ModelError, match="is empty"):
+        load_model(save_red_model(tmp_path), card=tmp_path / "other.toml")
+
+
 def test_options_override_the_card_beside_the_model(tmp_path):
-    model = load_model(save_red_model(tmp_path), card=["channel_order=bgr", "mean=[1, 2, 3.5]"])
+    model = load_model(save_red_model(tmp_path), card=["channel_order=BGR", "mean=[1, 2, 3.5]"])
     assert (model.card.channel_order, model.card.mean, model.card.std) == ("bgr", (1, 2, 3.5), (255,) * 3)
     assert load_model(model, card="std=2").card.mean == (1, 2, 3.5)
 
