@@ -1,0 +1,1 @@
+"""`vulcam live`: the command, its window, its panel and its keys."""

@@ -1,0 +1,128 @@
+"""Cameras, through OpenCV."""
+
+import time
+from typing import NamedTuple
+
+import cv2
+import cv2_enumerate_cameras
+import numpy as np
+
+from vulcam.errors import SourceError
+from vulcam.pipeline.frame import Frame
+from vulcam.pipeline.sources.live import Frames, LiveSource
+
+# V4L2, DirectShow or AVFoundation. Numbers mean something only together with their interface.
+_INTERFACE = cv2_enumerate_cameras.supported_backends[-1]
+# Uncompressed frames do not fit through USB 2: at 720p most webcams then give 10 fps.
+_FAST_ENCODING = cv2.VideoWriter.fourcc(*"MJPG")
+WAKING_SECONDS = 3.0  # for the first frame
+GAP_SECONDS = 1.0  # for any other
+
+
+class CameraInfo(NamedTuple):
+    number: int
+    name: str
+    path: str
+
+
+def list_cameras() -> list[CameraInfo]:
+    found = cv2_enumerate_cameras.enumerate_cameras(_INTERFACE)
+    return sorted(CameraInfo(camera.index, camera.name or "", camera.path or "") for camera in found)
+
+
+def find_camera(text: str) -> CameraInfo | None:
+    """The camera with this device path or this name, or else the first with `text` in its name."""
+    cameras = list_cameras()
+    exact = [camera for camera in cameras if text in (camera.path, camera.name)]
+    return next(iter(exact or (c for c in cameras if text.casefold() in c.name.casefold())), None)
+
+
+class Camera(LiveSource):
+    """A camera by number or by part of its name; by default, the first. It may give another size or rate."""
+
+    patience = 8.0
+
+    def __init__(
+        self, which: int | str | None = None, size: tuple[int, int] | None = None, rate: float | None = None
+    ) -> None:
+        self._camera = _identify(which)
+        super().__init__(self._camera.name or f"camera {self._camera.number}")
+        self._request = (*(size or (1280, 720)), rate or 30)
+        # macOS can ask the user's permission only from the main thread, so the first opening is done here.
+        self._unused = [self._open(self._camera.number)]
+        self._start()
+
+    def _connect(self) -> Frames:
+        capture = self._unused.pop() if self._unused else self._open(self._present_number())
+        try:
+            deadline = time.perf_counter() + WAKING_SECONDS
+            while time.perf_counter() < deadline and not self._closed.is_set():
+                if frame := self._read(capture):
+                    yield frame
+                    deadline = time.perf_counter() + GAP_SECONDS
+                else:
+                    time.sleep(0.01)
+            raise SourceError(f"{self.name} gives no picture. Close any other program that is using it.")
+        finally:
+            capture.release()
+
+    def _read(self, capture: cv2.VideoCapture) -> Frame | None:
+        try:
+            succeeded, picture = capture.read()
+        except cv2.error:  # a damaged JPEG, for one
+            return None
+        if not succeeded or picture is None or not picture.size:
+            return None
+        if picture.ndim == 2:  # infrared
+            picture = cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)
+        return Frame((np.asarray(picture),), timestamp=self._now())
+
+    def _present_number(self) -> int:
+        """Numbers move when cables do, and another camera must not be taken for this one."""
+        if not self._camera.name:
+            return self._camera.number
+        numbers = [camera.number for camera in list_cameras() if camera.name == self._camera.name]
+        if not numbers:
+            raise SourceError(f"{self.name} is unplugged.")
+        return self._camera.number if self._camera.number in numbers else numbers[0]
+
+    def _open(self, number: int) -> cv2.VideoCapture:
+        # OpenCV would print several lines of its own at every attempt.
+        level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+        try:
+            capture = cv2.VideoCapture(number, _INTERFACE)
+        finally:
+            cv2.utils.logging.setLogLevel(level)
+        if not capture.isOpened():
+            capture.release()
+            raise SourceError(self._why_not())
+        width, height, rate = self._request
+        # V4L2 needs the encoding before the size. DirectShow forgets it at each change, so it comes last too.
+        capture.set(cv2.CAP_PROP_FOURCC, _FAST_ENCODING)
+        capture.set(cv2.CAP_PROP_FRAME_WIDTH, width)
+        capture.set(cv2.CAP_PROP_FRAME_HEIGHT, height)
+        capture.set(cv2.CAP_PROP_FPS, rate)
+        if capture.get(cv2.CAP_PROP_FOURCC) != _FAST_ENCODING:
+            capture.set(cv2.CAP_PROP_FOURCC, _FAST_ENCODING)
+        self.rate = max(capture.get(cv2.CAP_PROP_FPS), 0) or rate
+        code = (int(capture.get(cv2.CAP_PROP_FOURCC)) % 2**32).to_bytes(4, "little")
+        self.encoding = code.decode() if code.strip().isalnum() else ""
+        return capture
+
+    def _why_not(self) -> str:
+        if self._camera.name:
+            return f"{self.name} is busy or not allowed. Close other programs that use it, or check access."
+        if list_cameras():
+            return f"There is no {self.name}. `vulcam devices` lists the cameras."
+        return "No camera was found. Connect one, or play a file instead: vulcam live clip.mp4"
+
+
+def _identify(which: int | str | None) -> CameraInfo:
+    if isinstance(which, str):
+        if camera := find_camera(which):
+            return camera
+        raise SourceError(f"No camera is called {which!r}. `vulcam devices` lists them.")
+    if not 0 <= (which or 0) < 100:  # OpenCV reads the hundreds as an interface.
+        raise SourceError(f"There is no camera {which}. `vulcam devices` lists the cameras.")
+    listed = (camera for camera in list_cameras() if which in (None, camera.number))
+    return next(listed, CameraInfo(which or 0, "", ""))

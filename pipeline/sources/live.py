@@ -1,0 +1,179 @@
+"""Sources that do not wait for their reader: a thread captures, and the newest frame wins."""
+
+import logging
+import math
+import threading
+import time
+from abc import abstractmethod
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
+from dataclasses import replace
+
+from vulcam.errors import SourceError
+from vulcam.pipeline.frame import Frame
+from vulcam.pipeline.sources.source import Source
+
+logger = logging.getLogger(__name__)
+
+RETRY_SECONDS = 0.5
+_MOST_STUCK_THREADS = 4
+_LONGEST_WAIT = 0.1  # Windows delivers Ctrl-C only between waits.
+_CLOCK_JUMP_SECONDS = 10
+
+Frames = Generator[Frame, None, None]
+
+
+class LiveSource(Source):
+    """Gives the newest frame, never the same one twice, and reconnects for as long as it is open.
+
+    Opening waits for the first frame, and raises if none comes. A frame's index counts dropped frames too,
+    and its origin is the `time.perf_counter()` of its arrival.
+    """
+
+    is_live = True
+    #: Seconds without a sign of life after which a capture thread is given up, and another is started.
+    patience = math.inf
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.rate = 30.0
+        self.size = (0, 0)
+        self.encoding = ""
+        #: Frames that were replaced before anyone read them, once the reader had got going.
+        self.dropped = 0
+        #: Why no frames are coming, while that lasts.
+        self.trouble: str | None = None
+        self._changed = threading.Condition()
+        self._newest: Frame | None = None
+        self._captured = 0
+        self._failure: Exception | None = None
+        self._has_ended = False
+        self._closed = threading.Event()
+        self._wanted = threading.Event()
+        self._threads: list[threading.Thread] = []
+        self._opened = self._heartbeat = time.perf_counter()
+
+    @abstractmethod
+    def _connect(self) -> Frames:
+        """Yield frames as they arrive. Raising SourceError asks for a new connection; returning is the end."""
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.size[0]}x{self.size[1]} at {self.rate:.4g} fps {self.encoding}".strip()
+
+    def __iter__(self) -> Iterator[Frame]:
+        while frame := self._wait():
+            yield frame
+            self._wanted.set()
+
+    def hold(self) -> None:
+        """The reader will be away on purpose: until it is back, a file stands still and no drop counts."""
+        self._wanted.clear()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._wanted.set()
+        self._end()
+        if self._threads:
+            self._threads[-1].join(0.3)  # A read may never return.
+
+    def _start(self) -> None:
+        """The last step of a subclass's constructor."""
+        self._start_thread()
+        try:
+            self._wait(take=False)
+        except BaseException:
+            self.close()
+            raise
+
+    def _start_thread(self) -> None:
+        self._heartbeat = time.perf_counter()
+        self._threads = [thread for thread in self._threads if thread.is_alive()]
+        if len(self._threads) < _MOST_STUCK_THREADS:
+            self._threads.append(threading.Thread(target=self._capture, name="vulcam-capture", daemon=True))
+            self._threads[-1].start()
+
+    def _wait(self, take: bool = True) -> Frame | None:
+        with self._changed:
+            while self._newest is None and not self._has_ended:
+                if time.perf_counter() - self._heartbeat > self.patience:
+                    self._report(SourceError(f"{self.name} does not answer. Check its connection."))
+                    self._start_thread()
+                self._changed.wait(_LONGEST_WAIT)
+            if self._closed.is_set():
+                return None
+            frame = self._newest
+            if frame is None and self._failure:
+                raise self._failure
+            if take:
+                self._newest = None
+            return frame
+
+    def _capture(self) -> None:
+        def is_current() -> bool:
+            return self._threads[-1] is threading.current_thread() and not self._has_ended
+
+        while is_current():
+            self._heartbeat = time.perf_counter()
+            try:
+                with closing(self._connect()) as frames:
+                    for frame in frames:
+                        if not is_current():
+                            return
+                        self._offer(frame)
+                self._end()
+            except Exception as error:
+                if is_current():
+                    self._recover(error)
+
+    def _recover(self, error: Exception) -> None:
+        if isinstance(error, SourceError) and self._captured:
+            self._report(error)
+            self._closed.wait(RETRY_SECONDS)
+        else:
+            self._end(error)
+
+    def _report(self, error: SourceError) -> None:
+        if not self._captured:
+            raise error
+        if not self.trouble:
+            self.trouble = f"Lost {self.name}. Reconnecting."
+            logger.warning("%s", self.trouble)
+        logger.debug("%s", error)
+
+    def _offer(self, frame: Frame) -> None:
+        self._heartbeat = time.perf_counter()
+        self.size = (frame.width, frame.height)
+        if self.trouble:
+            self.trouble = None
+            logger.info("Reconnected to %s", self)
+        with self._changed:
+            self.dropped += self._newest is not None and self._wanted.is_set()
+            self._newest = replace(frame, index=self._captured, origin=self._heartbeat)
+            self._captured += 1
+            self._changed.notify_all()
+
+    def _end(self, failure: Exception | None = None) -> None:
+        with self._changed:
+            self._has_ended, self._failure = True, failure
+            self._changed.notify_all()
+
+    def _now(self) -> float:
+        """The timestamp of a frame that has no better one."""
+        return time.perf_counter() - self._opened
+
+    def _in_real_time(self, frames: Iterable[Frame]) -> Frames:
+        """Hold each frame back until its timestamp is due. The clock runs only while frames are wanted."""
+        due, previous = time.perf_counter(), None
+        for frame in frames:
+            if previous is not None:
+                step = frame.timestamp - previous
+                due += step if 0 <= step < _CLOCK_JUMP_SECONDS else 1 / self.rate
+                self._closed.wait(due - time.perf_counter())
+                # Decoding that has fallen far behind carries on from here rather than racing to catch up.
+                if not self._wanted.is_set() or time.perf_counter() - due > 1:
+                    self._wanted.wait()
+                    due = time.perf_counter()
+            else:
+                due = time.perf_counter()
+            previous = frame.timestamp
+            yield frame
