@@ -1,0 +1,116 @@
+"""Values that fold many elements into one: over whole axes, or over a sliding window."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from vulcam.backends.values.code import Code, literal
+from vulcam.backends.values.layout import quads
+from vulcam.backends.values.point import Point, linear, unravel
+from vulcam.backends.values.sweep import Sweep
+from vulcam.backends.values.value import Value
+from vulcam.wgsl import render
+
+
+@dataclass(frozen=True)
+class Fold:
+    """An associative operation, as a format string over two WGSL expressions, and its identity."""
+
+    expression: str
+    identity: float
+
+    def __call__(self, a: str, b: str) -> str:
+        return self.expression.format(a, b)
+
+    def start(self, scalar: str) -> float:
+        return self.identity if scalar == "f32" else min(max(self.identity, -(2**31)), 2**31 - 1)
+
+
+SUM = Fold("({} + {})", 0)
+PRODUCT = Fold("({} * {})", 1)
+MAXIMUM = Fold("max({}, {})", -math.inf)
+MINIMUM = Fold("min({}, {})", math.inf)
+
+# One thread folds up to this many vectors. More are shared out over a workgroup.
+_LONGEST_SERIAL_FOLD = 32
+# One workgroup folds up to this many elements. More take two dispatches, to fill the GPU.
+_LONGEST_SINGLE_FOLD = 8192
+
+
+def reduce(source: Value, axes: Iterable[int], fold: Fold) -> Value:
+    """Fold `axes` down to one element each."""
+    axes = [axis for axis in source.order if axis in set(axes) and source.shape[axis] > 1]
+    if len(axes) > 1 and math.prod(source.shape[axis] for axis in axes) > _LONGEST_SINGLE_FOLD:
+        return reduce(Reduced(source, axes[:1], fold), axes[1:], fold)
+    return Reduced(source, axes, fold) if axes else source
+
+
+class Reduced(Value):
+    """Make one with `reduce`."""
+
+    precise = True
+
+    def __init__(self, source: Value, axes: list[int], fold: Fold) -> None:
+        shape = [1 if axis in axes else size for axis, size in enumerate(source.shape)]
+        super().__init__(shape, source.dtype, [source], source.order)
+        self.fold, self._axes = fold, axes
+        #: The source's packed axis, if it is folded: then lanes are folded together at the end.
+        self._across = source.order[-1] if source.order[-1] in axes else None
+        self._extents = [quads(source.shape[i]) if i == self._across else source.shape[i] for i in axes]
+        self.count = self.cost = math.prod(self._extents)
+        self.heavy = self.count > _LONGEST_SERIAL_FOLD
+
+    def vectorises(self, axis: int) -> bool:
+        return self._across is None
+
+    def body(self, code: Code, at: Point) -> str:
+        return self.share(code, at, "0", 1) + "\nreturn total;"
+
+    def share(self, code: Code, at: Point, first: str, stride: int) -> str:
+        """Statements that leave in `total` the fold of every `stride`th vector from `first`."""
+        there = Point(at.indices, at.lanes if self._across is None else self._across)
+        for axis, index in zip(self._axes, unravel("step", self._extents), strict=True):
+            there = there.moved(axis, linear(index, 4 if axis == self._across else 1))
+        start = self.fold.start(self.scalar)
+        source = self.inputs[0]
+        element = code.read(source, there) if self._across is None else code.padded(source, there, [], start)
+        return _loop(self, self.fold, element, first, stride, self.count, across=self._across is not None)
+
+
+class Pooled(Value):
+    """The fold of each window. Elements outside the source are left out."""
+
+    def __init__(self, source: Value, sweep: Sweep, fold: Fold) -> None:
+        super().__init__((*source.shape[:2], *sweep.output), source.dtype, [source], source.order)
+        self._sweep, self._fold = sweep, fold
+        self.cost = sweep.taps
+        self.precise = fold is SUM
+
+    def vectorises(self, axis: int) -> bool:
+        return axis < 2
+
+    def reuse(self, source: Value) -> float:
+        return self._sweep.reuse(source)
+
+    def body(self, code: Code, at: Point) -> str:
+        sweep, source = self._sweep, self.inputs[0]
+        there = Point(
+            (*at.indices[:2], *sweep.source(at.indices[2:], unravel("step", sweep.kernel))), at.lanes
+        )
+        element = code.padded(source, there, sweep.overhanging(source), self._fold.start(self.scalar))
+        return _loop(self, self._fold, element, "0", 1, sweep.taps, across=False) + "\nreturn total;"
+
+
+def _loop(
+    value: Value, fold: Fold, element: str, first: str, stride: int, count: int, *, across: bool
+) -> str:
+    return render(
+        "engine/values/fold.wgsl",
+        fold=fold,
+        start=literal(fold.start(value.scalar), value.scalar),
+        element=element,
+        first=first,
+        stride=stride,
+        count=count,
+        across=across,
+    )

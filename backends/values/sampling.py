@@ -1,0 +1,60 @@
+"""Values that look up, along one axis, which elements to read."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vulcam.backends.values.code import Code
+from vulcam.backends.values.point import Point
+from vulcam.backends.values.value import Constant, Value
+from vulcam.wgsl import render
+
+
+class Gathered(Value):
+    """Element `i` along `axis` is the source's `indices[i]`. Negative indices count from the end."""
+
+    cost = 1
+
+    def __init__(self, source: Value, axis: int, indices: Value) -> None:
+        shape = (*source.shape[:axis], indices.size, *source.shape[axis + 1 :])
+        super().__init__(shape, source.dtype, [source, indices], source.order)
+        self._axis = axis
+
+    def vectorises(self, axis: int) -> bool:
+        return axis != self._axis
+
+    def body(self, code: Code, at: Point) -> str:
+        source, indices = self.inputs
+        there = at.moved(self._axis, f"select(index, index + {source.shape[self._axis]}, index < 0)")
+        index = code.read(indices, Point((at.indices[self._axis],)))
+        return f"let index = {index}.x;\nreturn {code.read(source, there)};"
+
+
+class Resampled(Value):
+    """Element `i` along `axis` is the sum over taps `t` of `weights[i, t]` times the source's `indices[i, t]`."""
+
+    def __init__(self, source: Value, axis: int, indices: NDArray[Any], weights: NDArray[Any]) -> None:
+        length, self.taps = indices.shape
+        # One table of (index, weight) pairs, so that a single load brings two taps.
+        table = Constant(np.stack([indices, weights], axis=-1).reshape(length, -1).astype(np.float32))
+        shape = (*source.shape[:axis], length, *source.shape[axis + 1 :])
+        super().__init__(shape, source.dtype, [source, table], source.order)
+        self._axis = axis
+        self.cost = self.taps
+
+    def vectorises(self, axis: int) -> bool:
+        return axis != self._axis
+
+    def reuse(self, source: Value) -> float:
+        return self.taps * self.size / source.size
+
+    def body(self, code: Code, at: Point) -> str:
+        source, table = self.inputs
+        return render(
+            "engine/values/resample.wgsl",
+            taps=self.taps,
+            scalar=self.scalar,
+            pairs=lambda column: code.read(table, Point((at.indices[self._axis], str(column)), 1)),
+            source=lambda index: code.read(source, at.moved(self._axis, index)),
+        )

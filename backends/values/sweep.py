@@ -1,0 +1,43 @@
+"""The geometry of a window that slides over the spatial axes of an N, C, ... tensor."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from vulcam.backends.values.point import linear
+from vulcam.backends.values.value import Shape, Value
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Each field has a number for every spatial axis. `pads` are those before the first element."""
+
+    kernel: Shape
+    strides: Shape
+    dilations: Shape
+    pads: Shape
+    output: Shape
+
+    @property
+    def taps(self) -> int:
+        return math.prod(self.kernel)
+
+    def source(self, outputs: Sequence[str], taps: Sequence[str]) -> tuple[str, ...]:
+        """Where a tap of an output's window lies in the source."""
+        axes = zip(outputs, taps, self.strides, self.dilations, self.pads, strict=True)
+        return tuple(
+            f"({linear(output, stride, -pad)} + {linear(tap, dilation)})"
+            for output, tap, stride, dilation, pad in axes
+        )
+
+    def overhanging(self, source: Value) -> list[int]:
+        """The source's axes along which some window reaches outside it."""
+        axes = zip(self.kernel, self.strides, self.dilations, self.pads, self.output, strict=True)
+        return [
+            axis
+            for axis, (kernel, stride, dilation, pad, output) in enumerate(axes, start=2)
+            if pad > 0 or (output - 1) * stride + (kernel - 1) * dilation - pad >= source.shape[axis]
+        ]
+
+    def reuse(self, source: Value) -> float:
+        return self.taps * math.prod(self.output) / math.prod(source.shape[2:])

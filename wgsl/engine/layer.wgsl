@@ -1,0 +1,19 @@
+// What compute and fragment shaders share: the fused values of one layer, free of bindings.
+// The backend supplies `vector_N` and `element_N` to read the layer's Nth stored input.
+
+alias real = {{ real }};
+
+$$ include "engine/functions.wgsl"
+
+
+$$ if anchor
+// The kernel's own result, for the elementwise work after it.
+var<private> anchor_result: vec4<{{ anchor.scalar }}>;
+
+$$ endif
+$$ for function in functions
+fn {{ function.name }}({% for name in function.parameters %}{{ name }}: i32, {% endfor %}) -> vec4<{{ function.scalar }}> {
+    {{ function.body | trim | indent }}
+}
+
+$$ endfor
