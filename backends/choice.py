@@ -1,4 +1,4 @@
-"""The one function that turns `backend`, `adapter` and `device` into a backend and a GPU."""
+"""Turning a caller's wishes into a backend, a GPU and a precision."""
 
 from __future__ import annotations
 
@@ -6,14 +6,14 @@ import threading
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
-from weakref import WeakValueDictionary
 
-from vulcam.errors import DeviceError, UsageError
+from vulcam.errors import DeviceError, UnsupportedModelError, UsageError
 
 if TYPE_CHECKING:
     import wgpu
 
     from vulcam.backends.device.gpu import Gpu
+    from vulcam.models.model import Model
 
 BACKENDS = ("auto", "gpu", "compute", "pixel", "cpu")
 PRECISIONS = ("auto", "f32", "f16")
@@ -24,7 +24,6 @@ DRIVER_HINT = (
 )
 
 _lock = threading.Lock()
-_gpus: WeakValueDictionary[int, Gpu] = WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -57,6 +56,7 @@ def choose(
         return Choice("cpu")
 
     from vulcam.backends.device.adapters import has_compute, is_hardware
+    from vulcam.backends.device.gpu import Gpu
 
     with _lock:
         candidates = [device.adapter] if device else _matching(adapter)
@@ -65,7 +65,7 @@ def choose(
         if backend == "compute":
             candidates = [each for each in candidates if has_compute((device or each).limits)]
         if candidates:
-            gpu = _share(device) if device else _open(candidates[0])
+            gpu = Gpu.of(device) if device else _open(candidates[0])
             return Choice("compute" if gpu.has_compute and backend != "pixel" else "pixel", gpu)
     wanted = {"compute": "GPU with compute shaders", "pixel": "GPU"}.get(backend, "hardware GPU")
     problem = f"No {wanted} was found. {DRIVER_HINT}"
@@ -91,12 +91,24 @@ def _matching(wanted: str | int | None) -> list[wgpu.GPUAdapter]:
 @cache
 def _open(adapter: wgpu.GPUAdapter) -> Gpu:
     from vulcam.backends.device.adapters import open_device
-
-    return _share(open_device(adapter))
-
-
-def _share(device: wgpu.GPUDevice) -> Gpu:
-    """One `Gpu` for a device, so that its workers share compiled shaders."""
     from vulcam.backends.device.gpu import Gpu
 
-    return _gpus.get(id(device)) or _gpus.setdefault(id(device), Gpu(device))
+    return Gpu.of(open_device(adapter))
+
+
+def choose_precision(precision: str, choice: Choice, model: Model, *, strict: bool) -> str:
+    """Resolve a precision. With `strict`, f16 is never forced on a model that may not bear it."""
+    if precision not in PRECISIONS:
+        raise UsageError(f"Unknown precision {precision!r}. Choose from {', '.join(PRECISIONS)}.")
+    gpu, wants_half = choice.gpu, precision == "f16" or (precision == "auto" and model.half_is_safe)
+    if gpu is None:
+        return "f32"
+    if choice.backend == "pixel" and gpu.is_opengl:
+        if not wants_half and (strict or precision == "f32"):
+            raise UnsupportedModelError(f"{gpu.name} stores tensors in f16 only. Ask for precision f16.")
+        return "f16"
+    if choice.backend == "compute" and not gpu.has_half:
+        if precision == "f16":
+            raise DeviceError(f"{gpu.name} lacks shader-f16. Ask for precision f32 or auto.")
+        return "f32"
+    return "f16" if wants_half else "f32"

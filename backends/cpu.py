@@ -3,6 +3,7 @@
 import concurrent.futures as futures
 import threading
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any, Self
 
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from vulcam.backends.job import MAX_JOBS_IN_FLIGHT, Job
 from vulcam.errors import JobCancelledError, JobTimeoutError, ModelError, UsageError
 from vulcam.models.model import Model
+from vulcam.models.passes import check_limits
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -29,25 +31,25 @@ class CpuRunner:
         except Exception as error:  # its exception classes share no base
             raise ModelError(f"onnxruntime cannot load {model.name}: {_one_line(error)}") from error
         self._model = model
+        self._check_limits = lru_cache(64)(lambda shapes: check_limits(model, dict(shapes)))
         self._thread = futures.ThreadPoolExecutor(1, thread_name_prefix="vulcam-cpu")
         self._room = threading.Semaphore(MAX_JOBS_IN_FLIGHT)
 
     def run(self, inputs: Mapping[str, NDArray[Any]]) -> Arrays:
+        self._check_limits(tuple((name, array.shape) for name, array in inputs.items()))
         names = [spec.name for spec in self._model.outputs]
         try:
             return dict(zip(names, self._session.run(names, inputs), strict=True))
         except Exception as error:
             raise UsageError(f"{self._model.name} cannot run on these inputs: {_one_line(error)}") from error
 
-    def submit(self, inputs: Mapping[str, NDArray[Any]]) -> Job[Arrays]:
+    def submit(self, inputs: Mapping[str, NDArray[Any]], *, sliced: bool) -> Job[Arrays]:
+        """A thread cannot be stepped, so a `sliced` job runs like any other."""
         copies = {name: array.copy() for name, array in inputs.items()}
         self._room.acquire()
         future = self._thread.submit(self.run, copies)
         future.add_done_callback(lambda _: self._room.release())
         return ThreadJob(future)
-
-    def close(self) -> None:
-        self._thread.shutdown(wait=False)
 
 
 class ThreadJob(Job[Arrays]):

@@ -1,42 +1,146 @@
 """Running a model, on any backend."""
 
 from __future__ import annotations
-import numpy as np
-from vulcam.backends.choice import choose
+
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from vulcam.backends.choice import Choice, choose, choose_precision
 from vulcam.backends.cpu import CpuRunner
+from vulcam.backends.inputs import checked_inputs
+from vulcam.backends.job import Job
+from vulcam.errors import UnsupportedModelError, UsageError
+from vulcam.models.loading import load_model
+
+if TYPE_CHECKING:
+    import os
+
+    import wgpu
+
+    from vulcam.backends.device.tensor import GpuTensor
+    from vulcam.backends.engine.instance import Instance
+    from vulcam.backends.engine.profiling import LayerTime
+    from vulcam.backends.engine.runner import GpuRunner
+    from vulcam.models.model import Model
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+Tensors = dict[str, Any]
 
 
 class Worker:
+    """Runs one model. Inputs and outputs are named arrays, in the model's own layout and types.
+
+    `outputs` names the tensors to compute, inner ones included; the rest of the model is dropped.
+    `device` shares the caller's wgpu device, and `vendor` forces a row of the default tiles.
+    Every method may be called from any thread.
+    """
+
     def __init__(
-        self, model, backend="auto", precision="auto", outputs=None, adapter=None, device=None, vendor=None
-    ):
-        self.model = model.pruned(outputs) if outputs else model
+        self,
+        model: Model | str | os.PathLike[str],
+        backend: str = "auto",
+        precision: str = "auto",
+        outputs: Iterable[str] | None = None,
+        *,
+        adapter: str | int | None = None,
+        device: wgpu.GPUDevice | None = None,
+        vendor: str | None = None,
+    ) -> None:
+        whole = load_model(model)
+        self.model = whole if outputs is None else whole.pruned(outputs)
+        self._unused = {spec.name for spec in whole.inputs} - {spec.name for spec in self.model.inputs}
+        self._may_fall_back = backend == "auto" and device is None
+        self._runner: CpuRunner | GpuRunner | None = None
+        #: The backend and the GPU in use. `str(worker.choice)` names them.
         self.choice = choose(backend, adapter, device)
-        gpu = self.choice.gpu
-        if gpu is None:
-            self._runner = CpuRunner(self.model)
-            self.start = self._runner.submit
-        else:
-            from vulcam.backends.engine.runner import GpuRunner
-            from vulcam.backends.engine.compute import ComputeTarget
-            from vulcam.backends.kernels.vendors import VENDORS, vendor_of
+        try:
+            #: "f16" or "f32".
+            self.precision = choose_precision(precision, self.choice, whole, strict=self._may_fall_back)
+            self._runner = self._open(vendor)
+        except UnsupportedModelError as error:
+            self._fall_back(error)
+        logger.debug("%s runs in %s with %s", self.model.name, self.precision, self.choice)
 
-            half = precision == "f16" or (precision == "auto" and model.half_is_safe)
-            self._runner = GpuRunner(
-                self.model,
-                gpu,
-                ComputeTarget(gpu, half, VENDORS[vendor or vendor_of(gpu.device.adapter.info)]),
-            )
-            self.start = lambda inputs: self._runner.submit(inputs, sliced=True)
-        self.run, self.submit, self.close = (self._runner.run, self._runner.submit, self._runner.close)
+    def run(self, inputs: Mapping[str, Any]) -> Tensors:
+        """Run the model and wait for its outputs."""
+        checked = checked_inputs(self.model, inputs, self._unused, self.choice)
+        return self._with_runner(lambda runner: runner.run(checked))
 
-    def instantiate(self, shapes):
-        from vulcam.backends.engine.instance import Instance
+    def submit(self, inputs: Mapping[str, Any], *, readback: bool = True) -> Job[Tensors]:
+        """Queue the whole model and return. Arrays are copied first, so the caller may reuse them.
 
-        return Instance(self.choice.gpu, self._runner.program(shapes))
+        Without `readback` the outputs stay on the GPU, for `peek`.
+        """
+        return self._job(inputs, readback, sliced=False)
 
-    def __enter__(self):
+    def start(self, inputs: Mapping[str, Any], *, readback: bool = True) -> Job[Tensors]:
+        """Like `submit`, but the GPU gets the work only as the job is stepped."""
+        return self._job(inputs, readback, sliced=True)
+
+    def peek(self, name: str | None = None) -> GpuTensor:
+        """An output of the latest job, on the GPU, without waiting. The next job overwrites it."""
+        return self._computing("peek").peek(self.model.outputs[0].name if name is None else name)
+
+    def profile(self, inputs: Mapping[str, Any]) -> list[LayerTime]:
+        """The GPU time of each dispatch."""
+        return self.engine.profile(checked_inputs(self.model, inputs, self._unused, self.choice))
+
+    def instantiate(self, shapes: Mapping[str, tuple[int, ...]]) -> Instance:
+        """The model's steps with working memory of their own, to run among other GPU work."""
+        return self._computing("instantiate").instantiate(shapes)
+
+    @property
+    def engine(self) -> GpuRunner:
+        runner = self._with_runner(lambda runner: runner)
+        if isinstance(runner, CpuRunner):
+            raise UsageError(f"This needs a GPU backend, but the worker uses {self.choice}")
+        return runner
+
+    def close(self) -> None:
+        """Free the worker's memory. Jobs that are under way still finish."""
+        self._runner = None
+
+    def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _open(self, vendor: str | None) -> CpuRunner | GpuRunner:
+        if self.choice.gpu is None:
+            return CpuRunner(self.model)
+        from vulcam.backends.engine.runner import GpuRunner
+        from vulcam.backends.engine.targets import make_target
+
+        return GpuRunner(self.model, make_target(self.choice, self.precision, vendor))
+
+    def _job(self, inputs: Mapping[str, Any], readback: bool, *, sliced: bool) -> Job[Tensors]:
+        checked = checked_inputs(self.model, inputs, self._unused, self.choice)
+        if not readback:
+            return self._computing("readback=False").submit(checked, readback=False, sliced=sliced)
+        return self._with_runner(lambda runner: runner.submit(checked, sliced=sliced))
+
+    def _computing(self, feature: str) -> GpuRunner:
+        if self.choice.backend != "compute":
+            raise UsageError(f"{feature} needs the compute backend, but the worker uses {self.choice}")
+        return self.engine
+
+    def _with_runner(self, action: Callable[[CpuRunner | GpuRunner], T]) -> T:
+        if self._runner is None:
+            raise UsageError("The worker is closed.")
+        try:
+            return action(self._runner)
+        except UnsupportedModelError as error:  # some limits show only once the shapes are known
+            return action(self._fall_back(error))
+
+    def _fall_back(self, error: UnsupportedModelError) -> CpuRunner:
+        if not self._may_fall_back:
+            raise error
+        reason = " ".join(str(error).split())
+        logger.warning("Running on the CPU: %s", reason)
+        self._runner = runner = CpuRunner(self.model)
+        self.choice, self.precision = Choice("cpu"), "f32"
+        return runner

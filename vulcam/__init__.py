@@ -16,7 +16,9 @@ from vulcam.errors import (
 )
 
 if TYPE_CHECKING:
+    from vulcam.backends.device.tensor import GpuTensor
     from vulcam.backends.job import Job
+    from vulcam.backends.resident import TextureInput
     from vulcam.backends.worker import Worker
     from vulcam.models.loading import load_model
     from vulcam.models.model import Model
@@ -29,6 +31,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "DeviceError",
+    "GpuTensor",
     "Job",
     "JobCancelledError",
     "JobTimeoutError",
@@ -39,6 +42,7 @@ __all__ = [
     "Pose",
     "Result",
     "SourceError",
+    "TextureInput",
     "UnsupportedModelError",
     "UsageError",
     "VulcamError",
@@ -50,11 +54,13 @@ __all__ = [
 
 # Imported on first use, so that `vulcam --help` does not wait for NumPy, onnx and wgpu.
 _HOMES = {
+    "GpuTensor": "backends.device.tensor",
     "Job": "backends.job",
     "Model": "models.model",
     "Pipeline": "pipeline.pipeline",
     "Pose": "pipeline.result",
     "Result": "pipeline.result",
+    "TextureInput": "backends.resident",
     "Worker": "backends.worker",
     "compare_results": "pipeline.comparison",
     "load_model": "models.loading",

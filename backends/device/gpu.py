@@ -1,6 +1,7 @@
 """A wgpu device, with what the engine and the pipeline's stages need from it."""
 
 import math
+import threading
 from collections.abc import Sequence
 from typing import Any
 from weakref import WeakValueDictionary
@@ -10,12 +11,14 @@ import wgpu
 from numpy.typing import NDArray
 
 from vulcam.backends.device import native
-from vulcam.backends.device.adapters import describe, has_compute
+from vulcam.backends.device.adapters import describe, has_compute, is_opengl
 from vulcam.backends.device.steps import Dispatch, Span, Step, aligned, record
 from vulcam.backends.device.waiting import Submission, Watcher
 from vulcam.errors import DeviceError
 
 Resource = wgpu.GPUBuffer | Span | wgpu.GPUTextureView | wgpu.GPUSampler
+
+_gpus: WeakValueDictionary[int, "Gpu"] = WeakValueDictionary()
 
 _COPYABLE = wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
 # What a dispatch that states no cost is assumed to do for each workgroup.
@@ -29,10 +32,20 @@ class Gpu:
         self.device = device
         self.name = describe(device.adapter)
         self.has_compute = has_compute(device.limits)
+        self.is_opengl = is_opengl(device.adapter)
         self.has_half = "shader-f16" in device.features
         self.has_timestamps = "timestamp-query-inside-encoders" in device.features
         self.watcher = Watcher()
-        self._pipelines: WeakValueDictionary[str, wgpu.GPUComputePipeline] = WeakValueDictionary()
+        #: Held around every submit. Configuring a window's surface during one is fatal.
+        self.submitting = threading.Lock()
+        #: Pipelines live as long as a step uses them. These few serve steps that are made per call.
+        self.kept: set[object] = set()
+        self._pipelines: WeakValueDictionary[object, Any] = WeakValueDictionary()
+
+    @classmethod
+    def of(cls, device: wgpu.GPUDevice) -> "Gpu":
+        """The one `Gpu` of a device, so that all its users share shaders and a watcher."""
+        return _gpus.get(id(device)) or _gpus.setdefault(id(device), cls(device))
 
     def buffer(self, content: int | NDArray[Any], usage: int = wgpu.BufferUsage.STORAGE) -> wgpu.GPUBuffer:
         """A buffer that can be copied both ways: `content` zero bytes, or an array's."""
@@ -61,11 +74,23 @@ class Gpu:
 
     def pipeline(self, source: str) -> wgpu.GPUComputePipeline:
         """Compile a shader whose entry point is `main`. Steps with the same source share the result."""
-        pipeline = self._pipelines.get(source)
+        pipeline: wgpu.GPUComputePipeline | None = self._pipelines.get(source)
         if pipeline is None:
             module = self.device.create_shader_module(code=source)
             pipeline = self._pipelines[source] = self.device.create_compute_pipeline(
                 layout="auto", compute={"module": module, "entry_point": "main"}
+            )
+        return pipeline
+
+    def render_pipeline(self, source: str, texture_format: str) -> wgpu.GPURenderPipeline:
+        """Compile a fragment shader `main` that includes engine/cover.wgsl, for a `Draw`."""
+        pipeline: wgpu.GPURenderPipeline | None = self._pipelines.get((source, texture_format))
+        if pipeline is None:
+            module = self.device.create_shader_module(code=source)
+            pipeline = self._pipelines[source, texture_format] = self.device.create_render_pipeline(
+                layout="auto",
+                vertex={"module": module, "entry_point": "cover"},
+                fragment={"module": module, "entry_point": "main", "targets": [{"format": texture_format}]},
             )
         return pipeline
 
@@ -100,7 +125,8 @@ class Gpu:
     def submit(
         self, commands: Sequence[wgpu.GPUCommandBuffer], then_map: Sequence[wgpu.GPUBuffer] = ()
     ) -> Submission:
-        finished = native.submit(self.device, commands)
+        with self.submitting:
+            finished = native.submit(self.device, commands)
         return Submission(self.device, [finished, *map(native.request_map, then_map)])
 
     def run(self, steps: Sequence[Step]) -> Submission:

@@ -73,6 +73,33 @@ class Dispatch:
         recorder.dispatch(self.pipeline, self.bindings, x + first, stop - first if self.splittable else y, z)
 
 
+@dataclass(frozen=True)
+class Draw:
+    """A fragment shader over the top left `size` (width, height) of a texture. Each row is a part."""
+
+    label: str
+    pipeline: wgpu.GPURenderPipeline
+    bindings: wgpu.GPUBindGroup | None
+    target: wgpu.GPUTextureView
+    size: tuple[int, int]
+    work: float
+
+    @property
+    def parts(self) -> int:
+        return self.size[1]
+
+    def record(self, recorder: Recorder, first: int, stop: int) -> None:
+        # Clearing spares a tiled GPU from loading what is about to be overwritten.
+        attachment = {"view": self.target, "load_op": "load" if first else "clear", "store_op": "store"}
+        drawing = recorder.encoder.begin_render_pass(color_attachments=[attachment])
+        drawing.set_pipeline(self.pipeline)
+        if self.bindings is not None:
+            drawing.set_bind_group(0, self.bindings)
+        drawing.set_scissor_rect(0, first, self.size[0], stop - first)
+        drawing.draw(3)
+        drawing.end()
+
+
 class Port(Protocol):
     """GPU memory that can be filled from, or copied to, a staging buffer."""
 

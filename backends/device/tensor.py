@@ -1,4 +1,4 @@
-"""Tensors that stay on the GPU, and their way to and from textures."""
+"""Tensors that stay on the GPU."""
 
 import math
 from collections.abc import Sequence
@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 import wgpu
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from vulcam.backends.device.gpu import Gpu
 from vulcam.backends.device.routine import Routine
-from vulcam.backends.device.steps import Span
+from vulcam.backends.device.steps import Span, Step
+from vulcam.backends.device.textures import PerChannel, draw_tensor
+from vulcam.errors import UsageError
 
 
 def word_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -26,14 +28,48 @@ def unpack(data: NDArray[np.uint8], offset: int, shape: Sequence[int], dtype: np
 
 @dataclass(frozen=True)
 class GpuTensor:
-    """Elements of 32 bits in row order, in a span of a storage buffer."""
+    """Elements in row order, as f32 if `dtype` is a float and as i32 otherwise.
+
+    They lie in `span.buffer`, from `span.offset` for `span.size` bytes.
+    """
 
     gpu: Gpu
     span: Span
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
 
+    @classmethod
+    def of(
+        cls,
+        device: wgpu.GPUDevice,
+        buffer: wgpu.GPUBuffer,
+        shape: Sequence[int],
+        dtype: DTypeLike = np.float32,
+    ) -> "GpuTensor":
+        """The tensor at the start of one of the caller's buffers."""
+        size = 4 * math.prod(shape)
+        if buffer.size < size or not buffer.usage & wgpu.BufferUsage.COPY_SRC:
+            raise UsageError(f"A tensor of shape {shape} needs a buffer of {size} bytes with COPY_SRC usage.")
+        return cls(Gpu.of(device), Span(buffer, 0, size), tuple(shape), np.dtype(dtype))
+
     def numpy(self) -> NDArray[Any]:
         """Wait for the GPU, and copy the tensor to the host."""
         routine = Routine(self.gpu, [], downloads=[self.span])
         return routine.submit([], lambda data: unpack(data[0], 0, self.shape, self.dtype)).result()
+
+    def to_texture(
+        self,
+        texture: wgpu.GPUTexture | None = None,
+        *,
+        scale: PerChannel = 1,
+        bias: PerChannel = 0,
+        layout: str | None = None,
+    ) -> wgpu.GPUTexture:
+        """Draw the first four channels, times `scale` plus `bias`, stretched over a texture. Never waits.
+
+        One channel is drawn as grey. The default texture is a new rgba8unorm one of the tensor's size.
+        """
+        return draw_tensor(self, texture, layout, scale, bias)
+
+    def fill(self, target: "GpuTensor") -> Step:
+        return self.span.copy_to(target.span)

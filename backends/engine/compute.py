@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from vulcam.backends.device.gpu import Gpu
-from vulcam.backends.device.steps import WORK_PER_BYTE, Span, Step
+from vulcam.backends.device.steps import Span, Step
 from vulcam.backends.engine.fusion import Layer
 from vulcam.backends.engine.target import Shader
 from vulcam.backends.engine.tile_cache import TileCache
@@ -75,7 +75,11 @@ class ComputeTarget:
         return None
 
     def step(self, shader: Shader, output: Span, inputs: Sequence[Span]) -> Step:
-        work = shader.flops + WORK_PER_BYTE * shader.traffic
         return self.gpu.dispatch(
-            shader.layer.label, shader.source, [output, *inputs], shader.grid, work=work, splittable=True
+            shader.layer.label,
+            shader.source,
+            [output, *inputs],
+            shader.grid,
+            work=shader.work,
+            splittable=True,
         )

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from vulcam.backends.device.gpu import Gpu
 from vulcam.backends.device.jobs import SlicedJob
 from vulcam.backends.device.routine import Routine
-from vulcam.backends.device.steps import Span, aligned
+from vulcam.backends.device.steps import Span
 from vulcam.backends.device.tensor import GpuTensor
 from vulcam.backends.engine.program import Program
 
@@ -17,8 +16,8 @@ from vulcam.backends.engine.program import Program
 class Instance:
     """Fill `inputs`, run `steps`, and read `outputs`. The steps may run among others of the caller's."""
 
-    def __init__(self, gpu: Gpu, program: Program[Any]) -> None:
-        self._gpu, self.program, self._binding = gpu, program, program.bind()
+    def __init__(self, program: Program[Any]) -> None:
+        self._gpu, self.program, self._binding = program.target.gpu, program, program.bind()
         self.steps = self._binding.steps
         self._routines: dict[tuple[tuple[str, ...], bool], Routine] = {}
         self._sliced: weakref.ref[SlicedJob[Any]] | None = None
@@ -38,9 +37,7 @@ class Instance:
         }
 
     def _tensor(self, memory: Span, offset: int, shape: tuple[int, ...], dtype: Any) -> GpuTensor:
-        return GpuTensor(
-            self._gpu, Span(memory.buffer, offset, aligned(4 * math.prod(shape), 16)), shape, dtype
-        )
+        return GpuTensor(self._gpu, Span(memory.buffer, offset, 4 * math.prod(shape)), shape, dtype)
 
     def routine(self, uploads: Sequence[str], readback: bool) -> Routine:
         """The steps, between an upload of these inputs and, if asked, a download of the packed outputs."""

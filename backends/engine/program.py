@@ -48,6 +48,8 @@ class Program(Generic[Memory]):
         self.input_specs = specs = {name: graph.specs[name] for name in graph.inputs}
         self._inputs = {name: Input(int(np.prod(spec.shape)), spec.dtype) for name, spec in specs.items()}
         values = lower(graph, {name: reshape(self._inputs[name], spec.shape) for name, spec in specs.items()})
+        #: The name of each value that is one of the graph's tensors.
+        self.names = {value: name for name, value in values.items() if not isinstance(value, Constant)}
         self._packed, offsets = _pack([values[name] for name in graph.outputs])
         self.outputs = {
             name: Placement(offset, graph.specs[name].shape, graph.specs[name].dtype)

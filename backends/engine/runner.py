@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vulcam.backends.device.gpu import Gpu
 from vulcam.backends.device.staging import Bytes
 from vulcam.backends.device.tensor import GpuTensor, unpack, word_type
 from vulcam.backends.engine.instance import Instance
-from vulcam.backends.engine.program import Program
+from vulcam.backends.engine.profiling import LayerTime, profile
+from vulcam.backends.engine.program import Placement, Program
 from vulcam.backends.engine.target import Target
 from vulcam.backends.job import MAX_JOBS_IN_FLIGHT, Job
 from vulcam.backends.operators.lowering import check_supported, static_inputs
@@ -29,66 +29,96 @@ MAX_PROGRAMS = 8
 
 
 class GpuRunner:
-    def __init__(self, model: Model, gpu: Gpu, target: Target[Any]) -> None:
+    """Its inputs have been through `checked_inputs`."""
+
+    def __init__(self, model: Model, target: Target[Any]) -> None:
         check_supported(model)
-        self._model, self._gpu, self._target = model, gpu, target
-        self._static = static_inputs(model)
+        self._model, self._target, self._static = model, target, static_inputs(model)
         self._lock = threading.RLock()
         self._programs: OrderedDict[Hashable, tuple[Program[Any], list[Instance]]] = OrderedDict()
-
-    def program(self, shapes: Shapes) -> Program[Any]:
-        with self._lock:
-            return self._entry(shapes, {})[0]
+        self._latest: Instance | None = None
+        shapes = {spec.name: tuple(n for n in spec.shape if isinstance(n, int)) for spec in model.inputs}
+        if not self._static and all(shapes[spec.name] == spec.shape for spec in model.inputs):
+            self._entry(shapes, {})  # so that whatever it refuses is refused at load
 
     def run(self, inputs: Inputs) -> dict[str, Any]:
-        return self.submit(inputs, ahead=1).result()
+        return self.submit(inputs, sliced=False, expected_jobs=1).result()
 
     def submit(
-        self, inputs: Inputs, *, readback: bool = True, sliced: bool = False, ahead: int = MAX_JOBS_IN_FLIGHT
+        self, inputs: Inputs, *, sliced: bool, readback: bool = True, expected_jobs: int = MAX_JOBS_IN_FLIGHT
     ) -> Job[dict[str, Any]]:
         with self._lock:
-            instance = self.free_instance(inputs)
+            instance = self._latest = self.free_instance(inputs)
             given = {name: inputs[name] for name in instance.program.input_specs}
             arrays = {
                 name: _words(name, each) for name, each in given.items() if isinstance(each, np.ndarray)
             }
-            if len(arrays) < len(given):
-                on_gpu = given.keys() - arrays.keys()
-                self._gpu.run([given[name].fill(instance.inputs[name]) for name in on_gpu])
+            if on_gpu := given.keys() - arrays.keys():
+                self._target.gpu.run([given[name].fill(instance.inputs[name]) for name in on_gpu])
             routine = instance.routine(list(arrays), readback)
-            finish = partial(_read, instance.program) if readback else lambda _: dict(instance.outputs)
+            finish = (
+                partial(_read, instance.program.outputs) if readback else partial(_leave, instance.outputs)
+            )
             if not sliced:
-                routine.reserve(ahead)
+                routine.reserve(expected_jobs)
                 return routine.submit(list(arrays.values()), finish)
             job = routine.start(list(arrays.values()), finish)
             instance.reserve_for(job)
             return job
 
+    def peek(self, name: str) -> GpuTensor:
+        if self._latest is None or not self._latest.is_free:
+            raise UsageError("There is nothing to peek at. Submit a job, or step the started one to its end.")
+        if name not in self._latest.outputs:
+            raise UsageError(f"There is no output {name!r}. The worker has {list(self._latest.outputs)}.")
+        return self._latest.outputs[name]
+
+    def profile(self, inputs: Inputs) -> list[LayerTime]:
+        with self._lock:
+            self.run(inputs)
+            return profile(self.free_instance(inputs))
+
+    def instantiate(self, shapes: Shapes) -> Instance:
+        with self._lock:
+            return Instance(self._entry(shapes, {})[0])
+
+    def program(self, inputs: Inputs) -> Program[Any]:
+        """The plan for these inputs. Nothing is compiled or allocated for it yet."""
+        with self._lock:
+            return self._entry_for(inputs)[0]
+
     def free_instance(self, inputs: Inputs) -> Instance:
-        shapes = {name: each.shape for name, each in inputs.items()}
-        program, instances = self._entry(shapes, {name: inputs[name] for name in self._static})
+        """Submitted jobs all share one. A started job has its own, so that no other can disturb it."""
+        program, instances = self._entry_for(inputs)
         free = next((instance for instance in instances if instance.is_free), None)
         if free is None:
             if len(instances) > MAX_JOBS_IN_FLIGHT:
                 raise UsageError(f"{len(instances)} started jobs are unfinished. Finish or cancel one first.")
-            instances.append(free := Instance(self._gpu, program))
+            instances.append(free := Instance(program))
         return free
+
+    def _entry_for(self, inputs: Inputs) -> tuple[Program[Any], list[Instance]]:
+        static = {
+            name: each if isinstance(each := inputs[name], np.ndarray) else each.numpy()
+            for name in self._static
+        }
+        return self._entry({name: each.shape for name, each in inputs.items()}, static)
 
     def _entry(
         self, shapes: Shapes, static: Mapping[str, NDArray[Any]]
     ) -> tuple[Program[Any], list[Instance]]:
         key = (*shapes.items(), *(array.tobytes() for array in static.values()))
         if key not in self._programs:
-            graph = specialise(self._model, shapes)
+            graph = (
+                specialise(self._model, shapes, {name: array.copy() for name, array in static.items()})
+                if static
+                else specialise(self._model, shapes)
+            )
             self._programs[key] = Program(graph, self._target), []
             if len(self._programs) > MAX_PROGRAMS:
                 self._programs.popitem(last=False)
         self._programs.move_to_end(key)
         return self._programs[key]
-
-    def close(self) -> None:
-        with self._lock:
-            self._programs.clear()
 
 
 def _words(name: str, array: NDArray[Any]) -> NDArray[Any]:
@@ -98,5 +128,9 @@ def _words(name: str, array: NDArray[Any]) -> NDArray[Any]:
     return words
 
 
-def _read(program: Program[Any], downloads: list[Bytes]) -> dict[str, Any]:
-    return {name: unpack(downloads[0], at.offset, at.shape, at.dtype) for name, at in program.outputs.items()}
+def _read(outputs: Mapping[str, Placement], downloads: list[Bytes]) -> dict[str, Any]:
+    return {name: unpack(downloads[0], at.offset, at.shape, at.dtype) for name, at in outputs.items()}
+
+
+def _leave(outputs: Mapping[str, GpuTensor], downloads: list[Bytes]) -> dict[str, Any]:
+    return dict(outputs)

@@ -6,7 +6,8 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from numpy.typing import NDArray
 
-from vulcam.backends.device.steps import Port, Step
+from vulcam.backends.device.gpu import Gpu
+from vulcam.backends.device.steps import WORK_PER_BYTE, Port, Step
 from vulcam.backends.engine.fusion import Layer
 from vulcam.backends.values.layout import Layout
 from vulcam.backends.values.value import Value
@@ -35,10 +36,15 @@ class Shader:
         """The fewest bytes that it reads and writes."""
         return self.layout.nbytes + sum(layout.nbytes for layout in self.inputs.values())
 
+    @property
+    def work(self) -> int:
+        return self.flops + WORK_PER_BYTE * self.traffic
+
 
 class Target(Protocol, Generic[Memory]):
     """Compute shaders over buffers, or fragment shaders over textures."""
 
+    gpu: Gpu
     half: bool
     #: The most tensors that one layer may read.
     most_inputs: int

@@ -1,0 +1,64 @@
+"""A texture used as plain memory, for devices without storage buffers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import wgpu
+from numpy.typing import NDArray
+
+from vulcam.backends.device.gpu import Gpu
+from vulcam.backends.device.native import Recorder
+from vulcam.backends.device.steps import WORK_PER_BYTE, Span, Step
+
+_TEXEL_BYTES = {"rgba16float": 8, "rgba32sint": 16}
+_USAGE = (
+    wgpu.TextureUsage.TEXTURE_BINDING
+    | wgpu.TextureUsage.RENDER_ATTACHMENT
+    | wgpu.TextureUsage.COPY_SRC
+    | wgpu.TextureUsage.COPY_DST
+)
+
+
+class Sheet:
+    """Bytes in row order. The width must make rows a multiple of `ALIGNMENT` bytes."""
+
+    def __init__(
+        self, gpu: Gpu, size: tuple[int, int], texture_format: str, content: NDArray[Any] | None
+    ) -> None:
+        self.texture = gpu.device.create_texture(size=(*size, 1), format=texture_format, usage=_USAGE)
+        self.view = self.texture.create_view()
+        self.row_bytes = size[0] * _TEXEL_BYTES[texture_format]
+        self.size = self.row_bytes * size[1]
+        if content is not None:
+            rows = np.pad(content.reshape(-1).view(np.uint8), (0, self.size - content.nbytes))
+            gpu.device.queue.write_texture(
+                {"texture": self.texture}, rows, {"bytes_per_row": self.row_bytes}, self.texture.size
+            )
+
+    def copy_from(self, source: Span) -> Step:
+        return _SheetCopy(self, source, fills_sheet=True)
+
+    def copy_to(self, target: Span) -> Step:
+        return _SheetCopy(self, target, fills_sheet=False)
+
+
+@dataclass(frozen=True)
+class _SheetCopy:
+    sheet: Sheet
+    span: Span
+    fills_sheet: bool
+    label: str = "copy"
+    parts: int = 1
+
+    @property
+    def work(self) -> float:
+        return self.span.size * WORK_PER_BYTE
+
+    def record(self, recorder: Recorder, first: int, stop: int) -> None:
+        rows = {"buffer": self.span.buffer, "offset": self.span.offset, "bytes_per_row": self.sheet.row_bytes}
+        texture = self.sheet.texture
+        if self.fills_sheet:
+            recorder.encoder.copy_buffer_to_texture(rows, {"texture": texture}, texture.size)
+        else:
+            recorder.encoder.copy_texture_to_buffer({"texture": texture}, rows, texture.size)

@@ -1,0 +1,81 @@
+"""The `pixel` backend: layers as fragment shaders over textures, with no compute and no storage buffers."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import wgpu
+from numpy.typing import NDArray
+
+from vulcam.backends.device.gpu import Gpu
+from vulcam.backends.device.sheet import Sheet
+from vulcam.backends.device.steps import Draw, Step
+from vulcam.backends.engine.fusion import Layer
+from vulcam.backends.engine.target import Shader
+from vulcam.backends.kernels.tile import ceil_div
+from vulcam.backends.values.code import Code
+from vulcam.backends.values.layout import Layout
+from vulcam.backends.values.value import Value
+from vulcam.errors import DeviceError
+from vulcam.wgsl import render
+
+# Every GPU allows textures this tall, and shaders that read this many.
+_TALLEST, _MOST_INPUTS = 2048, 16
+
+
+class PixelTarget:
+    """`half` means f16 storage. Arithmetic is always f32."""
+
+    most_inputs = _MOST_INPUTS
+
+    def __init__(self, gpu: Gpu, half: bool) -> None:
+        self.gpu, self.half = gpu, half
+
+    def fuses_depthwise(self, depthwise: Value, product: Value) -> bool:
+        """Fragments share nothing, so each would compute every channel again."""
+        return False
+
+    def shader(self, layer: Layer, stored: Mapping[Value, Layout]) -> Shader:
+        layout, code = stored[layer.root], Code(stored, self.half, layer.root, layer.anchor)
+        at, size = layout.point("position"), self._size(layout)
+        anchor_result, result = (
+            layer.anchor and code.compute(layer.anchor, at),
+            code.padded(layer.root, at, []),
+        )
+        source = render(
+            "engine/pixel.wgsl",
+            real="f32",
+            layout=layout,
+            width=size[0],
+            inputs=[(each, self._size(each)[0]) for each in code.bound.values()],
+            functions=code.functions,
+            anchor=layer.anchor,
+            anchor_result=anchor_result,
+            result=result,
+        )
+        return Shader(layer, layout, source, code.bound, size)
+
+    def compile(self, shader: Shader) -> wgpu.GPURenderPipeline:
+        return self.gpu.render_pipeline(shader.source, _format(shader.layout))
+
+    def memory(self, layout: Layout, content: NDArray[Any] | None = None) -> Sheet:
+        return Sheet(self.gpu, self._size(layout), _format(layout), content)
+
+    def memory_kind(self, layout: Layout) -> object:
+        return _format(layout), self._size(layout)[0]
+
+    def step(self, shader: Shader, output: Sheet, inputs: Sequence[Sheet]) -> Step:
+        pipeline = self.compile(shader)
+        bindings = self.gpu.bind(pipeline, [sheet.view for sheet in inputs]) if inputs else None
+        return Draw(shader.layer.label, pipeline, bindings, output.view, shader.grid, shader.work)
+
+    def _size(self, layout: Layout) -> tuple[int, int]:
+        """Few widths, so that tensors can share textures."""
+        limit = self.gpu.device.limits["max-texture-dimension-2d"]
+        width = next((width for width in (256, _TALLEST) if layout.vectors <= width * _TALLEST), limit)
+        if layout.vectors > limit * limit:
+            raise DeviceError(f"A tensor of shape {layout.shape} is too large for {self.gpu.name}.")
+        return width, max(ceil_div(layout.vectors, width), 1)
+
+
+def _format(layout: Layout) -> str:
+    return "rgba16float" if layout.scalar == "f16" else "rgba32sint"
