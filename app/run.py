@@ -3,12 +3,13 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from math import inf
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from vulcam.app.config import config_option, osc_options
 from vulcam.app.options import engine_options, model_option, model_options, pipeline_options
 from vulcam.app.reporting import exit_code
 from vulcam.app.supervisor import supervised
@@ -25,14 +26,11 @@ _RESUME = "Unfinished outputs end in .partial. Run the command again with --resu
 _PATH = click.Path(readable=False)  # It completes file names. Checks come later, with better advice.
 
 
-class _Seconds(click.ParamType):
-    name = "time"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        try:
-            return seconds_in(str(value))
-        except ValueError:
-            self.fail(f"give seconds, such as 90.5, or [hours:]minutes:seconds, not {value!r}.", param, ctx)
+def _seconds(text: object) -> float:
+    try:
+        return seconds_in(str(text))
+    except ValueError:
+        raise ValueError(f"give seconds, such as 90.5, or [hours:]minutes:seconds, not {text!r}.") from None
 
 
 @click.command()
@@ -49,11 +47,19 @@ class _Seconds(click.ParamType):
     show_default=True,
     help="What --masks holds: the person mask, or a map of body parts, people or classes.",
 )
-@click.option("--start", type=_Seconds(), default=0.0, help="Begin this far into each video: 90.5 or 1:30.5.")
-@click.option("--end", type=_Seconds(), default=inf, help="Stop this far into each video.")
+@click.option(
+    "--start",
+    type=_seconds,
+    metavar="TIME",
+    default=0.0,
+    help="Begin this far into each video: 90.5 or 1:30.5.",
+)
+@click.option("--end", type=_seconds, metavar="TIME", default=inf, help="Stop this far into each video.")
 @click.option("--every", type=int, default=1, metavar="N", help="Take only every Nth frame.")
 @click.option("--overwrite", is_flag=True, help="Replace outputs that exist. Inputs are never replaced.")
 @click.option("--resume", is_flag=True, help="Skip the inputs that a run with the same options finished.")
+@osc_options
+@config_option
 @model_option
 @model_options
 @engine_options
@@ -73,19 +79,24 @@ def run(inputs: tuple[str, ...], model: str | None, overwrite: bool, resume: boo
     from vulcam.pipeline.batch.batch import Batch
     from vulcam.pipeline.batch.plan import Destinations
     from vulcam.pipeline.pipeline import Pipeline
+    from vulcam.pipeline.sinks.osc import OscSink
 
     to = Destinations(*map(options.pop, ("output", "json", "csv", "coco", "masks", "mask_kind")))
     span = Span(*map(options.pop, ("start", "end", "every")))
-    if not to.places:
-        raise UsageError("There is nothing to write. Add -o, --json, --csv, --coco or --masks.")
+    osc, osc_format = options.pop("osc"), options.pop("osc_format")
+    if not to.places and not osc:
+        raise UsageError("There is nothing to write. Add -o, --json, --csv, --coco, --masks or --osc.")
     batch = Batch(inputs, to, span=span, overwrite=overwrite, resume=resume)
     started = time.perf_counter()
-    try:
-        with Pipeline(model or "bodypix", **options) as pipeline, _progress_bar() as show:
-            report = batch.run(pipeline, on_progress=show)
-    except KeyboardInterrupt:
-        logger.info("Stopped. %s.", _RESUME)
-        raise
+    with ExitStack() as cleanup:
+        sinks = [cleanup.enter_context(closing(OscSink(osc, osc_format)))] if osc else []
+        pipeline = cleanup.enter_context(Pipeline(model or "bodypix", **options))
+        try:
+            with _progress_bar() as show:
+                report = batch.run(pipeline, sinks, show)
+        except KeyboardInterrupt:
+            logger.info("Stopped. %s.", _RESUME)
+            raise
     if report.inputs > 1 or not report.failures:
         logger.info("%s", _summary(report, time.perf_counter() - started))
     if report.failures:

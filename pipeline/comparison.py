@@ -40,7 +40,9 @@ def compare_results(
     """
     tolerance = _Tolerance(pixels, score, iou, sure, ids)
     differences = []
-    for got, wanted in zip_longest(*([side] if isinstance(side, Result) else side for side in (actual, expected))):
+    for got, wanted in zip_longest(
+        *([side] if isinstance(side, Result) else side for side in (actual, expected))
+    ):
         if got is None or wanted is None:
             differences.append(f"frame {(got or wanted).index} is {'not expected' if got else 'missing'}")
         else:
@@ -79,7 +81,9 @@ def _pair(got: list[Pose], wanted: list[Pose]) -> dict[int, int]:
     """Position in `got` -> position in `wanted`, the closest people first."""
     pairs: dict[int, int] = {}
     candidates = product(range(len(got)), range(len(wanted)))
-    for mine, theirs in sorted(candidates, key=lambda pair: float(np.median(_distances(got[pair[0]], wanted[pair[1]])))):
+    for mine, theirs in sorted(
+        candidates, key=lambda pair: float(np.median(_distances(got[pair[0]], wanted[pair[1]])))
+    ):
         if mine not in pairs and theirs not in pairs.values():
             pairs[mine] = theirs
     return pairs

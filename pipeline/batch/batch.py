@@ -88,7 +88,7 @@ class Batch:
         pipeline.update(outputs=outputs, effect=effect, pictures=None if self.to.output else ())
 
     def _options(self, pipeline: "Pipeline") -> str:
-        """All that results depend on, but for the device: after a GPU has failed, another may finish the work."""
+        """All that results depend on, but for the device: when one has failed, another may finish."""
         background = pipeline.settings.background
         if isinstance(background, np.ndarray):
             background = zlib.crc32(background.tobytes())

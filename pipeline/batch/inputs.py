@@ -14,9 +14,10 @@ from vulcam.pipeline.sinks.pictures import series_of
 from vulcam.pipeline.sources import PICTURE_SUFFIXES, is_picture
 
 # What a folder is searched for. A file that is named outright may be anything that FFmpeg reads.
-VIDEO_SUFFIXES = frozenset(
-    [".3g2", ".3gp", ".avi", ".dv", ".flv", ".gif", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".webm", ".wmv", ".y4m"]
-)
+VIDEO_SUFFIXES = frozenset({
+    ".3g2", ".3gp", ".avi", ".dv", ".flv", ".gif", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg",
+    ".mts", ".mxf", ".ogv", ".ts", ".webm", ".wmv", ".y4m",
+})  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -42,11 +43,12 @@ def find_inputs(
     Folders are searched to any depth, leaving out hidden files and the `outputs` that lie inside them.
     """
     files: dict[str, Path] = {}
-    roots, failures = [], []
+    roots = []
+    failures: list[SourceError] = []
     left_out = {os.path.realpath(output) for output in outputs}
-    for request in map(os.fspath, requests):
+    for request in requests:
         try:
-            root, found = _expand(request, left_out, failures)
+            root, found = _expand(os.fspath(request), left_out, failures)
         except SourceError as error:
             failures.append(error)
             continue

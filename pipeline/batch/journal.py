@@ -35,7 +35,7 @@ class Entry:
     version: list[int] = field(default_factory=list)
     sections: dict[str, Section] = field(default_factory=dict)  # its lines in each table
     files: int = 0
-    # The range of the files' times of change, which renaming keeps. It tells them from files that others wrote.
+    # The range of the files' times of change, which renaming keeps. It tells them from other people's.
     oldest: int = 0
     newest: int = 0
 
@@ -48,7 +48,7 @@ class Entry:
 
 
 class Journal:
-    """JSON Lines: the run's options, then an entry for each finished input, in the order of the tables' lines."""
+    """JSON Lines: the run's options, then an entry for each finished input, in the tables' order."""
 
     def __init__(self, places: dict[str, Path], options: str) -> None:
         outputs = json.dumps({name: os.path.realpath(place) for name, place in places.items()})

@@ -137,8 +137,8 @@ class Runner:
             self.on_progress(self.progress)
 
     def _publish(self, entry: Entry, sinks: Iterable[FileSink], earlier: Iterable[Path] = ()) -> None:
-        """The journal learns of files before they are renamed, so a crash never leaves one that it disowns."""
-        renames = {}
+        """The journal hears of files before they are renamed, so no crash leaves one that it disowns."""
+        renames: dict[Path, Path] = {}
         for sink in sinks:
             sink.stop()
             renames |= sink.renames()

@@ -26,9 +26,10 @@ def refuse_to_replace(path: Path) -> OutputError:
 @contextmanager
 def writing(path: object, *also: type[Exception]) -> Iterator[None]:
     """Report a failure of the file system, or of the other kinds given, as an OutputError."""
+    failures = (OSError, *also)
     try:
         yield
-    except (OSError, *also) as error:
+    except failures as error:
         reason = getattr(error, "strerror", None) or error
         raise OutputError(
             f"{path} cannot be written ({reason}). Check the path and the free space."

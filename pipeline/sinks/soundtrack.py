@@ -110,13 +110,12 @@ class Soundtrack:
     def _read(self, start: float) -> Iterator[tuple[float, "av.Packet[av.AudioStream]"]]:
         if not self._tracks:
             return
+        streams = tuple(stream for stream in self._input.streams.audio if stream.index in self._tracks)
         try:
-            for packet in self._input.demux(
-                *(s for s in self._input.streams.audio if s.index in self._tracks)
-            ):
+            for packet in self._input.demux(streams):
                 if packet.size and packet.pts is not None and not packet.is_corrupt:
                     time, duration = (float(t * packet.time_base) for t in (packet.pts, packet.duration or 0))
-                    if time + duration > start:
+                    if time >= start:
                         yield self._tracks[packet.stream.index].retime(packet, time, duration), packet
         except av.FFmpegError:  # The video's reader reports the damage.
             return

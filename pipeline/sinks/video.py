@@ -4,10 +4,11 @@ import os
 from contextlib import ExitStack
 from dataclasses import dataclass
 from fractions import Fraction
-from math import inf
+from math import ceil, inf
 from pathlib import Path
 
 import av
+import numpy as np
 from av.video.reformatter import ColorPrimaries, ColorRange, ColorTrc
 
 from vulcam.errors import UsageError
@@ -118,9 +119,9 @@ class VideoSink(FileSink):
 
 def _picture(result: Result) -> av.VideoFrame:
     if result.rendered is not None and (result.i420 is None or result.rendered.shape[2] == 4):
-        return av.VideoFrame.from_numpy_buffer(
-            result.rendered, "bgra" if result.rendered.shape[2] == 4 else "bgr24"
-        )
+        height, width, channels = result.rendered.shape
+        even = np.pad(result.rendered, ((0, height % 2), (0, width % 2), (0, 0)), mode="edge")
+        return av.VideoFrame.from_numpy_buffer(even, "bgra" if channels == 4 else "bgr24")
     if result.i420 is None:
         raise UsageError("The result has no picture to encode. Give the pipeline an effect.")
     picture = av.VideoFrame.from_numpy_buffer(result.i420, "yuv420p")
@@ -148,7 +149,9 @@ class _Movie:
         self._durations: dict[int | None, int] = {}  # of the frames inside the encoder
         self._end = 0.0
         self._fitted: tuple[object, FilterChain | None] = (None, None)
-        options = {**_MUXER_OPTIONS, "movie_timescale": str(self._time_base.denominator)}
+        # MP4 says when each track begins on this clock: exactly for the video, and finely for the sound.
+        ticks = self._time_base.denominator
+        options = {**_MUXER_OPTIONS, "movie_timescale": str(ticks * ceil(10_000 / ticks))}
         self._resources = ExitStack()
         self._container = self._resources.enter_context(
             av.open(file_url(path), "w", form.muxer, None, options)
@@ -181,7 +184,7 @@ class _Movie:
     def _add_video(self, encoder: Encoder, first: av.VideoFrame, rate: Fraction) -> av.VideoStream:
         stream = self._container.add_stream(encoder.name, rate, encoder.options, time_base=self._time_base)
         assert isinstance(stream, av.VideoStream)
-        stream.width, stream.height = first.width + first.width % 2, first.height + first.height % 2
+        stream.width, stream.height = first.width, first.height
         stream.pix_fmt = encoder.pixel_format
         stream.thread_type, stream.thread_count = "AUTO", ENCODER_THREADS
         stream.codec_context.sample_aspect_ratio = Fraction(1)
@@ -206,7 +209,6 @@ class _Movie:
                 self._stream.pix_fmt,
             )
             filters = [
-                "pad=ceil(iw/2)*2:ceil(ih/2)*2:color=black@0",
                 f"scale={width}:{height}:force_original_aspect_ratio=decrease:force_divisible_by=2"
                 ":out_color_matrix=bt709:out_range=tv:flags=bicubic+accurate_rnd",
                 f"format={pixel_format}",

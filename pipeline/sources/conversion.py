@@ -17,6 +17,8 @@ from vulcam.pipeline.sources.source import check_size
 _UPLOADABLE: dict[str, Format] = {"yuv420p": "i420", "yuvj420p": "i420", "nv12": "nv12"}
 _HIGH_DYNAMIC_RANGE = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
 _WIDE_GAMUT = (ColorPrimaries.BT2020, ColorPrimaries.SMPTE431, ColorPrimaries.SMPTE432)
+# The default intent burns out a sky. The perceptual one keeps it, but shows paper white at about 0.7.
+_RESTORE_MIDTONES = "curves=all=0/0 0.15/0.14 0.4/0.5 0.7/0.88 1/1:interp=pchip"
 
 
 class Converter:
@@ -60,7 +62,9 @@ class Converter:
         if frame.colorspace == MATRIX_UNSPECIFIED:
             scale += f":in_color_matrix={_matrix(frame)}"
         if not usual_light:
-            scale += ":out_transfer=bt709:out_primaries=bt709:intent=perceptual"
+            scale += ":out_transfer=bt709:out_primaries=bt709"
+        if frame.color_trc in _HIGH_DYNAMIC_RANGE:
+            return FilterChain(frame, f"{scale}:intent=perceptual", "format=bgr24", _RESTORE_MIDTONES)
         if has_alpha(frame.format):
             return FilterChain(frame, scale, "format=bgra")
         if frame.format.chroma_height(2) == 2:  # 4:2:0 would lose colour detail that this picture has.
@@ -93,7 +97,9 @@ def _orientation(frame: av.VideoFrame) -> Orientation:
 def _view(plane: VideoPlane, *channels: int) -> Pixels:
     """The plane's own memory, without the padding at the end of its rows."""
     strides = (plane.line_size, *channels, 1)
-    return np.ndarray((plane.height, plane.width, *channels), np.uint8, plane, strides=strides)
+    return np.ndarray(
+        (plane.height, plane.width, *channels), np.uint8, np.frombuffer(plane, np.uint8), strides=strides
+    )
 
 
 def _opaque(picture: av.VideoFrame) -> Pixels:

@@ -27,12 +27,14 @@ class PictureSource(Source):
 
 def read_picture(path: Path) -> Frame:
     """An opaque picture has exactly the pixels that `cv2.imread` gives."""
+    if path.suffix.lower() in (".heic", ".heif"):
+        raise SourceError(f"{path} is in HEIC, which cannot be read. Export it as JPEG.")
     with open_media(path) as container:
-        if path.suffix.lower() in (".heic", ".heif") and "mov" in container.format.name:
-            raise SourceError(f"{path} is in HEIC, which cannot be read. Export it as JPEG.")
         for stream in container.streams.video[:1]:
             # OpenCV tells nothing about a picture without decoding it, and drops its transparency.
             check_size(path, stream.width, stream.height)
+            if not stream.width and stream.name != "tiff":  # FFmpeg knows fewer kinds of TIFF than OpenCV.
+                raise SourceError(f"{path} is damaged, or far too large. Check that it opens elsewhere.")
             if stream.format and has_alpha(stream.format):
                 try:
                     return Converter(path)(next(container.decode(stream)))

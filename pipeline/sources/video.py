@@ -7,6 +7,7 @@ from fractions import Fraction
 from itertools import chain
 from math import ceil
 from pathlib import Path
+from typing import TypeAlias
 
 import av
 from av.stream import Disposition
@@ -19,6 +20,8 @@ from vulcam.pipeline.sources.source import Source, check_size
 from vulcam.pipeline.sources.span import WHOLE, Span, seconds_in
 
 logger = logging.getLogger(__name__)
+
+Packet: TypeAlias = "av.Packet[av.VideoStream]"
 
 _ROUNDING = 1e-6  # seconds; keeps a frame at exactly `start` inside a span, and one at `end` outside
 _MOST_THREADS = 8  # Each holds several pictures.
@@ -44,6 +47,8 @@ class VideoSource(Source):
         self.rate = self._stream.guessed_rate or Fraction(25)
         self.time_base = self._stream.time_base or 1 / self.rate
         self._beginning = float((self._stream.start_time or 0) * self.time_base)
+        # AVI stores frames in decoding order and no times, so FFmpeg's guesses at them come out shuffled.
+        self._has_display_times = self._container.format.name != "avi"
         self._passed_over = self._bad_packets = self._packets = 0
         self._reached = self._beginning  # the latest time that any packet covers
         if seconds := self._declared_seconds():
@@ -57,7 +62,8 @@ class VideoSource(Source):
         stop = min(end, self._beginning + self._declared_seconds()) if self._stream.duration else end
         taken, expected_time = 0, self._beginning
         for count, decoded in enumerate(self._decode(start)):
-            time = expected_time if decoded.pts is None else decoded.time
+            stamp = decoded.pts if self._has_display_times else decoded.dts
+            time = expected_time if stamp is None else float(stamp * self.time_base)
             duration = float(decoded.duration * self.time_base or 1 / self.rate)
             expected_time = time + duration
             if time >= end:
@@ -90,7 +96,8 @@ class VideoSource(Source):
 
     def _decode(self, start: float) -> Iterator[av.VideoFrame]:
         packets = self._demux()
-        for packet in chain(self._skip_to(start, packets) if self.span.start else (), packets, [None]):
+        first = self._skip_to(start, packets) if self.span.start and self._has_display_times else []
+        for packet in chain(first, packets, [None]):
             try:
                 frames = self._stream.decode(packet)
             except av.FFmpegError:
@@ -99,27 +106,28 @@ class VideoSource(Source):
             self._bad_packets += sum(frame.is_corrupt for frame in frames)
             yield from frames
 
-    def _demux(self) -> Iterator["av.Packet[av.VideoStream]"]:
+    def _demux(self) -> Iterator[Packet]:
+        """A packet marked corrupt is often fine, as where two recordings join. The last is cut short."""
+        waiting: list[Packet] = []
         try:
-            for packet in self._container.demux(self._stream):
-                if packet.is_corrupt:
-                    self._bad_packets += 1
-                elif packet.size:
+            for packet in filter(lambda packet: packet.size, self._container.demux(self._stream)):
+                waiting.append(packet)
+                if not packet.is_corrupt:
                     end = ((packet.pts or 0) + (packet.duration or 0)) * float(self.time_base)
                     self._reached = max(self._reached, end)
-                    self._packets += 1
-                    yield packet
+                    self._packets += len(waiting)
+                    yield from waiting
+                    waiting.clear()
         except av.FFmpegError:
             self._bad_packets += 1
+        self._bad_packets += len(waiting)
 
-    def _skip_to(
-        self, start: float, packets: Iterator["av.Packet[av.VideoStream]"]
-    ) -> list["av.Packet[av.VideoStream]"]:
+    def _skip_to(self, start: float, packets: Iterator[Packet]) -> list[Packet]:
         """Read on to `start` without decoding, and return the packets since the last keyframe.
 
         A seek would be quicker still, but would lose count of the frames.
         """
-        group: list[av.Packet[av.VideoStream]] = []
+        group: list[Packet] = []
         for packet in packets:
             if packet.pts is None or packet.pts * self.time_base >= start:
                 return [*group, packet]

@@ -1,0 +1,44 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.command import start, vulcam
+from vulcam import __version__
+from vulcam.app.cli import COMMANDS
+
+
+@pytest.mark.parametrize("command", ["", *COMMANDS])
+def test_every_help_has_an_example(command):
+    _, _, examples = vulcam(*command.split(), "--help").stdout.partition("Example")
+    assert f"  vulcam {command}" in examples
+
+
+def test_help_loads_no_large_library():
+    code = "import sys; from vulcam.app.cli import cli; cli(['--help'], standalone_mode=False); print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert set(COMMANDS.values()) <= loaded
+    assert not loaded & {"av", "cv2", "jinja2", "numpy", "onnx", "onnxruntime", "rendercanvas", "wgpu"}
+
+
+def test_version():
+    assert vulcam("--version").stdout == f"vulcam {__version__}\n"
+
+
+def test_the_shell_completes_commands_and_choices():
+    for line, expected in [("vulcam ru", ["run"]), ("vulcam run --effect p", ["parts", "people"])]:
+        request = {
+            "_VULCAM_COMPLETE": "bash_complete",
+            "COMP_WORDS": line,
+            "COMP_CWORD": str(line.count(" ")),
+        }
+        with start(env=os.environ | request) as process:
+            assert process.communicate()[0].split() == [f"plain,{word}" for word in expected]
+
+
+def test_a_missing_libgl_gets_one_line_that_says_what_to_install(tmp_path):
+    (tmp_path / "cv2.py").write_text("raise ImportError('libGL.so.1: cannot open shared object file')")
+    with start("run", "clip.mp4", "--json", "-", env=os.environ | {"PYTHONPATH": str(tmp_path)}) as process:
+        (line,) = process.communicate()[1].splitlines()
+    assert (process.returncode, "Install libgl1" in line) == (1, True)

@@ -1,0 +1,203 @@
+"""Nothing is lost: what a batch may replace, and how it resumes."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import cv2
+import pytest
+
+from tests.support.clips import scene, write_clip
+from tests.support.models import pose_model
+from vulcam import OutputError, Pipeline
+from vulcam.models.folders import cache_folder
+from vulcam.pipeline.batch.batch import Batch
+from vulcam.pipeline.batch.plan import Destinations
+from vulcam.pipeline.sinks.file import FileSink
+from vulcam.pipeline.sources.span import Span
+
+EVERYTHING = Destinations("out/shown", "out/poses.jsonl", "out/poses.csv", masks="out/masks")
+FRAMES = 9
+
+
+@pytest.fixture(scope="module")
+def pipeline():
+    with Pipeline(pose_model(), backend="cpu", size=65, min_score=0, max_poses=2) as pipeline:
+        yield pipeline
+
+
+@pytest.fixture
+def run(pipeline, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("VULCAM_CACHE", "cache")
+    write_clip(Path("in/a.mp4"), 4)
+    cv2.imwrite("in/b.png", scene())
+    write_clip(Path("in/c.mp4"), 4)
+
+    def run(inputs=("in",), to=EVERYTHING, stop_after=None, **options):
+        def interrupt(progress):
+            if progress.frames == stop_after:
+                raise KeyboardInterrupt
+
+        return Batch(inputs, to, **options).run(pipeline, on_progress=interrupt)
+
+    return run
+
+
+def contents(folder="out"):
+    return {path.as_posix(): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def rows():
+    return [
+        (row["source"], row["frame"])
+        for row in map(json.loads, Path("out/poses.jsonl").read_text().splitlines())
+    ]
+
+
+@pytest.fixture
+def undisturbed(run):
+    assert run().frames == FRAMES
+    files = contents()
+    shutil.rmtree("out")
+    shutil.rmtree("cache")
+    return files
+
+
+@pytest.mark.parametrize(("stop_after", "skipped"), [(1, 0), (5, 1), (7, 2)])
+def test_a_resumed_run_equals_an_undisturbed_one(run, undisturbed, stop_after, skipped):
+    with pytest.raises(KeyboardInterrupt):
+        run(stop_after=stop_after)
+    assert all(".partial" in name or content == undisturbed[name] for name, content in contents().items())
+    assert not Path("out/poses.jsonl").exists()
+    with pytest.raises(OutputError, match="--resume"):
+        run()
+    with pytest.raises(KeyboardInterrupt):
+        run(resume=True, stop_after=1)
+    assert run(resume=True).skipped == skipped
+    assert contents() == undisturbed
+
+
+@pytest.mark.parametrize("renames", range(8))
+def test_a_crash_between_renames_can_be_resumed(run, undisturbed, monkeypatch, renames):
+    chances, publish = iter(range(renames)), FileSink.publish
+
+    def publish_or_crash(sink):
+        if next(chances, None) is None:
+            raise KeyboardInterrupt
+        publish(sink)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(FileSink, "publish", publish_or_crash)
+        run()
+    run(resume=True)
+    assert contents() == undisturbed
+
+
+def test_resuming_does_only_what_is_new_changed_or_gone(run):
+    run()
+    assert run(resume=True).frames == 0
+    write_clip(Path("in/a.mp4"), 2)
+    write_clip(Path("in/d.mp4"), 1)
+    Path("out/masks/b.png").unlink()
+    report = run(resume=True)
+    assert (report.skipped, report.frames) == (1, 4)
+    lengths = {"in/a.mp4": 2, "in/b.png": 1, "in/c.mp4": 4, "in/d.mp4": 1}
+    assert sorted(rows()) == [(name, frame) for name, length in lengths.items() for frame in range(length)]
+    assert len(contents("out/masks")) == 8
+
+
+def test_the_lines_of_an_input_that_was_moved_away_stay(run):
+    run()
+    Path("in/a.mp4").unlink()
+    assert run(resume=True).skipped == 2
+    assert len(rows()) == FRAMES
+
+
+def test_coco_results_resume(run):
+    to = Destinations(coco="out/coco.json")
+    for image_id in (1, 2):
+        shutil.copy("in/b.png", f"in/{image_id:012}.png")
+        assert run(["in/0*.png"], to, resume=True).frames == 1
+    assert [one["image_id"] for one in json.loads(Path("out/coco.json").read_text())] == [1, 1, 2, 2]
+
+
+def test_lines_that_were_lost_are_made_again(run, undisturbed):
+    with pytest.raises(KeyboardInterrupt):
+        run(stop_after=7)
+    os.truncate("out/poses.csv.partial", Path("out/poses.csv.partial").stat().st_size // 2)
+    assert run(resume=True).skipped == 0
+    assert contents() == undisturbed
+
+
+@pytest.mark.parametrize("change", ["options", "journal", "table"])
+def test_resuming_replaces_nothing_that_it_cannot_account_for(run, change):
+    run()
+    if change == "journal":
+        next(cache_folder().glob("runs/*")).write_bytes(b"\xff\0")
+    if change == "table":
+        Path("out/poses.csv").write_text("my notes")
+    before, span = contents(), Span(every=2 if change == "options" else 1)
+    with pytest.raises(OutputError, match="--overwrite"):
+        run(resume=True, span=span)
+    assert contents() == before
+    assert run(resume=True, overwrite=True, span=span).skipped == 0
+
+
+@pytest.mark.parametrize("name", ["poses.csv", "shown/c.mp4", "masks/b.png", "masks/c_000003.png"])
+@pytest.mark.parametrize("resume", [False, True])
+def test_an_existing_file_stops_the_run_before_any_work(run, name, resume):
+    precious = Path("out", name)
+    precious.parent.mkdir(parents=True)
+    precious.write_text("precious")
+    with pytest.raises(OutputError, match=precious.name):
+        run(resume=resume)
+    assert contents() == {precious.as_posix(): b"precious"}
+
+
+def test_overwriting_leaves_no_masks_of_the_earlier_run(run):
+    run()
+    Path("out/masks/a_notes.png").touch()
+    run(["in/a.mp4"], Destinations(masks="out/masks"), span=Span(every=3), overwrite=True)
+    assert sorted(path.name for path in Path("out/masks").glob("a*")) == [
+        "a_000000.png",
+        "a_000003.png",
+        "a_notes.png",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("inputs", "to"),
+    [
+        (["in/a.mp4"], Destinations("in/../in/a.mp4")),
+        (["in/a.mp4"], Destinations("link.mp4")),
+        (["in/a.mp4"], Destinations(json="in/a.mp4")),
+        (["in"], Destinations("in")),
+        (["in"], Destinations(masks="in")),
+        (["in/a.mp4", "in/a_000001.png"], Destinations(masks="in")),
+    ],
+)
+def test_an_input_is_never_overwritten(run, inputs, to):
+    os.link("in/a.mp4", "link.mp4")
+    shutil.copy("in/b.png", "in/a_000001.png")
+    before = contents("in")
+    with pytest.raises(OutputError, match="is an input"):
+        run(inputs, to, overwrite=True)
+    assert contents("in") == before
+
+
+def test_a_bad_file_is_reported_and_tried_again(run):
+    Path("in/b.png").write_text("broken")
+    report = run(["in", "missing.mp4"])
+    assert [str(failure).split()[0] for failure in report.failures] == ["missing.mp4", str(Path("in/b.png"))]
+    assert len(rows()) == FRAMES - 1
+    assert not [name for name in contents() if "/b" in name or "partial" in name]
+    cv2.imwrite("in/b.png", scene())
+    assert run(resume=True).frames == 1
+
+
+def test_a_cache_that_cannot_be_written_does_not_stop_the_work(run, caplog):
+    Path("cache").touch()
+    assert run().frames == FRAMES
+    assert caplog.text.count("cannot be resumed") == 1

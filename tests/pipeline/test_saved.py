@@ -1,0 +1,77 @@
+"""Results as test fixtures: loading them back, and comparing them."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from vulcam import Pose, Result, SourceError, compare_results, load_results
+from vulcam.pipeline.sinks.pictures import SeriesSink
+from vulcam.pipeline.sinks.poses import JsonLinesSink
+
+KEYPOINTS = np.column_stack([np.arange(17) / 3, np.arange(17) * 3, [0.9] * 16 + [0.1]]).astype(np.float32)
+LEFT, RIGHT = Pose(1, 0.8, KEYPOINTS), Pose(2, 0.79, KEYPOINTS + np.array([50, 0, 0], np.float32))
+PEOPLE = np.tile(np.repeat(np.array([1, 0, 2], np.uint8), 32), (64, 1))
+RESULT = Result(5, 1 / 6, 96, 64, [LEFT, RIGHT], mask=np.minimum(PEOPLE, 1) * 200, people=PEOPLE)
+
+
+def moved(keypoint, change):
+    keypoints = KEYPOINTS.copy()
+    keypoints[keypoint] += change
+    return {"poses": [replace(LEFT, keypoints=keypoints), RIGHT]}
+
+
+@pytest.mark.parametrize(
+    ("change", "differences"),
+    [
+        (moved(0, (0.6, 0.6, 0.01)), []),
+        (moved(16, (40, 0, 0.2)), []),
+        ({"poses": [RIGHT, LEFT], "people": PEOPLE[:, ::-1], "mask": RESULT.mask + 20}, []),
+        (moved(9, (3, 4, 0)), ["person 1: left_wrist is 5.00 px away"]),
+        (moved(0, (np.nan, 0, 0)), ["person 1: nose is nan px away"]),
+        (moved(16, (0, 0, 0.8)), ["person 1: right_ankle scores 0.900, not 0.100"]),
+        ({"poses": [LEFT]}, ["the number of people is 1, not 2"]),
+        (
+            {"poses": [LEFT, Pose(3, 0.5, RIGHT.keypoints)]},
+            ["person 2: the id is 3", "person 2: the score is 0.500, not 0.790"],
+        ),
+        ({"mask": (PEOPLE == 1) * np.uint8(255)}, ["`mask` overlaps by 0.500, less than 0.98"]),
+        ({"people": None}, ["there is no `people` of shape (64, 96)"]),
+        ({"timestamp": 0.2}, ["it is frame 5 at 0.200000 s, not at 0.166667 s"]),
+        ({"width": 64}, ["it is 64x64, not 96x64"]),
+    ],
+)
+def test_a_comparison_says_what_differs(change, differences):
+    assert compare_results(replace(RESULT, **change), RESULT) == [f"frame 5: {text}" for text in differences]
+
+
+def test_a_comparison_notices_frames_that_only_one_side_has():
+    assert compare_results([], [RESULT]) == ["frame 5 is missing"]
+    assert compare_results(iter([RESULT, RESULT]), RESULT) == ["frame 5 is not expected"]
+
+
+@pytest.fixture
+def saved(tmp_path):
+    with JsonLinesSink(tmp_path / "poses.jsonl") as table, SeriesSink(tmp_path / "masks/trip/a") as masks:
+        table.write("/videos/trip/a.mp4", RESULT)
+        masks.write("/videos/trip/a.mp4", RESULT)
+        table.write("/videos/a.mp4", replace(RESULT, poses=[]))
+    return table.path
+
+
+def test_results_load_back_even_from_an_editor_on_windows(saved):
+    saved.write_bytes(b"\xef\xbb\xbf" + saved.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
+    assert [result.origin for result in load_results(saved)] == ["/videos/trip/a.mp4", "/videos/a.mp4"]
+    (loaded,) = load_results(saved, masks=saved.parent / "masks", source="trip/a.mp4")
+    assert np.array_equal(loaded.mask, RESULT.mask)
+    assert not compare_results(RESULT, loaded, pixels=1e-4, score=1e-4, sure=0)
+
+
+def test_what_cannot_be_loaded_is_named(saved):
+    with pytest.raises(SourceError, match=r"no mask for frame 5 of /videos/a\.mp4"):
+        load_results(saved, masks=saved.parent / "masks")
+    with pytest.raises(SourceError, match=r"no results for b\.mp4"):
+        load_results(saved, source="b.mp4")
+    saved.write_bytes(saved.read_bytes()[:-20])
+    with pytest.raises(SourceError, match="Line 2"):
+        load_results(saved)

@@ -1,0 +1,37 @@
+"""The `vulcam` command, in this process for speed, or in its own for signals and crashes."""
+
+import logging
+import subprocess
+import sys
+import time
+
+from click.testing import CliRunner
+
+from vulcam.app.cli import cli
+
+PROGRAM = (sys.executable, "-m", "vulcam.app")
+
+
+def vulcam(*arguments, code=0):
+    """Run a command that must end with `code`, and return its result, which has `stdout` and `stderr`."""
+    logger = logging.getLogger("vulcam")
+    level, handlers = logger.level, list(logger.handlers)
+    try:
+        result = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
+    finally:
+        logger.handlers = handlers
+        logger.setLevel(level)
+    assert result.exit_code == code, result.output
+    return result
+
+
+def start(*arguments, **options):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([*PROGRAM, *map(str, arguments)], **pipes | options)
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.01)

@@ -1,0 +1,55 @@
+"""The manual's Python examples run, its commands parse, and its links lead somewhere."""
+
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import click
+import cv2
+import pytest
+
+from tests.support.clips import write_clip
+from vulcam.app.cli import cli
+
+ROOT = Path(__file__).parent.parent
+PAGES = {path: path.read_text("utf-8") for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
+
+
+def blocks(language):
+    for page, text in PAGES.items():
+        for match in re.finditer(rf"^```(?:{language})\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+            yield pytest.param(match[1], id=f"{page.name}:{text.count(chr(10), 0, match.start()) + 1}")
+
+
+@pytest.mark.parametrize("code", blocks("python"))
+def test_python_example(code, data, tmp_path, monkeypatch):
+    """An example finds clip.mp4 and photo.jpg in its folder. If it defines tests, they run too."""
+    monkeypatch.chdir(tmp_path)
+    photo = cv2.resize(cv2.imread(str(data / "photos/pose.jpg")), (480, 320), interpolation=cv2.INTER_AREA)
+    cv2.imwrite("photo.jpg", photo)
+    write_clip(tmp_path / "clip.mp4", pictures=[photo[:, step : step + 470].copy() for step in range(3)])
+    Path("example.py").write_text(code, "utf-8")
+    for name, function in runpy.run_path("example.py", run_name="__main__").items():
+        if name.startswith("test_"):
+            function()
+
+
+@pytest.mark.parametrize("script", blocks("sh|bash|console"))
+def test_commands_use_options_that_exist(script):
+    for line in re.findall(r"^(?:\$ )?vulcam (\w.*)", script.replace("\\\n", " "), re.MULTILINE):
+        name, *words = shlex.split(line.split(" | ")[0], comments=True)
+        command = cli.get_command(click.Context(cli), name)
+        assert command, line
+        known = {flag for option in command.params for flag in option.opts + option.secondary_opts} | {
+            "--help"
+        }
+        assert {word.split("=")[0] for word in words if re.match("--?[a-z]", word)} <= known, line
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"^```.*?^```|`[^`\n]*`", "", PAGES[page], flags=re.DOTALL | re.MULTILINE)
+    assert [
+        link for link in re.findall(r"\]\(([^)#:]+)[#)]", prose) if not (page.parent / link).exists()
+    ] == []
