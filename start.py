@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     Packages = dict[str, Callable[[], object]]
 
 OLDEST_PYTHON = (3, 11)
+TEST_EXTRAS = "[test]"
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
@@ -89,18 +90,18 @@ def provide(packages: Packages, consequence: str) -> None:
 
 
 def install(extras: str) -> None:
-    installed = stamp((ROOT / "pyproject.toml").read_text("utf-8"), str(ROOT), sys.version, extras)
-    if installed.exists() and PYTHON.exists():
+    facts = ((ROOT / "pyproject.toml").read_text("utf-8"), str(ROOT))
+    if PYTHON.exists() and (stamp(*facts, extras).exists() or stamp(*facts, TEST_EXTRAS).exists()):
         return
     say(f"installing Vulcam and its dependencies into {VENV}")
-    if not succeeds(sys.executable, "-m", "venv", VENV):
+    if not (PROGRAMS / f"pip{PYTHON.suffix}").exists() and not succeeds(sys.executable, "-m", "venv", VENV):
         sys.exit(
             "start.py: could not make a virtual environment. Install Python's venv module, and try again."
         )
     pip = (PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check")
     if not succeeds(*pip, "--editable", f"{ROOT}{extras}"):
         sys.exit("start.py: pip failed, as it says above. Check the network connection, and try again.")
-    leave(installed)
+    leave(stamp(*facts, extras))
 
 
 def hand_over(*command: str) -> None:
@@ -119,7 +120,7 @@ def test(arguments: list[str]) -> None:
         provide(TO_TEST, "tests that need a missing GPU driver, ffmpeg or a virtual screen will be skipped.")
     else:
         say("tests use this machine's GPU. Those that need a missing GPU, ffmpeg or Xvfb will be skipped.")
-    install("[test]")
+    install(TEST_EXTRAS)
     os.chdir(ROOT)
     hand_over(str(PYTHON), "-m", "pytest", "--numprocesses=auto", "--maxprocesses=4", *arguments)
 

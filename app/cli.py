@@ -16,6 +16,7 @@ logger = logging.getLogger(__name__)
 # Command name -> the module that defines a click command of that name. Listing the commands imports them all,
 # so each keeps NumPy, OpenCV, onnx and wgpu out of its top-level imports.
 COMMANDS: dict[str, str] = {
+    "live": "vulcam.app.live.command",
     "run": "vulcam.app.run",
     "models": "vulcam.app.models",
 }

@@ -44,12 +44,15 @@ class _Track:
         self._stream.metadata.update(
             {key: heard.metadata[key] for key in ("language", "title") if key in heard.metadata}
         )
-        self._timeline = Timeline(heard.time_base or Fraction(1, codec.sample_rate), zero)
+        # AVI counts whole packets, which is too coarse to shift by.
+        self._time_base = Fraction(1, heard.time_base.denominator if heard.time_base else codec.sample_rate)
+        self._timeline = Timeline(self._time_base, zero)
 
     def retime(self, packet: "av.Packet[av.AudioStream]", time: float, duration: float) -> float:
         """Move a packet to the output's clock, and return its new time."""
         packet.pts = packet.dts = tick = self._timeline.tick(time, duration)
-        return float(tick * packet.time_base)
+        packet.time_base, packet.duration = self._time_base, self._timeline.ticks(duration)
+        return float(tick * self._time_base)
 
     def convert(self, packet: "av.Packet[av.AudioStream]") -> list["av.Packet[av.AudioStream]"]:
         if self._copies:

@@ -16,7 +16,7 @@ def test_every_help_has_an_example(command):
 
 
 def test_help_loads_no_large_library():
-    code = "import sys; from vulcam.app.cli import cli; cli(['--help'], standalone_mode=False); print(*sys.modules)"
+    code = "import sys, vulcam.app.cli as c; c.cli(['--help'], standalone_mode=False); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert set(COMMANDS.values()) <= loaded
     assert not loaded & {"av", "cv2", "jinja2", "numpy", "onnx", "onnxruntime", "rendercanvas", "wgpu"}

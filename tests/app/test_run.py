@@ -60,7 +60,8 @@ def test_every_turn_gives_the_same_upright_outputs(backend):
                 Path(f"in/{turns}{reflected}.mp4"), pictures=[stored.copy()], turn=(90 * turns, reflected)
             )
     vulcam("run", "in", *RED, "--backend", backend, "-o", "out", "--masks", "out", "--background", "black")
-    assert len(videos := list(Path("out").glob("*.mp4"))) == 8
+    videos = list(Path("out").glob("*.mp4"))
+    assert len(videos) == 8
     for video in videos:
         mask = cv2.imread(f"out/{video.stem}_000000.png")
         assert mask.shape == (64, 96, 3)

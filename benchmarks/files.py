@@ -1,0 +1,179 @@
+"""Whether decoding, inference and encoding overlap, and whether a long run stays the same size.
+
+    python benchmarks/files.py speed                   # against PyAV alone, on 1080p H.264
+    python benchmarks/files.py endurance               # 10,000 frames with size changes
+    python benchmarks/files.py length --backend cpu    # time and peak memory for 1080p, and for ten times as much
+
+Clips are made from a photo in VULCAM_TEST_DATA, panned and given sensor noise.
+"""
+
+import argparse
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import deque
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+
+from vulcam import Pipeline
+from vulcam.pipeline.batch.batch import Batch
+from vulcam.pipeline.batch.plan import Destinations
+from vulcam.pipeline.sinks.video import ENCODER_THREADS, H264
+
+FULL_HD = (1920, 1080)
+RATE = 30
+GROUP = 50  # Frames that are encoded once, and then repeated to make up the length.
+PRINT_PEAK = """
+import resource, subprocess, sys
+subprocess.check_call(sys.argv[1:])
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def encode_group(size, megabits):
+    photo = cv2.imread(str(Path(os.environ["VULCAM_TEST_DATA"], "photos/test_couple.jpg")))
+    photo = cv2.resize(photo, (size[0] + 2 * GROUP, size[1]), interpolation=cv2.INTER_AREA)
+    noise = np.random.default_rng(0).integers(0, 7, (size[1] + GROUP, size[0], 3), np.uint8)
+    encoder = av.CodecContext.create("libx264", "w")
+    encoder.width, encoder.height, encoder.pix_fmt = *size, "yuv420p"
+    encoder.framerate, encoder.bit_rate, encoder.thread_type = RATE, int(megabits * 1e6), "FRAME"
+    encoder.options = {"preset": "veryfast"}
+    packets = []
+    for index in range(GROUP):
+        left = 4 * min(index, GROUP - index)
+        picture = cv2.add(photo[:, left : left + size[0]], noise[index : index + size[1]])
+        packets += encoder.encode(av.VideoFrame.from_ndarray(picture, "bgr24"))
+    return b"".join(map(bytes, packets + encoder.encode(None)))
+
+
+def make_clip(path, frames, sizes=(FULL_HD,), megabits=16):
+    """Raw H.264, in which the size changes at every group. A phone records 1080p at about 16 Mbit/s."""
+    groups = [encode_group(size, megabits) for size in sizes]
+    with path.open("wb") as file:
+        file.writelines(groups[index % len(groups)] for index in range(frames // GROUP))
+    return path
+
+
+def decoded(clip):
+    with av.open(clip) as container:
+        container.streams.video[0].thread_type = "AUTO"
+        yield from container.decode(video=0)
+
+
+def transcode(clip, path):
+    with av.open(path, "w") as container:
+        stream = container.add_stream(H264.name, RATE, H264.options)
+        stream.width, stream.height = FULL_HD
+        stream.thread_type, stream.thread_count = "AUTO", ENCODER_THREADS
+        for index, frame in enumerate(decoded(clip)):
+            frame.pts, frame.time_base, frame.pict_type = index, 1 / stream.average_rate, 0
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode(None))
+
+
+def speed(folder, backend, frames):
+    clip = make_clip(folder / "clip.h264", frames)
+    to_json, to_video = Destinations(json=folder / "poses.jsonl"), Destinations(folder / "blurred.mp4")
+    with Pipeline(backend=backend) as poses, Pipeline(backend=backend, effect="blur") as blur:
+        jobs = {
+            "PyAV decodes": lambda: deque(decoded(clip), maxlen=0),
+            "Vulcam to JSON": lambda: Batch([clip], to_json, overwrite=True).run(poses),
+            "PyAV transcodes": lambda: transcode(clip, folder / "plain.mp4"),
+            "Vulcam to blurred video": lambda: Batch([clip], to_video, overwrite=True).run(blur),
+        }
+        rates = {name: [] for name in jobs}
+        for _ in range(4):
+            for name, job in jobs.items():
+                started = time.perf_counter()
+                job()
+                rates[name].append(frames / (time.perf_counter() - started))
+        print(f"{frames} frames of 1080p on {poses.choice}, with {os.cpu_count()} cores")
+    medians = [statistics.median(runs[1:]) for runs in rates.values()]  # The first run compiles.
+    for place, name in enumerate(jobs):
+        share = f"  {medians[place] / medians[place - 1]:.0%} of PyAV" if place % 2 else ""
+        print(f"{name:24} {medians[place]:6.0f} frames/s{share}")
+
+
+def resident_megabytes():
+    return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(os.getpid())])) / 1024
+
+
+def gpu_objects():
+    import wgpu
+
+    return wgpu.diagnostics.object_counts.get_dict()["total"]["count"]
+
+
+def endurance(folder, backend, frames):
+    clip = make_clip(
+        folder / "clip.h264", frames, [(1280, 720), (640, 480), (720, 1280), (960, 540), (854, 480)], 4
+    )
+    to = Destinations(folder / "out.mp4", json=folder / "poses.jsonl", masks=folder / "masks")
+    # Each reading is in the middle of a group of the same size, so that like is compared with like.
+    checkpoints = {mark - GROUP // 2 for mark in (500, frames // 2, frames)}
+
+    def measure(progress):
+        if progress.frames in checkpoints:
+            objects = gpu_objects() if pipeline.choice.gpu else 0
+            print(f"frame {progress.frames:6}: {resident_megabytes():5.0f} MB, {objects} GPU objects")
+
+    with Pipeline(backend=backend, effect=["blur", "skeleton"]) as pipeline:
+        print(pipeline.choice)
+        Batch([clip], to).run(pipeline, on_progress=measure)
+
+
+def length(folder, backend, frames):
+    short = make_clip(folder / "short.h264", frames)
+    (folder / "long.h264").write_bytes(short.read_bytes() * 10)
+    for clip in (short, folder / "long.h264"):
+        outputs = [
+            "-o",
+            folder / "out/out.mp4",
+            "--json",
+            folder / "out/out.jsonl",
+            "--masks",
+            folder / "out",
+        ]
+        command = [
+            sys.executable,
+            "-m",
+            "vulcam.app",
+            "run",
+            clip,
+            *outputs,
+            "--effect",
+            "blur",
+            "--backend",
+            backend,
+        ]
+        # A small process starts it, because a child's peak begins at its parent's size.
+        kilobytes = int(subprocess.check_output([sys.executable, "-c", PRINT_PEAK, *command]))
+        print(
+            f"{clip.stem}: at most {kilobytes / 1024 ** (2 if sys.platform == 'darwin' else 1):.0f} MB",
+            flush=True,
+        )
+        shutil.rmtree(folder / "out")
+
+
+def main():
+    checks = {"speed": (speed, 1000), "endurance": (endurance, 10_000), "length": (length, 100)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("check", choices=checks)
+    parser.add_argument("--backend", default="auto")
+    parser.add_argument("--frames", type=int, help=f"a multiple of {GROUP}")
+    arguments = parser.parse_args()
+    check, frames = checks[arguments.check]
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["VULCAM_CACHE"] = folder
+        check(Path(folder), arguments.backend, arguments.frames or frames)
+
+
+if __name__ == "__main__":
+    main()
