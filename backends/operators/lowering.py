@@ -1,61 +1,73 @@
 """From a graph's nodes to values."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from vulcam.backends.values.convolution import convolve
-from vulcam.backends.values.elementwise import Elementwise
-from vulcam.backends.values.folds import MAXIMUM, SUM, Pooled, reduce
-from vulcam.backends.values.sweep import Sweep
+from vulcam.backends.operators import OPERATORS
+from vulcam.backends.operators.arithmetic import wrapped
+from vulcam.backends.operators.support import check_supported, static_inputs
 from vulcam.backends.values.value import Constant, Value
-from vulcam.backends.values.views import Strided, Transposed, channels_last, concatenate, reshape
-from vulcam.models.graph import Graph
-from vulcam.models.model import Model
+from vulcam.errors import ModelError, UnsupportedModelError
+from vulcam.models.graph import Array, Graph, Node
 
-
-def check_supported(model: Model) -> None:
-    """Raise one UnsupportedModelError that lists all that the GPU backends lack, whatever the shapes."""
-
-
-def static_inputs(model: Model) -> frozenset[str]:
-    """Inputs whose content must be known to compile the model: weights, shapes, scales, axes."""
-    return frozenset()
+__all__ = ["check_supported", "lower", "static_inputs"]
 
 
 def lower(graph: Graph, inputs: Mapping[str, Value]) -> dict[str, Value]:
-    values = {name: Constant(array) for name, array in graph.constants.items()} | dict(inputs)
+    """The value of each tensor of a graph whose model has passed `check_supported`."""
+    values, labelled = dict(inputs), set(inputs.values())
+
+    def value_of(name: str) -> Value:
+        if name not in values:
+            values[name] = _constant(name, graph.constants[name])
+        return values[name]
+
     for node in graph.nodes:
-        x = [values.get(name) for name in node.inputs]
-        a, shape = node.attributes, graph.specs[node.outputs[0]].shape
-        sweep = lambda k: Sweep(tuple(k), a["strides"], a["dilations"], a["pads"][:2], shape[2:])
-        match node.op:
-            case "Conv":
-                y = convolve(x[0], x[1].array, sweep(x[1].shape[2:]), a["group"])
-                y.origin = node.op, node.name
-                if len(x) > 2:
-                    y = Elementwise("a + b", y, reshape(x[2], (-1, 1, 1)))
-            case "Relu":
-                y = Elementwise("max(a, b)", x[0], 0)
-            case "Clip":
-                y = Elementwise("min(max(a, b), c)", *x)
-            case "Add" | "Mul":
-                y = Elementwise("a + b" if node.op == "Add" else "a * b", *x)
-            case "Identity":
-                y = x[0]
-            case "Transpose":
-                y = Transposed(x[0], a["perm"])
-            case "MaxPool":
-                y = Pooled(channels_last(x[0]), sweep(a["kernel_shape"]), MAXIMUM)
-            case "Split":
-                start = 0
-                for name in node.outputs:
-                    shape = graph.specs[name].shape
-                    values[name] = Strided(x[0], shape, (0, start, 0, 0), (1, 1, 1, 1))
-                    start += shape[1]
-                continue
-            case _:
-                raise NotImplementedError(node.op)
-        y.origin = node.op, node.name
-        values[node.outputs[0]] = y
+        operator = OPERATORS[node.op]
+        arguments = [
+            None
+            if not name
+            else graph.constants[name]
+            if operator.needs_constant(position)
+            else value_of(name)
+            for position, name in enumerate(node.inputs)
+            if operator.takes_input(position)
+        ]
+        specs = [graph.specs[name] for name in node.outputs if name]
+        wishes = {"output": specs[0], "outputs": specs}
+        keywords = {key: wish for key, wish in wishes.items() if key in operator.signature.parameters}
+        try:
+            made = operator.function(*arguments, **node.attributes, **keywords)
+        except (ArithmeticError, LookupError, ValueError) as error:
+            raise ModelError(
+                f"{node.op} node {node.name!r} is not valid ({error}); export the model again"
+            ) from error
+        for name, value in zip(node.outputs, [made] if operator.has_one_output else made, strict=False):
+            if name:
+                if value.shape != graph.specs[name].shape:
+                    raise ModelError(
+                        f"the shapes of {node.op} node {node.name!r} disagree; export the model again"
+                    )
+                values[name] = wrapped(value)
+                _label([values[name]], node, labelled)
+    for name in graph.outputs:
+        value_of(name)
     return values
+
+
+def _constant(name: str, array: Array) -> Constant:
+    if array.dtype.kind in "iu" and (array != array.astype(np.int32)).any():
+        raise UnsupportedModelError(f"the constant {name!r} has integers beyond 32 bits; use the cpu backend")
+    if array.size > 1 and array.flat[0] == array.flat[-1] and (array == array.flat[0]).all():
+        array = np.broadcast_to(array.flat[0], array.shape)  # which takes no memory on the GPU
+    return Constant(array)
+
+
+def _label(values: Iterable[Value], node: Node, labelled: set[Value]) -> None:
+    """Name the node in all the values that it has added."""
+    for value in values:
+        if value not in labelled and not isinstance(value, Constant):
+            labelled.add(value)
+            value.origin = node.op, node.name
+            _label(value.inputs, node, labelled)

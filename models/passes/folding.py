@@ -22,23 +22,24 @@ from vulcam.models.structure import SHAPE_DATA_ELEMENTS
 _NEVER_FOLDED = ("Bernoulli", "Loop", "Multinomial", "Random", "Scan", "Sequence")
 
 
-def fold(model: Model, shapes: Mapping[str, Shape]) -> Graph:
-    walk = _Walk(
-        model, {spec.name: StaticSpec(tuple(shapes[spec.name]), spec.dtype) for spec in model.inputs}
-    )
-    inputs = tuple(walk.specs)
-    for name in inputs:
-        check_elements(name, walk.specs[name].shape)
+def fold(model: Model, shapes: Mapping[str, Shape], values: Mapping[str, Array]) -> Graph:
+    walk = _Walk(model)
+    walk.define(values, (np.array(value) for value in values.values()))
+    for spec in model.inputs:
+        if spec.name not in values:
+            check_elements(spec.name, shapes[spec.name])
+            walk.declare(spec.name, StaticSpec(tuple(shapes[spec.name]), spec.dtype))
+    inputs = tuple(name for name in walk.specs if name not in walk.constants)
     walk.visit(upgraded_nodes(model.proto.graph, walk.opset, walk.specs))
     if missing := [name for name in walk.outputs if name not in walk.specs]:
         raise ModelError(f"nothing in {model.name} computes its output {missing[0]!r}; export it again")
     return Graph(tuple(walk.nodes), inputs, walk.outputs, walk.constants, walk.specs)
 
 
-def runtime_nodes(model: Model) -> Iterator[tuple[Node, set[str]]]:
+def runtime_nodes(model: Model, known_inputs: Iterable[str] = ()) -> Iterator[tuple[Node, set[str]]]:
     """The nodes that `fold` leaves for an engine, whatever the shapes, each with the constants so far."""
     opset = default_opset(model.proto)
-    constants = {""}
+    constants = {"", *known_inputs}
 
     def visit(nodes: Iterable[Node]) -> Iterator[tuple[Node, set[str]]]:
         for node in nodes:
@@ -60,11 +61,11 @@ def _can_fold(node: Node) -> bool:
 
 
 class _Walk:
-    def __init__(self, model: Model, inputs: dict[str, StaticSpec]) -> None:
+    def __init__(self, model: Model) -> None:
         self.model_name = model.name
         self.opset = default_opset(model.proto)
         self.outputs = tuple(spec.name for spec in model.outputs)
-        self.specs = inputs
+        self.specs: dict[str, StaticSpec] = {}
         self.nodes: list[Node] = []
         self.constants: dict[str, Array] = {}
         self.aliases: dict[str, str] = {}
@@ -127,6 +128,8 @@ class _Walk:
         if name in self.specs:
             raise UnsupportedModelError(f"{self.model_name} defines {name!r} twice; use the cpu backend")
         self.specs[name] = spec
+        if 0 in spec.shape:  # an empty tensor has only one value, so no engine need deal with one
+            self.constants[name] = np.zeros(spec.shape, spec.dtype)
 
     def define(self, names: Iterable[str], values: Iterable[Array]) -> None:
         for name, value in zip(names, values, strict=False):
@@ -142,7 +145,8 @@ class _Walk:
                     "before it runs; use the cpu backend"
                 )
             self.declare(name, specs[name])
-        self.nodes.append(node)
+        if not all(name in self.constants for name in node.outputs if name):
+            self.nodes.append(node)
 
     def infer(self, node: Node) -> dict[str, StaticSpec]:
         """Those of the node's outputs whose shapes follow from what is known."""

@@ -11,6 +11,13 @@ CONVOLUTIONS = ("Conv", "ConvTranspose")
 WINDOWED = (*CONVOLUTIONS, "AveragePool", "LpPool", "MaxPool")
 
 
+def settled_attributes(op: str) -> tuple[str, ...]:
+    """The attributes that `explicit_window` turns into others."""
+    if op in CONVOLUTIONS:
+        return ("auto_pad", "kernel_shape", "output_shape")
+    return ("auto_pad",) if op in WINDOWED else ()
+
+
 def explicit_window(node: Node, specs: Mapping[str, StaticSpec]) -> Node:
     """Raises ValueError where the attributes contradict each other or the shapes."""
     sizes = specs[node.inputs[0]].shape[2:]

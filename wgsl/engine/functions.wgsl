@@ -4,3 +4,35 @@
 fn from_bits(bits: u32) -> f32 {
     return bitcast<f32>(bits);
 }
+
+// The bounds below keep exponentials finite: WGSL leaves the result of an overflow open.
+fn sigmoid(x: vec4f) -> vec4f {
+    return 1 / (1 + exp(min(-x, vec4(87.0))));
+}
+
+fn bounded_tanh(x: vec4f) -> vec4f {
+    let series = x * (1 - x * x * (1.0 / 3.0));  // near zero, the built-in may cancel to nothing
+    return select(tanh(clamp(x, vec4(-10.0), vec4(10.0))), series, abs(x) < vec4(0.03));
+}
+
+fn softplus(x: vec4f) -> vec4f {
+    let small = exp(-abs(x));
+    return max(x, vec4(0.0)) + select(log(1 + small), small * (1 - 0.5 * small), small < vec4(0.004));
+}
+
+// Abramowitz and Stegun's 7.1.26, good to 1.5e-7, and the Taylor series where that would be a large share.
+fn erf(x: vec4f) -> vec4f {
+    let t = 1 / (1 + 0.3275911 * abs(x));
+    let tail = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))));
+    let series = 1.128379167 * x * (1 - x * x * (1.0 / 3.0));
+    return select(sign(x) * (1 - tail * exp(-x * x)), series, abs(x) < vec4(0.05));
+}
+
+// The built-in is undefined for a base that is not positive. C's allows one with a whole exponent.
+fn signed_pow(base: vec4f, exponent: vec4f) -> vec4f {
+    let at_zero = select(vec4(from_bits(0x7f800000u)), vec4(0.0), exponent > vec4(0.0));
+    let size = select(pow(abs(base), exponent), at_zero, base == vec4(0.0));
+    let alternating = select(-size, size, fract(exponent * 0.5) == vec4(0.0));
+    let negative = select(vec4(from_bits(0x7fc00000u)), alternating, fract(exponent) == vec4(0.0));
+    return select(select(size, negative, base < vec4(0.0)), vec4(1.0), exponent == vec4(0.0));
+}

@@ -1,0 +1,145 @@
+"""Convolutions and pools, in any number of dimensions. `specialise` has made their padding explicit."""
+
+import functools
+from typing import Literal
+
+import numpy as np
+
+from vulcam.backends.operators.arithmetic import along
+from vulcam.backends.operators.reductions import mean_over
+from vulcam.backends.operators.registry import operator
+from vulcam.backends.values.convolution import convolve
+from vulcam.backends.values.elementwise import Elementwise
+from vulcam.backends.values.folds import MAXIMUM, SUM, Fold, Pooled, reduce
+from vulcam.backends.values.sweep import Sweep
+from vulcam.backends.values.value import Constant, Shape, Value
+from vulcam.backends.values.views import Strided, Transposed, channels_last, reshape
+from vulcam.models.graph import Array, StaticSpec
+
+
+@operator("Conv")
+def conv(
+    x: Value,
+    weights: Array,
+    bias: Value | None = None,
+    *,
+    output: StaticSpec,
+    strides: Shape,
+    dilations: Shape,
+    pads: Shape,
+    group: int,
+) -> Value:
+    sweep = Sweep(weights.shape[2:], strides, dilations, pads[: len(strides)], output.shape[2:])
+    return _biased(convolve(x, weights, sweep, group), bias)
+
+
+def _biased(x: Value, bias: Value | None) -> Value:
+    return Elementwise("a + b", x, along(bias, 1, x.rank)) if bias else x
+
+
+@operator("ConvTranspose")
+def conv_transpose(
+    x: Value,
+    weights: Array,
+    bias: Value | None = None,
+    *,
+    output: StaticSpec,
+    strides: Shape,
+    dilations: Shape,
+    pads: Shape,
+    group: int,
+    output_padding: Shape,
+) -> Value:
+    """An ordinary convolution with a set of filters for each phase of the stride, whose results interleave.
+
+    Along one axis, place `q * stride + phase` of the uncropped output is the sum over `t` of
+    `x[q - t] * weights[t * stride + phase]`, so no multiplication is spent on inserted zeros.
+    """
+    count, (batch, filters, *sizes) = len(strides), output.shape
+    steps = tuple(dilation if stride == 1 else 1 for stride, dilation in zip(strides, dilations, strict=True))
+    phased = _phase_filters(weights, strides, np.floor_divide(dilations, steps).tolist(), group)
+    first, crop = np.divmod(pads[:count], strides)
+    blocks = tuple((-(-(crop + sizes) // strides)).tolist())
+    reach = (np.array(phased.shape[2:]) - 1) * steps - first
+    y = convolve(
+        x, phased, Sweep(phased.shape[2:], (1,) * count, steps, tuple(reach.tolist()), blocks), group
+    )
+    y = reshape(y, (batch, group, *strides, filters // group, *blocks))
+    interleaved = (axis for i in range(count) for axis in (3 + count + i, 2 + i))
+    y = reshape(
+        Transposed(y, (0, 1, 2 + count, *interleaved)), (batch, filters, *np.multiply(blocks, strides))
+    )
+    return _biased(Strided(y, output.shape, (0, 0, *crop.tolist()), (1,) * x.rank), bias)
+
+
+def _phase_filters(weights: Array, strides: Shape, gaps: list[int], group: int) -> Array:
+    """(channels, filters, *kernel) becomes (group x phases x filters, channels / group, *taps), reversed."""
+    channels, filters, *kernel = weights.shape
+    count, taps = len(kernel), (np.array(kernel) - 1) * gaps // strides + 1
+    spread = np.zeros((channels, filters, *(taps * strides)), weights.dtype)
+    places = (slice(0, (size - 1) * gap + 1, gap) for size, gap in zip(kernel, gaps, strict=True))
+    spread[tuple([slice(None), slice(None), *places])] = weights
+    split = spread.reshape(group, channels // group, filters, *np.column_stack([taps, strides]).ravel())
+    tap_axes, phase_axes = range(3, 3 + 2 * count, 2), range(4, 3 + 2 * count, 2)
+    return (
+        np.flip(split, tap_axes)
+        .transpose(0, *phase_axes, 2, 1, *tap_axes)
+        .reshape(-1, channels // group, *taps)
+    )
+
+
+@operator("MaxPool")
+def max_pool(
+    x: Value,
+    *,
+    output: StaticSpec,
+    kernel_shape: Shape,
+    strides: Shape,
+    dilations: Shape,
+    pads: Shape,
+    ceil_mode: Literal[0, 1] = 0,
+    storage_order: int = 0,
+) -> Value:
+    """`ceil_mode` has settled the output's shape, and `storage_order` applies to the second output."""
+    return _pool(x, Sweep(kernel_shape, strides, dilations, pads[: len(strides)], output.shape[2:]), MAXIMUM)
+
+
+@operator("AveragePool")
+def average_pool(
+    x: Value,
+    *,
+    output: StaticSpec,
+    kernel_shape: Shape,
+    strides: Shape,
+    dilations: Shape,
+    pads: Shape,
+    ceil_mode: Literal[0, 1] = 0,
+    count_include_pad: Literal[0, 1] = 0,
+) -> Value:
+    sweep = Sweep(kernel_shape, strides, dilations, pads[: len(strides)], output.shape[2:])
+    counts = []
+    for axis, size in enumerate(x.shape[2:]):
+        before, after = pads[axis :: len(strides)]
+        starts = np.arange(sweep.output[axis]) * strides[axis] - before
+        taps = starts[:, None] + np.arange(kernel_shape[axis]) * dilations[axis]
+        inside = (taps < size + after) if count_include_pad else (taps >= 0) & (taps < size)
+        count = np.maximum(inside.sum(axis=1), 1)
+        counts.append(count[:1] if (count == count[0]).all() else count)
+    shares = 1 / functools.reduce(np.multiply.outer, counts).astype(np.float32)
+    return Elementwise("a * b", _pool(x, sweep, SUM), Constant(shares))
+
+
+def _pool(x: Value, sweep: Sweep, fold: Fold) -> Value:
+    if sweep.kernel == x.shape[2:] and {*sweep.output, *sweep.dilations} == {1} and not any(sweep.pads):
+        return reduce(x, range(2, x.rank), fold)
+    return Pooled(channels_last(x), sweep, fold)
+
+
+@operator("GlobalAveragePool")
+def global_average_pool(x: Value) -> Value:
+    return mean_over(x, range(2, x.rank))
+
+
+@operator("GlobalMaxPool")
+def global_max_pool(x: Value) -> Value:
+    return reduce(x, range(2, x.rank), MAXIMUM)
