@@ -86,13 +86,14 @@ def run(inputs: tuple[str, ...], model: str | None, overwrite: bool, resume: boo
     osc, osc_format = options.pop("osc"), options.pop("osc_format")
     if not to.places and not osc:
         raise UsageError("There is nothing to write. Add -o, --json, --csv, --coco, --masks or --osc.")
-    batch = Batch(inputs, to, span=span, overwrite=overwrite, resume=resume)
+    config = click.get_current_context().meta.get("config")
+    batch = Batch(inputs, to, span=span, overwrite=overwrite, resume=resume, spare=[config] if config else [])
     started = time.perf_counter()
     with ExitStack() as cleanup:
         sinks = [cleanup.enter_context(closing(OscSink(osc, osc_format)))] if osc else []
         pipeline = cleanup.enter_context(Pipeline(model or "bodypix", **options))
         try:
-            with _progress_bar() as show:
+            with _progress_bar(f"Running {pipeline.model.name} on {pipeline.choice}.") as show:
                 report = batch.run(pipeline, sinks, show)
         except KeyboardInterrupt:
             logger.info("Stopped. %s.", _RESUME)
@@ -104,20 +105,23 @@ def run(inputs: tuple[str, ...], model: str | None, overwrite: bool, resume: boo
 
 
 @contextmanager
-def _progress_bar() -> Iterator[Callable[["Progress"], None]]:
+def _progress_bar(heading: str) -> Iterator[Callable[["Progress"], None]]:
     """On a terminal: the frames of a single video, or else the files, with the current one's share."""
     from tqdm import tqdm
 
     with tqdm(unit="frame", disable=None, leave=False, dynamic_ncols=True, delay=0.2, miniters=0) as bar:
 
         def show(progress: "Progress") -> None:
+            if progress.frames == 1:  # No sooner, so that a failure to start is the only line.
+                logger.info("%s", heading)
             if progress.inputs == 1:
-                bar.total, position = progress.current_length, float(progress.current_frames)
+                bar.total = progress.current_length
+                bar.update()
             else:
                 bar.total, bar.bar_format = progress.inputs, "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
                 bar.postfix = f"file {progress.done + 1} of {progress.inputs}, {progress.frames} frames"
-                position = progress.done + min(progress.current_frames / (progress.current_length or inf), 1)
-            bar.update(int(position) - bar.n if progress.inputs == 1 else position - bar.n)
+                share = min(progress.current_frames / (progress.current_length or inf), 0.99)
+                bar.update(progress.done + share - bar.n)
 
         yield show
 

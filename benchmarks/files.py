@@ -2,7 +2,7 @@
 
     python benchmarks/files.py speed                   # against PyAV alone, on 1080p H.264
     python benchmarks/files.py endurance               # 10,000 frames with size changes
-    python benchmarks/files.py length --backend cpu    # time and peak memory for 1080p, and for ten times as much
+    python benchmarks/files.py length --backend cpu    # time and peak memory at 1080p, for two lengths
 
 Clips are made from a photo in VULCAM_TEST_DATA, panned and given sensor noise.
 """

@@ -36,7 +36,10 @@ class Batch:
         span: Span = WHOLE,
         overwrite: bool = False,
         resume: bool = False,
+        spare: Sequence[Path] = (),
     ) -> None:
+        """`spare` are further files that must never be replaced."""
+        self._spare = spare
         self.to, self.span, self.overwrite, self.resume = to, span, overwrite, resume
         self.inputs, self._missing = find_inputs(inputs, to.places.values())
         if not self.inputs:
@@ -56,11 +59,11 @@ class Batch:
         self._configure(pipeline, needs_poses=bool(sinks))
         transparent = "transparent" in pipeline.settings.effects
         plan = Plan(self.inputs, self.to, is_one_file=self._is_one_file, transparent=transparent)
-        plan.check_spares([*(file.path for file in self.inputs), *_files_read_by(pipeline)])
+        plan.check_spares([*(file.path for file in self.inputs), *_files_read_by(pipeline), *self._spare])
         journal = Journal(self.to.places, self._options(pipeline))
-        inherited = Resumption(plan, journal.read() if self.resume else None)
+        inherited = Resumption(plan, journal.read(), self.resume)
         if not self.overwrite:
-            inherited.check_free(self.resume)
+            inherited.check_free()
         tasks = [task for task in plan.tasks if not inherited.is_finished(task)]
         skipped = len(plan.tasks) - len(tasks)
         progress = Progress(len(plan.tasks) + len(self._missing), skipped + len(self._missing), skipped)
@@ -100,10 +103,9 @@ class Batch:
 
 
 def _files_read_by(pipeline: "Pipeline") -> list[Path]:
-    cards = pipeline.settings.card
-    named = [
-        pipeline.model.name,
-        pipeline.settings.background,
-        *(cards if isinstance(cards, list | tuple) else [cards]),
-    ]
-    return [Path(name) for name in named if isinstance(name, str | os.PathLike) and os.path.isfile(name)]  # noqa: PTH113
+    """The model, its cards and the background, as far as those are files."""
+    model, cards = Path(pipeline.model.name), pipeline.settings.card
+    named = [model, model.parent / f"{model.stem}.toml", pipeline.settings.background]
+    named += cards if isinstance(cards, list | tuple) else [cards]
+    paths = [Path(name) for name in named if isinstance(name, str | os.PathLike)]
+    return [path for path in paths if version_of(path)]

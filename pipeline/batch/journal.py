@@ -13,7 +13,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from vulcam.models.folders import cache_folder
-from vulcam.pipeline.sinks.table import Section
+from vulcam.pipeline.sinks.table import Section, is_stream
 
 logger = logging.getLogger(__name__)
 
@@ -51,7 +51,9 @@ class Journal:
     """JSON Lines: the run's options, then an entry for each finished input, in the tables' order."""
 
     def __init__(self, places: dict[str, Path], options: str) -> None:
-        outputs = json.dumps({name: os.path.realpath(place) for name, place in places.items()})
+        outputs = json.dumps(
+            {name: os.path.realpath(place) for name, place in places.items() if not is_stream(place)}
+        )
         self._path = cache_folder() / "runs" / f"{hashlib.sha256(outputs.encode()).hexdigest()[:32]}.jsonl"
         self._heading = json.dumps(options)
         self._is_kept = True

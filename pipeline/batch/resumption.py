@@ -17,17 +17,19 @@ from vulcam.pipeline.sinks.table import Section, is_stream
 
 
 class Resumption:
-    """`entries` are the last run's, or None to start afresh."""
+    """`entries` are those of the last run with the same outputs and options, if there was one."""
 
-    def __init__(self, plan: Plan, entries: list[Entry] | None) -> None:
+    def __init__(self, plan: Plan, entries: list[Entry] | None, resume: bool) -> None:
         self._plan = plan
-        self._is_resuming = entries is not None
+        self._wants_to_resume, self._is_resuming = resume, resume and entries is not None
+        tasks = {task.input.key: task for task in plan.tasks}
         self._entries = entries or []
+        if not resume:  # Tables begin anew, but a folder may be filled by several runs.
+            self._entries = [entry for entry in self._entries if not plan.tables and entry.input not in tasks]
         self._by_input: dict[str, list[Entry]] = defaultdict(list)
         for entry in self._entries:
             self._by_input[entry.input].append(entry)
         self._tables = {name: path for name, path in plan.tables.items() if not is_stream(path)}
-        tasks = {task.input.key: task for task in plan.tasks}
         intact = [self._intact_sections(name) for name in self._tables]
         # An input that this run does not name keeps its lines: they are results too.
         self._stands = [
@@ -54,10 +56,10 @@ class Resumption:
                 if stands:
                     yield from lines
 
-    def check_free(self, wanted_to_resume: bool) -> None:
+    def check_free(self) -> None:
         """Refuse to replace any file that the run being resumed did not write."""
         obstacle = next(self._obstacles(), None)
-        if obstacle and wanted_to_resume:
+        if obstacle and self._wants_to_resume:
             reason = (
                 "has changed since the last run"
                 if self._is_resuming

@@ -78,37 +78,41 @@ class Runner:
         paths = [task.input.path for task in tasks if task.input.is_picture]
         with closing(_read_ahead(paths)) as pictures:
             for task in tasks:
-                self._do(task, next(pictures) if task.input.is_picture else None)
+                self._try(task, next(pictures) if task.input.is_picture else None)
                 self.progress.done += 1
         if self.progress.frames or self.progress.skipped:
             self._publish(Entry(""), self.tables.values())
 
-    def _do(self, task: Task, picture: Future[Frame] | None) -> None:
-        progress, version = self.progress, version_of(task.input.path)
+    def _try(self, task: Task, picture: Future[Frame] | None) -> None:
+        progress = self.progress
         progress.current, progress.current_frames, progress.current_length = task.input.path, 0, None
-        own: list[FileSink] = []
+        try:
+            self._do(task, picture)
+        except (SourceError, DeviceError) as error:
+            if progress.current_frames:  # Its lines are in the tables, and only resuming can take them out.
+                raise
+            # A GPU may be too small for this input alone.
+            progress.fail(
+                error if isinstance(error, SourceError) else DeviceError(f"{task.input.path}: {error}")
+            )
+
+    def _do(self, task: Task, picture: Future[Frame] | None) -> None:
+        version = version_of(task.input.path)
+        self._choose_picture_form(task)
         with ExitStack() as cleanup:
-            try:
-                video = None if picture else cleanup.enter_context(VideoSource(task.input.path, self.span))
-                own += (partial_on_exit(cleanup, sink) for sink in self._open_sinks(task, video))
-                self._choose_picture_form(task)
-                if picture:
-                    self._write(task, [self.pipeline.process(picture.result())], own)
-                elif video:
-                    progress.current_length = video.frame_count
-                    with closing(self.pipeline.stream(video)) as results:
-                        self._write(task, results, own)
-                    if video.damage:  # The source has said so already.
-                        progress.failures.append(SourceError(f"{video.path} {video.damage}."))
-            except SourceError as error:
-                progress.fail(error)
-            except DeviceError as error:
-                if progress.current_frames:
-                    raise
-                progress.fail(DeviceError(f"{task.input.path}: {error}"))  # Only this one may be too large.
-            if progress.current_frames:
-                sections = {name: table.end_section() for name, table in self.tables.items()}
-                self._publish(Entry(task.input.key, version, sections), own, self.plan.existing(task))
+            results: Iterable[Result]
+            if picture:
+                video, results = None, [self.pipeline.process(picture.result())]
+            else:
+                video = cleanup.enter_context(VideoSource(task.input.path, self.span))
+                results = cleanup.enter_context(closing(self.pipeline.stream(video)))
+                self.progress.current_length = video.frame_count
+            own = [partial_on_exit(cleanup, sink) for sink in self._open_sinks(task, video)]
+            self._write(task, results, own)
+            sections = {name: table.end_section() for name, table in self.tables.items()}
+            self._publish(Entry(task.input.key, version, sections), own, self.plan.existing(task))
+        if video and video.damage:  # The source has said so already.
+            self.progress.failures.append(SourceError(f"{video.path} {video.damage}."))
 
     def _open_sinks(self, task: Task, video: VideoSource | None) -> Iterable[FileSink]:
         # What was there when the run began has been cleared for replacing. What has come since has not.

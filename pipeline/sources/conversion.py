@@ -10,6 +10,7 @@ import numpy as np
 from av.video.plane import VideoPlane
 from av.video.reformatter import ColorPrimaries, ColorRange, ColorTrc
 
+from vulcam.errors import SourceError
 from vulcam.pipeline.ffmpeg import MATRICES_BT601, MATRIX_BT709, MATRIX_UNSPECIFIED, FilterChain
 from vulcam.pipeline.frame import Format, Frame, Matrix, Orientation, Pixels
 from vulcam.pipeline.sources.source import check_size
@@ -35,9 +36,18 @@ class Converter:
         """`details` are the frame's index, timestamp and origin."""
         tags = (decoded.colorspace, decoded.color_range, decoded.color_trc, decoded.color_primaries)
         kind = (decoded.width, decoded.height, decoded.format.name, decoded.rotation, tags)
-        if kind != self._kind:
-            self._kind, self._filters, self._orientation = kind, self._plan(decoded), _orientation(decoded)
-        picture = self._filters(decoded) if self._filters else decoded
+        try:
+            if kind != self._kind:
+                self._filters, self._orientation, self._kind = (
+                    self._plan(decoded),
+                    _orientation(decoded),
+                    kind,
+                )
+            picture = self._filters(decoded) if self._filters else decoded
+        except av.FFmpegError:
+            raise SourceError(
+                f"The colours of {self._name} cannot be converted. Export it as H.264."
+            ) from None
         if picture.format.name not in _UPLOADABLE:
             return Frame((_opaque(picture),), orientation=self._orientation, **details)
         layout = _UPLOADABLE[picture.format.name]

@@ -4,8 +4,8 @@ import logging
 import os
 from collections.abc import Iterator
 from fractions import Fraction
-from itertools import chain
-from math import ceil
+from itertools import chain, islice
+from math import ceil, inf
 from pathlib import Path
 from typing import TypeAlias
 
@@ -24,7 +24,6 @@ logger = logging.getLogger(__name__)
 Packet: TypeAlias = "av.Packet[av.VideoStream]"
 
 _ROUNDING = 1e-6  # seconds; keeps a frame at exactly `start` inside a span, and one at `end` outside
-_MOST_THREADS = 8  # Each holds several pictures.
 
 
 class VideoSource(Source):
@@ -43,10 +42,11 @@ class VideoSource(Source):
             self.close()
             raise
         self._stream.thread_type = "AUTO"
-        self._stream.thread_count = min((os.cpu_count() or 1) + 1, _MOST_THREADS)
         self.rate = self._stream.guessed_rate or Fraction(25)
         self.time_base = self._stream.time_base or 1 / self.rate
         self._beginning = float((self._stream.start_time or 0) * self.time_base)
+        length = self._declared_seconds() if self._stream.duration else inf
+        self._stop = self._beginning + min(span.end, length)
         # AVI stores frames in decoding order and no times, so FFmpeg's guesses at them come out shuffled.
         self._has_display_times = self._container.format.name != "avi"
         self._passed_over = self._bad_packets = self._packets = 0
@@ -58,27 +58,21 @@ class VideoSource(Source):
 
     def __iter__(self) -> Iterator[Frame]:
         convert = Converter(self.path, self._stream.sample_aspect_ratio)
-        start, end = (self._beginning + time - _ROUNDING for time in (self.span.start, self.span.end))
-        stop = min(end, self._beginning + self._declared_seconds()) if self._stream.duration else end
-        taken, expected_time = 0, self._beginning
-        for count, decoded in enumerate(self._decode(start)):
-            stamp = decoded.pts if self._has_display_times else decoded.dts
-            time = expected_time if stamp is None else float(stamp * self.time_base)
-            duration = float(decoded.duration * self.time_base or 1 / self.rate)
-            expected_time = time + duration
-            if time >= end:
+        given = 0
+        for decoded, index, time, duration in islice(self._frames_in_span(), 0, None, self.span.every):
+            shown = duration * self.span.every
+            if 0 < self._stop - time < shown:  # An edit list or the span cuts the last frame short.
+                shown = self._stop - time
+            try:
+                frame = convert(decoded, index=index, timestamp=time, origin=shown)
+            except SourceError:
+                if not given:
+                    raise
+                self.damage = f"has a frame of {decoded.width}x{decoded.height} that cannot be used"
                 break
-            if taken or time >= start or not self.span.start:
-                if taken % self.span.every == 0:
-                    index = self._passed_over + count
-                    shown = duration * self.span.every
-                    if 0 < stop - time < shown:  # An edit list or the span cuts the last frame short.
-                        shown = stop - time
-                    yield convert(decoded, index=index, timestamp=time, origin=shown)
-                taken += 1
-        else:
-            self._check_for_early_end()
-        self._conclude(taken)
+            yield frame
+            given += 1
+        self._conclude(given)
 
     def close(self) -> None:
         self._container.close()
@@ -93,6 +87,21 @@ class VideoSource(Source):
             raise SourceError(f"{self.path} uses a codec that FFmpeg cannot decode. Convert it to H.264.")
         check_size(self.path, stream.width, stream.height)
         return stream
+
+    def _frames_in_span(self) -> Iterator[tuple[av.VideoFrame, int, float, float]]:
+        """Each with its index, time and duration."""
+        start, end = (self._beginning + time - _ROUNDING for time in (self.span.start, self.span.end))
+        has_begun, expected_time = not self.span.start, self._beginning
+        for count, decoded in enumerate(self._decode(start)):
+            stamp = decoded.pts if self._has_display_times else decoded.dts
+            time = expected_time if stamp is None else float(stamp * self.time_base)
+            duration = float(decoded.duration * self.time_base or 1 / self.rate)
+            expected_time = time + duration
+            if time >= end:
+                return
+            if has_begun := has_begun or time >= start:
+                yield decoded, self._passed_over + count, time, duration
+        self._check_for_early_end()
 
     def _decode(self, start: float) -> Iterator[av.VideoFrame]:
         packets = self._demux()

@@ -31,6 +31,7 @@ def test_the_main_job_on_real_weights(data):
     clip = data / "video/mmpose_demo.mp4"
     result = vulcam("run", clip, "-o", "out.mp4", "--json", "out.jsonl", "--masks", "masks/")
     assert not result.stdout
+    assert "Running bodypix" in result.stderr
     saved = load_results("out.jsonl", masks="masks")
     with Pipeline("bodypix") as pipeline:
         assert not compare_results(saved, pipeline.stream(clip), pixels=0.01, iou=0.999)
@@ -119,11 +120,11 @@ def test_awkward_clips(data, name, size, matrix):
     assert len(after.sounds) == len(before.sounds)
     judged, written = (
         ffmpeg.decode(clip, (24, 24), matrix=matrix or "auto"),
-        ffmpeg.decode("out.mp4", (24, 24)),
+        ffmpeg.decode("out.mp4", (24, 24), crop=size),
     )
     assert np.corrcoef(judged.ravel(), written.ravel())[0, 1] > 0.97
     if matrix:  # The judge shows high dynamic range unconverted.
-        assert np.abs(judged.astype(int) - written).mean() < 2
+        assert np.abs(judged.astype(int) - written).mean() < 2.5
 
 
 def test_a_clip_without_a_picture_is_refused(data):

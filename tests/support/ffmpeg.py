@@ -59,9 +59,10 @@ def probe(path):
     )
 
 
-def decode(path, size, *, pixel_format="bgr24", decoder=None, matrix="auto"):
-    """Every frame, upright by the file's tags, and scaled to `size`."""
+def decode(path, size, *, pixel_format="bgr24", decoder=None, matrix="auto", crop=None):
+    """Every frame, upright by the file's tags, cropped to `crop` and scaled to `size`."""
     scale = f"scale={size[0]}:{size[1]}:in_color_matrix={matrix}:flags=area+accurate_rnd+full_chroma_int"
+    scale = f"crop={crop[0]}:{crop[1]}:0:0:exact=1,{scale}" if crop else scale
     raw = _call(
         *("ffmpeg", *(["-c:v", decoder] if decoder else []), "-i", f"file:{path}", "-vsync", "passthrough"),
         *("-vf", scale, "-f", "rawvideo", "-pix_fmt", pixel_format, "-"),

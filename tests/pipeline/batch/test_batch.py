@@ -115,6 +115,12 @@ def test_the_lines_of_an_input_that_was_moved_away_stay(run):
     assert len(rows()) == FRAMES
 
 
+def test_a_folder_that_several_runs_filled_resumes(run):
+    for name in ("in/a.mp4", "in/b.png"):
+        run([name], Destinations("out"))
+    assert run(to=Destinations("out"), resume=True).skipped == 2
+
+
 def test_coco_results_resume(run):
     to = Destinations(coco="out/coco.json")
     for image_id in (1, 2):

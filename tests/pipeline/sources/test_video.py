@@ -111,6 +111,14 @@ def test_the_size_may_change_in_mid_stream(tmp_path):
     assert [(frame.width, frame.height) for frame in frames] == [(96, 64)] * 3 + [(48, 80)] * 3
 
 
+def test_a_frame_past_the_limit_ends_the_video_with_a_message(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("vulcam.pipeline.sources.source.MAX_SIDE", 100)
+    parts = [write_clip(tmp_path / "part.ts", 30, size).read_bytes() for size in [(96, 64), (128, 64)]]
+    (tmp_path / "joined.ts").write_bytes(b"".join(parts))
+    assert len(read(tmp_path / "joined.ts")) == 30
+    assert "128x64" in caplog.text
+
+
 def test_each_frame_of_a_variable_rate_has_its_own_time(tmp_path):
     path = write_clip(tmp_path / "variable.mp4", milliseconds=[0, 10, 43, 243, 253, 453])
     frames = read(path)
