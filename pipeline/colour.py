@@ -1,4 +1,4 @@
-"""YUV to BGR and back. The matrices serve OpenCV here and the shaders on the GPU."""
+"""Between YUV, BGR and a network's channels. The matrices serve OpenCV here and the shaders on the GPU."""
 
 from functools import cache
 from typing import cast
@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from vulcam.pipeline.frame import Frame, Matrix, Pixels
+from vulcam.models.card import Card
+from vulcam.pipeline.frame import Frame, Matrix, Orientation, Pixels
 
 _RED_AND_BLUE_WEIGHTS = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722)}
 _TURNS = {1: cv2.ROTATE_90_CLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_COUNTERCLOCKWISE}
@@ -31,21 +32,38 @@ def bgr_from_yuv(matrix: Matrix, full_range: bool) -> NDArray[np.float64]:
     return np.linalg.inv(square)[:3].astype(np.float64)
 
 
+def normalisation(card: Card) -> NDArray[np.float64]:
+    """The 3 x 4 affine map from B, G, R, 1 to the network's three channels."""
+    order = np.eye(3) if card.channel_order == "bgr" else np.eye(3)[::-1]
+    return np.column_stack([order, np.negative(card.mean)]) / np.array(card.std)[:, None]
+
+
 def upright_bgr(frame: Frame) -> Pixels:
-    picture = frame.planes[0] if frame.format == "bgr" else _decode(frame)
-    if turns := frame.orientation.turns % 4:
-        picture = cast(Pixels, cv2.rotate(picture, _TURNS[turns]))
-    return cast(Pixels, cv2.flip(picture, 1)) if frame.orientation.reflected else picture
-
-
-def _decode(frame: Frame) -> Pixels:
-    luma, *chroma = frame.planes
+    if frame.format == "bgr":
+        return upright(frame.planes[0], frame.orientation)
+    luma, *chroma = separate_planes(frame)
     height, width = luma.shape
+    # Repeating chroma, unlike interpolating it, comes back unchanged from `to_i420`.
+    doubled = [cv2.resize(plane, None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST) for plane in chroma]
+    return upright(to_bgr([luma, *(plane[:height, :width] for plane in doubled)], frame), frame.orientation)
+
+
+def separate_planes(frame: Frame) -> list[Pixels]:
+    """Y, U and V."""
     if frame.format == "nv12":
-        chroma = cast(list[Pixels], cv2.split(chroma[0]))
-    doubled = [cv2.resize(plane, None, fx=2, fy=2, interpolation=cv2.INTER_LINEAR) for plane in chroma]
-    yuv = cv2.merge([luma, *(plane[:height, :width] for plane in doubled)])
-    return cast(Pixels, cv2.transform(yuv, bgr_from_yuv(frame.matrix, frame.full_range)))
+        return [frame.planes[0], *cast(list[Pixels], cv2.split(frame.planes[1]))]
+    return list(frame.planes)
+
+
+def to_bgr(planes: list[Pixels], frame: Frame) -> Pixels:
+    """Convert Y, U and V planes of one size, in the frame's matrix and range."""
+    return cast(Pixels, cv2.transform(cv2.merge(planes), bgr_from_yuv(frame.matrix, frame.full_range)))
+
+
+def upright(picture: Pixels, orientation: Orientation) -> Pixels:
+    if turns := orientation.turns % 4:
+        picture = cast(Pixels, cv2.rotate(picture, _TURNS[turns]))
+    return cast(Pixels, cv2.flip(picture, 1)) if orientation.reflected else picture
 
 
 def to_i420(picture: Pixels) -> Pixels:

@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vulcam.errors import SourceError
+from vulcam.pipeline.sources.source import check_size
 
 Pixels = NDArray[np.uint8]
+Floats = NDArray[np.float32]
 Format = Literal["bgr", "nv12", "i420"]
 Matrix = Literal["bt601", "bt709"]
 
-LONGEST_SIDE = 8192
+USUAL_INTERVAL = 1 / 30  # seconds between frames that do not say
 
 
 @dataclass(frozen=True)
@@ -53,10 +55,7 @@ class Frame:
             wanted = "an H x W x 3 uint8 BGR array" if self.format == "bgr" else f"uint8 planes of {expected}"
             found = ", ".join(f"{plane.dtype} of shape {plane.shape}" for plane in self.planes)
             raise SourceError(f"A frame must be {wanted}, not {found}. Convert it first.")
-        if max(height, width) > LONGEST_SIDE:
-            raise SourceError(
-                f"A {width}x{height} frame is too large. Scale it to {LONGEST_SIDE} a side or less."
-            )
+        check_size("The frame", width, height)
 
     @property
     def width(self) -> int:

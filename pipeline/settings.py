@@ -12,9 +12,11 @@ from vulcam.errors import UsageError
 OUTPUTS = ("poses", "mask", "parts", "people", "classes")
 QUALITIES = ("plain", "refined", "best")
 # In the order in which they are drawn, whatever the order in which they are given.
-EFFECTS = ("blur", "replace", "transparent", "mask", "parts", "people", "skeleton")
+EFFECTS = ("blur", "replace", "transparent", "mask", "classes", "parts", "people", "skeleton")
 HIDING_EFFECTS = ("blur", "replace", "transparent")
 PICTURES = ("bgr", "i420", "gpu")
+# These choose the network and the device, so a running pipeline cannot change them.
+FIXED_SETTINGS = ("stride", "backend", "adapter", "precision", "model_dir", "card")
 MOST_POSES = 100
 SIZES = range(33, 2050)
 
@@ -34,18 +36,18 @@ class Settings:
     quality: str = "refined"
     max_poses: int = 10
     single: bool = False
-    min_score: float = 0.15  # 0 turns all pose filtering off
+    min_score: float | None = None  # 0 turns all pose filtering off; None: see `least_score`
     mask_threshold: float = 0.4
     smooth: bool = True
     mirror: bool = False
     effect: tuple[str, ...] = ()
-    # A colour (name, "#rrggbb" or a (B, G, R) tuple), a picture or video file, or a BGR array. Implies replace.
+    # A colour (a name, "#rrggbb" or a (B, G, R) tuple), a picture or video file, or a BGR array.
     background: Any = None
     pictures: tuple[str, ...] | None = (
         None  # forms of the finished picture; None: "bgr" if there is an effect
     )
     model_dir: str | PathLike[str] | None = None
-    card: Any = None  # a Card, or the path of one
+    card: Any = None  # as for load_model
 
     def __post_init__(self) -> None:
         normal = {
@@ -61,7 +63,7 @@ class Settings:
             raise UsageError(
                 f"max_poses must be a whole number from 1 to {MOST_POSES}, not {self.max_poses!r}."
             )
-        if not isinstance(self.min_score, Real) or not 0 <= self.min_score <= 1:
+        if not isinstance(self.least_score, Real) or not 0 <= self.least_score <= 1:
             raise UsageError(f"min_score must be from 0 to 1, not {self.min_score!r}.")
         if not isinstance(self.mask_threshold, Real) or not 0 < self.mask_threshold < 1:
             raise UsageError(f"mask_threshold must lie between 0 and 1, not {self.mask_threshold!r}.")
@@ -73,6 +75,13 @@ class Settings:
         """Return a copy with `changes` made and checked."""
         _names("setting", changes, tuple(field.name for field in fields(self)))
         return replace(self, **changes)
+
+    @property
+    def least_score(self) -> float:
+        """`min_score`, or what parts people from phantoms: `plain` scores a pose on another scale."""
+        if self.min_score is None:
+            return 0.25 if self.quality == "plain" else 0.5
+        return self.min_score
 
     @property
     def effects(self) -> tuple[str, ...]:

@@ -1,0 +1,80 @@
+"""Reading a network's output grids, each held as H x W x C. The twin of stages/grid.wgsl."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vulcam.models.card import Card
+from vulcam.pipeline.frame import Floats
+from vulcam.pipeline.geometry import Extent, View
+from vulcam.pipeline.poses.people import Points
+
+Indices = NDArray[np.intp]
+
+
+def as_grid(output: NDArray[Any], card: Card) -> Floats:
+    if output.ndim == 3:  # a mask without its channel axis
+        grid = output[0, ..., None]
+    else:
+        grid = output[0] if card.layout == "nhwc" else output[0].transpose(1, 2, 0)
+    return np.ascontiguousarray(grid, np.float32)
+
+
+def sigmoid(logits: Floats) -> Floats:
+    return np.asarray(1 / (1 + np.exp(-logits)))
+
+
+def vectors(grid: Floats) -> Points:
+    """Cells x C / 2, from channels that hold every y and then every x."""
+    y, x = grid.reshape(-1, 2, grid.shape[2] // 2).transpose(1, 0, 2)
+    result = np.empty(x.shape, np.complex64)
+    result.real, result.imag = x, y
+    return result
+
+
+class Cells:
+    """Where a grid's cells, numbered row by row, lie in network pixels."""
+
+    def __init__(self, view: View, grid: Floats) -> None:
+        self.height, self.width = grid.shape[:2]
+        self._to_network = view.network_from_grid((self.width, self.height))
+        self.stride = self._to_network.scale[0]
+        to_grid = self._to_network.inverse()
+        self._scale = np.array(to_grid.scale, np.float32)
+        self._offset = np.array(to_grid.offset, np.float32) + np.float32(0.5)  # halves round up
+        self._last = np.array((self.width - 1, self.height - 1), np.float32)
+
+    def nearest(self, points: Points) -> Indices:
+        position = points[..., None].view(np.float32) * self._scale + self._offset
+        cell = np.fmin(np.fmax(position, 0), self._last).astype(np.intp)  # unlike clip, these tame NaN
+        return np.asarray(cell[..., 1] * self.width + cell[..., 0])
+
+    def targets(self, offsets: Floats) -> Points:
+        """Cells x keypoints: the place that each offset points to."""
+        x, y = np.arange(self.width), np.arange(self.height)[:, None]
+        (x_scale, y_scale), (left, top) = self._to_network.scale, self._to_network.offset
+        places = x * x_scale + left + 1j * (y * y_scale + top)
+        return vectors(offsets) + places.reshape(-1, 1).astype(np.complex64)
+
+
+def sampled(grid: Floats, view: View, extent: Extent) -> Floats:
+    """Read a grid bilinearly at every pixel of a picture that covers the source."""
+    to_grid = view.grid_from(extent, (grid.shape[1], grid.shape[0]))
+    for axis in (1, 0):
+        before, after, weight = _taps(
+            to_grid.scale[1 - axis], to_grid.offset[1 - axis], extent[1 - axis], grid.shape[axis]
+        )
+        first, grid = grid.take(before, axis), grid.take(after, axis)
+        grid -= first
+        grid *= weight[:, None] if axis else weight[:, None, None]
+        grid += first
+    return grid
+
+
+@lru_cache(64)
+def _taps(scale: float, offset: float, count: int, cells: int) -> tuple[Indices, Indices, Floats]:
+    position = np.clip(np.arange(count) * scale + offset, 0, cells - 1)
+    before = position.astype(np.intp)
+    return before, np.minimum(before + 1, cells - 1), (position - before).astype(np.float32)

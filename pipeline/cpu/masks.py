@@ -1,0 +1,122 @@
+"""From the network's grids to a mask and label maps, at the size of the matte."""
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from vulcam.models.card import Card, Head
+from vulcam.pipeline import constants
+from vulcam.pipeline.cpu.grids import Cells, sampled, sigmoid
+from vulcam.pipeline.frame import Floats, Pixels
+from vulcam.pipeline.geometry import Extent, View
+from vulcam.pipeline.poses.people import anchors, points_of
+from vulcam.pipeline.result import Pose
+
+
+def probability(heads: Mapping[Head, Floats], view: View, card: Card, extent: Extent) -> Floats:
+    """That each pixel is a person. Where the network failed, it is not."""
+    is_class = "person" not in card.heads
+    channel = card.person_class or 0 if is_class else 0
+    grid = heads["classes" if is_class else "person"]
+    grid = np.where(np.isfinite(grid), grid, np.nan)
+    if card.scores == "probabilities":
+        chance = sampled(grid[..., channel : channel + 1], view, extent)[..., 0]
+    elif is_class:
+        logits = sampled(grid, view, extent)
+        chance = 1 / np.exp(logits - logits[..., channel : channel + 1]).sum(axis=2)
+    else:
+        chance = sigmoid(sampled(grid, view, extent)[..., 0])
+    return np.asarray(np.fmin(np.fmax(chance, 0), 1))
+
+
+def guided(chance: Floats, colours: Pixels, guide: Pixels) -> Floats:
+    """The fast guided filter of He and Sun (2015), which moves a mask's edges onto the picture's.
+
+    In each window of the small picture `colours`, fit the probability as a linear function of colour.
+    Then apply the averaged fits to the larger picture `guide`.
+    """
+    # Centred, so that squares keep their precision in f32.
+    b, g, r = planes = [plane.astype(np.float32) - 128 for plane in cv2.split(colours)]
+    mean_b, mean_g, mean_r = means = [_window_mean(plane) for plane in planes]
+    mean = _window_mean(chance)
+    pb, pg, pr = (_window_mean(x * chance) - m * mean for x, m in zip(planes, means, strict=True))
+    bb, gg, rr = (
+        _window_mean(x * x) - m * m + constants.GUIDE_EPSILON for x, m in zip(planes, means, strict=True)
+    )
+    bg, br = _window_mean(b * g) - mean_b * mean_g, _window_mean(b * r) - mean_b * mean_r
+    gr = _window_mean(g * r) - mean_g * mean_r
+    # Solve the symmetric 3 x 3 system by elimination, which stays exact enough where the picture is grey.
+    g_by_b, r_by_b = bg / bb, br / bb
+    gg, gr, pg = gg - g_by_b * bg, gr - g_by_b * br, pg - g_by_b * pb
+    r_by_g = gr / gg
+    slope_r = (pr - r_by_b * pb - r_by_g * pg) / (rr - r_by_b * br - r_by_g * gr)
+    slope_g = pg / gg - r_by_g * slope_r
+    slope_b = pb / bb - g_by_b * slope_g - r_by_b * slope_r
+    level = mean - slope_b * (mean_b + 128) - slope_g * (mean_g + 128) - slope_r * (mean_r + 128)
+    extent = guide.shape[1::-1]
+    result = cast(Floats, cv2.resize(_window_mean(level), extent))
+    for slope, plane in zip((slope_b, slope_g, slope_r), cv2.split(guide), strict=True):
+        cv2.accumulateProduct(cv2.resize(_window_mean(slope), extent), plane.astype(np.float32), result)
+    return result.clip(0, 1, out=result)
+
+
+def _window_mean(plane: NDArray[Any], radius: int = constants.GUIDE_RADIUS) -> Floats:
+    return cast(Floats, cv2.blur(plane, (2 * radius + 1,) * 2, borderType=cv2.BORDER_REPLICATE))
+
+
+class MaskMemory:
+    """Averages a mask over time, but only where the picture is still, so that motion leaves no trail."""
+
+    def __init__(self) -> None:
+        self._past: tuple[Floats, Floats] | None = None
+
+    def steady(self, chance: Floats, coarse: Pixels, renewal: float) -> Floats:
+        colours = coarse.astype(np.float32)
+        if self._past is not None:
+            old_chance, old_colours = self._past
+            # The old colours are averaged as the mask is, so a slow drift adds up until it counts.
+            change = np.abs(_window_mean(colours - old_colours, constants.MOTION_RADIUS))
+            motion = np.maximum(np.maximum(change[..., 0], change[..., 1]), change[..., 2])
+            share = _ramp(motion, constants.MOTION_LEVELS, renewal)
+            colours = old_colours + share[..., None] * (colours - old_colours)
+            step = chance - old_chance
+            jump = _ramp(np.abs(step), constants.MASK_JUMP, renewal)
+            step *= np.maximum(jump, cv2.resize(share, chance.shape[::-1]), out=jump)
+            chance = np.add(step, old_chance, out=step)
+        self._past = chance, colours
+        return chance
+
+
+def _ramp(values: Floats, between: tuple[float, float], least: float) -> Floats:
+    """Overwrites `values`."""
+    values -= between[0]
+    values *= 1 / (between[1] - between[0])
+    return values.clip(least, 1, out=values)
+
+
+def levels(chance: Floats, threshold: float) -> Pixels:
+    """0..255, with the odds scaled so that `threshold` lands on 128."""
+    odds = (1 - threshold) / threshold
+    total = chance * (odds - 1)
+    total += 1
+    return cast(Pixels, cv2.divide(chance, total, scale=255 * odds, dtype=cv2.CV_8U))
+
+
+def labels(grid: Floats, view: View, extent: Extent, first: int) -> Pixels:
+    """The strongest channel at each pixel, counted from `first`. Labels themselves are never interpolated."""
+    return np.asarray(sampled(grid, view, extent).argmax(axis=2) + first, np.uint8)
+
+
+def claims(long_offsets: Floats, view: View, poses: list[Pose]) -> Floats:
+    """A grid with a channel for each pose: how near to its keypoints the cell's long offsets lead."""
+    cells = Cells(view, long_offsets)
+    ends = targets = cells.targets(long_offsets)
+    every = np.arange(targets.shape[1])
+    for _ in range(constants.LONG_OFFSET_HOPS - 1):
+        ends = targets[cells.nearest(ends), every]
+    marks = anchors(poses, view)
+    misses = (np.abs(ends[:, None] - points_of(marks)) ** 2 * marks[..., 2]).sum(axis=2)
+    return np.asarray(1 / (misses + cells.stride**2), np.float32).reshape(cells.height, cells.width, -1)

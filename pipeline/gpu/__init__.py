@@ -1,0 +1,1 @@
+"""The stages around the network as compute shaders."""
