@@ -47,10 +47,14 @@ class View:
         """The black border to the left of the content and above it."""
         return (self.network[0] - self.content[0]) // 2, (self.network[1] - self.content[1]) // 2
 
+    def flip(self, picture: Extent) -> Affine:
+        return Affine((-1, 1), (picture[0] - 1, 0)) if self.flipped else Affine()
+
     def network_from(self, picture: Extent) -> Affine:
         """From the source, or from any scaled copy of it."""
-        flip = Affine((-1, 1), (picture[0] - 1, 0)) if self.flipped else Affine()
-        return flip.then(Affine.resizing(picture, self.content)).then(Affine(offset=self.margin))
+        return (
+            self.flip(picture).then(Affine.resizing(picture, self.content)).then(Affine(offset=self.margin))
+        )
 
     def network_from_grid(self, grid: Extent) -> Affine:
         if self.corner_stride:

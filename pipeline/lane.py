@@ -62,22 +62,24 @@ class Lane:
         self._workshop, self.setup = workshop, setup
         self._tracker = Tracker() if remembers else None
         self._borrowed: tuple[Plan, Stages] | None = None
-        self._clock, self._background_clock = _Clock(), _Clock()
+        self._clock = _Clock()
         self._scene: object = None
 
     def begin(self, frame: Frame, schedule: Schedule) -> Flight:
         self._workshop.require_open()
-        settings, recipe, _ = setup = self.setup()
+        settings, recipe, background = setup = self.setup()
         shown = _mirrored(frame) if recipe.mirror else frame
         steadies = self._tracker is not None and settings.smooth and "mask" in recipe.needs
         plan = Plan(recipe, Layout.of(shown), schedule, steadies)
-        seconds = self._clock.tick(frame.timestamp) or USUAL_INTERVAL
+        elapsed = self._clock.tick(frame.timestamp)
+        seconds = elapsed or USUAL_INTERVAL
         renewal = -math.expm1(-seconds / MASK_SECONDS)
         if self._borrowed is None or self._borrowed[0] != plan:
             self.close()
             self._borrowed, renewal = (plan, self._workshop.borrow(plan)), 1.0
         stages = self._borrowed[1]
-        work = stages.begin(shown, self._controls(frame, setup, renewal))
+        backdrop = background.at(stages.sizes.source, elapsed) if background else None
+        work = stages.begin(shown, Controls(settings.mask_threshold, renewal, backdrop))
         return Flight(frame, setup, stages.sizes, work, seconds)
 
     def land(self, flight: Flight, later: Frame | None = None) -> Result:
@@ -86,8 +88,7 @@ class Lane:
         if flight.poses is None:
             flight.poses = self._poses(flight)
         if later is not None:
-            shown = _mirrored(later) if flight.setup.recipe.mirror else later
-            flight.work.show(shown, self._controls(later, flight.setup, 1.0))
+            flight.work.show(_mirrored(later) if flight.setup.recipe.mirror else later)
         now = later or frame
         return Result(
             now.index,
@@ -112,12 +113,6 @@ class Lane:
         if self._borrowed is not None:
             self._workshop.give_back(*self._borrowed)
             self._borrowed = None
-
-    def _controls(self, frame: Frame, setup: Setup, renewal: float) -> Controls:
-        background = setup.background and setup.background.at(
-            (frame.width, frame.height), self._background_clock.tick(frame.timestamp)
-        )
-        return Controls(setup.settings.mask_threshold, renewal, background)
 
     def _poses(self, flight: Flight) -> list[Pose]:
         settings = flight.setup.settings

@@ -110,6 +110,10 @@ class Layout(NamedTuple):
         height, width = frame.planes[0].shape[:2]
         return cls(frame.format, (width, height), frame.orientation, frame.matrix, frame.full_range)
 
+    @property
+    def upright(self) -> Extent:
+        return self.stored[::-1] if self.orientation.turns % 2 else self.stored
+
 
 class Pass(NamedTuple):
     """One run of the network."""
@@ -139,8 +143,7 @@ class Sizes:
 
     def __init__(self, plan: Plan, card: Card) -> None:
         self._recipe, self._card = plan.recipe, card
-        width, height = plan.layout.stored
-        self.source: Extent = (height, width) if plan.layout.orientation.turns % 2 else (width, height)
+        self.source = plan.layout.upright
         #: The first pass's view, which alone gives the label maps.
         self.view = view_of(self.source, card, plan.recipe.size, plan.recipe.mirror)
         quality, side = plan.recipe.quality, max(self.view.content)

@@ -37,7 +37,7 @@ class Work(Protocol):
     def candidates(self) -> list[Candidates]:
         """Wait for the network. There is one entry for each pass that gives poses."""
 
-    def show(self, frame: Frame, controls: Controls) -> None:
+    def show(self, frame: Frame) -> None:
         """Under the sliced schedule, make `finish` draw on this later frame."""
 
     def finish(self, poses: list[Pose]) -> dict[str, Any]:

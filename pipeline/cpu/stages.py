@@ -83,8 +83,7 @@ class CpuWork:
         passes = zip(self._sizes.passes, self._heads, strict=True)
         return [find_candidates(heads, each.view, self._recipe) for each, heads in passes if each.gives_poses]
 
-    def show(self, frame: Frame, controls: Controls) -> None:
-        self._controls = controls
+    def show(self, frame: Frame) -> None:
         if self._recipe.pictures:
             self._picture = _own(frame.to_bgr(), frame)
 

@@ -1,0 +1,102 @@
+$$ extends "stages/stage.wgsl"
+$$ import "stages/sampling.wgsl" as sampling
+$$ block stage
+// A workgroup finds the highest peaks of one keypoint's heatmap. Then each thread walks from one of those
+// roots to one keypoint. `candidates` is [root keypoint][rank][keypoint][x, y, score]; a rank that is
+// not used has a score of 0 at its root. Nothing depends on the order in which threads arrive.
+$$ include "stages/cells.wgsl"
+{{ sampling.grid("heatmaps", KEYPOINT_COUNT, layout) }}
+{{ sampling.vectors("offsets", KEYPOINT_COUNT, layout) }}
+
+const THREADS = {{ workgroup[0] }};
+const KEYPOINTS = {{ KEYPOINT_COUNT }};
+const RANKS = {{ ranks }};
+
+var<workgroup> heights: array<atomic<u32>, RANKS>;
+var<workgroup> winners: array<atomic<i32>, RANKS>;
+var<workgroup> found: i32;
+
+// A height is a logit's bits, changed so that they sort as it does. 0 is no peak.
+struct Peak {
+    height: u32,
+    cell: i32,
+}
+
+fn is_root(cell: i32, keypoint: i32, logit: f32) -> bool {
+$$ if not single
+    if logit < {{ ROOT_LOGIT }} {
+        return false;
+    }
+    for (var near = 0; near < 9; near++) {
+        let neighbour = index_of(coordinates(cell) + vec2i(near % 3, near / 3) - 1, given.grid);
+        if heatmaps_at(neighbour, keypoint) > logit {
+            return false;
+        }
+    }
+$$ endif
+    return is_finite(logit);
+}
+
+// The best of one thread's cells that ranks below `last`.
+fn next_peak(thread: i32, keypoint: i32, last: Peak) -> Peak {
+    var best = Peak(0, 0);
+    for (var cell = thread; cell < given.grid.x * given.grid.y; cell += THREADS) {
+        let logit = heatmaps_at(cell, keypoint);
+        let bits = bitcast<u32>(logit);
+        let height = select(bits | 0x80000000, ~bits, bits >= 0x80000000);
+        let is_later = height < last.height || (height == last.height && cell > last.cell);
+        if is_later && height > best.height && is_root(cell, keypoint, logit) {
+            best = Peak(height, cell);
+        }
+    }
+    return best;
+}
+
+$$ include "stages/walk.wgsl"
+$$ endblock
+
+$$ block main
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) local: u32) {
+    let root = i32(group.x);
+    let thread = i32(local);
+    if thread < RANKS {
+        atomicStore(&heights[thread], 0);
+        atomicStore(&winners[thread], 0x7fffffff);
+    }
+    if thread == 0 {
+        found = 0;
+    }
+    var mine = next_peak(thread, root, Peak(0xffffffff, 0));
+    // Each round elects the highest peak that is left, and of equals the first.
+    for (var rank = 0; rank < RANKS; rank++) {
+        if workgroupUniformLoad(&found) < rank {
+            break;
+        }
+        atomicMax(&heights[rank], mine.height);
+        workgroupBarrier();
+        let is_highest = mine.height > 0 && mine.height == atomicLoad(&heights[rank]);
+        if is_highest {
+            atomicMin(&winners[rank], mine.cell);
+        }
+        workgroupBarrier();
+        if is_highest && mine.cell == atomicLoad(&winners[rank]) {
+            found = rank + 1;
+            mine = next_peak(thread, root, mine);
+        }
+    }
+    let count = workgroupUniformLoad(&found);
+    for (var item = thread; item < RANKS * KEYPOINTS; item += THREADS) {
+        let rank = item / KEYPOINTS;
+        let goal = item % KEYPOINTS;
+        var keypoint = vec3f(0);
+        if rank < count{{ " && goal == root" if single }} {
+            keypoint = walked(atomicLoad(&winners[rank]), root, goal);
+        }
+        let first = 3 * (root * RANKS * KEYPOINTS + item);
+$$ for axis in range(3)
+        candidates[first + {{ axis }}] = keypoint[{{ axis }}];
+$$ endfor
+    }
+}
+$$ endblock

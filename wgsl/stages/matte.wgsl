@@ -1,0 +1,26 @@
+$$ extends "stages/stage.wgsl"
+$$ import "stages/sampling.wgsl" as sampling
+$$ block stage
+// A thread finishes one pixel of the matte, as a level from 0 to 255.
+// `controls` holds the mask threshold in x, and in y the least share that a new mask gets.
+
+fn run(at: vec2i, index: i32) {
+$$ if guided
+    let around = corners(mapped(given.to_field, vec2f(at)), given.field);
+    let fit = {{ sampling.bilinear("fits[%]", "around") }};
+    var value = saturate(dot(fit, vec4f(unpacked(guide[index]), 1)));
+$$ else
+    var value = chance[index];
+$$ endif
+$$ if steadies
+    let near = corners(mapped(given.to_coarse, vec2f(at)), given.coarse);
+    let moved = {{ sampling.bilinear("motion[%].w", "near") }};
+    let jumped = (abs(value - past[index]) - {{ MASK_JUMP[0] }}) / {{ MASK_JUMP[1] - MASK_JUMP[0] }};
+    // Forgetting must be exact, or an earlier stream would show in the last bit.
+    value = select(mix(past[index], value, clamp(jumped, moved, 1)), value, controls[0].y >= 1);
+    past[index] = value;
+$$ endif
+    let odds = (1 - controls[0].x) / controls[0].x;
+    matte[index] = u32(255 * odds * value / (1 + (odds - 1) * value) + 0.5);
+}
+$$ endblock

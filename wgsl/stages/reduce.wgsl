@@ -1,0 +1,9 @@
+$$ extends "stages/stage.wgsl"
+$$ block stage
+// A thread makes one pixel of a smaller, upright copy of a picture, as a word.
+$$ include "stages/picture.wgsl"
+
+fn run(at: vec2i, index: i32) {
+    smaller[index] = packed(reduced(at), 255);
+}
+$$ endblock

@@ -1,0 +1,30 @@
+{# Macros for reading arrays that hold pictures and grids. #}
+
+{# The bilinear mix at the Corners `around`. `sample` is an expression with % for the index. #}
+$$ macro bilinear(sample, around)
+mix(
+$$ for left, right in ["xy", "zw"]
+    mix({{ sample.replace("%", around ~ ".indices." ~ left) }},
+        {{ sample.replace("%", around ~ ".indices." ~ right) }}, {{ around }}.share.x),
+$$ endfor
+    {{ around }}.share.y)
+$$ endmacro
+
+{# `name`_at reads a network's output, in the model's layout, on a grid of `given.grid` cells. #}
+$$ macro grid(name, channels, layout)
+fn {{ name }}_at(cell: i32, channel: i32) -> f32 {
+$$ if layout == "nhwc"
+    return f32({{ name }}[cell * {{ channels }} + channel]);
+$$ else
+    return f32({{ name }}[channel * given.grid.x * given.grid.y + cell]);
+$$ endif
+}
+$$ endmacro
+
+{# The same for an output whose channels hold every y and then every x. #}
+$$ macro vectors(name, count, layout)
+{{ grid(name, 2 * count, layout) }}
+fn {{ name }}_vector(cell: i32, channel: i32) -> vec2f {
+    return vec2f({{ name }}_at(cell, {{ count }} + channel), {{ name }}_at(cell, channel));
+}
+$$ endmacro
