@@ -29,8 +29,7 @@ def prepare(proto: onnx.ModelProto, folder: Path | None = None) -> onnx.ModelPro
     graph = proto.graph
     if not graph.output:
         raise ModelError("it is empty or not an ONNX model; download or export it again")
-    if (opset := default_opset(proto)) < OLDEST_OPSET:
-        raise ModelError(f"its opset is {opset}; export it again with opset {OLDEST_OPSET} or later")
+    _require_oldest_opset(proto)
     check_limit("its node count", _expanded_node_count(proto), MAX_NODES)
     if proto.functions:
         from onnx.inliner import inline_local_functions
@@ -50,6 +49,20 @@ def prepare(proto: onnx.ModelProto, folder: Path | None = None) -> onnx.ModelPro
 def default_opset(proto: onnx.ModelProto) -> int:
     versions = (entry.version for entry in proto.opset_import if entry.domain in ("", "ai.onnx"))
     return max(versions, default=OLDEST_OPSET)
+
+
+def _require_oldest_opset(proto: onnx.ModelProto) -> None:
+    """An older model is relabelled if none of its operators changed in between."""
+    if (opset := default_opset(proto)) >= OLDEST_OPSET:
+        return
+    for op in {node.op_type for node in all_nodes(proto.graph.node)}:
+        if (
+            not onnx.defs.has(op, OLDEST_OPSET)
+            or onnx.defs.get_schema(op, OLDEST_OPSET).since_version > opset
+        ):
+            raise ModelError(f"its opset is {opset}; export it again with opset {OLDEST_OPSET} or later")
+    for entry in proto.opset_import:
+        entry.version = OLDEST_OPSET if entry.domain in ("", "ai.onnx") else entry.version
 
 
 def _expanded_node_count(proto: onnx.ModelProto) -> int:

@@ -178,7 +178,7 @@ def mean(*inputs: Value) -> Value:
 @operator("Mod")
 def mod(x: Value, divisor: Value, *, fmod: Literal[0, 1] = 0) -> Value:
     # Vulkan leaves the remainder of negative integers undefined.
-    remainder = Elementwise("sign(a) * (abs(a) % abs(b))", x, divisor)
+    remainder = Elementwise("select(sign(a) * (abs(a) % abs(b)), a, abs(b) > abs(a))", x, divisor)
     return (
         remainder
         if fmod

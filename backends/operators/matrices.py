@@ -15,8 +15,10 @@ from vulcam.backends.values.elementwise import Elementwise
 from vulcam.backends.values.folds import SUM, reduce
 from vulcam.backends.values.product import Product
 from vulcam.backends.values.value import Constant, Value
-from vulcam.backends.values.views import reshape
+from vulcam.backends.values.views import Strided, reshape
 from vulcam.models.graph import StaticSpec
+
+_HIDDEN = np.array(-np.inf, np.float32)  # the attention score of a masked key
 
 
 def multiply(left: Value, right: Value) -> Value:
@@ -24,6 +26,8 @@ def multiply(left: Value, right: Value) -> Value:
     (rows, depth), columns = left.shape[-2:], right.shape[-1]
     batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
     shape, count = (*batch, rows, columns), math.prod(batch)
+    if depth == 0:
+        return Constant(np.broadcast_to(left.dtype.type(0), shape))
     if left.scalar == "i32":  # the matrix kernel works in floats
         pairs = reshape(left, (*left.shape, 1)), reshape(right, (*right.shape[:-2], 1, depth, columns))
         return reshape(sum_of("a * b", [len(shape) - 1], *pairs), shape)
@@ -51,13 +55,16 @@ def gemm(
     right: Value,
     bias: Value | None = None,
     *,
+    output: StaticSpec,
     alpha: float = 1.0,
     beta: float = 1.0,
     transA: int = 0,  # noqa: N803
     transB: int = 0,  # noqa: N803
 ) -> Value:
-    product = multiply(transpose(left) if transA else left, transpose(right) if transB else right)
-    return Elementwise("a * b + c * d", product, alpha, bias or 0, beta)
+    if transA and left.rank > 1:
+        left = transpose(left, perm=(*range(left.rank - 2), left.rank - 1, left.rank - 2))
+    product = mat_mul(left, transpose(right) if transB else right, output=output)
+    return Elementwise("a * b + c * d", product, alpha, bias if bias and beta else 0, beta)
 
 
 @operator("Einsum")
@@ -120,7 +127,7 @@ def _contract(left: Value, ours: str, right: Value, theirs: str, kept: str) -> t
     return reshape(product, [sizes[letter] for letter in batch + rows + columns]), batch + rows + columns
 
 
-@operator("Attention")
+@operator("Attention", limits="One output, and no cache, window or `softmax_precision`.")
 def attention(
     query: Value,
     key: Value,
@@ -128,11 +135,11 @@ def attention(
     mask: Value | None = None,
     *,
     output: StaticSpec,
-    is_causal: Literal[0] = 0,
+    is_causal: Literal[0, 1] = 0,
     q_num_heads: int = 0,
     kv_num_heads: int = 0,
     scale: float | None = None,
-    softcap: Literal[0] = 0,
+    softcap: float = 0,
     qk_matmul_output_mode: Literal[0] = 0,
 ) -> Value:
     query, key, value = (
@@ -143,17 +150,25 @@ def attention(
     shared = np.arange(query.shape[1]) * key.shape[1] // query.shape[1]
     scaled = Elementwise("a * b", query, query.shape[3] ** -0.5 if scale is None else scale)
     scores = multiply(scaled, transpose(pick(key, 1, shared), perm=(0, 1, 3, 2)))
-    if mask:
+    if softcap:
+        scores = Elementwise("b * bounded_tanh(a / b)", scores, softcap)
+    if mask:  # which may be shorter than the keys, and then hides the rest
         is_flags = mask.dtype.kind == "b"
-        scores = precise(
-            Elementwise("select(c, a, b != vec4(0))" if is_flags else "a + b", scores, mask, -np.inf)
+        mask = (
+            Elementwise("select(b, vec4(0.0), a != vec4(0))", mask, Constant(_HIDDEN), dtype="f4")
+            if is_flags
+            else mask
         )
-    # A row that is masked throughout attends to nothing.
-    weights = (
-        Elementwise("select(vec4(0.0), a, b > c)", softmax(scores), scores, -np.inf)
-        if mask
-        else softmax(scores)
-    )
+        whole = Strided(
+            mask, (*mask.shape[:-1], key.shape[2]), [0] * mask.rank, [1] * mask.rank, float(_HIDDEN)
+        )
+        scores = precise(Elementwise("a + b", scores, mask if mask.shape[-1] == 1 else whole))
+    if is_causal:
+        order = counting(scores.shape, 2), counting(scores.shape, 3)
+        scores = precise(Elementwise("select(d, a, b >= c)", scores, *order, Constant(_HIDDEN)))
+    weights = softmax(scores)
+    if mask:  # a query for which all keys are hidden attends to nothing
+        weights = Elementwise("select(vec4(0.0), a, b > c)", weights, scores, Constant(_HIDDEN))
     mixed = multiply(weights, pick(value, 1, shared))
     return mixed if len(output.shape) == 4 else reshape(transpose(mixed, perm=(0, 2, 1, 3)), output.shape)
 

@@ -88,7 +88,7 @@ def _phase_filters(weights: Array, strides: Shape, gaps: list[int], group: int) 
     )
 
 
-@operator("MaxPool")
+@operator("MaxPool", limits="No indices output.")
 def max_pool(
     x: Value,
     *,

@@ -14,12 +14,14 @@ from vulcam.models.graph import Array, Graph, Node, Shape, StaticSpec
 from vulcam.models.limits import MAX_BYTES, check_elements, check_limit
 from vulcam.models.model import Model
 from vulcam.models.onnx_import import default_opset
-from vulcam.models.passes.upgrade import branch_nodes, newest_schema, upgraded_nodes
+from vulcam.models.passes.upgrade import branch_nodes, newest_schema, upgraded_nodes, weight_nodes
 from vulcam.models.passes.windows import WINDOWED, explicit_window
 from vulcam.models.structure import SHAPE_DATA_ELEMENTS
 
 # These may never end, or differ from run to run.
 _NEVER_FOLDED = ("Bernoulli", "Loop", "Multinomial", "Random", "Scan", "Sequence")
+# onnx's evaluator does these an element at a time, in minutes. An engine does them in microseconds.
+_SLOW_TO_FOLD = ("GridSample", "Resize", *WINDOWED)
 
 
 def fold(model: Model, shapes: Mapping[str, Shape], values: Mapping[str, Array]) -> Graph:
@@ -30,6 +32,7 @@ def fold(model: Model, shapes: Mapping[str, Shape], values: Mapping[str, Array])
             check_elements(spec.name, shapes[spec.name])
             walk.declare(spec.name, StaticSpec(tuple(shapes[spec.name]), spec.dtype))
     inputs = tuple(name for name in walk.specs if name not in walk.constants)
+    walk.visit(weight_nodes(model.proto.graph))
     walk.visit(upgraded_nodes(model.proto.graph, walk.opset, walk.specs))
     if missing := [name for name in walk.outputs if name not in walk.specs]:
         raise ModelError(f"nothing in {model.name} computes its output {missing[0]!r}; export it again")
@@ -39,7 +42,7 @@ def fold(model: Model, shapes: Mapping[str, Shape], values: Mapping[str, Array])
 def runtime_nodes(model: Model, known_inputs: Iterable[str] = ()) -> Iterator[tuple[Node, set[str]]]:
     """The nodes that `fold` leaves for an engine, whatever the shapes, each with the constants so far."""
     opset = default_opset(model.proto)
-    constants = {"", *known_inputs}
+    constants = {"", *known_inputs, *(tensor.name for tensor in model.proto.graph.initializer)}
 
     def visit(nodes: Iterable[Node]) -> Iterator[tuple[Node, set[str]]]:
         for node in nodes:
@@ -57,7 +60,8 @@ def runtime_nodes(model: Model, known_inputs: Iterable[str] = ()) -> Iterator[tu
 def _can_fold(node: Node) -> bool:
     if node.op == "Constant":
         return "value" in node.attributes
-    return newest_schema(node.op) is not None and not node.op.startswith(_NEVER_FOLDED)
+    is_known = newest_schema(node.op) is not None
+    return is_known and node.op not in _SLOW_TO_FOLD and not node.op.startswith(_NEVER_FOLDED)
 
 
 class _Walk:
@@ -160,7 +164,12 @@ class _Walk:
                 helper.np_dtype_to_tensor_dtype(spec.dtype), spec.shape
             )
             if name in self.constants and prod(spec.shape) <= SHAPE_DATA_ELEMENTS:
-                data[name] = numpy_helper.from_array(self.constants[name])
+                is_axes = (
+                    node.op == "Pad" and name in node.inputs[3:]
+                )  # may be i32, which inference cannot read
+                data[name] = numpy_helper.from_array(
+                    self.constants[name].astype("i8" if is_axes else spec.dtype)
+                )
         specs = {}
         for name, kind in onnx.shape_inference.infer_node_outputs(schema, _proto(node), types, data).items():
             tensor = kind.tensor_type

@@ -21,10 +21,12 @@ _RENAMED_INPUTS = {("Pad", "value"): "constant_value", ("TopK", "k"): "K"}
 _CONSTANT_TYPES = {"value_float": "f4", "value_floats": "f4", "value_int": "i8", "value_ints": "i8"}
 
 
+def weight_nodes(graph: onnx.GraphProto) -> Iterator[Node]:
+    return (_constant(tensor.name, numpy_helper.to_array(tensor)) for tensor in graph.initializer)
+
+
 def upgraded_nodes(graph: onnx.GraphProto, opset: int, specs: Specs) -> Iterator[Node]:
-    """The weights as `Constant` nodes, then the nodes. `specs` may be empty, or be filled as they come."""
-    for tensor in graph.initializer:
-        yield _constant(tensor.name, numpy_helper.to_array(tensor))
+    """`specs` may be empty, or be filled as the nodes come."""
     for proto in graph.node:
         op = proto.op_type if proto.domain in ("", "ai.onnx") else f"{proto.domain}.{proto.op_type}"
         attributes = {entry.name: _plain(helper.get_attribute_value(entry)) for entry in proto.attribute}
@@ -37,6 +39,7 @@ def upgraded_nodes(graph: onnx.GraphProto, opset: int, specs: Specs) -> Iterator
 def branch_nodes(node: Node, branch: str, opset: int, specs: Specs) -> Iterator[Node]:
     """What an `If` comes to when it takes this branch."""
     graph = node.attributes[branch]
+    yield from weight_nodes(graph)
     yield from upgraded_nodes(graph, opset, specs)
     for inner, outer in zip(graph.output, node.outputs, strict=True):
         yield Node("Identity", node.name, (inner.name,), (outer,))

@@ -8,7 +8,7 @@ from vulcam.models.graph import Node, Shape, StaticSpec
 from vulcam.models.onnx_import import same_pads
 
 CONVOLUTIONS = ("Conv", "ConvTranspose")
-WINDOWED = (*CONVOLUTIONS, "AveragePool", "LpPool", "MaxPool")
+WINDOWED = (*CONVOLUTIONS, "AveragePool", "MaxPool")
 
 
 def settled_attributes(op: str) -> tuple[str, ...]:
