@@ -55,7 +55,7 @@ class LiveSource(Source):
 
     @abstractmethod
     def _connect(self) -> Frames:
-        """Yield frames as they arrive. Raising SourceError asks for a new connection; returning is the end."""
+        """Yield frames as they arrive. A SourceError asks for a new connection; returning is the end."""
 
     def __str__(self) -> str:
         return f"{self.name}: {self.size[0]}x{self.size[1]} at {self.rate:.4g} fps {self.encoding}".strip()

@@ -1,0 +1,64 @@
+"""`vulcam live`: its options."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from vulcam.app.config import config_option, osc_options
+from vulcam.app.options import engine_options, model_option, model_options, pipeline_options
+from vulcam.app.supervisor import supervised
+
+_FILE = click.Path(dir_okay=False, readable=False, allow_dash=True, path_type=Path)
+_POSITIVE = click.FloatRange(0, 1000, min_open=True)
+
+
+def _size(context: click.Context, option: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    if sides := re.fullmatch(r"([1-9][0-9]{0,4})[xX]([1-9][0-9]{0,4})", text):
+        return int(sides[1]), int(sides[2])
+    raise click.BadParameter(f"give WxH, such as 1920x1080, not {text!r}.")
+
+
+@click.command()
+@click.argument("source", required=False)
+@click.option(
+    "--camera-size", metavar="WxH", callback=_size, help="The size to ask for.  [default: 1280x720]"
+)
+@click.option("--camera-rate", type=_POSITIVE, metavar="FPS", help="The rate to ask for.  [default: 30]")
+@click.option("--loop", is_flag=True, help="Play a file over and over.")
+@click.option("--frames", type=click.IntRange(1), metavar="N", help="Stop after this many frames.")
+@click.option(
+    "--budget-ms", type=_POSITIVE, metavar="MS", help="Spread inference over frames, this much in each."
+)
+@click.option("--no-window", is_flag=True, help="Only feed the outputs.")
+@click.option("--fullscreen", is_flag=True, help="Start on the whole screen, with the panel hidden.")
+@click.option("-o", "--output", type=_FILE, help="Record the picture to this video.")
+@click.option("--json", type=_FILE, help="Poses as JSON Lines, a line a frame. - is standard output.")
+@osc_options
+@click.option("--virtual-camera", is_flag=True, help="Offer the picture to other programs as a camera.")
+@click.option("--overwrite", is_flag=True, help="Replace outputs that exist.")
+@config_option
+@model_option
+@model_options
+@engine_options
+@pipeline_options
+@supervised(restart=True)
+def live(**options: Any) -> None:
+    """Show a camera, a stream or a file, live.
+
+    SOURCE is a camera's number or name (by default the first), a URL or a file. Skeletons are drawn unless
+    you choose an --effect. With only blur or replace, the default model is selfie.
+
+    \b
+    Examples:
+      vulcam live
+      vulcam live --effect blur --virtual-camera
+      vulcam live rtsp://10.0.0.5/stage --no-window --osc 127.0.0.1:9527
+      vulcam live clip.mp4 --loop --effect parts
+    """
+    from vulcam.app.live.launch import Options, launch
+
+    launch(Options.take_from(options), options)

@@ -1,0 +1,176 @@
+"""Starts and ends a live session. What is quickest to check comes first, and the model comes last."""
+
+import logging
+import math
+import os
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import click
+
+from vulcam.app.live.controls import Controls
+from vulcam.app.reporting import exit_code
+from vulcam.app.supervisor import restarts
+from vulcam.backends.choice import choose
+from vulcam.errors import OutputError
+from vulcam.pipeline.live.opening import open_live
+from vulcam.pipeline.live.outputs import Output, Outputs, free_name
+from vulcam.pipeline.live.session import Session
+from vulcam.pipeline.settings import Settings
+from vulcam.pipeline.sinks.osc import OscSink
+from vulcam.pipeline.sinks.poses import JsonLinesSink
+from vulcam.pipeline.sinks.table import is_stream
+from vulcam.pipeline.sinks.virtual_camera import VirtualCameraSink
+from vulcam.pipeline.sources.live import LiveSource
+
+if TYPE_CHECKING:
+    from vulcam.backends.device.gpu import Gpu
+
+logger = logging.getLogger(__name__)
+
+_PATIENCE_SECONDS = 2  # after which a second Ctrl-C no longer waits for the files
+_SAVED = ("camera_size", "camera_rate", "loop", "osc", "osc_format", "virtual_camera")
+
+
+@dataclass(frozen=True)
+class Options:
+    """The command's options that are not `Settings`."""
+
+    source: str | None
+    model: str | None
+    camera_size: tuple[int, int] | None
+    camera_rate: float | None
+    loop: bool
+    frames: int | None
+    budget_ms: float | None
+    no_window: bool
+    fullscreen: bool
+    output: Path | None
+    json: Path | None
+    osc: str | None
+    osc_format: str
+    virtual_camera: bool
+    overwrite: bool
+
+    @classmethod
+    def take_from(cls, given: dict[str, Any]) -> Self:
+        return cls(*(given.pop(field.name) for field in fields(cls)))
+
+
+def launch(options: Options, keywords: dict[str, Any]) -> None:
+    context, settings, outputs = click.get_current_context(), Settings(**keywords), Outputs()
+    config = context.meta.get("config")
+    _protect_inputs(options, settings, config)
+    with ExitStack() as signals, closing(outputs), _open_source(options) as source:
+        gpu, display = (None, None) if options.no_window else _prepare_to_draw(settings)
+        recording = _open_outputs(outputs, options, settings, source)
+        session = Session(
+            source,
+            options.model,
+            settings,
+            outputs,
+            display=display,
+            budget_ms=options.budget_ms,
+            frames=options.frames,
+            overlay=context.get_parameter_source("effect") is click.core.ParameterSource.DEFAULT,
+        )
+        logger.info("%s", source)
+        logger.info("Running %s with %s", session.switcher.model_name, session.switcher.pipeline.choice)
+        signals.enter_context(_stopped_by_signals(session))
+        with session:
+            if gpu:
+                from vulcam.app.live.window import Window
+
+                saved = {name: getattr(options, name) or None for name in _SAVED}
+                controls = Controls(session, options.output, recording, config, saved, options.fullscreen)
+                Window(controls, gpu).run()
+            else:
+                while session.wait(0.1):
+                    pass
+    logger.info("%d frames shown or sent, %d dropped.", session.pictures.count, source.dropped)
+    status = exit_code(outputs.failure) if outputs.failure else 0
+    if session.is_busy and context.obj is not None:
+        # Files are closed. Python's own shutdown would wait for a compilation or a download, or crash it.
+        os._exit(status)
+    context.exit(status)
+
+
+def _open_source(options: Options) -> LiveSource:
+    size, rate = options.camera_size, options.camera_rate
+    return open_live(options.source, camera_size=size, camera_rate=rate, loop=options.loop)
+
+
+def _prepare_to_draw(settings: Settings) -> tuple["Gpu", str]:
+    """The window's GPU, and the form in which pictures reach it."""
+    from vulcam.app.live.canvas import drawing_gpu, require_display
+
+    require_display()
+    choice = choose(settings.backend, settings.adapter)
+    gpu = drawing_gpu(choice)
+    return gpu, "gpu" if gpu is choice.gpu else "bgr"
+
+
+@contextmanager
+def _stopped_by_signals(session: Session) -> Iterator[None]:
+    """Ctrl-C is the usual way to end. As an exception it would be lost inside the window's callbacks."""
+    first = math.inf
+
+    def stop(number: int, frame: object) -> None:
+        nonlocal first
+        session.stop()
+        first = min(first, time.monotonic())
+        if time.monotonic() - first > _PATIENCE_SECONDS:
+            raise KeyboardInterrupt
+
+    interrupt = signal.getsignal(signal.SIGINT)  # The supervisor gives it to every signal that means stop.
+    with ExitStack() as restore:
+        for number in signal.valid_signals():
+            if callable(interrupt) and signal.getsignal(number) is interrupt:
+                restore.callback(signal.signal, number, signal.signal(number, stop))
+        yield
+
+
+def _protect_inputs(options: Options, settings: Settings, config: Path | None) -> None:
+    taken = [options.source, options.model, settings.background, config, *(settings.card or ())]
+    for path in filter(None, (options.output, options.json)):
+        if any(_same_file(path, other) for other in filter(None, taken)):
+            raise OutputError(f"{path} is already an input or an output. Choose another name.")
+        taken.append(path)
+
+
+def _same_file(one: Path, other: str | Path) -> bool:
+    with suppress(OSError):
+        return one.samefile(other)
+    return os.path.realpath(one) == os.path.realpath(other)
+
+
+def _open_outputs(
+    outputs: Outputs, options: Options, settings: Settings, source: LiveSource
+) -> Output | None:
+    """Return the recording. After a crash, files get new names, and what was written before it stays."""
+
+    def named(path: Path) -> Path:
+        return free_name(path) if restarts() and not is_stream(path) else path
+
+    if options.osc:
+        outputs.add("OSC", OscSink(options.osc, options.osc_format))
+    if options.virtual_camera:
+        camera = VirtualCameraSink(source.size, source.rate)
+        outputs.add("The virtual camera", camera, picture="bgr", room=2, may_hang=True)
+    if options.json:
+        lines = JsonLinesSink(named(options.json), overwrite=options.overwrite)
+        if is_stream(options.json):  # A slow reader wants recent poses, and a slow disk should get them all.
+            outputs.add("The reader of --json", lines, may_hang=True)
+        else:
+            outputs.add(str(lines.path), lines, room=10_000)
+    if not options.output:
+        return None
+    transparent = "transparent" in settings.effects
+    return outputs.record(
+        named(options.output), source.rate, transparent=transparent, overwrite=options.overwrite
+    )

@@ -1,0 +1,160 @@
+"""The control panel. It is drawn afresh from the session's state every time, and keeps none of its own."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import PurePath
+
+from imgui_bundle import imgui
+
+from vulcam.app.live.controls import OVERLAYS, SIZES, Controls
+from vulcam.app.live.keys import KEYS, spelled
+from vulcam.app.live.theme import ACCENT, FAINT, card, label
+from vulcam.models.card import require_card
+from vulcam.pipeline.plan import DEFAULT_SIZE
+from vulcam.pipeline.settings import QUALITIES
+
+_WIDTH = 258
+_LABEL_WIDTH = 78
+_BACKDROPS = ("#00b140", "#0047bb", "#15171c", "#f2f2f2")
+
+Action = Callable[[], None]
+
+
+def draw_panel(controls: Controls) -> list[Action]:
+    """Return what the user asked for. It is done later, since an error would leave a half-drawn panel."""
+    panel = _Panel(controls)
+    with card("panel", 1, 0, takes_input=True):
+        panel.title()
+        panel.network()
+        panel.picture()
+        panel.detection()
+        panel.buttons()
+    return panel.actions
+
+
+class _Panel:
+    def __init__(self, controls: Controls) -> None:
+        self.actions: list[Action] = []
+        self._controls, self._settings = controls, controls.settings
+
+    def title(self) -> None:
+        label("Vulcam", ACCENT, 20)
+        imgui.same_line(imgui.get_cursor_start_pos().x + _WIDTH - imgui.calc_text_size("Keys").x)
+        imgui.align_text_to_frame_padding()
+        label("Keys", FAINT)
+        if imgui.begin_item_tooltip():
+            for keys in KEYS:
+                label(spelled(keys), ACCENT)
+                imgui.same_line(120)
+                label(keys.purpose)
+            imgui.end_tooltip()
+
+    def network(self) -> None:
+        controls = self._controls
+        _heading("NETWORK")
+        models = {PurePath(name).name: partial(controls.choose_model, name) for name in controls.models}
+        self._menu("Model", PurePath(controls.model).name, models)
+        sizes = {str(side): partial(controls.change, size=side) for side in SIZES}
+        fixed = require_card(controls.session.switcher.pipeline.model).size
+        size = fixed or self._settings.size or DEFAULT_SIZE
+        imgui.begin_disabled(bool(fixed))
+        self._menu("Size", "x".join(map(str, size)) if isinstance(size, tuple) else str(size), sizes)
+        imgui.end_disabled()
+        qualities = {quality: partial(controls.change, quality=quality) for quality in QUALITIES}
+        self._menu("Quality", self._settings.quality, qualities)
+
+    def picture(self) -> None:
+        controls = self._controls
+        _heading("PICTURE")
+        toggle = controls.toggle_effect
+        self._row([(name.title(), name in self._settings.effect, partial(toggle, name)) for name in OVERLAYS])
+        rooms = {"Room": None, "Blur": "blur", "Replace": "replace"}
+        self._row([(n, controls.hiding == e, partial(controls.hide_room, e)) for n, e in rooms.items()])
+        if controls.hiding == "replace":
+            for place, colour in enumerate(_BACKDROPS):
+                red, green, blue = (level / 255 for level in bytes.fromhex(colour[1:]))
+                size = (_cell(place, len(_BACKDROPS)), 16)
+                if imgui.color_button(colour, (red, green, blue, 1), imgui.ColorEditFlags_.no_tooltip, size):
+                    self.actions.append(partial(controls.hide_room, "replace", colour))
+
+    def detection(self) -> None:
+        controls, settings, session = self._controls, self._settings, self._controls.session
+        _heading("DETECTION")
+        self._slider("Min score", settings.least_score, 0, 1, lambda value: controls.change(min_score=value))
+        self._slider(
+            "Mask at", settings.mask_threshold, 0.05, 0.95, lambda v: controls.change(mask_threshold=v)
+        )
+        self._row(
+            [
+                ("Smoothing", settings.smooth, partial(controls.change, smooth=not settings.smooth)),
+                ("Slicing", bool(session.budget_ms), controls.toggle_slicing),
+            ]
+        )
+        if session.budget_ms:
+            self._slider("Budget ms", session.budget_ms, 0.5, 30, partial(setattr, session, "budget_ms"))
+
+    def buttons(self) -> None:
+        controls = self._controls
+        _heading("CAPTURE")
+        self._row(
+            [
+                ("Pause", controls.session.paused, controls.toggle_pause),
+                ("Snapshot", False, controls.snapshot),
+                ("Record", controls.is_recording, controls.toggle_recording),
+            ]
+        )
+        self._row(
+            [
+                ("Full screen", controls.fullscreen, partial(controls.toggle, "fullscreen")),
+                ("Save settings", False, controls.save_settings),
+            ]
+        )
+
+    def _menu(self, name: str, current: str, choices: Mapping[str, Action]) -> None:
+        if imgui.begin_combo(
+            _field(name), current, imgui.ComboFlags_.height_large | imgui.ComboFlags_.no_arrow_button
+        ):
+            for choice, action in choices.items():
+                if imgui.selectable(choice, choice == current)[0]:
+                    self.actions.append(action)
+            imgui.end_combo()
+
+    def _slider(self, name: str, value: float, low: float, high: float, use: Callable[[float], None]) -> None:
+        changed, value = imgui.slider_float(
+            _field(name), value, low, high, "%.2f", imgui.SliderFlags_.no_input
+        )
+        if changed:
+            self.actions.append(partial(use, round(value, 2)))
+
+    def _row(self, buttons: Sequence[tuple[str, bool, Action]]) -> None:
+        """Buttons of equal width: each one's name, whether it is lit, and what it does."""
+        imgui.push_style_var_x(imgui.StyleVar_.frame_padding, 0)
+        for place, (name, is_lit, action) in enumerate(buttons):
+            lit = {imgui.Col_.button: 0.8, imgui.Col_.button_hovered: 1.0} if is_lit else {}
+            for part, opacity in lit.items():
+                imgui.push_style_color(part, (*ACCENT[:3], opacity))
+            if imgui.button(name, (_cell(place, len(buttons)), 0)):
+                self.actions.append(action)
+            imgui.pop_style_color(len(lit))
+        imgui.pop_style_var()
+
+
+def _heading(text: str) -> None:
+    imgui.dummy((_WIDTH, 1))
+    label(text, FAINT, 12)
+
+
+def _field(name: str) -> str:
+    """Put a label on the left, and return the id of the widget that fills the rest of the line."""
+    imgui.align_text_to_frame_padding()
+    label(name)
+    imgui.same_line(imgui.get_style().window_padding.x + _LABEL_WIDTH)
+    imgui.set_next_item_width(_WIDTH - _LABEL_WIDTH)
+    return f"##{name}"
+
+
+def _cell(place: int, count: int) -> float:
+    """Move to one of `count` equal cells in a line, and return its width."""
+    if place:
+        imgui.same_line()
+    return (_WIDTH - (count - 1) * imgui.get_style().item_spacing.x) / count

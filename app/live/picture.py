@@ -1,0 +1,61 @@
+"""Draws a result's picture in the window, as large as fits."""
+
+import cv2
+import wgpu
+
+from vulcam.backends.device.gpu import Gpu
+from vulcam.pipeline.frame import Pixels
+from vulcam.pipeline.result import Result
+from vulcam.wgsl import render
+
+
+class PicturePainter:
+    def __init__(self, gpu: Gpu, surface_format: str) -> None:
+        self._gpu = gpu
+        module = gpu.device.create_shader_module(code=render("window/picture.wgsl"))
+        self._pipeline = gpu.device.create_render_pipeline(
+            layout="auto",
+            vertex={"module": module, "entry_point": "corner"},
+            fragment={"module": module, "entry_point": "shade", "targets": [{"format": surface_format}]},
+        )
+        self._sampler = gpu.device.create_sampler(min_filter="linear", mag_filter="linear")
+        self._uploaded: wgpu.GPUTexture | None = None
+        self._shown: tuple[Result, wgpu.GPUBindGroup] | None = None
+
+    def draw(self, target: wgpu.GPUTexture, result: Result | None, mirrored: bool) -> None:
+        encoder = self._gpu.device.create_command_encoder()
+        clear = {"load_op": "clear", "store_op": "store", "clear_value": (0, 0, 0, 1)}
+        painting = encoder.begin_render_pass(color_attachments=[{"view": target.create_view(), **clear}])
+        if result:
+            scale = min(target.width / result.width, target.height / result.height)
+            width, height = (max(1, round(side * scale)) for side in (result.width, result.height))
+            painting.set_viewport(
+                (target.width - width) // 2, (target.height - height) // 2, width, height, 0, 1
+            )
+            painting.set_pipeline(self._pipeline)
+            painting.set_bind_group(0, self._bind(result))
+            painting.draw(3, first_instance=int(mirrored))
+        painting.end()
+        self._gpu.submit([encoder.finish()])
+
+    def _bind(self, result: Result) -> wgpu.GPUBindGroup:
+        """Holding the result keeps the pipeline from reusing its texture."""
+        if not self._shown or self._shown[0] is not result:
+            if result.on_gpu:
+                texture = result.on_gpu.texture
+            else:
+                assert result.rendered is not None
+                texture = self._upload(result.rendered)
+            self._shown = (result, self._gpu.bind(self._pipeline, [texture.create_view(), self._sampler]))
+        return self._shown[1]
+
+    def _upload(self, picture: Pixels) -> wgpu.GPUTexture:
+        size = (picture.shape[1], picture.shape[0], 1)
+        if not self._uploaded or self._uploaded.size != size:
+            usage = wgpu.TextureUsage.TEXTURE_BINDING | wgpu.TextureUsage.COPY_DST
+            self._uploaded = self._gpu.device.create_texture(size=size, format="bgra8unorm", usage=usage)
+        pixels = cv2.cvtColor(picture, cv2.COLOR_BGR2BGRA)  # A fourth channel is copied as it is.
+        self._gpu.device.queue.write_texture(
+            {"texture": self._uploaded}, pixels, {"bytes_per_row": 4 * size[0]}, size
+        )
+        return self._uploaded

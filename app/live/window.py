@@ -1,0 +1,111 @@
+"""The window's loop: draw each picture as soon as it is finished, with the panel over it."""
+
+import logging
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from wgpu.utils.imgui import ImguiRenderer
+
+from vulcam.app.live.canvas import Canvas
+from vulcam.app.live.controls import Controls
+from vulcam.app.live.figures import Messages, draw_figures, draw_status
+from vulcam.app.live.keys import press
+from vulcam.app.live.panel import draw_panel
+from vulcam.app.live.picture import PicturePainter
+from vulcam.app.live.theme import apply_theme
+from vulcam.backends.device.gpu import Gpu
+from vulcam.errors import VulcamError
+from vulcam.pipeline.live.meter import Meter
+from vulcam.pipeline.result import Result
+
+logger = logging.getLogger(__name__)
+
+_POLL_SECONDS = 1 / 60
+_IDLE_REDRAW_SECONDS = 0.2
+_LIVELY_SECONDS = 0.25  # After input, the panel takes a few frames to settle.
+
+
+class Window:
+    def __init__(self, controls: Controls, gpu: Gpu) -> None:
+        self._controls, self._session, self._gpu = controls, controls.session, gpu
+        source = self._session.source
+        title = f"Vulcam - {source.name}".encode(errors="replace").decode()
+        self._canvas = Canvas(title, source.size[0] / source.size[1])
+        self._context = self._canvas.get_wgpu_context()
+        # Pictures are gamma-encoded already, and an sRGB surface would encode them again.
+        surface_format = self._context.get_preferred_format(gpu.device.adapter).removesuffix("-srgb")
+        with gpu.submitting:
+            self._context.configure(device=gpu.device, format=surface_format)
+        self._painter = PicturePainter(gpu, surface_format)
+        self._overlay = ImguiRenderer(gpu.device, self._canvas)
+        self._overlay.set_gui(self._lay_out)
+        apply_theme()
+        self._messages, self._shown = Messages(), Meter()
+        self._result: Result | None = None
+        self._actions: list[Callable[[], None]] = []
+        self._last_draw = self._last_input = 0.0
+        self._canvas.add_event_handler(self._on_key, "key_down")
+        inputs = ("key_down", "pointer_move", "pointer_down", "pointer_up", "wheel", "resize")
+        self._canvas.add_event_handler(self._on_input, *inputs, order=-100)  # before the panel takes them
+        self._canvas.request_draw(self._draw)
+
+    def run(self) -> None:
+        """Until the user closes it or the session ends."""
+        logging.getLogger("vulcam").addHandler(self._messages)
+        try:
+            while self._session.wait(_POLL_SECONDS):
+                self._canvas.poll()
+                self._act()
+                if self._canvas.get_closed() or self._controls.wants_to_quit:
+                    return
+                self._canvas.fullscreen = self._controls.fullscreen
+                if self._needs_drawing():
+                    self._show()
+        finally:
+            logging.getLogger("vulcam").removeHandler(self._messages)
+            self._canvas.close()
+
+    def _on_key(self, event: dict[str, Any]) -> None:
+        if not {"Control", "Alt", "Meta"} & set(event["modifiers"]):  # Those belong to the desktop.
+            self._actions.append(partial(press, self._controls, event["key"]))
+
+    def _on_input(self, event: dict[str, Any]) -> None:
+        self._last_input = time.perf_counter()
+
+    def _act(self) -> None:
+        while self._actions:
+            try:
+                self._actions.pop(0)()
+            except VulcamError as error:
+                logger.error("%s", error)
+
+    def _needs_drawing(self) -> bool:
+        now = time.perf_counter()
+        return not self._canvas.is_minimised and (
+            self._session.latest is not self._result
+            or now - self._last_input < _LIVELY_SECONDS
+            or now - self._last_draw > _IDLE_REDRAW_SECONDS
+        )
+
+    def _show(self) -> None:
+        previous, self._result = self._result, self._session.latest
+        self._canvas.force_draw()
+        self._last_draw = time.perf_counter()
+        if self._result and self._result is not previous and isinstance(self._result.origin, float):
+            self._shown.add(self._last_draw - self._result.origin)
+
+    def _draw(self) -> None:
+        # This may reconfigure the surface, which wgpu cannot survive while another thread submits.
+        with self._gpu.submitting:
+            target = self._context.get_current_texture()
+        self._painter.draw(target, self._result, self._controls.flips_view)
+        self._overlay.render()
+
+    def _lay_out(self) -> None:
+        if self._controls.shows_figures:
+            draw_figures(self._session, self._shown)
+        draw_status(self._controls, self._messages)
+        if self._controls.shows_panel:
+            self._actions += draw_panel(self._controls)

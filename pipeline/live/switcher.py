@@ -1,0 +1,103 @@
+"""Changes to a running pipeline. What takes time is done on a second pipeline, which then takes over."""
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from vulcam.errors import UsageError, VulcamError
+from vulcam.pipeline.pipeline import Pipeline
+from vulcam.pipeline.settings import FIXED_SETTINGS, Settings
+
+logger = logging.getLogger(__name__)
+
+# Changing any of these loads or compiles a network.
+_SLOW = (*FIXED_SETTINGS, "size", "quality")
+
+
+def default_model(settings: Settings) -> str:
+    """`selfie` is much cleaner in a call, and gives nothing but a mask."""
+    only_hides = settings.effects and set(settings.effects) <= {"blur", "replace"}
+    return "selfie" if only_hides and not settings.outputs and not settings.stride else "bodypix"
+
+
+class Switcher:
+    """`pipeline` is the one to use now. `model` and `settings` are what was last asked for.
+
+    A model of None follows the settings, by `default_model`. A change that fails is logged and undone.
+    """
+
+    def __init__(self, model: str | None, settings: Settings, warm_up: Callable[[Pipeline], None]) -> None:
+        """`warm_up` runs a new pipeline once, so that all is compiled before it takes over."""
+        self.model, self.settings = model, settings
+        self.pipeline = Pipeline(self.model_name, **vars(settings))
+        self._warm_up = warm_up
+        self._running = (model, self._network())
+        self._lock = threading.Lock()
+        self._loader: threading.Thread | None = None
+
+    @property
+    def model_name(self) -> str:
+        return self.model or default_model(self.settings)
+
+    @property
+    def is_loading(self) -> bool:
+        return self._loader is not None
+
+    def change(self, **changes: Any) -> None:
+        """Takes `model` and any of the settings. Raises at once for what is plainly wrong."""
+        with self._lock:
+            before = self.model, self.settings
+            model = changes.pop("model", self.model)
+            self.model, self.settings = model, self.settings.changed(**changes)
+            if self.is_loading or self._network() != self._running[1]:
+                with suppress(
+                    UsageError
+                ):  # A blur should not wait for the new model, if the old can give it.
+                    self.pipeline.update(**_quick(changes))
+                self._start_loading()
+                return
+            try:
+                self.pipeline.update(**changes)
+            except VulcamError:
+                self.model, self.settings = before
+                raise
+            self._running = (self.model, self._network())
+
+    def _network(self) -> tuple[object, ...]:
+        return self.model_name, *(getattr(self.settings, name) for name in _SLOW)
+
+    def _start_loading(self) -> None:
+        if not self._loader:
+            self._loader = threading.Thread(target=self._load, name="vulcam-loader", daemon=True)
+            self._loader.start()
+
+    def _load(self) -> None:
+        """Until what was last asked for has taken over, or has failed."""
+        while self._loader is threading.current_thread():
+            with self._lock:
+                name, settings, network = self.model_name, self.settings, self._network()
+            try:
+                self._offer(Pipeline(name, **vars(settings)), network)
+            except Exception as error:
+                with self._lock:
+                    if network == self._network():
+                        logger.error("%s", error, exc_info=not isinstance(error, VulcamError))
+                        self.model, self.settings = self._running[0], self.pipeline.settings
+                        self._loader = None
+
+    def _offer(self, pipeline: Pipeline, network: tuple[object, ...]) -> None:
+        try:
+            self._warm_up(pipeline)
+            with self._lock:
+                if network == self._network():
+                    pipeline.update(**_quick(vars(self.settings)))
+                    self.pipeline, self._running, self._loader = pipeline, (self.model, network), None
+        finally:
+            if pipeline is not self.pipeline:
+                pipeline.close()
+
+
+def _quick(settings: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if name not in _SLOW}

@@ -1,0 +1,63 @@
+"""The finished picture as a camera that other programs can choose, through pyvirtualcam."""
+
+import logging
+import sys
+
+import cv2
+import numpy as np
+
+from vulcam.errors import OutputError, UsageError
+from vulcam.pipeline.frame import Pixels
+from vulcam.pipeline.result import Result
+
+logger = logging.getLogger(__name__)
+
+_DRIVER_HINTS = {"linux": "Install v4l2loopback, then run: sudo modprobe v4l2loopback exclusive_caps=1"}
+_OBS_HINT = "Install OBS Studio, start and stop its virtual camera once, and close OBS."
+
+
+class VirtualCameraSink:
+    """Sends `result.rendered`. Its size is fixed, so a picture of another shape gets bars."""
+
+    def __init__(self, size: tuple[int, int], rate: float) -> None:
+        try:
+            import pyvirtualcam
+        except ImportError:
+            raise OutputError("The virtual camera needs one more package: pip install pyvirtualcam") from None
+        self._width, self._height = (side + side % 2 for side in size)  # The drivers take YUV 4:2:0.
+        try:
+            self._camera = pyvirtualcam.Camera(
+                self._width, self._height, rate, fmt=pyvirtualcam.PixelFormat.BGR
+            )
+        except RuntimeError as error:
+            hint = _DRIVER_HINTS.get(sys.platform, _OBS_HINT)
+            raise OutputError(f"The virtual camera's driver is missing or busy. {hint}") from error
+        logger.info("Choose %s as the camera in your call.", self._camera.device)
+
+    def write(self, source: str, result: Result) -> None:
+        if result.rendered is None:
+            raise UsageError("The result has no picture to send. Give the pipeline an effect.")
+        try:
+            self._camera.send(self._fitted(_over_black(result.rendered)))
+        except RuntimeError as error:
+            raise OutputError(f"The virtual camera stopped ({error}). Check its driver.") from error
+
+    def close(self, *, finished: bool = True) -> None:
+        self._camera.close()
+
+    def _fitted(self, picture: Pixels) -> Pixels:
+        if picture.shape[:2] == (self._height, self._width):
+            return np.ascontiguousarray(picture)
+        scale = min(self._width / picture.shape[1], self._height / picture.shape[0])
+        height, width = (max(1, round(side * scale)) for side in picture.shape[:2])
+        top, left = (self._height - height) // 2, (self._width - width) // 2
+        fitted = np.zeros((self._height, self._width, 3), np.uint8)
+        fitted[top : top + height, left : left + width] = cv2.resize(picture, (width, height))
+        return fitted
+
+
+def _over_black(picture: Pixels) -> Pixels:
+    """A camera has no transparency, and what lies under it may be the room."""
+    if picture.shape[2] == 3:
+        return picture
+    return np.asarray(cv2.cvtColor(cv2.cvtColor(picture, cv2.COLOR_RGBA2mRGBA), cv2.COLOR_BGRA2BGR))

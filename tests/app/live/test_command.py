@@ -1,0 +1,98 @@
+import json
+import signal
+
+import pytest
+
+from tests.support.clips import number_in, write_clip
+from tests.support.ffmpeg import decode, probe
+from tests.support.osc import Receiver
+from tests.support.waiting import eventually
+
+BLIND = "--no-window --backend cpu --size 65 --model pose.onnx"
+
+
+def finish(process):
+    output, errors = process.communicate(timeout=90)
+    return process.returncode, output, errors
+
+
+def records(path):
+    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+
+def test_every_output_gets_every_frame_without_a_window(live, tmp_path):
+    with Receiver() as receiver:
+        outputs = f"--json a.jsonl -o a.mp4 --osc {receiver.address} --osc-format poseosc"
+        status, _, errors = finish(live(f"{BLIND} --frames 6 --min-score 0 --max-poses 1 {outputs}"))
+        messages = [receiver.message().params for _ in range(6)]
+    assert status == 0, errors
+    assert "Desk Webcam: 96x64 at 30 fps MJPG" in errors and "onnxruntime" in errors
+    lines = records(tmp_path / "a.jsonl")
+    for line, message in zip(lines, messages, strict=True):
+        (pose,) = line["poses"]
+        assert message[:7] == pytest.approx([96, 64, 1, pose["score"], *pose["keypoints"][0]], abs=1e-3)
+    times = [line["time"] - lines[0]["time"] for line in lines]
+    assert probe(tmp_path / "a.mp4").times == pytest.approx(times, abs=1e-3)
+
+
+def test_a_looped_file_with_settings_from_a_file(live, tmp_path):
+    write_clip(tmp_path / "clip.mp4", 3, rate=30)
+    (tmp_path / "a.toml").write_text("loop = true\nmirror = true\neffect = []\nmax_poses = 1\nmin_score = 0")
+    status, output, errors = finish(
+        live(f"clip.mp4 {BLIND} --config a.toml --max-poses 2 --frames 7 --json - -o a.mp4")
+    )
+    assert status == 0, errors
+    lines, pictures = [json.loads(line) for line in output.splitlines()], decode(tmp_path / "a.mp4", (96, 64))
+    assert [len(line["poses"]) for line in lines] == [2] * 7
+    assert [number_in(picture) for picture in pictures] == [line["frame"] % 3 for line in lines]
+    assert pictures[0, :20, 70:, 2].min() > 200  # The red quarter is on the right, with nothing drawn on it.
+
+
+def test_ctrl_c_finishes_the_files_even_when_the_camera_hangs(live, tmp_path):
+    hang = """
+picture = camera.picture
+camera.picture = lambda: camera.unblock.wait() if camera.frames > 1 else picture()
+"""
+    process = live(f"{BLIND} --json a.jsonl -o a.mp4", camera=hang)
+    eventually(lambda: records(tmp_path / "a.jsonl.partial"))
+    process.send_signal(signal.SIGINT)
+    assert finish(process)[0] == 0
+    assert len(records(tmp_path / "a.jsonl")) == len(probe(tmp_path / "a.mp4").times) == 1
+
+
+def test_a_crash_starts_again_into_new_files(live, tmp_path):
+    crash = """
+import os, pathlib
+picture, written = camera.picture, pathlib.Path("a.jsonl.partial")
+if os.environ.get("VULCAM_RESTARTS") == "0":
+    camera.picture = lambda: os.abort() if written.exists() and written.stat().st_size else picture()
+"""
+    status, _, errors = finish(live(f"{BLIND} --json a.jsonl -o a.mp4 --frames 20", camera=crash))
+    assert status == 0 and "Starting again" in errors
+    assert records(tmp_path / "a.jsonl.partial") and len(records(tmp_path / "a-2.jsonl")) == 20
+    assert len(list(tmp_path.glob("a*.mp4"))) == 1
+
+
+def test_it_ends_when_the_reader_of_its_output_does(live):
+    process = live(f"{BLIND} --json -")
+    assert json.loads(process.stdout.readline())["source"] == "Desk Webcam"
+    process.stdout.close()
+    assert process.wait(90) == 6
+    process.stdout = None
+
+
+@pytest.mark.parametrize(
+    ("arguments", "camera", "status", "advice"),
+    [
+        ("", "camera.state = 'unplugged'", 3, "vulcam live clip.mp4"),
+        ("", "", 5, "--no-window"),
+        ("clip.mp4 --no-window -o ./clip.mp4 --overwrite", "", 6, "already an input"),
+        ("--no-window --json a.jsonl -o clip.mp4", "", 6, "--overwrite"),
+        ("--no-window --model red.onnx --backend cpu --json a.jsonl", "", 2, "poses"),
+    ],
+)
+def test_what_cannot_start_says_so_in_one_line(live, tmp_path, arguments, camera, status, advice):
+    clip = write_clip(tmp_path / "clip.mp4", 2).read_bytes()
+    actual, _, errors = finish(live(arguments, camera, {"XDG_SESSION_TYPE": "x11"}))
+    assert (actual, errors.count("\n")) == (status, 1) and advice in errors, errors
+    assert (tmp_path / "clip.mp4").read_bytes() == clip and not list(tmp_path.glob("a.*"))
