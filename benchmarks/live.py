@@ -90,7 +90,7 @@ def main(
         session.wait(0)
         latencies, dropped = session.latencies[first:], source.dropped - dropped_before
         cores = (time.process_time() - processor) / seconds
-    median, p99, worst = np.percentile(latencies, [50, 99, 100])
+    median, p99, worst = np.percentile(latencies or [np.nan], [50, 99, 100])
     people = len(session.latest.poses) if session.latest else 0
     click.echo(f"{source}, {model}, {' + '.join(effect)}, {people} poses, {session.switcher.pipeline.choice}")
     click.echo(

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from vulcam.models.catalogue import ALIASES, CATALOGUE
+from vulcam.models.folders import model_folder
 from vulcam.pipeline.live.outputs import Output, free_name
 from vulcam.pipeline.live.session import Session
 from vulcam.pipeline.plan import DEFAULT_SIZE
@@ -77,7 +78,14 @@ class Controls:
         self.change(model=name, effect=effects, stride=own.stride, card=own.card, size=own.size)
 
     def step_model(self, step: int) -> None:
-        self.choose_model(self.models[(self.models.index(self.model) + step) % len(self.models)])
+        """Among those at hand: a stray key should not start a download."""
+        folder = model_folder(self.settings.model_dir)
+        names = [
+            name
+            for name in self.models
+            if name in (self.model, self._first[0]) or (folder / CATALOGUE[name].path(name, None)).exists()
+        ]
+        self.choose_model(names[(names.index(self.model) + step) % len(names)])
 
     def step_size(self, step: int) -> None:
         size = self.settings.size or DEFAULT_SIZE

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from vulcam.errors import UsageError, VulcamError
+from vulcam.errors import VulcamError
 from vulcam.pipeline.pipeline import Pipeline
 from vulcam.pipeline.settings import FIXED_SETTINGS, Settings
 
@@ -52,9 +52,8 @@ class Switcher:
             model = changes.pop("model", self.model)
             self.model, self.settings = model, self.settings.changed(**changes)
             if self.is_loading or self._network() != self._running[1]:
-                with suppress(
-                    UsageError
-                ):  # A blur should not wait for the new model, if the old can give it.
+                # A blur should not wait for the new model, if the old one can give it.
+                with suppress(VulcamError):
                     self.pipeline.update(**_quick(changes))
                 self._start_loading()
                 return

@@ -1,0 +1,31 @@
+from contextlib import closing
+
+from tests.support.camera import ScriptedCamera, plug_in
+from tests.support.waiting import eventually
+from vulcam.app.live.controls import Controls
+from vulcam.app.live.keys import press
+from vulcam.pipeline.live.outputs import Outputs
+from vulcam.pipeline.live.session import Session
+from vulcam.pipeline.settings import Settings
+from vulcam.pipeline.sources.camera import Camera
+
+
+def test_models_follow_the_effects_and_effects_follow_the_model(data, monkeypatch, caplog):
+    plug_in(ScriptedCamera(), patch=monkeypatch.setattr)
+    settings = Settings(backend="cpu", size=65, effect="blur")
+    with Camera() as camera, closing(Outputs()) as outputs:
+        session = Session(camera, None, settings, outputs, display="bgr")
+        controls, switcher = Controls(session), session.switcher
+
+        def after(keys):
+            for key in keys:
+                press(controls, key)
+            eventually(lambda: not switcher.is_loading)
+            return controls.model, switcher.pipeline.settings.effects
+
+        assert after("") == ("selfie", ("blur",))
+        assert after("1") == ("bodypix-mobilenet-075", ("blur", "skeleton"))
+        assert after("53n") == ("posenet-mobilenet-050", ("skeleton",))  # past two that are not downloaded
+        assert after("nn") == ("selfie", ("mask",))
+        switcher.pipeline.close()
+    assert "ERROR" not in caplog.text
