@@ -39,6 +39,8 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except VulcamError as error:
+            if isinstance(error.__cause__, BrokenPipeError):  # A reader such as `head` has had enough.
+                ctx.exit(exit_code(error))
             logger.debug("The failure came from here:", exc_info=True)
             logger.error("%s", error)
             ctx.exit(exit_code(error))

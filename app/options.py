@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import click
 
+from vulcam.backends.choice import BACKENDS, PRECISIONS
 from vulcam.pipeline.settings import EFFECTS, QUALITIES, Settings
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -50,10 +51,10 @@ model_options = option_group(
 size_option = _setting("--size", "The network input's long side, or both of its sides.", metavar="N|WxH")
 
 engine_options = option_group(
-    _setting("--backend", "What runs the network.", metavar="[auto|gpu|compute|pixel|cpu]"),
+    _setting("--backend", "What runs the network.", type=click.Choice(BACKENDS)),
     _setting("--adapter", "Which GPU, as `vulcam devices` lists them.", metavar="NUMBER|NAME"),
     _setting(
-        "--precision", "`auto` takes f16 where the model is known to bear it.", metavar="[auto|f16|f32]"
+        "--precision", "`auto` takes f16 where the model is known to bear it.", type=click.Choice(PRECISIONS)
     ),
 )
 
@@ -66,7 +67,11 @@ pipeline_options = option_group(
     ),
     _setting("--max-poses", "The most people to find in a frame.", type=int),
     _setting("--single", "Expect exactly one person.", is_flag=True),
-    _setting("--min-score", "Drop poses that score less. 0 turns all filtering off.", type=float),
+    _setting(
+        "--min-score",
+        f"Drop poses that score less. 0 turns all filtering off.  [default: {_DEFAULTS.least_score}]",
+        type=float,
+    ),
     _setting("--mask-threshold", "The probability from which a pixel is a person.", type=float),
     _setting("--smooth/--no-smooth", "Steady keypoints and masks over time."),
     _setting("--mirror", "Flip every output left to right.", is_flag=True),

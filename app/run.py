@@ -93,7 +93,7 @@ def run(inputs: tuple[str, ...], model: str | None, overwrite: bool, resume: boo
         sinks = [cleanup.enter_context(closing(OscSink(osc, osc_format)))] if osc else []
         pipeline = cleanup.enter_context(Pipeline(model or "bodypix", **options))
         try:
-            with _progress_bar(f"Running {pipeline.model.name} on {pipeline.choice}.") as show:
+            with _progress_bar(f"Running {pipeline.model.name} on {pipeline.choice}") as show:
                 report = batch.run(pipeline, sinks, show)
         except KeyboardInterrupt:
             logger.info("Stopped. %s.", _RESUME)

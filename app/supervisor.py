@@ -81,7 +81,9 @@ def _describe(status: int) -> str:
 def _run_child(command: list[str], count: int) -> tuple[int, bool]:
     """Return the child's status, and whether it was asked to stop."""
     was_stopped = False
-    with subprocess.Popen(command, stdin=subprocess.PIPE, env={**os.environ, _RESTARTS: str(count)}) as child:
+    environment = {**os.environ, _RESTARTS: str(count)}
+    # Descriptors stay open, so that the shell's <(...) and >(...) reach the child.
+    with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, close_fds=False) as child:
 
         def pass_on(number: int, frame: object) -> None:
             nonlocal was_stopped

@@ -8,6 +8,7 @@ import av.filter
 from av.container import InputContainer
 
 from vulcam.errors import SourceError
+from vulcam.pipeline.sources.source import opening
 
 # Values of AVColorSpace, which PyAV does not name.
 MATRIX_BT709 = 1
@@ -22,14 +23,8 @@ def file_url(path: Path) -> str:
 
 def open_media(path: Path) -> InputContainer:
     try:
-        if path.is_dir():
-            raise SourceError(f"{path} is a folder. Name a file in it.")
-        if path.is_file() and not path.stat().st_size:
-            raise SourceError(f"{path} is empty. Copy or download it again.")
-        # Without `pattern_type`, a picture named `50%d.jpg` would stand for a numbered series.
-        return av.open(file_url(path), container_options={"pattern_type": "none"}, metadata_errors="replace")
-    except OSError as error:
-        raise SourceError(f"{path} cannot be opened ({error.strerror}). Check the path.") from None
+        with opening(path):
+            return av.open(file_url(path), metadata_errors="replace")
     except av.FFmpegError:
         raise SourceError(
             f"{path} is damaged, or is not a video or picture. Check that it opens elsewhere."

@@ -19,6 +19,7 @@ from vulcam.pipeline.batch.plan import TABLES, Destinations, Plan
 from vulcam.pipeline.batch.resumption import Resumption
 from vulcam.pipeline.batch.runner import Progress, Runner, partial_on_exit
 from vulcam.pipeline.sinks import Sink
+from vulcam.pipeline.sinks.file import writing
 from vulcam.pipeline.sources.span import WHOLE, Span
 
 if TYPE_CHECKING:
@@ -58,10 +59,11 @@ class Batch:
         """
         self._configure(pipeline, needs_poses=bool(sinks))
         transparent = "transparent" in pipeline.settings.effects
-        plan = Plan(self.inputs, self.to, is_one_file=self._is_one_file, transparent=transparent)
-        plan.check_spares([*(file.path for file in self.inputs), *_files_read_by(pipeline), *self._spare])
-        journal = Journal(self.to.places, self._options(pipeline))
-        inherited = Resumption(plan, journal.read(), self.resume)
+        with writing(" or ".join(map(str, self.to.places.values()))):
+            plan = Plan(self.inputs, self.to, is_one_file=self._is_one_file, transparent=transparent)
+            plan.check_spares([*(file.path for file in self.inputs), *_files_read_by(pipeline), *self._spare])
+            journal = Journal(self.to.places, self._options(pipeline))
+            inherited = Resumption(plan, journal.read(), self.resume)
         if not self.overwrite:
             inherited.check_free()
         tasks = [task for task in plan.tasks if not inherited.is_finished(task)]

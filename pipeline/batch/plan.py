@@ -8,7 +8,7 @@ from pathlib import Path
 
 from vulcam.errors import OutputError, UsageError
 from vulcam.pipeline.batch.inputs import Input, is_media
-from vulcam.pipeline.sinks.file import partial_name, writing
+from vulcam.pipeline.sinks.file import partial_name
 from vulcam.pipeline.sinks.pictures import check_picture_name, series_of
 from vulcam.pipeline.sinks.poses import CocoSink, CsvSink, JsonLinesSink, coco_image_id
 from vulcam.pipeline.sinks.table import TableSink, is_stream
@@ -115,9 +115,8 @@ class Plan:
         """Each folder is listed once: it may hold the masks of thousands of videos."""
         if folder not in self._series:
             self._series[folder] = defaultdict(list)
-            with writing(folder):
-                for path in folder.glob("*.png"):
-                    self._series[folder][series_of(path.stem)].append(path)
+            for path in folder.glob("*.png"):
+                self._series[folder][series_of(path.stem)].append(path)
         return self._series[folder]
 
     def _check_distinct(self) -> None:

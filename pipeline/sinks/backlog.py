@@ -7,13 +7,13 @@ from typing import Any
 
 
 class Backlog:
-    """With one thread, tasks run in order. A task's failure is raised by a later `add`, or by `finish`."""
+    """With one thread, tasks run in order. A task's failure is raised by a later `add`, and by `finish`."""
 
     def __init__(self, threads: int, limit: int) -> None:
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix="vulcam-writer")
         self._limit = limit
         self._tasks: deque[Future[None]] = deque()
-        self._failed = False
+        self._failure: Exception | None = None
 
     def add(self, task: Callable[..., None], *arguments: Any) -> None:
         while self._tasks and (len(self._tasks) >= self._limit or self._tasks[0].done()):
@@ -22,14 +22,14 @@ class Backlog:
 
     def finish(self) -> None:
         self._pool.shutdown()
-        while self._tasks:
-            self._tasks.popleft().result()
+        if self._failure:
+            raise self._failure
 
     def _run(self, task: Callable[..., None], arguments: tuple[Any, ...]) -> None:
-        if self._failed:  # Writing on after a failure would leave a hole.
+        if self._failure:  # Writing on after a failure would leave a hole.
             return
         try:
             task(*arguments)
-        except BaseException:
-            self._failed = True
+        except Exception as failure:
+            self._failure = failure
             raise

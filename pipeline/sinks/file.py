@@ -26,7 +26,7 @@ def refuse_to_replace(path: Path) -> OutputError:
 @contextmanager
 def writing(path: object, *also: type[Exception]) -> Iterator[None]:
     """Report a failure of the file system, or of the other kinds given, as an OutputError."""
-    failures = (OSError, *also)
+    failures: tuple[type[Exception], ...] = (OSError, *also)
     try:
         yield
     except failures as error:

@@ -2,7 +2,7 @@
 
 import struct
 from fractions import Fraction
-from typing import Any
+from typing import Any, cast
 
 import av
 import cv2
@@ -75,15 +75,11 @@ class Converter:
             scale += ":out_transfer=bt709:out_primaries=bt709"
         if frame.color_trc in _HIGH_DYNAMIC_RANGE:
             return FilterChain(frame, f"{scale}:intent=perceptual", "format=bgr24", _RESTORE_MIDTONES)
-        if has_alpha(frame.format):
+        if frame.format.has_palette or any(component.is_alpha for component in frame.format.components):
             return FilterChain(frame, scale, "format=bgra")
         if frame.format.chroma_height(2) == 2:  # 4:2:0 would lose colour detail that this picture has.
             return FilterChain(frame, scale, "format=bgr24")
         return FilterChain(frame, f"{scale}:out_color_matrix=bt709:out_range=tv", "format=yuv420p")
-
-
-def has_alpha(pixel_format: av.VideoFormat) -> bool:
-    return pixel_format.has_palette or any(component.is_alpha for component in pixel_format.components)
 
 
 def _matrix(frame: av.VideoFrame) -> Matrix:
@@ -94,7 +90,8 @@ def _matrix(frame: av.VideoFrame) -> Matrix:
 
 def _orientation(frame: av.VideoFrame) -> Orientation:
     """Read the display matrix, which shows the stored point (x, y) at (a x + c y, b x + d y)."""
-    matrix = frame.side_data.get("DISPLAYMATRIX")
+    # PyAV frees the name of a colour profile twice if it is among the side data that is looked at.
+    matrix = FilterChain(frame, "sidedata=mode=delete:type=ICC_PROFILE")(frame).side_data.get("DISPLAYMATRIX")
     if matrix is None:
         return Orientation()
     a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
@@ -108,7 +105,7 @@ def _view(plane: VideoPlane, *channels: int) -> Pixels:
     """The plane's own memory, without the padding at the end of its rows."""
     strides = (plane.line_size, *channels, 1)
     return np.ndarray(
-        (plane.height, plane.width, *channels), np.uint8, np.frombuffer(plane, np.uint8), strides=strides
+        (plane.height, plane.width, *channels), np.uint8, cast(memoryview, plane), strides=strides
     )
 
 

@@ -4,15 +4,15 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-import av
-import cv2
 import numpy as np
+from PIL import Image, ImageOps
 
 from vulcam.errors import SourceError
-from vulcam.pipeline.ffmpeg import open_media
 from vulcam.pipeline.frame import Frame
-from vulcam.pipeline.sources.conversion import Converter, has_alpha
-from vulcam.pipeline.sources.source import Source, check_size
+from vulcam.pipeline.sources.source import Source, check_size, opening
+
+# Pillow goes by content, not by name, and would hand some further formats to other programs.
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "AVIF", "PPM")
 
 
 class PictureSource(Source):
@@ -26,29 +26,42 @@ class PictureSource(Source):
 
 
 def read_picture(path: Path) -> Frame:
-    """An opaque picture has exactly the pixels that `cv2.imread` gives."""
-    if path.suffix.lower() in (".heic", ".heif"):
-        raise SourceError(f"{path} is in HEIC, which cannot be read. Export it as JPEG.")
-    with open_media(path) as container:
-        for stream in container.streams.video[:1]:
-            # OpenCV tells nothing about a picture without decoding it, and drops its transparency.
-            check_size(path, stream.width, stream.height)
-            if not stream.width and stream.name != "tiff":  # FFmpeg knows fewer kinds of TIFF than OpenCV.
-                raise SourceError(f"{path} is damaged, or far too large. Check that it opens elsewhere.")
-            if stream.format and has_alpha(stream.format):
-                try:
-                    return Converter(path)(next(container.decode(stream)))
-                except (av.FFmpegError, StopIteration):
-                    raise _damaged(path) from None
-    try:
-        pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
-    except cv2.error:
-        pixels = None
-    if pixels is None:
-        raise _damaged(path)
-    check_size(path, pixels.shape[1], pixels.shape[0])
-    return Frame((np.asarray(pixels, np.uint8),))
+    with opening(path), path.open("rb") as file:
+        try:
+            with Image.open(file, formats=_formats(path)) as image:
+                check_size(path, *image.size)
+                ImageOps.exif_transpose(image, in_place=True)
+                pixels = _as_rgb(image).tobytes("raw", "BGR")
+                return Frame((np.frombuffer(pixels, np.uint8).reshape(image.height, image.width, 3),))
+        except Image.DecompressionBombError:
+            raise SourceError(f"{path} is far past the size limit. Scale it down first.") from None
+        except (
+            OSError,
+            ValueError,
+            SyntaxError,
+            EOFError,
+            RuntimeError,
+        ):  # all the ways of Pillow's decoders
+            raise SourceError(
+                f"{path} is damaged, or is not a picture. Check that it opens elsewhere."
+            ) from None
 
 
-def _damaged(path: Path) -> SourceError:
-    return SourceError(f"{path} is damaged, or is not a picture. Check that it opens elsewhere.")
+def _formats(path: Path) -> tuple[str, ...]:
+    if path.suffix.lower() not in (".heic", ".heif"):
+        return _FORMATS
+    from pillow_heif import register_heif_opener
+
+    register_heif_opener()
+    return (*_FORMATS, "HEIF")
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):  # Deep grey, which `convert` would clip rather than scale.
+        white = max(1, np.max(image)) if image.mode == "F" else 65535
+        image = Image.fromarray(
+            (np.asarray(image, np.float32) * (255 / white)).clip(0, 255).round().astype(np.uint8)
+        )
+    if image.has_transparency_data:  # What lies under a transparent pixel was never meant to be seen.
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")

@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from vulcam.errors import SourceError
@@ -41,3 +43,14 @@ def check_size(name: object, width: int, height: int) -> None:
             f"{name} is {width}x{height}, past the limit of {MAX_PIXELS // 10**6} megapixels "
             f"and {MAX_SIDE} pixels a side. Scale it down first."
         )
+
+
+@contextmanager
+def opening(path: Path) -> Iterator[None]:
+    """Explain the failures that all files share."""
+    try:
+        if path.is_file() and not path.stat().st_size:
+            raise SourceError(f"{path} is empty. Copy or download it again.")
+        yield
+    except OSError as error:
+        raise SourceError(f"{path} cannot be opened ({error.strerror}). Check the path.") from None

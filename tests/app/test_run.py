@@ -240,6 +240,8 @@ def test_the_exit_code_tells_of_a_bad_file_and_of_a_cut_one():
         ("clip.mp4 --json red.toml", 6, "--overwrite"),
         ("clip.mp4 --json pose.onnx --overwrite", 6, "is an input"),
         ("clip.mp4 --json pose.toml --overwrite", 6, "is an input"),
+        pytest.param(f"clip.mp4 -o {'x' * 300}.mp4", 6, "cannot be written", id="long name"),
+        ("clip.mp4 --masks photo.jpg", 6, "cannot be written"),
         ("clip.mp4 -o photo.jpg/out.mp4", 6, "cannot be written"),
     ],
 )

@@ -157,6 +157,17 @@ def test_a_file_that_appears_meanwhile_is_not_replaced(tmp_path):
     assert len(ffmpeg.probe(sink.partial).times) == 1
 
 
+def test_a_video_that_failed_is_not_published(tmp_path):
+    sink = VideoSink(tmp_path / "out.mp4")
+    sink.partial.mkdir()
+    with pytest.raises(OutputError, match="cannot be written"):
+        for number in range(100):
+            sink.write("", shown(scene(), number / 30))
+    with pytest.raises(OutputError):
+        sink.close()
+    assert not sink.path.exists()
+
+
 def test_an_unknown_format_is_refused(tmp_path):
     with pytest.raises(UsageError, match=r"\.mp4 .*\.webm"):
         VideoSink(tmp_path / "out.xyz")

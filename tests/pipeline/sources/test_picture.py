@@ -4,6 +4,7 @@ import zlib
 import cv2
 import numpy as np
 import pytest
+from PIL import ExifTags, Image
 
 from tests.support import ffmpeg
 from tests.support.clips import CORNERS, corners_of, scene
@@ -40,21 +41,37 @@ def read(path, content=None):
 
 
 @pytest.mark.parametrize("orientation", STORED)
-@pytest.mark.parametrize("kind", ["jpeg", "png", "transparent png"])
-def test_exif_orientation_is_applied_once(tmp_path, kind, orientation):
-    exif = b"MM\0*" + struct.pack(">IHHHIHHI", 8, 1, 0x112, 3, 1, orientation, 0, 0)
-    stored = STORED[orientation](
-        cv2.cvtColor(scene(), cv2.COLOR_BGR2BGRA) if "transparent" in kind else scene()
-    )
-    if kind == "jpeg":
-        plain = encode(stored, ".jpg")
-        content = plain[:2] + b"\xff\xe1" + struct.pack(">H", len(exif) + 8) + b"Exif\0\0" + exif + plain[2:]
-    else:
-        plain = encode(stored, ".png")
-        content = plain[:33] + png_chunk(b"eXIf", exif) + plain[33:]
-    picture = read(tmp_path / f"photo.{kind.split()[-1]}", content)
+@pytest.mark.parametrize(
+    ("suffix", "mode"),
+    [
+        (".jpg", "RGB"),
+        (".jpg", "CMYK"),
+        (".png", "RGBA"),
+        (".webp", "RGBA"),
+        (".tif", "RGB"),
+        (".avif", "RGB"),
+    ],
+)
+def test_exif_orientation_is_applied_once(tmp_path, suffix, mode, orientation):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    stored = Image.fromarray(STORED[orientation](scene())[..., ::-1]).convert(mode)
+    stored.save(tmp_path / f"photo{suffix}", exif=exif, **({} if suffix == ".tif" else {"quality": 95}))
+    picture = read(tmp_path / f"photo{suffix}")
     assert picture.shape == (64, 96, 3)
     assert np.abs(corners_of(picture) - CORNERS).max() <= 3
+
+
+def test_a_phones_heic_is_upright(tmp_path):
+    import pillow_heif
+
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    stored = STORED[6](scene())
+    pillow_heif.encode(
+        "BGR", (64, 96), stored.tobytes(), tmp_path / "IMG_1.HEIC", exif=exif.tobytes(), quality=95
+    )
+    assert np.abs(corners_of(read(tmp_path / "IMG_1.HEIC")) - CORNERS).max() <= 3
 
 
 def test_grey_and_sixteen_bits_become_bgr(tmp_path):
@@ -63,6 +80,8 @@ def test_grey_and_sixteen_bits_become_bgr(tmp_path):
     for suffix in (".png", ".tif"):
         deep = encode(scene().astype(np.uint16) * 257, suffix)
         assert np.array_equal(read(tmp_path / f"deep{suffix}", deep), scene())
+        deep_grey = encode(grey.astype(np.uint16) * 257, suffix)
+        assert np.array_equal(read(tmp_path / f"deep grey{suffix}", deep_grey), np.dstack([grey] * 3))
 
 
 @pytest.mark.parametrize(("suffix", "dtype"), [(".png", np.uint8), (".png", np.uint16), (".webp", np.uint8)])
@@ -99,9 +118,9 @@ REFUSED = {
     "cut alpha.png": (encode(NOISE, ".png")[:2000], "is damaged"),
     "huge.png": (
         b"\x89PNG\r\n\x1a\n" + HUGE + png_chunk(b"IDAT", zlib.compress(bytes(999))),
-        "is damaged, or far too large",
+        "is far past the size limit",
     ),
-    "phone.heic": (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", "is in HEIC"),
+    "wide.png": (encode(np.zeros((1, 20_000), np.uint8), ".png"), "is 20000x1, past the limit"),
 }
 
 

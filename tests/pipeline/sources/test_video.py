@@ -1,8 +1,10 @@
+import gc
 import itertools
 from fractions import Fraction
 
 import numpy as np
 import pytest
+from PIL import Image, ImageCms
 
 from tests.support import ffmpeg
 from tests.support.clips import CORNERS, corners_of, number_in, scene, write_clip
@@ -117,6 +119,16 @@ def test_a_frame_past_the_limit_ends_the_video_with_a_message(tmp_path, monkeypa
     (tmp_path / "joined.ts").write_bytes(b"".join(parts))
     assert len(read(tmp_path / "joined.ts")) == 30
     assert "128x64" in caplog.text
+
+
+def test_transparency_is_laid_over_white_and_a_colour_profile_does_no_harm(tmp_path):
+    picture = np.dstack([scene()[..., ::-1], np.full((64, 96), 255, np.uint8)])
+    picture[:32, :, 3] = 0
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    Image.fromarray(picture).save(tmp_path / "frame.png", icc_profile=profile)
+    (frame,) = read(ffmpeg.convert(tmp_path / "frame.png", tmp_path / "cut-out.mov", "-c copy"))
+    gc.collect()  # This is where PyAV would free the profile's name a second time.
+    assert corners_of(frame.to_bgr()).tolist() == [[[255] * 3] * 2, CORNERS[1].tolist()]
 
 
 def test_each_frame_of_a_variable_rate_has_its_own_time(tmp_path):
