@@ -74,6 +74,11 @@ class Canvas(GlfwRenderCanvas):  # type: ignore[misc]
         """Run the handlers of waiting events."""
         self._process_events()
 
+    def _on_size_change(self, *event: object) -> None:
+        # The base draws once for each event. A drag can queue hundreds, of which only the last is still true.
+        if glfw.get_framebuffer_size(self._window) != self.get_physical_size():
+            super()._on_size_change(*event)
+
     def _position(self) -> tuple[int, int]:
         with warnings.catch_warnings(action="ignore", category=glfw.GLFWError):  # Wayland does not tell.
             x, y = glfw.get_window_pos(self._window)

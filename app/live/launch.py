@@ -92,7 +92,7 @@ def launch(options: Options, keywords: dict[str, Any]) -> None:
             else:
                 while session.wait(0.1):
                     pass
-    logger.info("%d frames shown or sent, %d dropped.", session.pictures.count, source.dropped)
+    logger.info("Frames: %d done, %d dropped.", session.pictures.count, source.dropped)
     status = exit_code(outputs.failure) if outputs.failure else 0
     if session.is_busy and context.obj is not None:
         # Files are closed. Python's own shutdown would wait for a compilation or a download, or crash it.

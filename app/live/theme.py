@@ -16,13 +16,13 @@ _GLASS: Colour = (0.07, 0.075, 0.095, 0.88)
 
 _COLOURS: dict[Colour, tuple[str, ...]] = {
     _GLASS: ("window_bg",),
-    (0.1, 0.105, 0.13, 0.98): ("popup_bg",),
+    (0.1, 0.105, 0.13, 1.0): ("popup_bg",),
     (0.94, 0.95, 0.97, 1.0): ("text",),
     FAINT: ("text_disabled",),
-    (1, 1, 1, 0.09): ("frame_bg", "button", "header", "separator", "checkbox_selected_bg"),
+    (1, 1, 1, 0.09): ("frame_bg", "button", "header", "separator"),
     (1, 1, 1, 0.17): ("frame_bg_hovered", "button_hovered", "header_hovered", "scrollbar_grab"),
     (1, 1, 1, 0.24): ("frame_bg_active", "button_active", "header_active"),
-    ACCENT: ("check_mark", "slider_grab", "slider_grab_active"),
+    (*ACCENT[:3], 0.6): ("slider_grab", "slider_grab_active"),
     (0, 0, 0, 0): ("border", "scrollbar_bg"),
 }
 _FLOATING = (

@@ -46,6 +46,7 @@ class Window:
         self._result: Result | None = None
         self._actions: list[Callable[[], None]] = []
         self._last_draw = self._last_input = 0.0
+        self._cursor = "default"
         self._canvas.add_event_handler(self._on_key, "key_down")
         inputs = ("key_down", "pointer_move", "pointer_down", "pointer_up", "wheel", "resize")
         self._canvas.add_event_handler(self._on_input, *inputs, order=-100)  # before the panel takes them
@@ -60,9 +61,9 @@ class Window:
                 self._act()
                 if self._canvas.get_closed() or self._controls.wants_to_quit:
                     return
-                self._canvas.fullscreen = self._controls.fullscreen
+                self._follow_controls()
                 if self._needs_drawing():
-                    self._show()
+                    self._canvas.force_draw()
         finally:
             logging.getLogger("vulcam").removeHandler(self._messages)
             self._canvas.close()
@@ -81,6 +82,13 @@ class Window:
             except VulcamError as error:
                 logger.error("%s", error)
 
+    def _follow_controls(self) -> None:
+        self._canvas.fullscreen = self._controls.fullscreen
+        cursor = "none" if self._controls.fullscreen and not self._controls.shows_panel else "default"
+        if cursor != self._cursor:
+            self._cursor = cursor
+            self._canvas.set_cursor(cursor)
+
     def _needs_drawing(self) -> bool:
         now = time.perf_counter()
         return not self._canvas.is_minimised and (
@@ -89,19 +97,17 @@ class Window:
             or now - self._last_draw > _IDLE_REDRAW_SECONDS
         )
 
-    def _show(self) -> None:
-        previous, self._result = self._result, self._session.latest
-        self._canvas.force_draw()
-        self._last_draw = time.perf_counter()
-        if self._result and self._result is not previous and isinstance(self._result.origin, float):
-            self._shown.add(self._last_draw - self._result.origin)
-
     def _draw(self) -> None:
+        """The canvas also calls this by itself, while the window is being resized."""
+        previous, self._result = self._result, self._session.latest
+        self._last_draw = time.perf_counter()
         # This may reconfigure the surface, which wgpu cannot survive while another thread submits.
         with self._gpu.submitting:
             target = self._context.get_current_texture()
         self._painter.draw(target, self._result, self._controls.flips_view)
         self._overlay.render()
+        if self._result and self._result is not previous and isinstance(self._result.origin, float):
+            self._shown.add(time.perf_counter() - self._result.origin)
 
     def _lay_out(self) -> None:
         if self._controls.shows_figures:
