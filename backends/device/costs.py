@@ -27,6 +27,7 @@ class Costs:
         self._parts = [step.parts for step in steps]
         self._work = [max(step.work, 1) for step in steps]
         self._weights: dict[int, float] = {}
+        self._timings = [0] * len(steps)
         self._weight_per_work = _FIRST_MS_PER_WORK
         self._paces = deque([1.0], maxlen=3)
 
@@ -48,23 +49,32 @@ class Costs:
             left, first = left - cost, 0
         return pieces
 
-    def expected(self, piece: Piece) -> float:
-        """The piece's cost at a pace of one."""
-        return self._weight(piece.position) * self._share(piece)
+    def is_learning(self, pieces: Sequence[Piece]) -> bool:
+        """Whether any of these has been timed less than twice. A driver's first run is often slow."""
+        return any(self._timings[piece.position] < 2 for piece in pieces)
 
-    def learn(self, pieces: Sequence[Piece], milliseconds: Sequence[float]) -> None:
-        timed = [(piece, max(ms, _RESOLUTION_MS)) for piece, ms in zip(pieces, milliseconds, strict=True)]
+    def learn(self, groups: Sequence[Sequence[Piece]], milliseconds: Sequence[float]) -> None:
+        """Take in one slice's timings. A group's time is shared among its pieces as we expected it to fall."""
+        timed = []
+        for group, ms in zip(groups, milliseconds, strict=True):
+            scale = max(ms, _RESOLUTION_MS) / sum(map(self._expected, group))
+            timed += [(piece, self._expected(piece) * scale) for piece in group]
         known = [(piece, ms) for piece, ms in timed if piece.position in self._weights]
         if known:
-            self._paces.append(sum(ms for _, ms in known) / sum(self.expected(piece) for piece, _ in known))
+            self._paces.append(sum(ms for _, ms in known) / sum(self._expected(piece) for piece, _ in known))
         pace = median(self._paces)
         for piece, ms in timed:
             seen = ms / pace / self._share(piece)
             before = self._weights.get(piece.position, seen)
             # Timings err on the slow side, a driver's first run above all: believe a much faster one.
             self._weights[piece.position] = seen if seen < before / 2 else math.sqrt(seen * before)
+            self._timings[piece.position] += 1
         if len(self._weights) < len(self._work):
             self._weight_per_work = median(weight / self._work[i] for i, weight in self._weights.items())
+
+    def _expected(self, piece: Piece) -> float:
+        """The piece's cost at a pace of one."""
+        return self._weight(piece.position) * self._share(piece)
 
     def _weight(self, position: int) -> float:
         return self._weights.get(position) or self._work[position] * self._weight_per_work * _UNTIMED_MARGIN

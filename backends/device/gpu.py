@@ -47,9 +47,11 @@ class Gpu:
         """The one `Gpu` of a device, so that all its users share shaders and a watcher."""
         return _gpus.get(id(device)) or _gpus.setdefault(id(device), cls(device))
 
-    def buffer(self, content: int | NDArray[Any], usage: int = wgpu.BufferUsage.STORAGE) -> wgpu.GPUBuffer:
-        """A buffer that can be copied both ways: `content` zero bytes, or an array's."""
-        size = aligned(max(content if isinstance(content, int) else content.nbytes, 1), 16)
+    def buffer(
+        self, content: int | NDArray[Any], usage: int = wgpu.BufferUsage.STORAGE, spare: int = 0
+    ) -> wgpu.GPUBuffer:
+        """A buffer that can be copied both ways: `content` zero bytes, or an array's, then `spare` zeros."""
+        size = aligned(max(content if isinstance(content, int) else content.nbytes, 1), 16) + spare
         limits = self.device.limits
         limit = min(limits["max-storage-buffer-binding-size"], limits["max-buffer-size"])
         if size > limit:

@@ -11,7 +11,7 @@ import wgpu
 from vulcam.backends.device.costs import Costs
 from vulcam.backends.device.gpu import Gpu
 from vulcam.backends.device.steps import Piece, Step
-from vulcam.backends.device.timing import MAX_TIMED_PIECES, Stopwatch, record_pieces
+from vulcam.backends.device.timing import MAX_TIMED_GROUPS, Stopwatch, record_groups
 from vulcam.backends.device.waiting import Submission
 
 # Slices beyond this many on the GPU at once go untimed.
@@ -25,9 +25,9 @@ class Slicer:
         self._gpu = gpu
         self._costs = Costs(steps)
         self._lock = threading.Lock()
-        size = min(len(steps), MAX_TIMED_PIECES)
+        size = min(len(steps), MAX_TIMED_GROUPS)
         self._idle = [Stopwatch(gpu, size) for _ in range(_STOPWATCHES if gpu.has_timestamps else 0)]
-        self._running: deque[tuple[Submission, Stopwatch, Sequence[Piece]]] = deque()
+        self._running: deque[tuple[Submission, Stopwatch, Sequence[Sequence[Piece]]]] = deque()
         self._last_completion = 0.0
         #: Milliseconds of GPU time that the latest timed slices took, oldest first.
         self.history: deque[float] = deque(maxlen=1024)
@@ -41,9 +41,9 @@ class Slicer:
         """Learn from the slices that have finished."""
         with self._lock:
             while self._running and self._running[0][0].done():
-                submission, stopwatch, pieces = self._running.popleft()
+                submission, stopwatch, groups = self._running.popleft()
                 submission.wait()
-                self._learn(pieces, stopwatch.read())
+                self._learn(groups, stopwatch.read())
                 self._idle.append(stopwatch)
 
     def submit(
@@ -52,26 +52,25 @@ class Slicer:
         gpu = self._gpu
         self.catch_up()
         with self._lock:
-            stopwatch = self._idle.pop() if self._idle and len(pieces) <= MAX_TIMED_PIECES else None
-            commands = record_pieces(gpu, steps, pieces, stopwatch)
+            # Timestamps take GPU time, so pieces get their own only until we know how they compare.
+            apart = self._costs.is_learning(pieces) and len(pieces) <= MAX_TIMED_GROUPS
+            groups = [[piece] for piece in pieces] if apart else [pieces]
+            stopwatch = self._idle.pop() if self._idle else None
+            commands = record_groups(gpu, steps, groups, stopwatch)
             start = time.perf_counter()
             submission = gpu.submit([commands], [*then_map, stopwatch.buffer] if stopwatch else then_map)
             if stopwatch:
-                self._running.append((submission, stopwatch, pieces))
+                self._running.append((submission, stopwatch, groups))
         if not gpu.has_timestamps:
             gpu.watcher.watch(submission, partial(self._completed, pieces, start))
         return submission
 
     def _completed(self, pieces: Sequence[Piece], submitted: float) -> None:
-        """Without timestamps only the whole slice has a time. Share it out as we expected it to fall."""
         now = time.perf_counter()
         with self._lock:
-            total = (now - max(submitted, self._last_completion)) * 1000
+            self._learn([pieces], [(now - max(submitted, self._last_completion)) * 1000])
             self._last_completion = now
-            expected = [self._costs.expected(piece) for piece in pieces]
-            scale = total / sum(expected)
-            self._learn(pieces, [each * scale for each in expected])
 
-    def _learn(self, pieces: Sequence[Piece], milliseconds: Sequence[float]) -> None:
-        self._costs.learn(pieces, milliseconds)
+    def _learn(self, groups: Sequence[Sequence[Piece]], milliseconds: Sequence[float]) -> None:
+        self._costs.learn(groups, milliseconds)
         self.history.append(sum(milliseconds))

@@ -1,8 +1,6 @@
 """Host-visible buffers through which arrays reach the GPU and come back."""
 
-import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 from typing import Any
 
@@ -11,35 +9,12 @@ import wgpu
 from numpy.typing import NDArray
 
 from vulcam.backends.device import native
+from vulcam.backends.device.copying import copy_array
 from vulcam.backends.device.gpu import Gpu
 from vulcam.backends.device.steps import Port, Span, aligned
 from vulcam.backends.device.waiting import Submission
 
 Bytes = NDArray[np.uint8]
-
-# One core copies at about 10 GB/s, far below what the bus carries, so large copies are shared out.
-_BYTES_PER_THREAD = 1 << 20
-_THREADS = min(8, max(1, (os.cpu_count() or 1) // 2))
-_copiers = ThreadPoolExecutor(_THREADS, thread_name_prefix="vulcam-copy")
-
-
-def copy_array(target: NDArray[Any], source: NDArray[Any]) -> None:
-    """Copy between arrays of one shape."""
-    threads = min(_THREADS, target.nbytes // _BYTES_PER_THREAD)
-    if threads < 2:
-        np.copyto(target, source)
-        return
-    if source.flags.c_contiguous:
-        target, source = target.reshape(-1), source.reshape(-1)
-    target, source = target.squeeze(), source.squeeze()
-    rows = -(-len(target) // threads)
-    others = [
-        _copiers.submit(np.copyto, target[start : start + rows], source[start : start + rows])
-        for start in range(rows, len(target), rows)
-    ]
-    np.copyto(target[:rows], source[:rows])
-    for other in others:
-        other.result()
 
 
 class _Staging:

@@ -10,15 +10,17 @@ from vulcam.backends.device import native
 from vulcam.backends.device.gpu import Gpu
 from vulcam.backends.device.steps import Piece, Step
 
-#: wgpu allows 4,096 queries in a set, and each piece needs one after it.
-MAX_TIMED_PIECES = 4095
+#: wgpu allows 4,096 queries in a set, and each group of pieces needs one after it.
+MAX_TIMED_GROUPS = 4095
+# A timestamp takes about 6 microseconds, more than many a step, so short steps repeat between two.
+_REPEATS, _SHORT_STEP_MS = 12, 0.3
 
 
 class Stopwatch:
-    """Timestamps around each piece of one submission at a time."""
+    """Timestamps around groups of pieces, for one submission at a time."""
 
-    def __init__(self, gpu: Gpu, pieces: int) -> None:
-        count = pieces + 1
+    def __init__(self, gpu: Gpu, groups: int) -> None:
+        count = groups + 1
         self._tick = native.milliseconds_per_tick(gpu.device)
         self._queries = gpu.device.create_query_set(type="timestamp", count=count)
         self._resolved = gpu.allocate(8 * count, wgpu.BufferUsage.QUERY_RESOLVE | wgpu.BufferUsage.COPY_SRC)
@@ -42,14 +44,16 @@ class Stopwatch:
         return [max(tick, 0) * self._tick for tick in ticks.tolist()]
 
 
-def record_pieces(
-    gpu: Gpu, steps: Sequence[Step], pieces: Sequence[Piece], stopwatch: Stopwatch | None
+def record_groups(
+    gpu: Gpu, steps: Sequence[Step], groups: Sequence[Sequence[Piece]], stopwatch: Stopwatch | None
 ) -> wgpu.GPUCommandBuffer:
+    """Record the pieces in order, with a mark before and after each group."""
     recorder = native.Recorder(gpu.device)
     if stopwatch:
         stopwatch.mark(recorder)
-    for position, first, stop in pieces:
-        steps[position].record(recorder, first, stop)
+    for group in groups:
+        for position, first, stop in group:
+            steps[position].record(recorder, first, stop)
         if stopwatch:
             stopwatch.mark(recorder)
     if stopwatch:
@@ -57,25 +61,33 @@ def record_pieces(
     return recorder.finish()
 
 
-def time_steps(gpu: Gpu, steps: Sequence[Step], repeats: int = 9) -> list[float]:
-    """The median milliseconds of each step, run in order `repeats` times after one warm-up."""
-    batches = [steps[start : start + MAX_TIMED_PIECES] for start in range(0, len(steps), MAX_TIMED_PIECES)]
+def time_steps(gpu: Gpu, steps: Sequence[Step], seconds: float = 0.3) -> list[float]:
+    """The median milliseconds of each step, from running them in turn for about `seconds`.
+
+    The first half of that time lets the GPU's clock rise. Steps must bear being run twice in a row.
+    """
     measure = _by_timestamps if gpu.has_timestamps else _by_completion
-    runs = [[each for batch in batches for each in measure(gpu, batch)] for _ in range(repeats + 1)]
-    return list(map(float, np.median(runs[1:], axis=0)))
+    end, runs, repeats = time.perf_counter() + seconds, [], 1
+    while len(runs) < 2 or time.perf_counter() < end:
+        groups = [[Piece(position, 0, step.parts)] * repeats for position, step in enumerate(steps)]
+        batches = (
+            groups[start : start + MAX_TIMED_GROUPS] for start in range(0, len(groups), MAX_TIMED_GROUPS)
+        )
+        runs.append([each / repeats for batch in batches for each in measure(gpu, steps, batch)])
+        repeats = _REPEATS if np.median(runs[-1]) < _SHORT_STEP_MS else 1
+    return list(map(float, np.median(runs[len(runs) // 2 :], axis=0)))
 
 
-def _by_timestamps(gpu: Gpu, steps: Sequence[Step]) -> list[float]:
-    stopwatch = Stopwatch(gpu, len(steps))
-    pieces = [Piece(position, 0, step.parts) for position, step in enumerate(steps)]
-    gpu.submit([record_pieces(gpu, steps, pieces, stopwatch)], [stopwatch.buffer]).wait()
+def _by_timestamps(gpu: Gpu, steps: Sequence[Step], groups: Sequence[Sequence[Piece]]) -> list[float]:
+    stopwatch = Stopwatch(gpu, len(groups))
+    gpu.submit([record_groups(gpu, steps, groups, stopwatch)], [stopwatch.buffer]).wait()
     return stopwatch.read()
 
 
-def _by_completion(gpu: Gpu, steps: Sequence[Step]) -> list[float]:
+def _by_completion(gpu: Gpu, steps: Sequence[Step], groups: Sequence[Sequence[Piece]]) -> list[float]:
     times = []
-    for step in steps:
-        start = time.perf_counter()
-        gpu.run([step]).wait()
+    for group in groups:
+        commands, start = record_groups(gpu, steps, [group], None), time.perf_counter()
+        gpu.submit([commands]).wait()
         times.append((time.perf_counter() - start) * 1000)
     return times

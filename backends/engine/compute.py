@@ -59,6 +59,7 @@ class ComputeTarget:
             point=point,
             result=result,
             kernel=kernel,
+            pinned=getattr(tile, "staged", 0) == 2,
             threads=tile.threads,
             groups=groups,
             groups_per_part=per_part,
@@ -69,7 +70,8 @@ class ComputeTarget:
         return self.gpu.pipeline(shader.source)
 
     def memory(self, layout: Layout, content: NDArray[Any] | None = None) -> Span:
-        return Span.whole(self.gpu.buffer(layout.nbytes if content is None else content))
+        # `vector_or_zero` reads the last vector, which nothing ever writes.
+        return Span.whole(self.gpu.buffer(layout.nbytes if content is None else content, spare=16))
 
     def memory_kind(self, layout: Layout) -> object:
         return None

@@ -19,5 +19,5 @@ class LayerTime:
 
 def profile(instance: Instance) -> list[LayerTime]:
     """The median time of each layer, running in order on whatever its inputs hold."""
-    times = time_steps(instance.program.target.gpu, instance.steps, repeats=21)
+    times = time_steps(instance.program.target.gpu, instance.steps)
     return [LayerTime(shader, time) for shader, time in zip(instance.program.shaders, times, strict=True)]

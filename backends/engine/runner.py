@@ -109,11 +109,7 @@ class GpuRunner:
     ) -> tuple[Program[Any], list[Instance]]:
         key = (*shapes.items(), *(array.tobytes() for array in static.values()))
         if key not in self._programs:
-            graph = (
-                specialise(self._model, shapes, {name: array.copy() for name, array in static.items()})
-                if static
-                else specialise(self._model, shapes)
-            )
+            graph = specialise(self._model, shapes, {name: array.copy() for name, array in static.items()})
             self._programs[key] = Program(graph, self._target), []
             if len(self._programs) > MAX_PROGRAMS:
                 self._programs.popitem(last=False)

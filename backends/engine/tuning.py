@@ -14,6 +14,7 @@ from vulcam.backends.kernels.tile import Tile
 
 # A tile must beat the default by more than the noise to replace it.
 _WORTHWHILE = 0.97
+_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -51,9 +52,10 @@ def tune(
             tiles = target.tiles(shaders[0].layer, program.layouts)[:candidates]
             variants = [target.tiled(shaders[0].layer, program.layouts, tile) for tile in tiles]
             trials.append((len(shaders), tiles, variants, list(compilers.map(target.compile, variants))))
+    steps = [program.step(variant, memory) for _, _, variants, _ in trials for variant in variants]
+    times = iter(time_steps(target.gpu, steps, _SECONDS))
     for layers, tiles, variants, _ in trials:
-        times = time_steps(target.gpu, [program.step(variant, memory) for variant in variants], repeats=25)
-        searches.append(search := Search(variants[0], layers, dict(zip(tiles, times, strict=True))))
+        searches.append(search := Search(variants[0], layers, dict(zip(tiles, times, strict=False))))
         if len(tiles) > 1:
             target.tuned.save(variants[0].source, search.winner)
     return searches

@@ -10,17 +10,15 @@ from vulcam.backends.values.layout import Layout, quads
 from vulcam.backends.values.product import Product
 from vulcam.wgsl import render
 
-# In f16, a running sum takes about this many terms before it is added to the total.
-_TERMS_PER_SUM = 64
-# Beyond this many such sums, the total is kept in f32.
-_MOST_SUMS_IN_HALF = 32
+# In f16, the total of more steps than this is kept in f32.
+_MOST_STEPS_IN_HALF = 48
 # The most cells that slices exchange at a time.
 _MOST_EXCHANGED = 4
 
 
 @dataclass(frozen=True)
 class MatrixTile:
-    """All counts are powers of two.
+    """How a workgroup shares out a block of the product.
 
     `x`, `y` and `z` threads lie along columns, rows and depth. Each holds `rows` by `columns`
     vectors, and takes `depth` vectors of depth a step. A `staged` tile passes its operands through
@@ -67,13 +65,19 @@ class MatrixTile:
         return ceil_div(quads(product.depth), self.block_depth)
 
     def workgroup_bytes(self, product: Product, half: bool) -> int:
-        staged = self.staged * self.block_depth * (self.block_rows + 2 + 4 * self.block_columns)
+        left, right = self._strides(half)
+        staged = self.staged * self.z * (self.y * left + self.x * right)
         exchanged = (self.z > 1) * self.exchanged * self.threads
         return staged * (8 if half else 16) + exchanged * (8 if self._total(product, half) == "f16" else 16)
 
+    def _strides(self, half: bool) -> tuple[int, int]:
+        """The vectors that a thread reads in a step, padded to an odd multiple of 16 bytes."""
+        run = 2 if half else 1
+        left, right = self.rows * self.depth, self.columns * self.depth * 4
+        return (ceil_div(left, run) | 1) * run, (ceil_div(right, run) | 1) * run
+
     def _total(self, product: Product, half: bool) -> str:
-        terms = self.steps(product) * self.depth * 4
-        return "f16" if half and terms <= _TERMS_PER_SUM * _MOST_SUMS_IN_HALF else "f32"
+        return "f16" if half and self.steps(product) <= _MOST_STEPS_IN_HALF else "f32"
 
     def groups(self, layer: Layer, layout: Layout) -> int:
         assert isinstance(layer.anchor, Product)
@@ -85,7 +89,7 @@ class MatrixTile:
         assert isinstance(product, Product)
         (down, across), steps = self.blocks(product), self.steps(product)
         ragged = product.depth % (4 * self.block_depth) != 0
-        flush = max(_TERMS_PER_SUM // (4 * self.depth), 1)
+        left_stride, right_stride = self._strides(code.half)
         return render(
             "engine/matrix.wgsl",
             tile=self,
@@ -96,9 +100,7 @@ class MatrixTile:
             blocks_down=down,
             blocks_across=across,
             steps=steps,
-            left_share=ceil_div(self.block_rows * self.block_depth, self.threads),
-            right_share=ceil_div(self.block_columns * self.block_depth * 4, self.threads),
-            run=2 if code.half else 1,
-            flush=flush if code.half and steps > 1.5 * flush else 0,
+            left_stride=left_stride,
+            right_stride=right_stride,
             total=self._total(product, code.half),
         )

@@ -17,65 +17,25 @@ from vulcam.backends.values.product import Product
 from vulcam.backends.values.value import Value
 
 T = MatrixTile
-STAGED = (
-    T(16, 16, 1, 8, 2, 4),
-    T(8, 32, 1, 8, 2, 4),
-    T(8, 16, 1, 8, 2, 4),
-    T(8, 8, 2, 8, 2, 4),
-    T(8, 8, 4, 8, 2, 4),
-    T(8, 8, 4, 8, 2, 2),
-    T(8, 4, 8, 8, 2, 2),
-    T(8, 4, 4, 8, 2, 2),
-    T(4, 4, 8, 8, 2, 2),
-    T(8, 16, 2, 8, 2, 4),
-    T(8, 8, 1, 8, 2, 4),
-    T(8, 16, 1, 4, 2, 4),
-    T(8, 16, 1, 4, 2, 8),
-    T(8, 8, 2, 4, 2, 4),
-    T(8, 8, 4, 4, 2, 4),
-    T(4, 8, 4, 4, 2, 4),
-    T(4, 8, 8, 4, 2, 2),
-    T(4, 4, 8, 4, 2, 2),
-    T(16, 16, 1, 4, 1, 8),
-    T(8, 8, 4, 4, 1, 4),
-    T(8, 16, 1, 4, 1, 4),
-    T(4, 32, 1, 4, 2, 4),
-    T(4, 32, 1, 2, 2, 4),
-    T(4, 32, 1, 2, 1, 4),
-    T(8, 16, 1, 2, 2, 4),
-    T(8, 16, 1, 2, 1, 8),
-    T(8, 8, 4, 2, 1, 4),
-    T(4, 8, 8, 2, 1, 4),
-    T(8, 16, 1, 1, 2, 8),
-    T(4, 32, 1, 1, 2, 4),
-    T(16, 8, 1, 4, 2, 8),
-)
-DIRECT = tuple(
-    T(*t, False)
-    for t in (
-        (8, 16, 1, 4, 2, 2),
-        (8, 16, 1, 8, 2, 1),
-        (8, 4, 4, 8, 2, 2),
-        (8, 4, 4, 4, 2, 2),
-        (8, 4, 8, 4, 1, 2),
-        (8, 4, 4, 2, 1, 4),
-        (8, 4, 8, 2, 1, 4),
-        (4, 4, 16, 2, 1, 4),
-        (8, 16, 1, 2, 1, 4),
-        (4, 32, 1, 2, 1, 4),
-        (4, 32, 1, 1, 1, 4),
-        (2, 64, 1, 1, 2, 4),
-        (1, 128, 1, 1, 4, 1),
-        (2, 64, 1, 2, 2, 1),
-        (4, 32, 1, 2, 2, 1),
-        (4, 8, 4, 1, 1, 4),
-        (4, 4, 16, 1, 1, 2),
-        (4, 1, 32, 1, 1, 2),
-        (4, 1, 64, 1, 1, 4),
-        (8, 1, 16, 1, 1, 2),
-        (2, 2, 32, 2, 1, 4),
-    )
-)
+STAGED = tuple(T(*t) for t in (
+    (16,8,1,8,1,8),(8,16,1,8,1,8),(8,16,1,4,2,8),(8,8,2,8,1,8),(8,8,2,4,1,8),(8,4,4,8,1,8),(8,4,4,4,1,8),(8,8,4,4,1,8),(8,16,1,4,1,8),(16,8,1,4,1,8),(16,16,1,4,1,8),
+    (4,4,8,8,1,4),(4,4,8,4,1,8),(4,8,4,4,1,8),(4,8,8,2,1,4),(4,4,16,4,1,4),(4,32,1,4,1,8),(4,32,1,2,1,8),(8,16,1,2,1,8),(8,8,2,2,1,8),(8,8,4,2,1,4),(8,16,1,1,1,8),(2,64,1,1,2,8),(16,8,1,2,1,8),(4,16,2,2,1,8),(8,8,4,1,1,4),(16,4,4,1,1,4),
+))
+DIRECT = tuple(T(*t, False) for t in (
+    (8, 16, 1, 4, 1, 4), (8, 4, 4, 4, 2, 2), (8, 4, 8, 4, 1, 2), (8, 4, 8, 2, 1, 4), (4, 4, 16, 2, 1, 4),
+    (8, 16, 1, 2, 1, 4), (4, 32, 1, 1, 1, 4), (2, 64, 1, 1, 2, 4), (1, 128, 1, 1, 4, 4), (2, 64, 1, 2, 2, 4),(1,128,1,1,8,4),
+    (4, 8, 4, 1, 1, 4), (4, 4, 16, 1, 1, 4), (4, 1, 32, 1, 1, 4), (4, 1, 64, 1, 1, 4), (8, 1, 16, 1, 1, 4), (4,4,8,1,1,2),(2,4,16,1,2,2),
+))
+
+
+def fit(tile, product):
+    from dataclasses import replace
+    needed = -(-quads(product.depth) // tile.z)
+    if needed <= tile.depth * 1.25 + 0.5 * (not tile.staged) * tile.depth * 2:
+        return replace(tile, depth=needed)
+    steps = -(-needed // tile.depth)
+    depth = -(-needed // steps)
+    return replace(tile, depth=depth + depth % 2)
 
 
 @dataclass(frozen=True)
@@ -93,11 +53,11 @@ class Vendor:
         match layer.anchor:
             case Product() as product:
                 room = limits["max-compute-workgroup-storage-size"]
-                fitting = [tile for tile in self.matrix if tile.workgroup_bytes(product, half) <= room]
+                fitting = [tile for tile in dict.fromkeys(fit(t, product) for t in self.matrix) if tile.workgroup_bytes(product, half) <= room]
                 return [*sorted(fitting, key=lambda tile: self.estimate(tile, layer, product))]
             case Depthwise() as depthwise:
                 tiles = [DepthwiseTile(*block) for block in self.depthwise]
-                return [*sorted(tiles, key=lambda t: math.prod(t.extents(depthwise)) < self.cores * 256)]
+                return [*sorted(tiles, key=lambda t: t.rows * t.columns > 1 and math.prod(t.extents(depthwise)) < self.cores * 256)]
             case Reduced() as reduced:
                 slices = min(256, 1 << max(reduced.count // 4, 1).bit_length())
                 return [
@@ -119,7 +79,7 @@ class Vendor:
         step = tile.depth * 8 * tile.rows * tile.columns + 10
         if tile.staged:
             step += (
-                tile.depth * 2 * (tile.rows + 4 * tile.columns)
+                tile.depth * 4 * (tile.rows + 4 * tile.columns)
                 + a * math.ceil(tile.block_rows * tile.block_depth / tile.threads)
                 + 4 * math.ceil(4 * tile.block_columns * tile.block_depth / tile.threads)
             )
@@ -137,7 +97,7 @@ class Vendor:
 
 VENDORS = {
     "nvidia": Vendor(
-        (0x10DE,), 132, STAGED + DIRECT, ((4, 4), (2, 4), (4, 2), (2, 2), (1, 4), (1, 2), (1, 1)), 64
+        (0x10DE,), 132, STAGED + DIRECT, ((4, 2), (2, 2), (1, 2), (1, 1)), 64
     ),
     "software": Vendor((0x10005,), 2, (T(4, 8, 1, 4, 1, 1, False),), ((1, 1),), 0),
 }

@@ -30,8 +30,8 @@ class Function:
 class Code:
     """Turns reads of values into expressions, and collects the functions and bindings behind them.
 
-    A stored value is read through `vector_N(position)` and `element_N(position, lane)`, which the
-    backend defines. Any other value becomes a function of its coordinates.
+    A stored value is read through functions that the backend defines (engine/layer.wgsl).
+    Any other value becomes a function of its coordinates.
     """
 
     def __init__(self, stored: Mapping[Value, Layout], half: bool, root: Value, anchor: Value | None) -> None:
@@ -102,16 +102,16 @@ class Code:
     def _guard(self, value: Value, at: Point, axes: Iterable[int], fill: float, scalar: str) -> str:
         elements = _cast(*self._fetch(value, at), scalar)
         inside = " & ".join(f"(u32({at.indices[axis]}) < {value.shape[axis]}u)" for axis in axes)
+        layout = self.bound.get(value)
+        if fill == 0 and layout and at.lanes is not None and at.lanes == layout.lanes:
+            # A stored vector's lanes past the end are zeros already.
+            load = f"vector_or_zero_{list(self.bound).index(value)}({layout.position(at.indices)}, {inside or 'true'})"
+            return _cast(load, layout.scalar, scalar)
         if at.lanes is not None and value.shape[at.lanes] % 4:
-            layout = self.bound.get(value)
-            if fill != 0 or layout is None or layout.lanes != _lanes(value, at):
-                lanes = f"(vec4({at.indices[at.lanes]}) + vec4(0, 1, 2, 3) < vec4({value.shape[at.lanes]}))"
-                inside = f"{lanes} & vec4({inside})" if inside else lanes
-        return (
-            f"select(vec4<{scalar}>(vec4({literal(fill, value.scalar)})), {elements}, {inside})"
-            if inside
-            else elements
-        )
+            lanes = f"(vec4({at.indices[at.lanes]}) + vec4(0, 1, 2, 3) < vec4({value.shape[at.lanes]}))"
+            inside = f"{lanes} & vec4({inside})" if inside else lanes
+        filler = f"vec4<{scalar}>(vec4({literal(fill, value.scalar)}))"
+        return f"select({filler}, {elements}, {inside})" if inside else elements
 
 
 def _lanes(value: Value, at: Point) -> int | None:

@@ -23,6 +23,8 @@ _DEEPEST_PLANE, _SMALLEST_PLANE = 256, 16384
 def convolve(source: Value, weights: NDArray[Any], sweep: Sweep, groups: int = 1) -> Value:
     """`source` is (batch, channels, ...) and `weights` (filters, channels / groups, ...), as in ONNX."""
     filters, channels = len(weights), source.shape[1]
+    taps, sweep = sweep.trimmed(source)
+    weights = weights[..., *taps]
     if source.rank == 4 and filters == channels == groups and sweep.taps <= _MOST_UNROLLED_TAPS:
         if channels == 1 and sweep.strides[1] == 1:
             return Stencil(source, weights[0, 0], sweep)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from vulcam.backends.values.point import linear
 from vulcam.backends.values.value import Shape, Value
@@ -38,6 +38,22 @@ class Sweep:
             for axis, (kernel, stride, dilation, pad, output) in enumerate(axes, start=2)
             if pad > 0 or (output - 1) * stride + (kernel - 1) * dilation - pad >= source.shape[axis]
         ]
+
+    def trimmed(self, source: Value) -> tuple[tuple[slice, ...], "Sweep"]:
+        """Without the outer taps that only ever see padding, as a wide dilation on a small map has."""
+        taps, pads = [], []
+        axes = zip(
+            source.shape[2:], self.kernel, self.strides, self.dilations, self.pads, self.output, strict=True
+        )
+        for size, kernel, stride, dilation, pad, output in axes:
+            seeing = [
+                tap for tap in range(kernel) if -(output - 1) * stride <= tap * dilation - pad < size
+            ] or [0]
+            taps.append(slice(seeing[0], seeing[-1] + 1))
+            pads.append(pad - seeing[0] * dilation)
+        return tuple(taps), replace(
+            self, kernel=tuple(each.stop - each.start for each in taps), pads=tuple(pads)
+        )
 
     def reuse(self, source: Value) -> float:
         return self.taps * math.prod(self.output) / math.prod(source.shape[2:])

@@ -46,7 +46,7 @@ def winograd(source: Value, weights: NDArray[Any], sweep: Sweep) -> Value:
 class _Forward(Value):
     """(16 places, patches, channels). A dilated filter works on interleaved grids of patches."""
 
-    cost = 4
+    cost = 16
 
     def __init__(self, source: Value, sweep: Sweep) -> None:
         counts = [-(-size // (2 * d)) * d for size, d in zip(sweep.output, sweep.dilations, strict=True)]

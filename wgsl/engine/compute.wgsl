@@ -7,8 +7,12 @@ $$ endif
 $$ for input in inputs
 $$ set n = loop.index0
 
-@group(0) @binding({{ n + 1 }}) var<storage> input_{{ n }}: array<vec4<{{ input.scalar }}>>;
+@group(0) @binding({{ n + 1 }}) var<storage{{ ", read_write" if pinned }}> input_{{ n }}: array<vec4<{{ input.scalar }}>>;
 fn vector_{{ n }}(position: i32) -> vec4<{{ input.scalar }}> { return input_{{ n }}[position]; }
+fn vector_or_zero_{{ n }}(position: i32, inside: bool) -> vec4<{{ input.scalar }}> {
+    // Every buffer ends in zeros, and choosing an address is cheaper than choosing four lanes.
+    return input_{{ n }}[select(arrayLength(&input_{{ n }}) - 1, u32(position), inside)];
+}
 fn element_{{ n }}(position: i32, lane: i32) -> {{ input.scalar }} { return input_{{ n }}[position][lane]; }
 $$ endfor
 

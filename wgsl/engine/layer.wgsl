@@ -1,5 +1,5 @@
 // What compute and fragment shaders share: the fused values of one layer, free of bindings.
-// The backend supplies `vector_N` and `element_N` to read the layer's Nth stored input.
+// The backend supplies `vector_N`, `vector_or_zero_N` and `element_N` to read the layer's Nth stored input.
 
 alias real = {{ real }};
 

@@ -8,6 +8,9 @@ fn vector_{{ n }}(position: i32) -> vec4<{{ scalar }}> {
     let texel = vec2(u32(position) % {{ width }}, u32(position) / {{ width }});
     return bitcast<vec4<{{ scalar }}>>(textureLoad(input_{{ n }}, texel, 0));
 }
+fn vector_or_zero_{{ n }}(position: i32, inside: bool) -> vec4<{{ scalar }}> {
+    return select(vec4<{{ scalar }}>(), vector_{{ n }}(position), inside);
+}
 fn element_{{ n }}(position: i32, lane: i32) -> {{ scalar }} { return vector_{{ n }}(position)[lane]; }
 $$ endfor
 
