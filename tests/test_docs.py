@@ -22,7 +22,7 @@ def blocks(language):
             yield pytest.param(match[1], id=f"{page.name}:{text.count(chr(10), 0, match.start()) + 1}")
 
 
-@pytest.mark.parametrize("code", blocks("python"))
+@pytest.mark.parametrize("code", list(blocks("python")))
 def test_python_example(code, data, tmp_path, monkeypatch):
     """An example finds clip.mp4 and photo.jpg in its folder. If it defines tests, they run too."""
     monkeypatch.chdir(tmp_path)
@@ -35,7 +35,7 @@ def test_python_example(code, data, tmp_path, monkeypatch):
             function()
 
 
-@pytest.mark.parametrize("script", blocks("sh|bash|console"))
+@pytest.mark.parametrize("script", list(blocks("sh|bash|console")))
 def test_commands_use_options_that_exist(script):
     for line in re.findall(r"^(?:\$ )?vulcam (\w.*)", script.replace("\\\n", " "), re.MULTILINE):
         name, *words = shlex.split(line.split(" | ")[0], comments=True)
