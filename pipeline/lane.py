@@ -123,7 +123,7 @@ class Lane:
             if scene != self._scene:
                 self._tracker.forget()
             self._scene = scene
-            ids, smoothed = self._tracker.follow(keypoints, flight.seconds)
+            ids, smoothed = self._tracker.follow(keypoints, flight.seconds, max(flight.sizes.source))
             keypoints = smoothed if settings.smooth else keypoints
         return list(map(Pose, ids, scores.tolist(), keypoints))
 

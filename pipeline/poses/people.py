@@ -42,8 +42,8 @@ def sizes_of(keypoints: Floats) -> Floats:
     """About the height of what can be seen of each person. Unsure keypoints count for little."""
     points, weights = points_of(keypoints), keypoints[..., 2] ** 2 + 1e-12
     weights /= weights.sum(axis=1, keepdims=True)
-    spread = np.abs(points - (points * weights).sum(axis=1, keepdims=True))
-    return np.asarray(np.maximum(4 * (spread * weights).sum(axis=1), _LEAST_SIZE), np.float32)
+    spread = np.abs(points - np.vecdot(weights, points)[:, None])
+    return np.asarray(np.maximum(4 * np.vecdot(spread, weights), _LEAST_SIZE), np.float32)
 
 
 def anchors(poses: list[Pose], view: View) -> Floats:

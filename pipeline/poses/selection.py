@@ -33,9 +33,10 @@ def _people(candidates: Candidates, run: Pass, plain: bool) -> People:
     keypoints = _distinct(candidates)
     if not len(keypoints):
         return NOBODY
-    points, scores = points_of(keypoints), keypoints[..., 2]
-    near = np.abs(points[:, None] - points) <= SUPPRESSION_RADIUS
-    own = np.where((near & _earlier(len(points))).any(axis=1), 0, scores).sum(axis=1)
+    points, scores = points_of(keypoints).copy(), keypoints[..., 2]
+    # Whether each keypoint is clear of the same keypoint of every earlier pose.
+    clear = (np.abs(points[:, None] - points) > _radii(len(points))).all(axis=0)
+    own = np.vecdot(scores, clear)
     pose_scores = own / KEYPOINT_COUNT if plain else presence(scores, own)
     to_source = run.view.source_from_network
     keypoints *= np.array((*to_source.scale, 1), np.float32)
@@ -52,14 +53,19 @@ def _distinct(candidates: Candidates) -> Floats:
     if len(roots) < 2:
         return keypoints.copy()
     starts = keypoints[np.arange(len(roots)), roots]
-    points, root_points, waiting = points_of(keypoints), points_of(starts), starts[:, 2]
-    kept = []
-    while waiting[best := waiting.argmax()] > 0:
-        kept.append(best)
-        waiting[np.abs(points[best].take(roots) - root_points) <= SUPPRESSION_RADIUS] = 0
+    covers = np.abs(points_of(keypoints).take(roots, axis=1) - points_of(starts)) <= SUPPRESSION_RADIUS
+    # A row of bits as one integer makes each turn of the loop far cheaper than any NumPy call.
+    rows = np.packbits(covers, axis=1, bitorder="little")
+    kept, covered = [], 0
+    for candidate in (-starts[:, 2]).argsort(kind="stable").tolist():
+        if not covered >> candidate & 1:
+            kept.append(candidate)
+            covered |= int.from_bytes(rows[candidate].tobytes(), "little")
     return keypoints.take(kept, axis=0)
 
 
-@lru_cache(64)
-def _earlier(count: int) -> NDArray[np.bool_]:
-    return np.tri(count, k=-1, dtype=bool)[..., None]
+@lru_cache(16)
+def _radii(count: int) -> Floats:
+    """Poses x poses x keypoints: the radius where the first is the earlier, and -1 elsewhere."""
+    earlier = np.tri(count, k=-1, dtype=bool).T[..., None].repeat(KEYPOINT_COUNT, axis=2)
+    return np.where(earlier, SUPPRESSION_RADIUS, -1).astype(np.float32)

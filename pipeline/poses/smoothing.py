@@ -1,59 +1,48 @@
-"""A One Euro filter (Casiez, Roussel and Vogel, 2012) for every keypoint, in units of the person's size.
+"""A One Euro filter (Casiez, Roussel and Vogel, 2012) for every keypoint.
 
-Two additions keep it from lagging: the filter rides along with the body's steady drift, and a
-keypoint that lands far from where it was expected is believed at once.
+Its cut-off rises with the square of the speed, which parts noise from slow motion better than the
+paper's straight line, and a keypoint that lands far from its last place is believed at once. What counts
+as fast or far grows with the keypoint's own roughness, since some are ten times as noisy as others.
 """
 
+from typing import NamedTuple
+
 import numpy as np
-from numpy.typing import NDArray
 
-from vulcam.pipeline.body import KEYPOINT_COUNT
 from vulcam.pipeline.frame import Floats
-from vulcam.pipeline.poses.people import points_of
+from vulcam.pipeline.poses.people import Points
 
-_RESTING_HERTZ = 0.15
-_HERTZ_PER_SPEED = 8.0  # speed is in sizes a second
-_VELOCITY_HERTZ = 1.0
-_SURPRISE = 0.02  # in sizes: a miss of this much adds 1 Hz, and one twice as far adds 16
-_LEAST_DRIFT = 0.04  # in sizes a second: slower drift is taken for noise
-
-MOTION = np.dtype(
-    [
-        ("seen", np.complex64, KEYPOINT_COUNT),
-        ("scores", np.float32, KEYPOINT_COUNT),
-        ("smoothed", np.complex64, KEYPOINT_COUNT),
-        ("velocity", np.complex64, KEYPOINT_COUNT),
-        ("drift", np.complex64),  # the whole body's velocity
-    ]
-)
+_RESTING_HERTZ = 0.1
+_VELOCITY_HERTZ = 0.5
+_ROUGHNESS_HERTZ = 1.0
+# In long sides of the frame: a network's noise follows the pixels of its input, not the size of the person.
+_LEAST_ROUGHNESS, _MOST_ROUGHNESS = 0.0012, 0.015
+_SPEED = 4.5  # roughnesses a second: this adds 1 Hz
+_SURPRISE = 5.0  # roughnesses: a miss of this much adds 1 Hz, and one twice as far adds 16
 
 
-def at_rest(motion: NDArray[np.void], keypoints: Floats) -> None:
-    """Fill zeroed `motion` for people seen for the first time."""
-    motion["seen"] = motion["smoothed"] = points_of(keypoints)
-    motion["scores"] = keypoints[..., 2]
+class Motion(NamedTuple):
+    """People x keypoints."""
+
+    seen: Points
+    smoothed: Points
+    velocity: Points
+    step: Points  # from the sighting before
+    roughness: Points  # real: the usual change from one step to the next
 
 
-def advance(motion: NDArray[np.void], keypoints: Floats, sizes: Floats, seconds: Floats) -> NDArray[np.void]:
-    """Update `motion`, a row for each person, with where they are now, and return it."""
-    points, scores = points_of(keypoints), keypoints[..., 2]
-    elapsed, size = seconds[:, None], sizes[:, None]
-    drift = motion["drift"][:, None]
-    steady = np.abs(drift / (size * _LEAST_DRIFT)) ** 4
-    expected = motion["smoothed"] + drift * (elapsed * steady / (steady + 1))
-    miss = points - expected
-    velocity = motion["velocity"]
-    velocity += _share(_VELOCITY_HERTZ, elapsed) * ((points - motion["seen"]) / elapsed - velocity)
-    hertz = (
-        _RESTING_HERTZ + np.abs(velocity) * (_HERTZ_PER_SPEED / size) + np.abs(miss / (size * _SURPRISE)) ** 4
-    )
-    weights = (scores * motion["scores"]) ** 2 + 1e-12
-    motion["smoothed"] = expected + _share(hertz, elapsed) * miss
-    motion["drift"] = (velocity * weights).sum(axis=1) / weights.sum(axis=1)
-    motion["seen"], motion["scores"] = points, scores
-    return motion
+def advance(motion: Motion, points: Points, seconds: Floats, long_side: int) -> Motion:
+    """`seconds` is a column: the time since each person was last seen."""
+    decay = seconds * (-2 * np.pi)  # a low-pass filter at f hertz keeps exp(f * decay) of its state
+    step, miss = points - motion.seen, motion.smoothed - points
+    velocity = _low_pass(motion.velocity, step / seconds, _VELOCITY_HERTZ * decay)
+    change = np.minimum(np.abs(step - motion.step), _MOST_ROUGHNESS * long_side)
+    roughness = _low_pass(motion.roughness, change, _ROUGHNESS_HERTZ * decay)
+    unit = roughness.real + _LEAST_ROUGHNESS * long_side
+    hertz = (np.abs(velocity) / (_SPEED * unit)) ** 2 + (np.abs(miss) / (_SURPRISE * unit)) ** 4
+    smoothed = _low_pass(motion.smoothed, points, (hertz + _RESTING_HERTZ) * decay)
+    return Motion(points, smoothed, velocity, step, roughness)
 
 
-def _share(hertz: Floats | float, seconds: Floats) -> Floats:
-    """What a low-pass filter with this cut-off takes from a new sample."""
-    return np.asarray(-np.expm1(-2 * np.pi * hertz * seconds))
+def _low_pass(state: Points, sample: Points | Floats, decay: Floats) -> Points:
+    return np.asarray(sample + (state - sample) * np.exp(decay))
