@@ -18,7 +18,11 @@ logger = logging.getLogger(__name__)
 COMMANDS: dict[str, str] = {
     "live": "vulcam.app.live.command",
     "run": "vulcam.app.run",
+    "devices": "vulcam.app.devices",
     "models": "vulcam.app.models",
+    "inspect": "vulcam.app.inspect",
+    "profile": "vulcam.app.profile",
+    "tune": "vulcam.app.tune",
 }
 
 

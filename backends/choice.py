@@ -96,19 +96,23 @@ def _open(adapter: wgpu.GPUAdapter) -> Gpu:
     return Gpu.of(open_device(adapter))
 
 
-def choose_precision(precision: str, choice: Choice, model: Model, *, strict: bool) -> str:
-    """Resolve a precision. With `strict`, f16 is never forced on a model that may not bear it."""
+def wants_half(precision: str, model: Model) -> bool:
     if precision not in PRECISIONS:
         raise UsageError(f"Unknown precision {precision!r}. Choose from {', '.join(PRECISIONS)}.")
-    gpu, wants_half = choice.gpu, precision == "f16" or (precision == "auto" and model.half_is_safe)
+    return precision == "f16" or (precision == "auto" and model.half_is_safe)
+
+
+def choose_precision(precision: str, choice: Choice, model: Model, *, strict: bool) -> str:
+    """Resolve a precision. With `strict`, f16 is never forced on a model that may not bear it."""
+    gpu, half = choice.gpu, wants_half(precision, model)
     if gpu is None:
         return "f32"
     if choice.backend == "pixel" and gpu.is_opengl:
-        if not wants_half and (strict or precision == "f32"):
+        if not half and (strict or precision == "f32"):
             raise UnsupportedModelError(f"{gpu.name} stores tensors in f16 only. Ask for precision f16.")
         return "f16"
     if choice.backend == "compute" and not gpu.has_half:
         if precision == "f16":
             raise DeviceError(f"{gpu.name} lacks shader-f16. Ask for precision f32 or auto.")
         return "f32"
-    return "f16" if wants_half else "f32"
+    return "f16" if half else "f32"

@@ -37,6 +37,11 @@ class Job(ABC, Generic[T]):
     def progress(self) -> float:
         """How much of the work has been handed to the device, from 0 to 1."""
 
+    @property
+    def step_times(self) -> tuple[float, ...]:
+        """The milliseconds of GPU time that each `step` took, for those that have been measured."""
+        return ()
+
     @abstractmethod
     def add_done_callback(self, callback: Callable[[Self], object]) -> None:
         """Call `callback(job)` once the job is done, usually on another thread."""

@@ -6,7 +6,7 @@ import numpy as np
 import wgpu
 
 from vulcam.backends.choice import Choice
-from vulcam.backends.device.steps import Span, Step
+from vulcam.backends.device.steps import Step
 from vulcam.backends.device.tensor import GpuTensor
 from vulcam.backends.device.textures import PerChannel, image_axes, read_texture
 from vulcam.errors import UsageError

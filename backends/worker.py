@@ -53,13 +53,14 @@ class Worker:
         self.model = whole if outputs is None else whole.pruned(outputs)
         self._unused = {spec.name for spec in whole.inputs} - {spec.name for spec in self.model.inputs}
         self._may_fall_back = backend == "auto" and device is None
+        self._vendor = vendor
         self._runner: CpuRunner | GpuRunner | None = None
         #: The backend and the GPU in use. `str(worker.choice)` names them.
         self.choice = choose(backend, adapter, device)
         try:
             #: "f16" or "f32".
             self.precision = choose_precision(precision, self.choice, whole, strict=self._may_fall_back)
-            self._runner = self._open(vendor)
+            self._runner = self._open()
         except UnsupportedModelError as error:
             self._fall_back(error)
         logger.debug("%s runs in %s with %s", self.model.name, self.precision, self.choice)
@@ -88,6 +89,13 @@ class Worker:
         """The GPU time of each dispatch."""
         return self.engine.profile(checked_inputs(self.model, inputs, self._unused, self.choice))
 
+    def pruned(self, outputs: Iterable[str]) -> Worker:
+        """A worker like this one, for other tensors of its model."""
+        device = self.choice.gpu.device if self.choice.gpu else None
+        return Worker(
+            self.model, self.choice.backend, self.precision, outputs, device=device, vendor=self._vendor
+        )
+
     def instantiate(self, shapes: Mapping[str, tuple[int, ...]]) -> Instance:
         """The model's steps with working memory of their own, to run among other GPU work."""
         return self._computing("instantiate").instantiate(shapes)
@@ -109,13 +117,13 @@ class Worker:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _open(self, vendor: str | None) -> CpuRunner | GpuRunner:
+    def _open(self) -> CpuRunner | GpuRunner:
         if self.choice.gpu is None:
             return CpuRunner(self.model)
         from vulcam.backends.engine.runner import GpuRunner
         from vulcam.backends.engine.targets import make_target
 
-        return GpuRunner(self.model, make_target(self.choice, self.precision, vendor))
+        return GpuRunner(self.model, make_target(self.choice, self.precision, self._vendor))
 
     def _job(self, inputs: Mapping[str, Any], readback: bool, *, sliced: bool) -> Job[Tensors]:
         checked = checked_inputs(self.model, inputs, self._unused, self.choice)

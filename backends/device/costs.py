@@ -54,7 +54,7 @@ class Costs:
         return any(self._timings[piece.position] < 2 for piece in pieces)
 
     def learn(self, groups: Sequence[Sequence[Piece]], milliseconds: Sequence[float]) -> None:
-        """Take in one slice's timings. A group's time is shared among its pieces as we expected it to fall."""
+        """Take in one slice's timings. A group's time is shared out as we expected it to fall."""
         timed = []
         for group, ms in zip(groups, milliseconds, strict=True):
             scale = max(ms, _RESOLUTION_MS) / sum(map(self._expected, group))

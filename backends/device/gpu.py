@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -16,7 +16,7 @@ from vulcam.backends.device.steps import Dispatch, Span, Step, aligned, record
 from vulcam.backends.device.waiting import Submission, Watcher
 from vulcam.errors import DeviceError
 
-Resource = wgpu.GPUBuffer | Span | wgpu.GPUTextureView | wgpu.GPUSampler
+Resource: TypeAlias = wgpu.GPUBuffer | Span | wgpu.GPUTextureView | wgpu.GPUSampler
 
 _gpus: WeakValueDictionary[int, "Gpu"] = WeakValueDictionary()
 

@@ -106,6 +106,7 @@ class SlicedJob(SubmittedJob[T]):
         super().__init__(gpu, slot, finish, None)
         self._slicer, self._steps, self._buffers = slicer, slot.steps, slot.buffers
         self._position = self._part = 0
+        self._times: list[float] = []
 
     @property
     def is_stepping(self) -> bool:
@@ -117,6 +118,11 @@ class SlicedJob(SubmittedJob[T]):
         with self._lock:
             within = self._part and self._part / self._steps[self._position].parts
             return (self._position + within) / len(self._steps)
+
+    @property
+    def step_times(self) -> tuple[float, ...]:
+        self._slicer.catch_up()
+        return tuple(self._times)
 
     def result(self, timeout: float | None = None) -> T:
         self._advance(len(self._steps), None)
@@ -137,7 +143,7 @@ class SlicedJob(SubmittedJob[T]):
             whole = stop == self._steps[position].parts
             self._position, self._part = (position + 1, 0) if whole else (position, stop)
             last = self._position == len(self._steps)
-            submission = self._slicer.submit(self._steps, pieces, self._buffers if last else ())
+            submission = self._slicer.submit(self._steps, pieces, self._buffers if last else (), self._times)
             if last:
                 self._close(submission)
 

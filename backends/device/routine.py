@@ -3,7 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import wgpu
@@ -39,7 +39,7 @@ class Routine:
         downloads: Sequence[Port | wgpu.GPUBuffer] = (),
     ) -> None:
         self._gpu = gpu
-        self._new_slot = lambda: Slot(gpu, steps, _ports(uploads), _ports(downloads))
+        self._new_slot = partial(Slot, gpu, steps, _ports(uploads), _ports(downloads))
         self._lock = threading.RLock()
         self._slots: list[Slot] = []
         self._in_flight: deque[SubmittedJob[Any]] = deque()
@@ -65,10 +65,10 @@ class Routine:
     def start(self, arrays: Sequence[NDArray[Any]], finish: Callable[[list[Bytes]], T]) -> SlicedJob[T]:
         """A job that runs only as far as it is stepped."""
         with self._lock:
-            return SlicedJob(self._gpu, self._fill(arrays), finish, self.slicer)
+            return SlicedJob(self._gpu, self._fill(arrays), finish, self._slicer)
 
     @cached_property
-    def slicer(self) -> Slicer:
+    def _slicer(self) -> Slicer:
         self.reserve(1)
         return Slicer(self._gpu, self._slots[0].steps)
 

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import wgpu
@@ -27,10 +27,8 @@ class Slicer:
         self._lock = threading.Lock()
         size = min(len(steps), MAX_TIMED_GROUPS)
         self._idle = [Stopwatch(gpu, size) for _ in range(_STOPWATCHES if gpu.has_timestamps else 0)]
-        self._running: deque[tuple[Submission, Stopwatch, Sequence[Sequence[Piece]]]] = deque()
+        self._running: deque[tuple[Submission, Stopwatch, Callable[[list[float]], None]]] = deque()
         self._last_completion = 0.0
-        #: Milliseconds of GPU time that the latest timed slices took, oldest first.
-        self.history: deque[float] = deque(maxlen=1024)
 
     def plan(self, position: int, first: int, budget_ms: float) -> list[Piece]:
         self.catch_up()
@@ -41,14 +39,19 @@ class Slicer:
         """Learn from the slices that have finished."""
         with self._lock:
             while self._running and self._running[0][0].done():
-                submission, stopwatch, groups = self._running.popleft()
+                submission, stopwatch, learn = self._running.popleft()
                 submission.wait()
-                self._learn(groups, stopwatch.read())
+                learn(stopwatch.read())
                 self._idle.append(stopwatch)
 
     def submit(
-        self, steps: Sequence[Step], pieces: Sequence[Piece], then_map: Sequence[wgpu.GPUBuffer]
+        self,
+        steps: Sequence[Step],
+        pieces: Sequence[Piece],
+        then_map: Sequence[wgpu.GPUBuffer],
+        log: list[float],
     ) -> Submission:
+        """Queue one slice. Its milliseconds are added to `log` once they are known."""
         gpu = self._gpu
         self.catch_up()
         with self._lock:
@@ -60,17 +63,19 @@ class Slicer:
             start = time.perf_counter()
             submission = gpu.submit([commands], [*then_map, stopwatch.buffer] if stopwatch else then_map)
             if stopwatch:
-                self._running.append((submission, stopwatch, groups))
+                self._running.append((submission, stopwatch, partial(self._learn, log, groups)))
         if not gpu.has_timestamps:
-            gpu.watcher.watch(submission, partial(self._completed, pieces, start))
+            gpu.watcher.watch(submission, partial(self._completed, log, pieces, start))
         return submission
 
-    def _completed(self, pieces: Sequence[Piece], submitted: float) -> None:
+    def _completed(self, log: list[float], pieces: Sequence[Piece], submitted: float) -> None:
         now = time.perf_counter()
         with self._lock:
-            self._learn([pieces], [(now - max(submitted, self._last_completion)) * 1000])
+            self._learn(log, [pieces], [(now - max(submitted, self._last_completion)) * 1000])
             self._last_completion = now
 
-    def _learn(self, groups: Sequence[Sequence[Piece]], milliseconds: Sequence[float]) -> None:
+    def _learn(
+        self, log: list[float], groups: Sequence[Sequence[Piece]], milliseconds: Sequence[float]
+    ) -> None:
         self._costs.learn(groups, milliseconds)
-        self.history.append(sum(milliseconds))
+        log.append(sum(milliseconds))

@@ -41,7 +41,7 @@ class Stopwatch:
         ticks = np.diff(native.mapped_bytes(self.buffer).view(np.int64)[: self._count])
         native.unmap(self.buffer)
         self._count = 0
-        return [max(tick, 0) * self._tick for tick in ticks.tolist()]
+        return [max(tick, 1) * self._tick for tick in ticks.tolist()]
 
 
 def record_groups(
@@ -67,7 +67,8 @@ def time_steps(gpu: Gpu, steps: Sequence[Step], seconds: float = 0.3) -> list[fl
     The first half of that time lets the GPU's clock rise. Steps must bear being run twice in a row.
     """
     measure = _by_timestamps if gpu.has_timestamps else _by_completion
-    end, runs, repeats = time.perf_counter() + seconds, [], 1
+    runs: list[list[float]] = []
+    end, repeats = time.perf_counter() + seconds, 1
     while len(runs) < 2 or time.perf_counter() < end:
         groups = [[Piece(position, 0, step.parts)] * repeats for position, step in enumerate(steps)]
         batches = (

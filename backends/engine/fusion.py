@@ -14,6 +14,8 @@ from vulcam.backends.values.value import Constant, Input, Value
 _MOST_REPEATED_COST = 8
 # Bounds the size of a shader after its compiler has inlined every call.
 _MOST_INLINED_CALLS = 96
+# A label with more operators than this names each kind once.
+_LONGEST_LABEL = 8
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,14 @@ class Layer:
         return list(dict.fromkeys(value.origin for value in self.values if value.origin))
 
     @property
+    def name(self) -> str:
+        """That of its first node."""
+        return next((name for _, name in self.operators), "")
+
+    @property
     def label(self) -> str:
-        return "+".join(operator for operator, _ in self.operators) or "outputs"
+        kinds = [operator for operator, _ in self.operators]
+        return "+".join(dict.fromkeys(kinds) if len(kinds) > _LONGEST_LABEL else kinds) or "copy"
 
 
 def fuse(output: Value, most_inputs: int, fuses_depthwise: Callable[[Value, Value], bool]) -> list[Layer]:
@@ -41,7 +49,8 @@ def fuse(output: Value, most_inputs: int, fuses_depthwise: Callable[[Value, Valu
     `fuses_depthwise(depthwise, product)` says whether the first is computed inside the second.
     """
     graph = _Graph(output)
-    anchors, fixed = set(), {}
+    anchors: set[Value] = set()
+    fixed: dict[Value, bool] = {}  # whether each anchor, and each value of its epilogue, is stored
     for value in reversed(graph.values):
         if value.heavy:
             *inner, root = graph.epilogue(value, taken=fixed)
@@ -109,7 +118,8 @@ def _worth_storing(graph: _Graph, fixed: dict[Value, bool]) -> set[Value]:
         if value not in fixed:
             upstream[value] = value.cost + max(upstream[source] for source in value.inputs)
 
-    stored, evaluations = set(), {}
+    stored: set[Value] = set()
+    evaluations: dict[Value, float] = {}
     for value in reversed(graph.values):
         times = sum(reader.reuse(value) * evaluations[reader] for reader in graph.readers[value])
         if fixed.get(value, value.cost > 0 and upstream[value] * (times - 1) > _MOST_REPEATED_COST):

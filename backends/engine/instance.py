@@ -10,6 +10,7 @@ from vulcam.backends.device.jobs import SlicedJob
 from vulcam.backends.device.routine import Routine
 from vulcam.backends.device.steps import Span
 from vulcam.backends.device.tensor import GpuTensor
+from vulcam.backends.engine.plan import Placement
 from vulcam.backends.engine.program import Program
 
 
@@ -17,36 +18,35 @@ class Instance:
     """Fill `inputs`, run `steps`, and read `outputs`. The steps may run among others of the caller's."""
 
     def __init__(self, program: Program[Any]) -> None:
-        self._gpu, self.program, self._binding = program.target.gpu, program, program.bind()
-        self.steps = self._binding.steps
+        self.gpu, self.plan, memory = program.target.gpu, program.plan, program.allocate()
+        self.steps = [program.step(shader, memory) for shader in self.plan.shaders]
+        self._inputs = {name: memory[value] for name, value in self.plan.inputs.items()}
+        self._outputs = memory[self.plan.packed_outputs]
         self._routines: dict[tuple[tuple[str, ...], bool], Routine] = {}
         self._sliced: weakref.ref[SlicedJob[Any]] | None = None
 
     @cached_property
     def inputs(self) -> dict[str, GpuTensor]:
+        specs = self.plan.input_specs.items()
         return {
-            name: self._tensor(self._binding.inputs[name], 0, spec.shape, spec.dtype)
-            for name, spec in self.program.input_specs.items()
+            name: self._tensor(self._inputs[name], Placement(0, at.shape, at.dtype)) for name, at in specs
         }
 
     @cached_property
     def outputs(self) -> dict[str, GpuTensor]:
-        return {
-            name: self._tensor(self._binding.packed_outputs, place.offset, place.shape, place.dtype)
-            for name, place in self.program.outputs.items()
-        }
+        return {name: self._tensor(self._outputs, at) for name, at in self.plan.outputs.items()}
 
-    def _tensor(self, memory: Span, offset: int, shape: tuple[int, ...], dtype: Any) -> GpuTensor:
-        return GpuTensor(self._gpu, Span(memory.buffer, offset, 4 * math.prod(shape)), shape, dtype)
+    def _tensor(self, memory: Span, at: Placement) -> GpuTensor:
+        return GpuTensor(
+            self.gpu, Span(memory.buffer, at.offset, 4 * math.prod(at.shape)), at.shape, at.dtype
+        )
 
     def routine(self, uploads: Sequence[str], readback: bool) -> Routine:
         """The steps, between an upload of these inputs and, if asked, a download of the packed outputs."""
         key = tuple(uploads), readback
         if key not in self._routines:
-            ports = [self._binding.inputs[name] for name in uploads]
-            self._routines[key] = Routine(
-                self._gpu, self.steps, ports, [self._binding.packed_outputs] * readback
-            )
+            ports = [self._inputs[name] for name in uploads]
+            self._routines[key] = Routine(self.gpu, self.steps, ports, [self._outputs] * readback)
         return self._routines[key]
 
     def reserve_for(self, job: SlicedJob[Any]) -> None:

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from vulcam.backends.device.staging import Bytes
 from vulcam.backends.device.tensor import GpuTensor, unpack, word_type
 from vulcam.backends.engine.instance import Instance
+from vulcam.backends.engine.plan import Placement
 from vulcam.backends.engine.profiling import LayerTime, profile
-from vulcam.backends.engine.program import Placement, Program
+from vulcam.backends.engine.program import Program
 from vulcam.backends.engine.target import Target
 from vulcam.backends.job import MAX_JOBS_IN_FLIGHT, Job
 from vulcam.backends.operators.lowering import check_supported, static_inputs
@@ -49,16 +50,14 @@ class GpuRunner:
     ) -> Job[dict[str, Any]]:
         with self._lock:
             instance = self._latest = self.free_instance(inputs)
-            given = {name: inputs[name] for name in instance.program.input_specs}
+            given = {name: inputs[name] for name in instance.plan.inputs}
             arrays = {
                 name: _words(name, each) for name, each in given.items() if isinstance(each, np.ndarray)
             }
             if on_gpu := given.keys() - arrays.keys():
                 self._target.gpu.run([given[name].fill(instance.inputs[name]) for name in on_gpu])
             routine = instance.routine(list(arrays), readback)
-            finish = (
-                partial(_read, instance.program.outputs) if readback else partial(_leave, instance.outputs)
-            )
+            finish = partial(_read, instance.plan.outputs) if readback else partial(_leave, instance.outputs)
             if not sliced:
                 routine.reserve(expected_jobs)
                 return routine.submit(list(arrays.values()), finish)
@@ -83,7 +82,7 @@ class GpuRunner:
             return Instance(self._entry(shapes, {})[0])
 
     def program(self, inputs: Inputs) -> Program[Any]:
-        """The plan for these inputs. Nothing is compiled or allocated for it yet."""
+        """The program for these inputs, which has perhaps not been compiled yet."""
         with self._lock:
             return self._entry_for(inputs)[0]
 

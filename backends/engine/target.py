@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from numpy.typing import NDArray
 
@@ -41,10 +41,9 @@ class Shader:
         return self.flops + WORK_PER_BYTE * self.traffic
 
 
-class Target(Protocol, Generic[Memory]):
-    """Compute shaders over buffers, or fragment shaders over textures."""
+class ShaderWriter(Protocol):
+    """The half of a backend that needs no device."""
 
-    gpu: Gpu
     half: bool
     #: The most tensors that one layer may read.
     most_inputs: int
@@ -53,12 +52,18 @@ class Target(Protocol, Generic[Memory]):
 
     def shader(self, layer: Layer, stored: Mapping[Value, Layout]) -> Shader: ...
 
+    def memory_kind(self, layout: Layout) -> object:
+        """Memory made for a layout can hold any smaller one of the same kind."""
+
+
+class Target(ShaderWriter, Protocol[Memory]):
+    """Compute shaders over buffers, or fragment shaders over textures."""
+
+    gpu: Gpu
+
     def compile(self, shader: Shader) -> object:
         """Compile ahead. `step` finds the result for as long as the caller holds it."""
 
     def memory(self, layout: Layout, content: NDArray[Any] | None = None) -> Memory: ...
-
-    def memory_kind(self, layout: Layout) -> object:
-        """Memory made for a layout can hold any smaller one of the same kind."""
 
     def step(self, shader: Shader, output: Memory, inputs: Sequence[Memory]) -> Step: ...

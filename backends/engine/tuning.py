@@ -6,20 +6,22 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
+from vulcam.backends.device.steps import Step
 from vulcam.backends.device.timing import time_steps
 from vulcam.backends.engine.compute import ComputeTarget
 from vulcam.backends.engine.program import Program
 from vulcam.backends.engine.target import Shader
 from vulcam.backends.kernels.tile import Tile
+from vulcam.errors import UsageError
 
 # A tile must beat the default by more than the noise to replace it.
 _WORTHWHILE = 0.97
-_SECONDS = 2
+_SECONDS = 1
 
 
 @dataclass(frozen=True)
 class Search:
-    """The milliseconds that each tile took on one shader, which `layers` layers share. The default is first."""
+    """The milliseconds that each tile took on a shader that `layers` layers share. The default is first."""
 
     shader: Shader
     layers: int
@@ -39,23 +41,30 @@ def tune(
     program: Program[Any], candidates: int, progress: Callable[[list[Any]], Iterable[Any]] = iter
 ) -> list[Search]:
     """Time each layer's `candidates` most promising tiles, and save the winners for later workers."""
-    target = program.target
-    assert isinstance(target, ComputeTarget)
+    target, plan = program.target, program.plan
+    if not isinstance(target, ComputeTarget):
+        raise UsageError("Only the compute backend has tiles to tune.")
     alike: dict[str, list[Shader]] = {}
-    for shader in program.shaders:
+    for shader in plan.shaders:
         alike.setdefault(shader.source, []).append(shader)
-    memory, searches = program.allocate(), []
+
+    # Timings taken just after compiling are far too slow, so all compiling comes first.
+    memory, trials = program.allocate(), []
+    steps: list[Step] = []
     with ThreadPoolExecutor(os.cpu_count()) as compilers:
-        # Timings taken just after compiling are far too slow, so all compiling comes first.
-        trials = []
         for shaders in progress(list(alike.values())):
-            tiles = target.tiles(shaders[0].layer, program.layouts)[:candidates]
-            variants = [target.tiled(shaders[0].layer, program.layouts, tile) for tile in tiles]
-            trials.append((len(shaders), tiles, variants, list(compilers.map(target.compile, variants))))
-    steps = [program.step(variant, memory) for _, _, variants, _ in trials for variant in variants]
-    times = iter(time_steps(target.gpu, steps, _SECONDS))
-    for layers, tiles, variants, _ in trials:
-        searches.append(search := Search(variants[0], layers, dict(zip(tiles, times, strict=False))))
-        if len(tiles) > 1:
-            target.tuned.save(variants[0].source, search.winner)
+            layer = shaders[0].layer
+            variants = {
+                tile: target.tiled(layer, plan.layouts, tile) for tile in target.tiles(layer)[:candidates]
+            }
+            trials.append((variants, len(shaders)))
+            compiled = zip(variants.values(), compilers.map(target.compile, variants.values()), strict=True)
+            steps += [program.step(variant, memory) for variant, _ in compiled]
+
+    times, searches = iter(time_steps(target.gpu, steps, _SECONDS)), []
+    for variants, layers in trials:
+        default = next(iter(variants.values()))
+        searches.append(search := Search(default, layers, dict(zip(variants, times, strict=False))))
+        if len(variants) > 1:
+            target.tuned.save(default.source, search.winner)
     return searches

@@ -20,6 +20,9 @@ class DepthwiseTile:
     columns: int
     threads: int = 128
 
+    def __str__(self) -> str:
+        return f"depthwise {self.rows}x{self.columns}"
+
     def extents(self, value: Depthwise) -> tuple[int, ...]:
         """Blocks by image, down, across and by channel."""
         images, channels, *sizes = value.shape

@@ -13,6 +13,9 @@ from vulcam.wgsl import render
 class MapTile:
     threads: int = 128
 
+    def __str__(self) -> str:
+        return "map"
+
     def groups(self, layer: Layer, layout: Layout) -> int:
         return ceil_div(layout.vectors, self.threads)
 

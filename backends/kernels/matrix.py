@@ -31,7 +31,7 @@ class MatrixTile:
     rows: int
     columns: int
     depth: int
-    staged: bool = True
+    staged: bool
 
     @property
     def threads(self) -> int:
@@ -56,6 +56,10 @@ class MatrixTile:
     @property
     def exchanged(self) -> int:
         return min(self.rows * self.columns, self.z, _MOST_EXCHANGED)
+
+    def __str__(self) -> str:
+        kind = "staged" if self.staged else "direct"
+        return f"{kind} {self.x}x{self.y}x{self.z}, each {self.rows}x{self.columns}x{self.depth}"
 
     def blocks(self, product: Product) -> tuple[int, int]:
         """Down and across."""

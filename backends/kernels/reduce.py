@@ -30,6 +30,9 @@ class ReduceTile:
             counts.append(max(counts[-1] // 8, 1))
         return list(pairwise(counts))
 
+    def __str__(self) -> str:
+        return f"reduce {self.vectors}x{self.slices}"
+
     def groups(self, layer: Layer, layout: Layout) -> int:
         return ceil_div(layout.vectors, self.vectors)
 

@@ -35,7 +35,9 @@ class Code:
     """
 
     def __init__(self, stored: Mapping[Value, Layout], half: bool, root: Value, anchor: Value | None) -> None:
-        self._stored, self.half, self._root, self._anchor = stored, half, root, anchor
+        self._stored, self._root, self._anchor = stored, root, anchor
+        #: Whether the working type, which is also that of weights, is f16.
+        self.half = half and anchor is not None and anchor.gains_from_half
         self._names: dict[tuple[Value, int | None], str] = {}
         self.functions: list[Function] = []
         self.bound: dict[Value, Layout] = {}
@@ -105,8 +107,8 @@ class Code:
         layout = self.bound.get(value)
         if fill == 0 and layout and at.lanes is not None and at.lanes == layout.lanes:
             # A stored vector's lanes past the end are zeros already.
-            load = f"vector_or_zero_{list(self.bound).index(value)}({layout.position(at.indices)}, {inside or 'true'})"
-            return _cast(load, layout.scalar, scalar)
+            number, position = list(self.bound).index(value), layout.position(at.indices)
+            return _cast(f"vector_or_zero_{number}({position}, {inside or 'true'})", layout.scalar, scalar)
         if at.lanes is not None and value.shape[at.lanes] % 4:
             lanes = f"(vec4({at.indices[at.lanes]}) + vec4(0, 1, 2, 3) < vec4({value.shape[at.lanes]}))"
             inside = f"{lanes} & vec4({inside})" if inside else lanes

@@ -24,7 +24,7 @@ def convolve(source: Value, weights: NDArray[Any], sweep: Sweep, groups: int = 1
     """`source` is (batch, channels, ...) and `weights` (filters, channels / groups, ...), as in ONNX."""
     filters, channels = len(weights), source.shape[1]
     taps, sweep = sweep.trimmed(source)
-    weights = weights[..., *taps]
+    weights = weights[slice(None), slice(None), *taps]
     if source.rank == 4 and filters == channels == groups and sweep.taps <= _MOST_UNROLLED_TAPS:
         if channels == 1 and sweep.strides[1] == 1:
             return Stencil(source, weights[0, 0], sweep)
@@ -42,6 +42,8 @@ def convolve(source: Value, weights: NDArray[Any], sweep: Sweep, groups: int = 1
         pixels = reshape(Transposed(by_group, (1, 0, 2)), [shape[axis] for axis in order])
         return Transposed(pixels, [order.index(axis) for axis in range(source.rank)])
     product = Product(left, right, shape, order)
+    # The layers after a picture's first often amplify its smallest differences.
+    product.precise = channels <= 4 and not product.gains_from_half
     if filters == 1 and product.depth <= _DEEPEST_PLANE and product.rows >= _SMALLEST_PLANE:
         product.heavy = False
         return Arranged(product, tuple(range(source.rank)))

@@ -14,12 +14,16 @@ from vulcam.wgsl import render
 
 
 class Depthwise(Value):
-    """`weights` are (channels, height, width). A vector is four channels."""
+    """`weights` are (channels, height, width). A vector is four channels.
+
+    Weights and sums are always f32. Trained filters often hold large taps that nearly cancel, and
+    in f16 they alone put PoseNet's outputs 3% off.
+    """
 
     heavy = True
 
     def __init__(self, source: Value, weights: NDArray[Any], sweep: Sweep) -> None:
-        taps = Constant(weights.reshape(len(weights), -1).T, weights=True)
+        taps = Constant(weights.reshape(len(weights), -1).T)
         super().__init__((*source.shape[:2], *sweep.output), source.dtype, [source, taps], (0, 2, 3, 1))
         self.sweep = sweep
         self.cost = sweep.taps
@@ -37,7 +41,7 @@ class Depthwise(Value):
         return self.sweep.reuse(source)
 
     def body(self, code: Code, at: Point) -> str:
-        return self.block(code, at, 1, 1) + "\nreturn vec4f(sum_0_0);"
+        return self.block(code, at, 1, 1) + "\nreturn sum_0_0;"
 
     def block(self, code: Code, at: Point, rows: int, columns: int) -> str:
         """Statements that compute `sum_R_C` for a block of outputs from `at`, `spacing` apart.
@@ -57,12 +61,12 @@ class Depthwise(Value):
 
         def pixel(offset: tuple[int, ...]) -> str:
             there = Point((*at.indices[:2], *map(linear, at.indices[2:], sweep.strides, offset)), at.lanes)
-            return code.operand(source, there, sweep.overhanging(source))
+            return code.padded(source, there, sweep.overhanging(source))
 
         return render(
             "engine/values/depthwise.wgsl",
             weights=[
-                code.operand(weights, Point((str(tap), at.indices[1]), at.lanes)) for tap in range(sweep.taps)
+                code.read(weights, Point((str(tap), at.indices[1]), at.lanes)) for tap in range(sweep.taps)
             ],
             pixels=[(pixel(offset), uses[offset]) for offset in sorted(uses)],
         )

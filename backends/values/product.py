@@ -11,6 +11,8 @@ from vulcam.wgsl import render
 
 # A workgroup covers about this many rows and columns, so operands are read once for each so many.
 _TYPICAL_BLOCK = 64
+# Shallower products wait on memory, not arithmetic, and early layers' errors grow the most.
+_SHALLOWEST_IN_HALF = 65
 
 
 class Product(Value):
@@ -27,6 +29,7 @@ class Product(Value):
         self.batches, self.rows, self.depth = left.shape
         self.columns = right.shape[2]
         self.cost = self.depth
+        self.gains_from_half = self.depth >= _SHALLOWEST_IN_HALF
         *self._row_axes, self._column_axis = self.order
 
     @property

@@ -32,10 +32,10 @@ class Gathered(Value):
 
 
 class Resampled(Value):
-    """Element `i` along `axis` is the sum over taps `t` of `weights[i, t]` times the source's `indices[i, t]`."""
+    """Element `i` along `axis` sums, over taps `t`, `weights[i, t]` times the source's `indices[i, t]`."""
 
     def __init__(self, source: Value, axis: int, indices: NDArray[Any], weights: NDArray[Any]) -> None:
-        length, self.taps = indices.shape
+        length, self.taps = len(indices), len(indices.T)
         # One table of (index, weight) pairs, so that a single load brings two taps.
         table = Constant(np.stack([indices, weights], axis=-1).reshape(length, -1).astype(np.float32))
         shape = (*source.shape[:axis], length, *source.shape[axis + 1 :])

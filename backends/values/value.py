@@ -25,6 +25,8 @@ class Value:
     heavy = False
     #: Whether it is stored in f32 even where the rest is f16.
     precise = False
+    #: Whether a layer that it anchors multiplies in f16 where that is allowed, and not just stores in it.
+    gains_from_half = False
     #: Whether its WGSL returns the working type (`real`), as the operands of products do.
     in_working_type = False
 

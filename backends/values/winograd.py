@@ -5,6 +5,7 @@ channels, and the 4x4 results are transformed back to 2x2 outputs. Larger patche
 but lose too many of f16's digits.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,7 @@ class _Forward(Value):
     def __init__(self, source: Value, sweep: Sweep) -> None:
         counts = [-(-size // (2 * d)) * d for size, d in zip(sweep.output, sweep.dilations, strict=True)]
         self.grid, self._sweep = (source.shape[0], *counts), sweep
-        super().__init__((16, np.prod(self.grid), source.shape[1]), source.dtype, [source])
+        super().__init__((16, math.prod(self.grid), source.shape[1]), source.dtype, [source])
 
     def vectorises(self, axis: int) -> bool:
         return axis == 2

@@ -32,9 +32,13 @@ class Case:
     """Weights in f16, and inputs and outputs in f32, each moved once."""
 
     def error(self, outputs: Arrays) -> float:
-        """The worst output's relative L2 distance from onnxruntime's CPU result."""
+        """The worst output's relative L2 distance from onnxruntime's CPU result.
+
+        Its sigmoid is only good to 1e-7, so an output smaller than 1e-5 is judged as if it were that.
+        """
         errors = [
-            np.linalg.norm(outputs[name].reshape(expected.shape) - expected) / np.linalg.norm(expected)
+            np.linalg.norm(outputs[name].reshape(expected.shape) - expected)
+            / max(np.linalg.norm(expected), 1e-5 * math.sqrt(expected.size))
             for name, expected in self.expected.items()
         ]
         return float(np.nan_to_num(np.max(errors), nan=math.inf))

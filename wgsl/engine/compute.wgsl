@@ -1,5 +1,5 @@
 // The frame of every compute kernel: bindings, `store`, and an entry point that numbers workgroups.
-$$ if real == "f16"
+$$ if half
 enable f16;
 $$ endif
 
@@ -7,7 +7,7 @@ $$ endif
 $$ for input in inputs
 $$ set n = loop.index0
 
-@group(0) @binding({{ n + 1 }}) var<storage{{ ", read_write" if pinned }}> input_{{ n }}: array<vec4<{{ input.scalar }}>>;
+@group(0) @binding({{ n + 1 }}) var<storage> input_{{ n }}: array<vec4<{{ input.scalar }}>>;
 fn vector_{{ n }}(position: i32) -> vec4<{{ input.scalar }}> { return input_{{ n }}[position]; }
 fn vector_or_zero_{{ n }}(position: i32, inside: bool) -> vec4<{{ input.scalar }}> {
     // Every buffer ends in zeros, and choosing an address is cheaper than choosing four lanes.

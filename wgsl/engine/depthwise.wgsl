@@ -17,7 +17,7 @@ $$ for row in range(tile.rows)
 $$ for column in range(tile.columns)
 $$ set down, across = row * spacing[0], column * spacing[1]
     if y + {{ down }} < {{ height }} && x + {{ across }} < {{ width }} {
-        store(image, channel, y + {{ down }}, x + {{ across }}, vec4f(sum_{{ row }}_{{ column }}));
+        store(image, channel, y + {{ down }}, x + {{ across }}, sum_{{ row }}_{{ column }});
     }
 $$ endfor
 $$ endfor

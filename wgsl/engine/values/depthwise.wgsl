@@ -7,6 +7,6 @@ $$ set name = "pixel_%d" % loop.index0
 let {{ name }} = {{ pixel }};
 $$ for row, column, tap in uses
 $$ set sum = "sum_%d_%d" % (row, column)
-{{ "var " if tap == 0 }}{{ sum }} = fma({{ name }}, weight_{{ tap }}, {{ sum if tap else "vec4<real>()" }});
+{{ "var " if tap == 0 }}{{ sum }} = fma({{ name }}, weight_{{ tap }}, {{ sum if tap else "vec4f()" }});
 $$ endfor
 $$ endfor
