@@ -1,5 +1,6 @@
 """`Batch`: every frame of many files through one pipeline, and into files."""
 
+import logging
 import os
 import zlib
 from collections.abc import Callable, Sequence
@@ -24,6 +25,8 @@ from vulcam.pipeline.sources.span import WHOLE, Span
 
 if TYPE_CHECKING:
     from vulcam.pipeline.pipeline import Pipeline
+
+logger = logging.getLogger(__name__)
 
 
 class Batch:
@@ -90,6 +93,8 @@ class Batch:
         effect = pipeline.settings.effect
         if self.to.output and not pipeline.settings.effects:
             effect = ("skeleton",) if "heatmaps" in require_card(pipeline.model).heads else ("mask",)
+        elif pipeline.settings.effects and not self.to.output:
+            logger.warning("Effects show only in the video or picture of -o, and there is none.")
         pipeline.update(outputs=outputs, effect=effect, pictures=None if self.to.output else ())
 
     def _options(self, pipeline: "Pipeline") -> str:

@@ -90,7 +90,9 @@ class Resumption:
         return zip(self._entries, self._stands, strict=True)
 
     def _is_current(self, entry: Entry, task: Task) -> bool:
-        return entry.version == version_of(task.input.path) and entry.files == len(self._plan.existing(task))
+        files = self._plan.existing(task)
+        outputs_stand = len(files) == entry.files and all(map(entry.wrote, files))
+        return outputs_stand and entry.version == version_of(task.input.path)
 
     def _intact_sections(self, table: str) -> list[bool]:
         return [

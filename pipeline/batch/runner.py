@@ -146,7 +146,7 @@ class Runner:
         for sink in sinks:
             sink.stop()
             renames |= sink.renames()
-        with writing(self.progress.current):
+        with writing("An output"):
             self.journal.add(entry.with_files(renames))
             for stale in set(earlier) - set(renames.values()):  # masks of frames that this run left out
                 stale.unlink(missing_ok=True)

@@ -62,6 +62,7 @@ _MUXER_OPTIONS = {
     "flush_packets": "1",
     "fflags": "bitexact",  # no random ids, so that equal runs give equal files
 }
+_LONGEST_LEAD_IN = 60  # seconds. A later start is a broadcast's clock, which players would show as blank.
 ENCODER_THREADS = min(os.cpu_count() or 1, 8)  # Each holds several pictures.
 
 
@@ -143,7 +144,7 @@ class _Movie:
     ) -> None:
         self._time_base = original.time_base if original else Fraction(1, 90_000)
         is_excerpt = not original or original.span.start > 0
-        zero = first_time if is_excerpt else min(first_time, 0)
+        zero = first_time if is_excerpt or not 0 <= first_time <= _LONGEST_LEAD_IN else 0
         self._timeline = Timeline(self._time_base, zero)
         self._keeps_all_sound = original is not None and original.span.end == inf
         self._durations: dict[int | None, int] = {}  # of the frames inside the encoder
@@ -203,11 +204,7 @@ class _Movie:
         """Bring a picture to the encoder's format and size. Another shape gets bars."""
         kind = (picture.width, picture.height, picture.format.name)
         if kind != self._fitted[0]:
-            width, height, pixel_format = wanted = (
-                self._stream.width,
-                self._stream.height,
-                self._stream.pix_fmt,
-            )
+            width, height, pixel_format = self._stream.width, self._stream.height, self._stream.pix_fmt
             filters = [
                 f"scale={width}:{height}:force_original_aspect_ratio=decrease:force_divisible_by=2"
                 ":out_color_matrix=bt709:out_range=tv:flags=bicubic+accurate_rnd",
@@ -215,6 +212,7 @@ class _Movie:
                 f"pad={width}:{height}:-1:-1:color=black@0",
                 "setsar=1",
             ]
-            self._fitted = (kind, None if kind == wanted else FilterChain(picture, *filters))
+            fits = kind == (width, height, pixel_format)
+            self._fitted = (kind, None if fits else FilterChain(picture, *filters))
         filters_for_kind = self._fitted[1]
         return filters_for_kind(picture) if filters_for_kind else picture

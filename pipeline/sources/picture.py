@@ -58,10 +58,9 @@ def _formats(path: Path) -> tuple[str, ...]:
 
 def _as_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):  # Deep grey, which `convert` would clip rather than scale.
-        white = max(1, np.max(image)) if image.mode == "F" else 65535
-        image = Image.fromarray(
-            (np.asarray(image, np.float32) * (255 / white)).clip(0, 255).round().astype(np.uint8)
-        )
+        grey = np.asarray(image, np.float32)
+        white = max(1, grey.max()) if image.mode == "F" else 65535
+        image = Image.fromarray((grey * (255 / white)).clip(0, 255).round().astype(np.uint8))
     if image.has_transparency_data:  # What lies under a transparent pixel was never meant to be seen.
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")

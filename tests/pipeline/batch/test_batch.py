@@ -137,18 +137,18 @@ def test_lines_that_were_lost_are_made_again(run, undisturbed):
     assert contents() == undisturbed
 
 
-@pytest.mark.parametrize("change", ["options", "journal", "table"])
+@pytest.mark.parametrize("change", ["options", "journal", "poses.csv", "shown/a.mp4"])
 def test_resuming_replaces_nothing_that_it_cannot_account_for(run, change):
     run()
     if change == "journal":
         next(cache_folder().glob("runs/*")).write_bytes(b"\xff\0")
-    if change == "table":
-        Path("out/poses.csv").write_text("my notes")
+    if Path("out", change).exists():
+        Path("out", change).write_text("my edit")
     before, span = contents(), Span(every=2 if change == "options" else 1)
     with pytest.raises(OutputError, match="--overwrite"):
         run(resume=True, span=span)
     assert contents() == before
-    assert run(resume=True, overwrite=True, span=span).skipped == 0
+    assert run(resume=True, overwrite=True, span=span).skipped == (2 if "shown" in change else 0)
 
 
 @pytest.mark.parametrize("name", ["poses.csv", "shown/c.mp4", "masks/b.png", "masks/c_000003.png"])

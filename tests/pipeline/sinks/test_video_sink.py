@@ -93,6 +93,14 @@ def test_sound_is_kept_in_step(tmp_path, name, codec, suffix, written, span):
         assert (after.times[0], after.duration) == pytest.approx((0, 0.5), abs=0.11)
 
 
+def test_a_broadcasts_clock_does_not_become_hours_of_nothing(tmp_path):
+    sounding = ffmpeg.add_sound(write_clip(tmp_path / "silent.mp4"), tmp_path / "sounding.mp4")
+    after = transcode(
+        ffmpeg.convert(sounding, tmp_path / "tv.ts", "-c copy -output_ts_offset 50000"), tmp_path / "out.mp4"
+    )
+    assert (after.times[0], ffmpeg.tone_start(tmp_path / "out.mp4")) == pytest.approx((0, 0.5), abs=0.01)
+
+
 def test_every_sound_track_is_kept(tmp_path):
     one = ffmpeg.add_sound(write_clip(tmp_path / "silent.mp4"), tmp_path / "one.mp4")
     two = ffmpeg.convert(
