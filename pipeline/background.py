@@ -25,6 +25,8 @@ _LONGEST_SKIP = 1.0  # seconds; a gap in the source must not mean decoding hours
 class Background:
     """Thread-safe. A video is played by the clock of whichever stream is asking."""
 
+    _next: Frame  # of a video
+
     def __init__(self, given: object) -> None:
         self._lock = threading.Lock()
         self._video: Generator[Frame, None, None] | None = None

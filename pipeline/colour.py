@@ -35,7 +35,7 @@ def bgr_from_yuv(matrix: Matrix, full_range: bool) -> NDArray[np.float64]:
 def normalisation(card: Card) -> NDArray[np.float64]:
     """The 3 x 4 affine map from B, G, R, 1 to the network's three channels."""
     order = np.eye(3) if card.channel_order == "bgr" else np.eye(3)[::-1]
-    return np.column_stack([order, np.negative(card.mean)]) / np.array(card.std)[:, None]
+    return np.asarray(np.column_stack([order, np.negative(card.mean)]) / np.array(card.std)[:, None])
 
 
 def upright_bgr(frame: Frame) -> Pixels:
@@ -45,7 +45,8 @@ def upright_bgr(frame: Frame) -> Pixels:
     height, width = luma.shape
     # Repeating chroma, unlike interpolating it, comes back unchanged from `to_i420`.
     doubled = [cv2.resize(plane, None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST) for plane in chroma]
-    return upright(to_bgr([luma, *(plane[:height, :width] for plane in doubled)], frame), frame.orientation)
+    planes = [luma, *(cast(Pixels, plane[:height, :width]) for plane in doubled)]
+    return upright(to_bgr(planes, frame), frame.orientation)
 
 
 def separate_planes(frame: Frame) -> list[Pixels]:

@@ -41,7 +41,7 @@ PALETTE = np.array(_palette(32)).round().astype(np.uint8)
 
 def colour_of(number: ArrayLike) -> NDArray[np.uint8]:
     """Of a person's id, a part or a class."""
-    return PALETTE[np.asarray(number) % len(PALETTE)]
+    return np.asarray(PALETTE.take(np.asarray(number, np.intp) % len(PALETTE), axis=0))
 
 
 def bone_radius(long_side: int) -> float:

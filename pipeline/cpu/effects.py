@@ -26,7 +26,7 @@ def blurred_room(coarse: Pixels, matte: Pixels) -> Pixels:
     weighted = cv2.merge([coarse * weight, weight])
     taps = constants.BLUR_TAPS
     sums = cv2.sepFilter2D(weighted, -1, taps, taps, borderType=cv2.BORDER_REPLICATE)
-    return cast(Pixels, cv2.convertScaleAbs(sums[..., :3] / sums[..., 3:]))
+    return cast(Pixels, cv2.convertScaleAbs(np.asarray(sums[..., :3] / sums[..., 3:])))
 
 
 def opacity(mask: Pixels) -> Pixels:
@@ -56,9 +56,12 @@ def tint(canvas: Pixels, name: str, maps: Mapping[str, Pixels], poses: list[Pose
     if name == "mask":
         alpha, colours = opacity(maps[name]), np.tile(PALETTE[1], (256, 1))
     else:
-        alpha, colours = cast(Pixels, cv2.compare(maps[name], 0, cv2.CMP_GT)), colour_of(np.arange(256))
+        alpha, colours = (
+            cast(Pixels, cv2.threshold(maps[name], 0, 255, cv2.THRESH_BINARY)[1]),
+            colour_of(np.arange(256)),
+        )
     if name == "people":
-        colours[1 : len(poses) + 1] = colour_of(np.array([pose.id for pose in poses], int))
+        colours[1 : len(poses) + 1] = colour_of([pose.id for pose in poses])
     paint = cv2.applyColorMap(maps[name], colours[:, None])
     if canvas.shape[2] == 4:
         paint = cv2.merge([*cv2.split(paint), cv2.extractChannel(canvas, 3)])

@@ -3,7 +3,6 @@
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vulcam.pipeline.body import KEYPOINT_COUNT, OPPOSITES
 from vulcam.pipeline.frame import Floats

@@ -49,7 +49,9 @@ class Tracker:
             people, matches = np.array(list(known), np.intp), np.array(list(known.values()), np.intp)
             motion = Motion(*before[:-1].take(matches, axis=1))
             states[:-1, people] = advance(motion, points[people], unseen[matches], long_side)
-        ids = [tracks[known[person]].id if person in known else self._new_id() for person in range(len(points))]
+        ids = [
+            tracks[known[person]].id if person in known else self._new_id() for person in range(len(points))
+        ]
         self._tracks = [_Track(each, self._time, states[:, person]) for person, each in enumerate(ids)]
         self._tracks += [track for track in tracks if track.id not in ids]
         smoothed = keypoints.copy()
