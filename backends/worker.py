@@ -96,6 +96,11 @@ class Worker:
             self.model, self.choice.backend, self.precision, outputs, device=device, vendor=self._vendor
         )
 
+    def choice_for(self, shapes: Mapping[str, tuple[int, ...]]) -> Choice:
+        """`choice`, after any fall back to the CPU that inputs of these shapes would cause."""
+        self._with_runner(lambda runner: isinstance(runner, CpuRunner) or runner.plan(shapes))
+        return self.choice
+
     def instantiate(self, shapes: Mapping[str, tuple[int, ...]]) -> Instance:
         """The model's steps with working memory of their own, to run among other GPU work."""
         return self._computing("instantiate").instantiate(shapes)

@@ -44,9 +44,7 @@ def slicing(backend, size, seconds):
         assert all(np.array_equal(outputs[name], expected[name]) for name in expected)
         gpu_times += job.step_times
         fewest, jobs = fewest + math.ceil(sum(job.step_times) / BUDGET_MS), jobs + 1
-    print(
-        f"ResNet50 at {size}x{size}, {BUDGET_MS} ms a 60 Hz tick, on {worker.choice}: {jobs} jobs, {ticks} steps"
-    )
+    print(f"{worker.choice}: ResNet50 at {size}, {BUDGET_MS} ms a 60 Hz tick, {jobs} jobs in {ticks} steps")
     for name, times in (("GPU", gpu_times), ("caller's", caller_times)):
         print(
             "  {} time a step: median {:.2f}, p99 {:.2f}, most {:.2f} ms".format(

@@ -1,5 +1,6 @@
 """A texture used as plain memory, for devices without storage buffers."""
 
+import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from vulcam.backends.device.gpu import Gpu
 from vulcam.backends.device.native import Recorder
-from vulcam.backends.device.steps import WORK_PER_BYTE, Span, Step
+from vulcam.backends.device.steps import WORK_PER_BYTE, Span, Step, aligned
 
 _TEXEL_BYTES = {"rgba16float": 8, "rgba32sint": 16}
 _USAGE = (
@@ -36,6 +37,11 @@ class Sheet:
                 {"texture": self.texture}, rows, {"bytes_per_row": self.row_bytes}, self.texture.size
             )
 
+    def start(self, size: int) -> "Sheet":
+        rows = copy.copy(self)
+        rows.size = aligned(size, self.row_bytes)
+        return rows
+
     def copy_from(self, source: Span) -> Step:
         return _SheetCopy(self, source, fills_sheet=True)
 
@@ -58,7 +64,8 @@ class _SheetCopy:
     def record(self, recorder: Recorder, first: int, stop: int) -> None:
         rows = {"buffer": self.span.buffer, "offset": self.span.offset, "bytes_per_row": self.sheet.row_bytes}
         texture = self.sheet.texture
+        extent = texture.width, self.sheet.size // self.sheet.row_bytes, 1
         if self.fills_sheet:
-            recorder.encoder.copy_buffer_to_texture(rows, {"texture": texture}, texture.size)
+            recorder.encoder.copy_buffer_to_texture(rows, {"texture": texture}, extent)
         else:
-            recorder.encoder.copy_texture_to_buffer({"texture": texture}, rows, texture.size)
+            recorder.encoder.copy_texture_to_buffer({"texture": texture}, rows, extent)

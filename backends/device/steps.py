@@ -106,6 +106,9 @@ class Port(Protocol):
     @property
     def size(self) -> int: ...
 
+    def start(self, size: int) -> "Port":
+        """Its first `size` bytes, or a few more."""
+
     def copy_from(self, source: "Span") -> Step: ...
 
     def copy_to(self, target: "Span") -> Step: ...
@@ -122,6 +125,9 @@ class Span:
     @classmethod
     def whole(cls, buffer: wgpu.GPUBuffer) -> "Span":
         return cls(buffer, 0, buffer.size)
+
+    def start(self, size: int) -> "Span":
+        return Span(self.buffer, self.offset, size)
 
     def copy_from(self, source: "Span") -> Step:
         return source.copy_to(self)

@@ -21,7 +21,7 @@ class Instance:
         self.gpu, self.plan, memory = program.target.gpu, program.plan, program.allocate()
         self.steps = [program.step(shader, memory) for shader in self.plan.shaders]
         self._inputs = {name: memory[value] for name, value in self.plan.inputs.items()}
-        self._outputs = memory[self.plan.packed_outputs]
+        self._outputs = memory[self.plan.packed_outputs].start(self.plan.shaders[-1].layout.nbytes)
         self._routines: dict[tuple[tuple[str, ...], bool], Routine] = {}
         self._sliced: weakref.ref[SlicedJob[Any]] | None = None
 

@@ -21,10 +21,10 @@ class _Block:
 
 
 def share_memory(shaders: Sequence[Shader], kind_of: Callable[[Layout], object]) -> list[list[Value]]:
-    """Groups of inner tensors that can share one piece of memory, the largest of each first."""
+    """Groups of layers' results that can share one piece of memory, the largest of each first."""
     last_read = {value: number for number, shader in enumerate(shaders) for value in shader.inputs}
     blocks: list[_Block] = []
-    for born, shader in sorted(enumerate(shaders[:-1]), key=lambda each: -each[1].layout.nbytes):
+    for born, shader in sorted(enumerate(shaders), key=lambda each: -each[1].layout.nbytes):
         value, kind = shader.layer.root, kind_of(shader.layout)
         alive = (2 << last_read.get(value, born)) - (1 << born)
         block = next((each for each in blocks if each.kind == kind and not each.busy & alive), None)

@@ -60,7 +60,7 @@ class Plan:
         }
         #: Groups of values that share one piece of memory, the largest of each first.
         self.memory_groups: list[list[Value]] = share_memory(self.shaders, writer.memory_kind)
-        self.memory_groups += [[value] for value in (*self.inputs.values(), self.packed_outputs)]
+        self.memory_groups += [[value] for value in self.inputs.values()]
 
     @property
     def weight_bytes(self) -> int:

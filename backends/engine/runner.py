@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from vulcam.backends.device.staging import Bytes
 from vulcam.backends.device.tensor import GpuTensor, unpack, word_type
 from vulcam.backends.engine.instance import Instance
-from vulcam.backends.engine.plan import Placement
+from vulcam.backends.engine.plan import Placement, Plan
 from vulcam.backends.engine.profiling import LayerTime, profile
 from vulcam.backends.engine.program import Program
 from vulcam.backends.engine.target import Target
@@ -40,7 +40,7 @@ class GpuRunner:
         self._latest: Instance | None = None
         shapes = {spec.name: tuple(n for n in spec.shape if isinstance(n, int)) for spec in model.inputs}
         if not self._static and all(shapes[spec.name] == spec.shape for spec in model.inputs):
-            self._entry(shapes, {})  # so that whatever it refuses is refused at load
+            self.plan(shapes)  # so that whatever it refuses is refused at load
 
     def run(self, inputs: Inputs) -> dict[str, Any]:
         return self.submit(inputs, sliced=False, expected_jobs=1).result()
@@ -76,6 +76,10 @@ class GpuRunner:
         with self._lock:
             self.run(inputs)
             return profile(self.free_instance(inputs))
+
+    def plan(self, shapes: Shapes) -> Plan:
+        with self._lock:
+            return self._entry(shapes, {})[0].plan
 
     def instantiate(self, shapes: Shapes) -> Instance:
         with self._lock:
