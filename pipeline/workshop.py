@@ -2,11 +2,12 @@
 
 import threading
 from collections import OrderedDict
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from vulcam.backends.worker import Worker
-from vulcam.errors import UsageError
+from vulcam.errors import UnsupportedModelError, UsageError
 from vulcam.models.card import Head, require_card
 from vulcam.models.model import Model
 from vulcam.pipeline.cpu.stages import CpuStages
@@ -75,9 +76,13 @@ class Workshop:
 
     def _prepare(self, plan: Plan) -> Stages:
         worker = self.worker(plan.recipe.heads)
-        if worker.choice.backend != "compute":
-            return CpuStages(plan, self.card, worker)
+        if worker.choice.backend == "compute":
+            # Some limits show only with the shapes. Run alone, the worker falls back or says why it cannot.
+            with suppress(UnsupportedModelError):
+                return self._prepare_gpu(plan, worker)
+        return CpuStages(plan, self.card, worker)
 
+    def _prepare_gpu(self, plan: Plan, worker: Worker) -> Stages:
         from vulcam.pipeline.gpu.stages import GpuStages
 
         # Whole submits run one after another, so they can share a network's memory. Sliced ones cannot.

@@ -17,7 +17,8 @@ from vulcam.pipeline.poses.people import Points
 from vulcam.pipeline.stages import Candidates
 
 _EVERY = np.arange(KEYPOINT_COUNT)
-_AROUND = np.mgrid[-1:2, -1:2].reshape(2, 9, 1, 1)
+_AROUND = np.arange(-1, 2).reshape(3, 1, 1)
+_FAINTEST = -50  # the logarithm of a vote's weight: subnormal numbers are very slow
 
 
 def find_candidates(heads: Mapping[Head, Floats], view: View, recipe: Recipe) -> Candidates:
@@ -54,8 +55,7 @@ def _walk(starts: Points, roots: Indices, steps: Points, targets: Points, cells:
     poses, known = np.arange(len(roots)), roots
     points[poses, known] = starts
     while len(poses):
-        # The steps that lead away from the root are those that end farther from it.
-        chosen, step = np.nonzero(_OUTWARDS[roots[poses], known])
+        chosen, step = np.divmod(np.flatnonzero(_OUTWARDS[roots[poses], known]), len(STEP_ENDS))
         poses, start, known = poses[chosen], known[chosen], STEP_ENDS[step]
         point = points[poses, start]
         point = point + steps[cells.nearest(point), step]
@@ -80,11 +80,12 @@ _OUTWARDS = _outwards()
 
 def _vote(points: Points, logits: Floats, targets: Points, cells: Cells) -> Points:
     """Move each keypoint to the weighted mean of where the nine cells around it say that it is."""
-    rows, columns = np.divmod(cells.nearest(points), cells.width)
-    rows, columns = rows + _AROUND[0], columns + _AROUND[1]
-    inside = (rows >= 0) & (rows < cells.height) & (columns >= 0) & (columns < cells.width)
-    index = np.where(inside, rows * cells.width + columns, 0) * KEYPOINT_COUNT + _EVERY
-    pulls = targets.take(index) - points
-    nearness = np.exp(np.abs(pulls) ** 2 * (-0.5 / (VOTE_SPREAD * cells.stride) ** 2))
-    weights = sigmoid(logits.take(index)) * nearness * inside
-    return np.asarray(points + (pulls * weights).sum(axis=0) / (weights.sum(axis=0) + 1e-9), np.complex64)
+    columns, rows = cells.coordinates(points)
+    columns, rows = columns + _AROUND, rows + _AROUND[:, None]
+    inside = ((rows >= 0) & (rows < cells.height)) & ((columns >= 0) & (columns < cells.width))
+    index = rows * (cells.width * KEYPOINT_COUNT) + (columns * KEYPOINT_COUNT + _EVERY)
+    pulls = targets.take(index, mode="clip") - points
+    nearness = np.exp(np.maximum(np.abs(pulls) ** 2 * (-0.5 / (VOTE_SPREAD * cells.stride) ** 2), _FAINTEST))
+    weights = sigmoid(logits.take(index, mode="clip")) * nearness * inside
+    moves = (pulls * weights).sum(axis=(0, 1)) / (weights.sum(axis=(0, 1)) + 1e-9)
+    return np.asarray(points + moves, np.complex64)

@@ -1,6 +1,5 @@
 """Drawing the finished picture. The twin of stages/compose.wgsl."""
 
-from collections.abc import Mapping
 from typing import cast
 
 import cv2
@@ -8,13 +7,12 @@ import numpy as np
 
 from vulcam.pipeline import constants
 from vulcam.pipeline.body import BONES
-from vulcam.pipeline.constants import PALETTE, colour_of
+from vulcam.pipeline.constants import colour_of
 from vulcam.pipeline.cpu.resizing import reduced
 from vulcam.pipeline.frame import Pixels
 from vulcam.pipeline.geometry import Extent
 from vulcam.pipeline.result import Pose
 
-_BAND = 64  # rows blended at a time: they stay in the cache, and most of each band needs no blending
 _SUBPIXEL_BITS = 4
 
 
@@ -29,45 +27,40 @@ def blurred_room(coarse: Pixels, matte: Pixels) -> Pixels:
     return cast(Pixels, cv2.convertScaleAbs(np.asarray(sums[..., :3] / sums[..., 3:])))
 
 
-def opacity(mask: Pixels) -> Pixels:
+def lay_over(canvas: Pixels, picture: Pixels, mask: Pixels) -> None:
+    """Put `picture` on `canvas` through a mask. Only the few pixels of its soft edge need blending."""
     low, high = constants.OPAQUE_LEVELS
-    gain = 255 / (high - low)
-    return cast(Pixels, cv2.addWeighted(mask, gain, mask, 0, -low * gain))
+    covered = mask > low
+    edge = np.flatnonzero(covered & (mask < high))
+    under, over = (each.reshape(mask.size, -1).take(edge, axis=0) for each in (canvas, picture))
+    cv2.copyTo(picture, covered.view(np.uint8), canvas)
+    if len(edge):
+        share = (mask.take(edge)[None] - np.float32(low)) / (high - low)
+        blended = cv2.blendLinear(over[None], under[None], share, 1 - share)
+        pixel = np.dtype((np.void, canvas.shape[2]))
+        canvas.view(pixel).put(edge, blended.view(pixel))
 
 
-def lay_over(canvas: Pixels, picture: Pixels, alpha: Pixels) -> None:
-    """Blend `picture` onto `canvas`."""
-    for top in range(0, len(canvas), _BAND):
-        left, _, width, _ = cv2.boundingRect(alpha[top : top + _BAND])
-        if width:
-            area = np.s_[top : top + _BAND, left : left + width]
-            share = cv2.merge([alpha[area]] * canvas.shape[2])
-            kept = cv2.multiply(canvas[area], cv2.bitwise_not(share), scale=1 / 255)
-            cv2.add(kept, cv2.multiply(picture[area], share, scale=1 / 255), canvas[area])
-
-
-def cut_out(picture: Pixels, alpha: Pixels) -> Pixels:
+def cut_out(picture: Pixels, mask: Pixels) -> Pixels:
     """BGRA. The room is erased too, or it would be there for anyone who drops the alpha channel."""
+    low, high = constants.OPAQUE_LEVELS
+    alpha = cv2.addWeighted(mask, 255 / (high - low), mask, 0, -255 * low / (high - low))
     return cast(Pixels, cv2.merge([*cv2.split(cv2.copyTo(picture, alpha)), alpha]))
 
 
-def tint(canvas: Pixels, name: str, maps: Mapping[str, Pixels], poses: list[Pose]) -> None:
+def tint(canvas: Pixels, name: str, values: Pixels, poses: list[Pose]) -> None:
     """Colour the mask, or each label of a label map."""
     if name == "mask":
-        alpha, colours = opacity(maps[name]), np.tile(PALETTE[1], (256, 1))
+        mask, colours = values, colour_of(np.ones(256))
     else:
-        alpha, colours = (
-            cast(Pixels, cv2.threshold(maps[name], 0, 255, cv2.THRESH_BINARY)[1]),
-            colour_of(np.arange(256)),
-        )
+        mask, colours = (values > 0) * np.uint8(255), colour_of(np.arange(256))
     if name == "people":
         colours[1 : len(poses) + 1] = colour_of([pose.id for pose in poses])
-    paint = cv2.applyColorMap(maps[name], colours[:, None])
+    paint = cv2.applyColorMap(values, colours[:, None])
     if canvas.shape[2] == 4:
         paint = cv2.merge([*cv2.split(paint), cv2.extractChannel(canvas, 3)])
-    lay_over(
-        canvas, cast(Pixels, paint), cast(Pixels, cv2.convertScaleAbs(alpha, alpha=constants.TINT_OPACITY))
-    )
+    tinted = cv2.addWeighted(paint, constants.TINT_OPACITY, canvas, 1 - constants.TINT_OPACITY, 0)
+    lay_over(canvas, cast(Pixels, tinted), mask)
 
 
 def draw_skeletons(canvas: Pixels, poses: list[Pose], extent: Extent) -> None:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from vulcam.models.card import Card
 from vulcam.pipeline.frame import Floats
-from vulcam.pipeline.geometry import Extent, View
+from vulcam.pipeline.geometry import Affine, Extent, View
 from vulcam.pipeline.poses.people import Points
 
 Indices = NDArray[np.intp]
@@ -41,15 +41,18 @@ class Cells:
         self.height, self.width = grid.shape[:2]
         self._to_network = view.network_from_grid((self.width, self.height))
         self.stride = self._to_network.scale[0]
-        to_grid = self._to_network.inverse()
-        self._scale = np.array(to_grid.scale, np.float32)
-        self._offset = np.array(to_grid.offset, np.float32) + np.float32(0.5)  # halves round up
-        self._last = np.array((self.width - 1, self.height - 1), np.float32)
+        self._to_grid = self._to_network.inverse().then(Affine(offset=(0.5, 0.5)))  # halves round up
 
     def nearest(self, points: Points) -> Indices:
-        position = points[..., None].view(np.float32) * self._scale + self._offset
-        cell = np.fmin(np.fmax(position, 0), self._last).astype(np.intp)  # unlike clip, these tame NaN
-        return np.asarray(cell[..., 1] * self.width + cell[..., 0])
+        columns, rows = self.coordinates(points)
+        return rows * self.width + columns
+
+    def coordinates(self, points: Points) -> tuple[Indices, Indices]:
+        (x_scale, y_scale), (left, top) = self._to_grid.scale, self._to_grid.offset
+        # Unlike clip, fmax and fmin turn NaN into a number.
+        columns = np.fmin(np.fmax(points.real * x_scale + left, 0), self.width - 1)
+        rows = np.fmin(np.fmax(points.imag * y_scale + top, 0), self.height - 1)
+        return columns.astype(np.intp), rows.astype(np.intp)
 
     def targets(self, offsets: Floats) -> Points:
         """Cells x keypoints: the place that each offset points to."""

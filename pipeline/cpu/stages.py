@@ -137,17 +137,17 @@ class CpuWork:
     def _draw(self, maps: Mapping[str, Pixels], poses: list[Pose]) -> Pixels:
         recipe, canvas = self._recipe, self._picture
         if recipe.backdrop == "transparent":
-            canvas = effects.cut_out(self._picture, effects.opacity(maps["mask"]))
+            canvas = effects.cut_out(self._picture, maps["mask"])
         elif recipe.backdrop:
             if self._controls.background is None:
                 room = effects.blurred_room(self._coarse, self._matte)
                 canvas = resized(room, self._sizes.source)
             else:
                 canvas = self._controls.background.copy()
-            effects.lay_over(canvas, self._picture, effects.opacity(maps["mask"]))
+            effects.lay_over(canvas, self._picture, maps["mask"])
         for name in recipe.effects:
             if name in ("mask", *LABEL_MAPS):
-                effects.tint(canvas, name, maps, poses)
+                effects.tint(canvas, name, maps[name], poses)
         if "skeleton" in recipe.effects:
             effects.draw_skeletons(canvas, poses, self._sizes.source)
         return canvas
