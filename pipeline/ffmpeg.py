@@ -1,5 +1,6 @@
 """The PyAV plumbing that sources and sinks share."""
 
+from collections.abc import Callable
 from fractions import Fraction
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from vulcam.pipeline.sources.source import opening
 MATRIX_BT709 = 1
 MATRIX_UNSPECIFIED = 2
 MATRICES_BT601 = (5, 6)
+
+_MOST_GRAPHS = 8
 
 
 def file_url(path: Path) -> str:
@@ -31,22 +34,41 @@ def open_media(path: Path) -> InputContainer:
         ) from None
 
 
-class FilterChain:
-    """FFmpeg filters, each written `name=arguments`, for frames of the same size and format as `example`."""
+class Filters:
+    """Passes frames through the FFmpeg filters, each written `name=arguments`, that `plan` names for them.
 
-    def __init__(self, example: av.VideoFrame, *filters: str) -> None:
-        self._graph = av.filter.Graph()
-        source = self._graph.add(
-            "buffer",
-            video_size=f"{example.width}x{example.height}",
-            pix_fmt=example.format.name,
-            time_base=str(example.time_base or Fraction(1, 1000)),
-            colorspace=str(example.colorspace),
-            range=str(example.color_range),
-        )
-        steps = [self._graph.add(*text.split("=", 1)) for text in filters]
-        self._graph.link_nodes(source, *steps, self._graph.add("buffersink")).configure()
+    A graph serves one size, format and set of tags. The last few are kept: streams return to their sizes, and
+    PyAV frees a graph, with its pictures and threads, only when the garbage collector gets round to it.
+    """
+
+    def __init__(self, plan: Callable[[av.VideoFrame], list[str]]) -> None:
+        self._plan = plan
+        self._graphs: dict[object, av.filter.Graph | None] = {}
 
     def __call__(self, frame: av.VideoFrame) -> av.VideoFrame:
-        self._graph.vpush(frame)
-        return self._graph.vpull()
+        tags = (frame.colorspace, frame.color_range, frame.color_trc, frame.color_primaries)
+        kind = (frame.width, frame.height, frame.format.name, tags)
+        if kind not in self._graphs:
+            if len(self._graphs) == _MOST_GRAPHS:
+                del self._graphs[next(iter(self._graphs))]
+            filters = self._plan(frame)
+            self._graphs[kind] = _graph(frame, filters) if filters else None
+        if (graph := self._graphs[kind]) is None:
+            return frame
+        graph.vpush(frame)
+        return graph.vpull()
+
+
+def _graph(example: av.VideoFrame, filters: list[str]) -> av.filter.Graph:
+    graph = av.filter.Graph()
+    source = graph.add(
+        "buffer",
+        video_size=f"{example.width}x{example.height}",
+        pix_fmt=example.format.name,
+        time_base=str(example.time_base or Fraction(1, 1000)),
+        colorspace=str(example.colorspace),
+        range=str(example.color_range),
+    )
+    steps = [graph.add(*text.split("=", 1)) for text in filters]
+    graph.link_nodes(source, *steps, graph.add("buffersink")).configure()
+    return graph

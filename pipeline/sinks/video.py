@@ -4,6 +4,7 @@ import os
 from contextlib import ExitStack
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from math import ceil, inf
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import numpy as np
 from av.video.reformatter import ColorPrimaries, ColorRange, ColorTrc
 
 from vulcam.errors import UsageError
-from vulcam.pipeline.ffmpeg import MATRIX_BT709, FilterChain, file_url
+from vulcam.pipeline.ffmpeg import MATRIX_BT709, Filters, file_url
 from vulcam.pipeline.result import Result
 from vulcam.pipeline.sinks.backlog import Backlog
 from vulcam.pipeline.sinks.file import FileSink, writing
@@ -149,7 +150,6 @@ class _Movie:
         self._keeps_all_sound = original is not None and original.span.end == inf
         self._durations: dict[int | None, int] = {}  # of the frames inside the encoder
         self._end = 0.0
-        self._fitted: tuple[object, FilterChain | None] = (None, None)
         # MP4 says when each track begins on this clock: exactly for the video, and finely for the sound.
         ticks = self._time_base.denominator
         options = {**_MUXER_OPTIONS, "movie_timescale": str(ticks * ceil(10_000 / ticks))}
@@ -159,6 +159,7 @@ class _Movie:
         )
         encoder = (first.format.name == "bgra" and form.transparent) or form.opaque
         self._stream = self._add_video(encoder, first, rate / original.span.every if original else rate)
+        self._fit = Filters(partial(_fitting, first.width, first.height, encoder.pixel_format))
         self._sound = None
         if original and original.path.is_file():  # A pipe cannot be read twice.
             start = first_time if is_excerpt else -inf
@@ -200,19 +201,15 @@ class _Movie:
                 self._sound.write_until(float((packet.pts or 0) * self._time_base))
             self._container.mux(packet)
 
-    def _fit(self, picture: av.VideoFrame) -> av.VideoFrame:
-        """Bring a picture to the encoder's format and size. Another shape gets bars."""
-        kind = (picture.width, picture.height, picture.format.name)
-        if kind != self._fitted[0]:
-            width, height, pixel_format = self._stream.width, self._stream.height, self._stream.pix_fmt
-            filters = [
-                f"scale={width}:{height}:force_original_aspect_ratio=decrease:force_divisible_by=2"
-                ":out_color_matrix=bt709:out_range=tv:flags=bicubic+accurate_rnd",
-                f"format={pixel_format}",
-                f"pad={width}:{height}:-1:-1:color=black@0",
-                "setsar=1",
-            ]
-            fits = kind == (width, height, pixel_format)
-            self._fitted = (kind, None if fits else FilterChain(picture, *filters))
-        filters_for_kind = self._fitted[1]
-        return filters_for_kind(picture) if filters_for_kind else picture
+
+def _fitting(width: int, height: int, pixel_format: str, picture: av.VideoFrame) -> list[str]:
+    """What brings a picture to the encoder's size and format. Another shape gets bars."""
+    if (picture.width, picture.height, picture.format.name) == (width, height, pixel_format):
+        return []
+    return [
+        f"scale={width}:{height}:force_original_aspect_ratio=decrease:force_divisible_by=2"
+        ":out_color_matrix=bt709:out_range=tv:flags=bicubic+accurate_rnd",
+        f"format={pixel_format}",
+        f"pad={width}:{height}:-1:-1:color=black@0",
+        "setsar=1",
+    ]

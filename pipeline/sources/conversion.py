@@ -11,7 +11,7 @@ from av.video.plane import VideoPlane
 from av.video.reformatter import ColorPrimaries, ColorRange, ColorTrc
 
 from vulcam.errors import SourceError
-from vulcam.pipeline.ffmpeg import MATRICES_BT601, MATRIX_BT709, MATRIX_UNSPECIFIED, FilterChain
+from vulcam.pipeline.ffmpeg import MATRICES_BT601, MATRIX_BT709, MATRIX_UNSPECIFIED, Filters
 from vulcam.pipeline.frame import Format, Frame, Matrix, Orientation, Pixels
 from vulcam.pipeline.sources.source import check_size
 
@@ -28,22 +28,16 @@ class Converter:
     def __init__(self, name: object, pixel_aspect: Fraction | None = None) -> None:
         self._name = name
         self._pixel_aspect = pixel_aspect or 1
-        self._kind: object = None
-        self._filters: FilterChain | None = None
+        self._filters = Filters(self._plan)
+        self._rotation: int | None = None
         self._orientation = Orientation()
 
     def __call__(self, decoded: av.VideoFrame, **details: Any) -> Frame:
         """`details` are the frame's index, timestamp and origin."""
-        tags = (decoded.colorspace, decoded.color_range, decoded.color_trc, decoded.color_primaries)
-        kind = (decoded.width, decoded.height, decoded.format.name, decoded.rotation, tags)
         try:
-            if kind != self._kind:
-                self._filters, self._orientation, self._kind = (
-                    self._plan(decoded),
-                    _orientation(decoded),
-                    kind,
-                )
-            picture = self._filters(decoded) if self._filters else decoded
+            picture = self._filters(decoded)
+            if decoded.rotation != self._rotation:  # This is cheap to ask, but tells nothing of a reflection.
+                self._rotation, self._orientation = decoded.rotation, _orientation(decoded)
         except av.FFmpegError:
             raise SourceError(
                 f"The colours of {self._name} cannot be converted. Export it as H.264."
@@ -61,25 +55,25 @@ class Converter:
             **details,
         )
 
-    def _plan(self, frame: av.VideoFrame) -> FilterChain | None:
+    def _plan(self, frame: av.VideoFrame) -> list[str]:
         width = max(1, round(frame.width * self._pixel_aspect))
         check_size(self._name, width, frame.height)
         usual_matrix = frame.colorspace in (MATRIX_BT709, MATRIX_UNSPECIFIED, *MATRICES_BT601)
         usual_light = frame.color_trc not in _HIGH_DYNAMIC_RANGE and frame.color_primaries not in _WIDE_GAMUT
         if frame.format.name in _UPLOADABLE and width == frame.width and usual_matrix and usual_light:
-            return None
+            return []
         scale = f"scale={width}:{frame.height}:flags=bicubic+accurate_rnd+full_chroma_int"
         if frame.colorspace == MATRIX_UNSPECIFIED:
             scale += f":in_color_matrix={_matrix(frame)}"
         if not usual_light:
             scale += ":out_transfer=bt709:out_primaries=bt709"
         if frame.color_trc in _HIGH_DYNAMIC_RANGE:
-            return FilterChain(frame, f"{scale}:intent=perceptual", "format=bgr24", _RESTORE_MIDTONES)
+            return [f"{scale}:intent=perceptual", "format=bgr24", _RESTORE_MIDTONES]
         if frame.format.has_palette or any(component.is_alpha for component in frame.format.components):
-            return FilterChain(frame, scale, "format=bgra")
+            return [scale, "format=bgra"]
         if frame.format.chroma_height(2) == 2:  # 4:2:0 would lose colour detail that this picture has.
-            return FilterChain(frame, scale, "format=bgr24")
-        return FilterChain(frame, f"{scale}:out_color_matrix=bt709:out_range=tv", "format=yuv420p")
+            return [scale, "format=bgr24"]
+        return [f"{scale}:out_color_matrix=bt709:out_range=tv", "format=yuv420p"]
 
 
 def _matrix(frame: av.VideoFrame) -> Matrix:
@@ -91,7 +85,8 @@ def _matrix(frame: av.VideoFrame) -> Matrix:
 def _orientation(frame: av.VideoFrame) -> Orientation:
     """Read the display matrix, which shows the stored point (x, y) at (a x + c y, b x + d y)."""
     # PyAV frees the name of a colour profile twice if it is among the side data that is looked at.
-    matrix = FilterChain(frame, "sidedata=mode=delete:type=ICC_PROFILE")(frame).side_data.get("DISPLAYMATRIX")
+    plain = Filters(lambda frame: ["sidedata=mode=delete:type=ICC_PROFILE"])(frame)
+    matrix = plain.side_data.get("DISPLAYMATRIX")
     if matrix is None:
         return Orientation()
     a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
