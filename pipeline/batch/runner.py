@@ -19,7 +19,6 @@ from vulcam.pipeline.sinks.file import FileSink, writing
 from vulcam.pipeline.sinks.pictures import PictureSink, SeriesSink
 from vulcam.pipeline.sinks.table import TableSink
 from vulcam.pipeline.sinks.video import VideoSink
-from vulcam.pipeline.sources.picture import read_picture
 from vulcam.pipeline.sources.span import Span
 from vulcam.pipeline.sources.video import VideoSource
 
@@ -155,6 +154,8 @@ class Runner:
 
 
 def _read_ahead(paths: list[Path]) -> Generator[Future[Frame], None, None]:
+    from vulcam.pipeline.sources.picture import read_picture  # Videos start sooner without Pillow.
+
     with ThreadPoolExecutor(_PICTURES_AHEAD, thread_name_prefix="vulcam-reader") as readers:
         waiting: deque[Future[Frame]] = deque()
         for path in paths:

@@ -5,8 +5,6 @@ import re
 import shutil
 from pathlib import Path
 
-import cv2
-
 from vulcam.errors import UsageError
 from vulcam.pipeline.frame import Pixels
 from vulcam.pipeline.result import Result
@@ -45,6 +43,8 @@ def check_picture_name(path: Path, transparent: bool) -> None:
 
 
 def _save(pixels: Pixels, suffix: str, path: Path) -> None:
+    import cv2
+
     with writing(path, cv2.error):
         encoded, content = cv2.imencode(suffix, pixels)  # imwrite fails on Windows outside the code page.
         if not encoded:

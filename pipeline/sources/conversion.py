@@ -5,7 +5,6 @@ from fractions import Fraction
 from typing import Any, cast
 
 import av
-import cv2
 import numpy as np
 from av.video.plane import VideoPlane
 from av.video.reformatter import ColorPrimaries, ColorRange, ColorTrc
@@ -109,5 +108,7 @@ def _opaque(picture: av.VideoFrame) -> Pixels:
     pixels = np.asarray(picture.to_ndarray(), np.uint8)
     if pixels.shape[2] == 3:
         return pixels
+    import cv2
+
     ink = cv2.multiply(~pixels[..., :3], cv2.merge([pixels[..., 3]] * 3), scale=1 / 255)
     return ~np.asarray(ink, np.uint8)
