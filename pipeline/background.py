@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 
 from vulcam.errors import SourceError, UsageError
-from vulcam.pipeline.cpu.resizing import reduced
 from vulcam.pipeline.frame import USUAL_INTERVAL, Frame, Pixels, as_frame
 from vulcam.pipeline.geometry import Extent, scaled
 from vulcam.pipeline.sources import is_picture, open_source
@@ -99,6 +98,8 @@ def _looping(path: Path) -> Generator[Frame, None, None]:
 
 
 def _filling(picture: Pixels, extent: Extent) -> Pixels:
+    from vulcam.pipeline.cpu.resizing import reduced
+
     height, width = picture.shape[:2]
     kept = scaled(extent, min(width / extent[0], height / extent[1]))
     left, top = (width - kept[0]) // 2, (height - kept[1]) // 2

@@ -28,6 +28,7 @@ BLUR_TAPS /= BLUR_TAPS.sum()
 BLUR_CLEAR_LEVEL = 96  # a mask level from which a pixel is kept out of the blur
 BLUR_LEAST_WEIGHT = 1e-4  # so that deep inside a person, where it never shows, the blur is still defined
 TINT_OPACITY = 0.55
+TILE = 16  # pixels a side: a GPU looks for skeletons only in the tiles that they touch
 JOINT_SCALE = 1.7  # a joint's radius over a bone's
 
 

@@ -69,7 +69,7 @@ class Frame:
 
     def to_bgr(self) -> Pixels:
         """Return the upright BGR picture: the frame's own plane, if it is that already."""
-        from vulcam.pipeline.colour import upright_bgr
+        from vulcam.pipeline.cpu.conversion import upright_bgr
 
         return upright_bgr(self)
 

@@ -47,6 +47,10 @@ class View:
         """The black border to the left of the content and above it."""
         return (self.network[0] - self.content[0]) // 2, (self.network[1] - self.content[1]) // 2
 
+    def input_shape(self, card: Card) -> tuple[int, ...]:
+        width, height = self.network
+        return (1, height, width, 3) if card.layout == "nhwc" else (1, 3, height, width)
+
     def flip(self, picture: Extent) -> Affine:
         return Affine((-1, 1), (picture[0] - 1, 0)) if self.flipped else Affine()
 

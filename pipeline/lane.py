@@ -125,7 +125,7 @@ class Lane:
             self._scene = scene
             ids, smoothed = self._tracker.follow(keypoints, flight.seconds, max(flight.sizes.source))
             keypoints = smoothed if settings.smooth else keypoints
-        return list(map(Pose, ids, scores.tolist(), keypoints))
+        return list(map(Pose, ids, scores, keypoints))
 
 
 def _mirrored(frame: Frame) -> Frame:

@@ -2,16 +2,14 @@
 
 import threading
 from collections import OrderedDict
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from vulcam.backends.worker import Worker
-from vulcam.errors import UnsupportedModelError, UsageError
+from vulcam.errors import UsageError
 from vulcam.models.card import Head, require_card
 from vulcam.models.model import Model
-from vulcam.pipeline.cpu.stages import CpuStages
-from vulcam.pipeline.plan import Plan
+from vulcam.pipeline.plan import Plan, Sizes
 from vulcam.pipeline.settings import Settings
 from vulcam.pipeline.stages import Stages
 
@@ -75,22 +73,22 @@ class Workshop:
                 self._workers.popitem()[1].close()
 
     def _prepare(self, plan: Plan) -> Stages:
-        worker = self.worker(plan.recipe.heads)
-        if worker.choice.backend == "compute":
-            # Some limits show only with the shapes. Run alone, the worker falls back or says why it cannot.
-            with suppress(UnsupportedModelError):
-                return self._prepare_gpu(plan, worker)
-        return CpuStages(plan, self.card, worker)
+        """Each path is imported only if it is taken: OpenCV and wgpu are both slow to load."""
+        worker, sizes = self.worker(plan.recipe.heads), Sizes(plan, self.card)
+        inputs = [{self.card.input: each.view.input_shape(self.card)} for each in sizes.passes]
+        choice = [worker.choice, *map(worker.choice_for, inputs)][-1]
+        if choice.gpu is None or choice.backend != "compute":
+            from vulcam.pipeline.cpu.stages import CpuStages
 
-    def _prepare_gpu(self, plan: Plan, worker: Worker) -> Stages:
+            return CpuStages(plan, self.card, sizes, worker)
+
         from vulcam.pipeline.gpu.stages import GpuStages
 
         # Whole submits run one after another, so they can share a network's memory. Sliced ones cannot.
         shared = WeakValueDictionary() if plan.schedule == "sliced" else self._instances
 
-        def instance(shape: tuple[int, ...]) -> "Instance":
-            key = plan.recipe.heads, shape
-            return shared.get(key) or shared.setdefault(key, worker.instantiate({self.card.input: shape}))
+        def network(shapes: dict[str, tuple[int, ...]]) -> "Instance":
+            key = plan.recipe.heads, *shapes.values()
+            return shared.get(key) or shared.setdefault(key, worker.instantiate(shapes))
 
-        assert worker.choice.gpu is not None
-        return GpuStages(plan, self.card, worker.choice.gpu, instance)
+        return GpuStages(plan, self.card, sizes, choice.gpu, list(map(network, inputs)))

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from vulcam.models.card import Head
 from vulcam.pipeline.body import KEYPOINT_COUNT, ROUTES, STEP_ENDS
@@ -17,75 +16,78 @@ from vulcam.pipeline.poses.people import Points
 from vulcam.pipeline.stages import Candidates
 
 _EVERY = np.arange(KEYPOINT_COUNT)
-_AROUND = np.arange(-1, 2).reshape(3, 1, 1)
-_FAINTEST = -50  # the logarithm of a vote's weight: subnormal numbers are very slow
+_AROUND = np.arange(-1, 2).reshape(3, 1)
 
 
 def find_candidates(heads: Mapping[Head, Floats], view: View, recipe: Recipe) -> Candidates:
-    cells = Cells(view, heads["heatmaps"])
-    logits = heads["heatmaps"].reshape(-1, KEYPOINT_COUNT)
+    """A keypoint always lies where one short offset points, so it is held as that offset's flat index."""
+    cells, logits = Cells(view, heads["heatmaps"]), heads["heatmaps"].reshape(-1, KEYPOINT_COUNT)
     targets = cells.targets(heads["offsets"])
     if recipe.single:
-        found, roots = logits.argmax(axis=0)[None], _EVERY[:1]
-        points, scores = targets[found, _EVERY], logits[found, _EVERY]
+        roots = _EVERY[:1]
+        offsets = scored = logits.argmax(axis=0)[None] * KEYPOINT_COUNT + _EVERY
     else:
-        found, roots = _peaks(heads["heatmaps"], recipe.roots)
+        peaks = _peaks(heads["heatmaps"], recipe.roots)
+        roots, landings = peaks % KEYPOINT_COUNT, cells.nearest(targets)
         steps = np.hstack([vectors(heads["forward"]), vectors(heads["backward"])])
-        points = _walk(targets[found, roots], roots, steps, targets, cells)
-        scores = logits[cells.nearest(points), _EVERY]
-        scores[np.arange(len(roots)), roots] = logits[found, roots]
-    if recipe.quality != "plain":
-        points = _vote(points, logits, targets, cells)
-    return Candidates(np.stack([points.real, points.imag, sigmoid(scores)], axis=-1, dtype=np.float32), roots)
+        offsets = _walk(peaks, steps, targets, landings, cells)
+        scored = landings.take(offsets) * KEYPOINT_COUNT + _EVERY
+        scored[np.arange(len(roots)), roots] = peaks
+    points = targets.take(offsets) if recipe.quality == "plain" else _vote(offsets, logits, targets, cells)
+    scores = sigmoid(logits.take(scored))
+    return Candidates(np.stack([points.real, points.imag, scores], axis=-1, dtype=np.float32), roots)
 
 
-def _peaks(heatmaps: Floats, most: int) -> tuple[Indices, Indices]:
-    """The cells and keypoints of the `most` highest peaks of each keypoint."""
+def _peaks(heatmaps: Floats, most: int) -> Indices:
+    """The `most` highest peaks of each keypoint."""
     highest = np.maximum(cv2.dilate(heatmaps, np.ones((3, 3), np.uint8)), ROOT_LOGIT)
-    found = np.flatnonzero(heatmaps >= highest)
-    found = found[np.lexsort((-heatmaps.take(found), found % KEYPOINT_COUNT))]
-    cells, roots = np.divmod(found, KEYPOINT_COUNT)
-    kept = np.arange(len(roots)) - roots.searchsorted(roots) < most
-    return cells[kept], roots[kept]
+    peaks = np.flatnonzero(heatmaps >= highest)
+    peaks = peaks[np.lexsort((-heatmaps.take(peaks), peaks % KEYPOINT_COUNT))]
+    roots = peaks % KEYPOINT_COUNT
+    return peaks[np.arange(len(roots)) - roots.searchsorted(roots) < most]
 
 
-def _walk(starts: Points, roots: Indices, steps: Points, targets: Points, cells: Cells) -> Points:
+def _walk(peaks: Indices, steps: Points, targets: Points, landings: Indices, cells: Cells) -> Indices:
     """Fill in every keypoint, a ring of neighbours at a time, outwards from each root."""
-    points = np.zeros((len(roots), KEYPOINT_COUNT), np.complex64)
-    poses, known = np.arange(len(roots)), roots
-    points[poses, known] = starts
-    while len(poses):
-        chosen, step = np.divmod(np.flatnonzero(_OUTWARDS[roots[poses], known]), len(STEP_ENDS))
-        poses, start, known = poses[chosen], known[chosen], STEP_ENDS[step]
-        point = points[poses, start]
-        point = point + steps[cells.nearest(point), step]
-        for _ in range(2):
-            point = targets[cells.nearest(point), known]
-        points[poses, known] = point
-    return points
+    roots = peaks % KEYPOINT_COUNT
+    offsets = peaks.repeat(KEYPOINT_COUNT)
+    for ring in _RINGS:
+        wanted = ring.take(roots, axis=0).ravel()
+        (goals,) = (wanted >= 0).nonzero()
+        step, keypoints = wanted.take(goals), goals % KEYPOINT_COUNT
+        start = offsets.take(goals - keypoints + _STEP_STARTS.take(step))
+        point = targets.take(start) + steps.take(landings.take(start) * len(STEP_ENDS) + step)
+        settled = landings.take(cells.nearest(point) * KEYPOINT_COUNT + keypoints)
+        offsets[goals] = settled * KEYPOINT_COUNT + keypoints
+    return offsets.reshape(-1, KEYPOINT_COUNT)
 
 
-def _outwards() -> NDArray[np.bool_]:
-    """[root, keypoint, step]: whether a walk from that root takes that step from that keypoint."""
-    table = np.zeros((KEYPOINT_COUNT, KEYPOINT_COUNT, len(STEP_ENDS)), bool)
-    for root, goal in np.ndindex(ROUTES.shape):
-        keypoint = root
-        while (step := ROUTES[keypoint, goal]) >= 0:
-            table[root, keypoint, step], keypoint = True, STEP_ENDS[step]
-    return table
+def _rings() -> Indices:
+    """[n, root, keypoint]: the step that reaches the keypoint, if it is the nth from the root, or -1."""
+    rings = np.full((KEYPOINT_COUNT, *ROUTES.shape), -1)
+    for root, goal in np.argwhere(ROUTES >= 0):
+        keypoint, count = root, 0
+        while STEP_ENDS[step := ROUTES[keypoint, goal]] != goal:
+            keypoint, count = STEP_ENDS[step], count + 1
+        rings[count, root, goal] = step
+    return rings[(rings >= 0).any(axis=(1, 2))]
 
 
-_OUTWARDS = _outwards()
+_RINGS = _rings()
+_STEP_STARTS = np.roll(STEP_ENDS, len(STEP_ENDS) // 2)
 
 
-def _vote(points: Points, logits: Floats, targets: Points, cells: Cells) -> Points:
+def _vote(offsets: Indices, logits: Floats, targets: Points, cells: Cells) -> Points:
     """Move each keypoint to the weighted mean of where the nine cells around it say that it is."""
+    # One person's candidates share most of their keypoints.
+    distinct, which = np.unique(offsets, return_inverse=True)
+    points = targets.take(distinct)
     columns, rows = cells.coordinates(points)
     columns, rows = columns + _AROUND, rows + _AROUND[:, None]
     inside = ((rows >= 0) & (rows < cells.height)) & ((columns >= 0) & (columns < cells.width))
-    index = rows * (cells.width * KEYPOINT_COUNT) + (columns * KEYPOINT_COUNT + _EVERY)
+    index = (rows * cells.width + columns) * KEYPOINT_COUNT + distinct % KEYPOINT_COUNT
     pulls = targets.take(index, mode="clip") - points
-    nearness = np.exp(np.maximum(np.abs(pulls) ** 2 * (-0.5 / (VOTE_SPREAD * cells.stride) ** 2), _FAINTEST))
+    nearness = np.exp(np.abs(pulls) ** 2 * (-0.5 / (VOTE_SPREAD * cells.stride) ** 2))
     weights = sigmoid(logits.take(index, mode="clip")) * nearness * inside
     moves = (pulls * weights).sum(axis=(0, 1)) / (weights.sum(axis=(0, 1)) + 1e-9)
-    return np.asarray(points + moves, np.complex64)
+    return np.asarray((points + moves).take(which), np.complex64)

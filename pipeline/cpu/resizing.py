@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 
 from vulcam.models.card import Card
-from vulcam.pipeline.colour import normalisation, separate_planes, to_bgr, upright, upright_bgr
+from vulcam.pipeline.colour import normalisation
+from vulcam.pipeline.cpu.conversion import separate_planes, to_bgr, upright, upright_bgr
 from vulcam.pipeline.frame import Floats, Frame, Pixels
 from vulcam.pipeline.geometry import Extent, View, halvings
 

@@ -12,9 +12,9 @@ from vulcam.backends.cpu import Arrays
 from vulcam.backends.job import Job
 from vulcam.backends.worker import Worker
 from vulcam.models.card import Card, Head
-from vulcam.pipeline.colour import to_i420
 from vulcam.pipeline.cpu import effects, masks
 from vulcam.pipeline.cpu.candidates import find_candidates
+from vulcam.pipeline.cpu.conversion import to_i420
 from vulcam.pipeline.cpu.grids import as_grid
 from vulcam.pipeline.cpu.resizing import Pyramid, network_input, reduced, resized
 from vulcam.pipeline.frame import Floats, Frame, Pixels
@@ -27,9 +27,8 @@ _quietly = np.errstate(over="ignore", invalid="ignore", divide="ignore")
 
 
 class CpuStages:
-    def __init__(self, plan: Plan, card: Card, worker: Worker) -> None:
-        self.plan, self.card, self.worker = plan, card, worker
-        self.sizes = Sizes(plan, card)
+    def __init__(self, plan: Plan, card: Card, sizes: Sizes, worker: Worker) -> None:
+        self.plan, self.card, self.sizes, self.worker = plan, card, sizes, worker
         self.memory = masks.MaskMemory()
 
     def begin(self, frame: Frame, controls: Controls) -> "CpuWork":

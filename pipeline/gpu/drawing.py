@@ -12,16 +12,16 @@ from vulcam.backends.device.gpu import Gpu
 from vulcam.backends.device.steps import ALIGNMENT, aligned
 from vulcam.pipeline.body import KEYPOINT_COUNT
 from vulcam.pipeline.colour import yuv_from_bgr
-from vulcam.pipeline.constants import JOINT_SCALE, PALETTE, bone_radius, colour_of
+from vulcam.pipeline.constants import PALETTE, TILE, bone_radius
 from vulcam.pipeline.frame import Floats, Pixels
-from vulcam.pipeline.geometry import Extent
+from vulcam.pipeline.geometry import Extent, View
 from vulcam.pipeline.gpu.kernel import Array, Given, Kernel, stretching
 from vulcam.pipeline.gpu.pictures import Picture
 from vulcam.pipeline.plan import Recipe, Sizes
 from vulcam.pipeline.poses.people import anchors
 from vulcam.pipeline.result import GpuPicture, Pose
 
-FIGURE_ROWS = 2 + 2 * KEYPOINT_COUNT
+FIGURE_ROWS = 2 * KEYPOINT_COUNT
 _WORDS_PER_ROW = 4096  # of the grid of threads that packs a result
 
 
@@ -83,7 +83,14 @@ class Drawing:
         maps = self._needed([*recipe.effects, *(["mask"] if recipe.backdrop else [])])
         draws_poses = bool({"skeleton", "people"} & set(recipe.effects))
         reads = maps | ({"room": room} if room else {}) | ({"figures": figures} if draws_poses else {})
-        given = {**self._given, "palette": PALETTE, "radius": bone_radius(max(self._source))}
+        radius = {"radius": bone_radius(max(self._source))}
+        tiles = -(-self._source[0] // TILE), -(-self._source[1] // TILE)
+        if "skeleton" in recipe.effects:
+            reads["tiles"] = Array.new(self._gpu, "vec2i", *tiles)
+            self.kernels.append(
+                Kernel("tiles", tiles, {"figures": figures}, {"tiles": reads["tiles"]}, radius)
+            )
+        given = {**self._given, **radius, "palette": PALETTE, "tiles": tiles}
         options = {
             "maps": maps,
             "effects": recipe.effects,
@@ -106,20 +113,16 @@ class Drawing:
         return Output(name, shape, kernel)
 
 
-def pack_figures(poses: list[Pose], recipe: Recipe, sizes: Sizes) -> Floats:
+def pack_figures(poses: list[Pose], recipe: Recipe, view: View) -> Floats:
     """The rows that stages/figures.wgsl reads."""
     rows = np.zeros((1 + len(poses) * FIGURE_ROWS, 4), np.float32)
     rows[0, 0] = len(poses)
-    if poses:
-        figures = rows[1:].reshape(len(poses), FIGURE_ROWS, 4)
-        keypoints = figures[:, 2 : 2 + KEYPOINT_COUNT]
-        keypoints[..., :3] = [pose.keypoints for pose in poses]
-        reach = bone_radius(max(sizes.source)) * JOINT_SCALE + 1
-        figures[:, 0, :2] = keypoints[..., :2].min(axis=1) - reach
-        figures[:, 0, 2:] = keypoints[..., :2].max(axis=1) + reach
-        figures[:, 1, :3] = colour_of([pose.id for pose in poses])
-        if "people" in recipe.needs:
-            figures[:, 2 + KEYPOINT_COUNT :, :3] = anchors(poses, sizes.view)
+    figures = rows[1:].reshape(len(poses), 2, KEYPOINT_COUNT, 4)
+    for number, pose in enumerate(poses):
+        figures[number, 0, :, :3] = pose.keypoints
+        figures[number, 0, 0, 3] = pose.id % len(PALETTE)
+    if poses and "people" in recipe.needs:
+        figures[:, 1, :, :3] = anchors(poses, view)
     return rows
 
 

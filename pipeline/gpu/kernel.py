@@ -23,7 +23,7 @@ Given = Mapping[str, int | float | Extent | Affine | NDArray[Any]]
 _TABLES = {
     name: value for table in (body, constants) for name, value in vars(table).items() if name.isupper()
 }
-_BYTES = {"f32": 4, "u32": 4, "vec2f": 8, "vec4f": 16}
+_BYTES = {"f32": 4, "u32": 4, "vec2f": 8, "vec2i": 8, "vec4f": 16}
 
 
 class Array(NamedTuple):

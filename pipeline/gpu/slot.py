@@ -1,5 +1,6 @@
 """The memory and the routines of one frame in flight."""
 
+import math
 from collections.abc import Sequence
 from typing import cast
 
@@ -101,5 +102,5 @@ class Slot:
         if self._recipe.backdrop == "blur":
             self._room = matting.blurred_room()
         elif self._recipe.backdrop == "replace":
-            self._room = Array.new(self._gpu, "u32", *self._sizes.source)
+            self._room = Array.new(self._gpu, "u32", 3 * math.prod(self._sizes.source) // 4 + 2)
         return controls.span

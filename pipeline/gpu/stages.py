@@ -1,11 +1,9 @@
 """A frame's way on the GPU: one upload, one or two submits, and small readbacks in between."""
 
 from collections import deque
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -23,18 +21,12 @@ from vulcam.pipeline.stages import Candidates, Controls
 
 
 class GpuStages:
-    """A fixed ring of slots. `instance` gives the network for an input shape."""
+    """A fixed ring of slots. `networks` has an instance for each pass."""
 
-    def __init__(
-        self, plan: Plan, card: Card, gpu: Gpu, instance: Callable[[tuple[int, ...]], Instance]
-    ) -> None:
-        self.plan, self.sizes = plan, Sizes(plan, card)
-        sides = [each.view.network[::-1] for each in self.sizes.passes]
-        self._networks = [
-            instance((1, *side, 3) if card.layout == "nhwc" else (1, 3, *side)) for side in sides
-        ]
-        memory = MaskMemory.new(gpu, self.sizes) if plan.steadies_mask else None
-        self._new_slot = partial(Slot, gpu, plan, card, self.sizes, self._networks, memory)
+    def __init__(self, plan: Plan, card: Card, sizes: Sizes, gpu: Gpu, networks: list[Instance]) -> None:
+        self.plan, self.sizes = plan, sizes
+        memory = MaskMemory.new(gpu, sizes) if plan.steadies_mask else None
+        self._new_slot = partial(Slot, gpu, plan, card, sizes, networks, memory)
         self.free = deque(self._new_slot() for _ in range(FRAMES_IN_FLIGHT[plan.schedule]))
         self.textures = Textures(gpu, self.sizes.source)
 
@@ -47,8 +39,7 @@ class GpuWork:
     def __init__(self, stages: GpuStages, slot: Slot, frame: Frame, controls: Controls) -> None:
         self._stages, self._slot, self._recipe = stages, slot, stages.plan.recipe
         if controls.background is not None and controls.background is not slot.background:
-            words = cv2.cvtColor(controls.background, cv2.COLOR_BGR2BGRA)
-            slot.replace_background.submit([words], list).result()
+            slot.replace_background.submit([controls.background], list).result()
             slot.background = controls.background
         arrays: list[NDArray[Any]] = list(frame.planes)
         if "mask" in self._recipe.needs:
@@ -74,7 +65,7 @@ class GpuWork:
         slot, downloads = self._slot, self._job.result()
         if slot.draw is not None:
             downloads = slot.draw.submit(
-                [pack_figures(poses, self._recipe, self._stages.sizes)], list
+                [pack_figures(poses, self._recipe, self._stages.sizes.view)], list
             ).result()
         pairs = zip(reversed(slot.drawing.outputs), reversed(downloads), strict=False)
         results: dict[str, Any] = {output.name: output.read(data) for output, data in pairs}

@@ -1,5 +1,6 @@
-"""Poses as arrays, for the steps that treat everyone at once."""
+"""The forms in which the host steps hold poses."""
 
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
@@ -12,16 +13,15 @@ from vulcam.pipeline.geometry import View
 from vulcam.pipeline.result import Pose
 
 Points = NDArray[np.complex64]  # x + iy, so that one call gives a distance
-_TELLING = 5  # a head-and-shoulders view has at least this many keypoints
 _LEAST_SIZE = 16  # pixels
 
 
 class People(NamedTuple):
-    scores: Floats  # N
+    scores: list[float]
     keypoints: Floats  # N x 17 x (x, y, score)
 
 
-NOBODY = People(np.zeros(0, np.float32), np.zeros((0, KEYPOINT_COUNT, 3), np.float32))
+NOBODY = People([], np.zeros((0, KEYPOINT_COUNT, 3), np.float32))
 
 
 def points_of(keypoints: Floats) -> Points:
@@ -29,21 +29,25 @@ def points_of(keypoints: Floats) -> Points:
     return keypoints[..., :2].view(np.complex64)[..., 0]
 
 
-def presence(scores: Floats, own: Floats) -> Floats:
-    """The mean of the best few keypoints, times the share of the total that is a pose's `own`.
+class Sighting(NamedTuple):
+    """One pose in plain Python."""
 
-    Unlike the mean of all 17, this is high for a face alone, and low for a phantom on borrowed limbs.
-    """
-    best = np.sort(scores)[:, -_TELLING:].sum(axis=1)
-    return np.asarray(best * own / (_TELLING * scores.sum(axis=1) + 1e-12), np.float32)
+    points: list[complex]
+    weights: list[float]  # adding up to 1; unsure keypoints count for little
+    centre: complex
+    size: float  # about the height of what can be seen of the person
 
 
-def sizes_of(keypoints: Floats) -> Floats:
-    """About the height of what can be seen of each person. Unsure keypoints count for little."""
-    points, weights = points_of(keypoints), keypoints[..., 2] ** 2 + 1e-12
-    weights /= weights.sum(axis=1, keepdims=True)
-    spread = np.abs(points - np.vecdot(weights, points)[:, None])
-    return np.asarray(np.maximum(4 * np.vecdot(spread, weights), _LEAST_SIZE), np.float32)
+def sightings(keypoints: Floats) -> list[Sighting]:
+    found = []
+    for points, scores in zip(points_of(keypoints).tolist(), keypoints[..., 2].tolist(), strict=True):
+        squares = [score * score + 1e-12 for score in scores]
+        total = sum(squares)
+        weights = [square / total for square in squares]
+        centre = sum(map(mul, points, weights))
+        spread = sum(map(mul, [abs(point - centre) for point in points], weights))
+        found.append(Sighting(points, weights, centre, max(4 * spread, _LEAST_SIZE)))
+    return found
 
 
 def anchors(poses: list[Pose], view: View) -> Floats:

@@ -5,12 +5,7 @@ paper's straight line, and a keypoint that lands far from its last place is beli
 as fast or far grows with the keypoint's own roughness, since some are ten times as noisy as others.
 """
 
-from typing import NamedTuple
-
-import numpy as np
-
-from vulcam.pipeline.frame import Floats
-from vulcam.pipeline.poses.people import Points
+from math import exp, tau
 
 _RESTING_HERTZ = 0.1
 _VELOCITY_HERTZ = 0.5
@@ -21,28 +16,28 @@ _SPEED = 4.5  # roughnesses a second: this adds 1 Hz
 _SURPRISE = 5.0  # roughnesses: a miss of this much adds 1 Hz, and one twice as far adds 16
 
 
-class Motion(NamedTuple):
-    """People x keypoints."""
+class Smoother:
+    """One person's keypoints, as x + iy. For a few people, plain Python is faster than NumPy."""
 
-    seen: Points
-    smoothed: Points
-    velocity: Points
-    step: Points  # from the sighting before
-    roughness: Points  # real: the usual change from one step to the next
+    def __init__(self, points: list[complex]) -> None:
+        self.seen = self.smoothed = points
+        self.velocities = [0j] * len(points)
+        # Each keypoint's last step, and the usual change from one step to the next.
+        self._noise = [(0j, 0.0)] * len(points)
 
-
-def advance(motion: Motion, points: Points, seconds: Floats, long_side: int) -> Motion:
-    """`seconds` is a column: the time since each person was last seen."""
-    decay = seconds * (-2 * np.pi)  # a low-pass filter at f hertz keeps exp(f * decay) of its state
-    step, miss = points - motion.seen, motion.smoothed - points
-    velocity = _low_pass(motion.velocity, step / seconds, _VELOCITY_HERTZ * decay)
-    change = np.minimum(np.abs(step - motion.step), _MOST_ROUGHNESS * long_side)
-    roughness = _low_pass(motion.roughness, change, _ROUGHNESS_HERTZ * decay)
-    unit = roughness.real + _LEAST_ROUGHNESS * long_side
-    hertz = (np.abs(velocity) / (_SPEED * unit)) ** 2 + (np.abs(miss) / (_SURPRISE * unit)) ** 4
-    smoothed = _low_pass(motion.smoothed, points, (hertz + _RESTING_HERTZ) * decay)
-    return Motion(points, smoothed, velocity, step, roughness)
-
-
-def _low_pass(state: Points, sample: Points | Floats, decay: Floats) -> Points:
-    return np.asarray(sample + (state - sample) * np.exp(decay))
+    def advance(self, points: list[complex], seconds: float, long_side: int) -> None:
+        decay = -tau * seconds  # a low-pass filter at f hertz keeps exp(f * decay) of its state
+        velocity_share, roughness_share = 1 - exp(_VELOCITY_HERTZ * decay), 1 - exp(_ROUGHNESS_HERTZ * decay)
+        least, most = _LEAST_ROUGHNESS * long_side, _MOST_ROUGHNESS * long_side
+        before = zip(points, self.seen, self.smoothed, self.velocities, self._noise, strict=True)
+        self.seen, self.smoothed, self.velocities, self._noise = points, [], [], []
+        for point, seen, smoothed, velocity, (last_step, roughness) in before:
+            step, miss = point - seen, smoothed - point
+            change = abs(step - last_step)
+            roughness += ((change if change < most else most) - roughness) * roughness_share
+            velocity += (step / seconds - velocity) * velocity_share
+            unit = roughness + least
+            hertz = (abs(velocity) / (_SPEED * unit)) ** 2 + (abs(miss) / (_SURPRISE * unit)) ** 4
+            self.smoothed.append(point + miss * exp((_RESTING_HERTZ + hertz) * decay))
+            self.velocities.append(velocity)
+            self._noise.append((step, roughness))

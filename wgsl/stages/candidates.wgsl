@@ -27,11 +27,14 @@ $$ if not single
     if logit < {{ ROOT_LOGIT }} {
         return false;
     }
-    for (var near = 0; near < 9; near++) {
-        let neighbour = index_of(coordinates(cell) + vec2i(near % 3, near / 3) - 1, given.grid);
-        if heatmaps_at(neighbour, keypoint) > logit {
-            return false;
-        }
+    // No early way out, so that the eight loads overlap.
+    let at = coordinates(cell);
+    var is_topped = false;
+$$ for near in range(9) if near != 4
+    is_topped |= heatmaps_at(index_of(at + vec2i({{ near % 3 - 1 }}, {{ near // 3 - 1 }}), given.grid), keypoint) > logit;
+$$ endfor
+    if is_topped {
+        return false;
     }
 $$ endif
     return is_finite(logit);

@@ -6,32 +6,16 @@ $$ include "stages/picture.wgsl"
 $$ include "stages/maps.wgsl"
 $$ if draws_poses
 $$ include "stages/figures.wgsl"
+
+fn colour_of(pose: i32) -> vec3f {
+    return given.palette[i32(keypoint_of(pose, 0).w)].xyz;
+}
 $$ endif
-
 $$ if "skeleton" in effects
-fn is_sure(keypoint: vec3f) -> bool {
-    return keypoint.z >= {{ SURE_SCORE }};
-}
-
-fn bone_distance(point: vec2f, start: vec3f, end: vec3f) -> f32 {
-    let bone = end.xy - start.xy;
-    let along = saturate(dot(point - start.xy, bone) / max(dot(bone, bone), 1e-6));
-    return select(1e9, distance(point, start.xy + along * bone), is_sure(start) && is_sure(end));
-}
-
-fn with_skeleton(under: vec4f, point: vec2f, pose: i32) -> vec4f {
-    var to_joint = 1e9;
-    var to_bone = 1e9;
-$$ for keypoint in range(KEYPOINT_COUNT)
-    let k{{ keypoint }} = keypoint_of(pose, {{ keypoint }});
-    to_joint = min(to_joint, select(1e9, distance(point, k{{ keypoint }}.xy), is_sure(k{{ keypoint }})));
-$$ endfor
-$$ for start, end in BONES
-    to_bone = min(to_bone, bone_distance(point, k{{ start }}, k{{ end }}));
-$$ endfor
-    let boned = mix(under, vec4f(colour_of(pose), 255), saturate(given.radius + 0.5 - to_bone));
-    return mix(boned, vec4f(255), saturate(given.radius * {{ JOINT_SCALE }} + 0.5 - to_joint));
-}
+$$ include "stages/skeleton.wgsl"
+$$ endif
+$$ if backdrop == "replace"
+{{ sampling.bgr("room") }}
 $$ endif
 
 fn tinted(under: vec4f, colour: vec3f, share: f32) -> vec4f {
@@ -47,7 +31,7 @@ $$ if backdrop == "transparent"
     // The room is erased too, or it would be there for anyone who drops the alpha channel.
     colour = select(vec4f(0), vec4f(colour.xyz, 255 * opacity), opacity > 0);
 $$ elif backdrop == "replace"
-    colour = vec4f(mix(unpacked(room[index]), colour.xyz, opacity), 255);
+    colour = vec4f(mix(room_bgr(index), colour.xyz, opacity), 255);
 $$ elif backdrop == "blur"
     let around = corners(mapped(given.to_coarse, vec2f(at)), given.coarse);
     colour = vec4f(mix({{ sampling.bilinear("room[%].xyz", "around") }}, colour.xyz, opacity), 255);
@@ -67,10 +51,10 @@ $$ endif
 $$ endif
 $$ endfor
 $$ if "skeleton" in effects
-    for (var pose = pose_count() - 1; pose >= 0; pose--) {
-        if all(vec2f(at) >= box_of(pose).xy) && all(vec2f(at) <= box_of(pose).zw) {
-            colour = with_skeleton(colour, vec2f(at), pose);
-        }
+    let poses = tiles[index_of(at / {{ TILE }}, given.tiles)];
+    for (var pose = poses.y; pose >= poses.x; pose--) {
+        let inside = saturate(depths(vec2f(at), pose) + 0.5);
+        colour = mix(mix(colour, vec4f(colour_of(pose), 255), inside.x), vec4f(255), inside.y);
     }
 $$ endif
     canvas[at.y * given.pitch + at.x] = packed(colour.xyz, colour.w);

@@ -1,9 +1,12 @@
 // Reads `picture` upright and as BGR. Its planes lie one after another with no padding in their rows.
+$$ import "stages/sampling.wgsl" as sampling
 
 $$ if format in ("nv12", "i420")
 fn byte_at(index: i32) -> f32 {
     return f32(extractBits(picture[index >> 2], u32(index & 3) * 8, 8));
 }
+$$ elif format == "bgr"
+{{ sampling.bgr("picture") }}
 $$ endif
 
 // The three stored channels of an upright pixel.
@@ -13,10 +16,7 @@ fn channels(at: vec2i) -> vec3f {
 $$ if format == "words"
     return unpacked(picture[index]);
 $$ elif format == "bgr"
-    // Three bytes may straddle two words. A shift by 32 is undefined, so it is made in two steps.
-    let word = (3 * index) >> 2;
-    let shift = u32((3 * index) & 3) * 8;
-    return unpacked((picture[word] >> shift) | ((picture[word + 1] << (24 - shift)) << 8));
+    return picture_bgr(index);
 $$ else
     let chroma = (stored.y >> 1) * ((given.stored.x + 1) >> 1) + (stored.x >> 1);
     let uv = given.chroma_starts + chroma * {{ 2 if format == "nv12" else 1 }};

@@ -10,6 +10,16 @@ $$ endfor
     {{ around }}.share.y)
 $$ endmacro
 
+{# `name`_bgr reads packed BGR pixels, each of which may straddle two words. #}
+$$ macro bgr(name)
+fn {{ name }}_bgr(index: i32) -> vec3f {
+    let word = (3 * index) >> 2;
+    let shift = u32((3 * index) & 3) * 8;
+    // A shift by 32 is undefined, so the second is made in two steps.
+    return unpacked(({{ name }}[word] >> shift) | (({{ name }}[word + 1] << (24 - shift)) << 8));
+}
+$$ endmacro
+
 {# `name`_at reads a network's output, in the model's layout, on a grid of `given.grid` cells. #}
 $$ macro grid(name, channels, layout)
 fn {{ name }}_at(cell: i32, channel: i32) -> f32 {
