@@ -161,13 +161,13 @@ class Sizes:
         poses, mask = "poses" in recipe.needs, "mask" in recipe.needs
         if not recipe.needs:
             return []
-        if recipe.quality != "best":
+        if recipe.quality != "best" or not (poses or mask):
             return [Pass(self.view, poses, mask, False)]
         passes = []
         for mirrored in (False, True):
             pose_views = self._views(POSE_SCALES, mirrored) if poses else []
             mask_views = self._views(MASK_SCALES, mirrored) if mask else []
-            for view in dict.fromkeys([*pose_views, *mask_views] or [self.view]):
+            for view in dict.fromkeys([*pose_views, *mask_views]):
                 passes.append(Pass(view, view in pose_views, view in mask_views, mirrored))
         return passes
 

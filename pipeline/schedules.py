@@ -91,7 +91,8 @@ class _Slices:
         assert self._finished is not None
         if self._finished.setup.recipe.backdrop:
             return results
-        return [self._lane.land(self._finished, None if self._finished.frame is frame else frame)]
+        is_its_own = self._finished.frame is frame and self._finished.poses is None
+        return [self._lane.land(self._finished, None if is_its_own else frame)]
 
     def flush(self) -> list[Result]:
         running = self._running
