@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from vulcam.app.tables import print_table
 from vulcam.errors import ModelError, UsageError
 from vulcam.models.catalogue import ALIASES, CATALOGUE
 from vulcam.models.folders import model_folder
@@ -38,9 +39,7 @@ def models(names: tuple[str, ...], stride: int | None, model_dir: str | None) ->
             if _is_complete(folder / entry.path(name, stride))
         ]
         rows.append((name + short_names.get(name, ""), entry.gives, strides, ", ".join(present) or "no"))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+    print_table(rows)
     click.echo(f"\nModels are downloaded on first use to {folder}")
 
 

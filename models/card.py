@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 
+Layout = Literal["nhwc", "nchw"]
 Head = Literal["heatmaps", "offsets", "forward", "backward", "person", "parts", "long_offsets", "classes"]
 
 
@@ -21,7 +22,7 @@ class Card:
     """A complete description, checked against its model. The outputs have the input's layout."""
 
     input: str  # the name of the model's picture input
-    layout: Literal["nhwc", "nchw"]
+    layout: Layout
     channel_order: Literal["rgb", "bgr"]
     mean: tuple[float, float, float]  # the input is (v - mean) / std for v in 0..255, in `channel_order`
     std: tuple[float, float, float]

@@ -32,8 +32,8 @@ def download(entry: Entry, path: Path) -> None:
     url = f"{mirror}/{entry.folder}" if mirror else entry.url
     wanted = missing_files(path)
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".download-", dir=path.parent) as temporary:
+        nearest = next(folder for folder in path.absolute().parents if folder.exists())
+        with TemporaryDirectory(prefix=".download-", dir=nearest) as temporary:
             logger.info("downloading %s/%s to %s", url, path.name, path.parent)
             fetched: list[Path] = []
 
@@ -45,6 +45,7 @@ def download(entry: Entry, path: Path) -> None:
                 return fetched[-1]
 
             _obtain_model(path.name, obtain)
+            path.parent.mkdir(parents=True, exist_ok=True)
             for file in reversed(
                 fetched
             ):  # the graph comes last, so that it never stands without its weights

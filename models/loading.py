@@ -15,7 +15,7 @@ from vulcam.models.download import download, missing_files
 from vulcam.models.folders import model_folder
 from vulcam.models.model import Model
 from vulcam.models.onnx_import import prepare, read_onnx
-from vulcam.models.recognition import make_card, settings_of
+from vulcam.models.recognition import settings_of, with_card
 from vulcam.models.tfjs_import import read_tfjs
 
 
@@ -39,7 +39,7 @@ def load_model(
         if isinstance(card, Card):
             model = replace(model, card=card)
         elif card or not isinstance(source, Model):
-            model = replace(model, card=make_card(model, read_settings([written, read_settings(card or {})])))
+            model = with_card(model, read_settings([written, read_settings(card or {})]))
     except (ModelError, OSError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         raise ModelError(f"cannot load {path or 'the model'}: {reason}") from None

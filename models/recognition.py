@@ -2,14 +2,15 @@
 
 import logging
 import re
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import zip_longest
 from typing import Any, Literal
 
 from vulcam.errors import ModelError
-from vulcam.models.card import Card, Head
+from vulcam.models.card import Card, Head, Layout
 from vulcam.models.card_settings import Settings
 from vulcam.models.catalogue import MOBILENET, RESNET50
+from vulcam.models.class_ids import with_class_scores
 from vulcam.models.model import Model, TensorSpec
 from vulcam.models.structure import infer_types
 
@@ -30,19 +31,23 @@ VIEWS = ("Cast", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
 PROBE_SIDE = 257  # one more than a multiple of every stride
 
 
-def make_card(model: Model, written: Settings) -> Card | None:
-    """None where nothing was written and the model is not one that can be recognised."""
+def with_card(model: Model, written: Settings) -> Model:
+    """It stays without one if nothing was written and it cannot be recognised."""
     heads = _recognise_heads(model)
     known = _recognise_backbone(model, quiet=all(key in written for key in NORMALISATION)) if heads else {}
     if not written and not known:
-        return None
+        return model
     if "outputs" not in written and heads:
         known |= {"outputs": heads, "scores": "logits"}
     settings = known | written
     for key in (*NORMALISATION, "outputs"):
         if settings.get(key, {}) == {}:
             raise ModelError(f"its card lacks `{key}`, which is never guessed; add it (see docs/models.md)")
-    return _complete(model, settings)
+    if len(model.inputs) != 1 or len(model.inputs[0].shape) != 4:
+        raise ModelError("a card needs a model whose one input is a picture with four axes; use a Worker")
+    layout = _layout(model.inputs[0], settings.get("layout"))
+    model, settings = with_class_scores(model, settings, layout)
+    return replace(model, card=_complete(model, settings, layout))
 
 
 def settings_of(card: Card) -> Settings:
@@ -86,11 +91,8 @@ def _recognise_backbone(model: Model, *, quiet: bool) -> Settings:
     return dict(settings)
 
 
-def _complete(model: Model, settings: Settings) -> Card:
-    if len(model.inputs) != 1 or len(model.inputs[0].shape) != 4:
-        raise ModelError("a card needs a model whose one input is a picture with four axes; use a Worker")
+def _complete(model: Model, settings: Settings, layout: Layout) -> Card:
     picture, heads = model.inputs[0], dict(settings["outputs"])
-    layout = _layout(picture, settings.get("layout"))
     size = _size(picture, layout, settings.get("size"))
     is_pose_grid = bool(heads.keys() - {"person", "classes"})
     alignment = settings.get("alignment", "corners" if is_pose_grid else "centres")
@@ -104,7 +106,7 @@ def _complete(model: Model, settings: Settings) -> Card:
         if expected and grids[name][0] not in (expected, None):
             raise ModelError(
                 f"`{head}` needs {expected} channels, and {name!r} has {grids[name][0]} in {layout}; "
-                "correct its card's outputs or labels"
+                "correct its card's labels or outputs (`classes` takes a channel for each class)"
             )
     _, cells = grids[next(iter(heads.values()))]
     classes = grids[heads["classes"]][0] if "classes" in heads else None
@@ -130,8 +132,8 @@ def _colour(value: Any) -> tuple[float, float, float]:
     return float(first), float(second), float(third)
 
 
-def _layout(picture: TensorSpec, written: str | None) -> Literal["nhwc", "nchw"]:
-    channels: dict[Literal["nhwc", "nchw"], Any] = {"nhwc": picture.shape[3], "nchw": picture.shape[1]}
+def _layout(picture: TensorSpec, written: str | None) -> Layout:
+    channels: dict[Layout, Any] = {"nhwc": picture.shape[3], "nchw": picture.shape[1]}
     possible = [layout for layout, count in channels.items() if count == 3] or [
         layout for layout, count in channels.items() if not isinstance(count, int)
     ]

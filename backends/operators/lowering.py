@@ -1,6 +1,6 @@
 """From a graph's nodes to values."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -50,7 +50,7 @@ def lower(graph: Graph, inputs: Mapping[str, Value]) -> dict[str, Value]:
                         f"the shapes of {node.op} node {node.name!r} disagree; export the model again"
                     )
                 values[name] = wrapped(value)
-                _label([values[name]], node, labelled)
+                _label(values[name], node, labelled)
     for name in graph.outputs:
         value_of(name)
     return values
@@ -64,10 +64,11 @@ def _constant(name: str, array: Array) -> Constant:
     return Constant(array)
 
 
-def _label(values: Iterable[Value], node: Node, labelled: set[Value]) -> None:
+def _label(result: Value, node: Node, labelled: set[Value]) -> None:
     """Name the node in all the values that it has added."""
-    for value in values:
-        if value not in labelled and not isinstance(value, Constant):
+    pending = [result]
+    while pending:
+        if (value := pending.pop()) not in labelled and not isinstance(value, Constant):
             labelled.add(value)
             value.origin = node.op, node.name
-            _label(value.inputs, node, labelled)
+            pending += value.inputs

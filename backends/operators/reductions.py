@@ -1,7 +1,6 @@
 """Operators that fold or search along axes."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Literal
 
 import numpy as np
 

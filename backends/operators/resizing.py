@@ -104,7 +104,7 @@ def _places(mode: Transformation, before: int, after: int, scale: np.float32, re
 
 
 def _filter(places: Array, squeeze: float, sharpness: float | None) -> tuple[Array, Array]:
-    """Taps and weights for each place: Keys's cubic if it has a `sharpness`, else a tent; widened to anti-alias."""
+    """Taps and weights: Keys's cubic if there is a `sharpness`, else a tent. `squeeze` < 1 anti-aliases."""
     reach = int(np.ceil((1 if sharpness is None else 2) / squeeze))
     taps = np.floor(places)[:, None].astype(np.int64) + np.arange(1 - reach, reach + 1)
     distance = np.abs(taps - places[:, None]) * squeeze

@@ -15,6 +15,7 @@ from vulcam.backends.values.sweep import Sweep
 from vulcam.backends.values.value import Constant, Shape, Value
 from vulcam.backends.values.views import Strided, Transposed, channels_last, reshape
 from vulcam.models.graph import Array, StaticSpec
+from vulcam.models.limits import check_elements
 
 
 @operator("Conv")
@@ -75,17 +76,16 @@ def conv_transpose(
 def _phase_filters(weights: Array, strides: Shape, gaps: list[int], group: int) -> Array:
     """(channels, filters, *kernel) becomes (group x phases x filters, channels / group, *taps), reversed."""
     channels, filters, *kernel = weights.shape
-    count, taps = len(kernel), (np.array(kernel) - 1) * gaps // strides + 1
-    spread = np.zeros((channels, filters, *(taps * strides)), weights.dtype)
-    places = (slice(0, (size - 1) * gap + 1, gap) for size, gap in zip(kernel, gaps, strict=True))
-    spread[tuple([slice(None), slice(None), *places])] = weights
-    split = spread.reshape(group, channels // group, filters, *np.column_stack([taps, strides]).ravel())
-    tap_axes, phase_axes = range(3, 3 + 2 * count, 2), range(4, 3 + 2 * count, 2)
-    return (
-        np.flip(split, tap_axes)
-        .transpose(0, *phase_axes, 2, 1, *tap_axes)
-        .reshape(-1, channels // group, *taps)
-    )
+    taps = (np.array(kernel) - 1) * gaps // strides + 1
+    shape = (channels, filters, *(taps * strides).tolist())
+    check_elements("weights of a ConvTranspose", shape)
+    spread = np.zeros(shape, weights.dtype)
+    places = [slice(0, (size - 1) * gap + 1, gap) for size, gap in zip(kernel, gaps, strict=True)]
+    spread[(slice(None), slice(None), *places)] = weights
+    split: Array = spread.reshape(group, -1, filters, *np.column_stack([taps, strides]).ravel())
+    tap_axes, phase_axes = tuple(range(3, split.ndim, 2)), range(4, split.ndim, 2)
+    arranged = np.flip(split, tap_axes).transpose(0, *phase_axes, 2, 1, *tap_axes)
+    return np.reshape(arranged, (-1, channels // group, *taps))
 
 
 @operator("MaxPool", limits="No indices output.")
@@ -121,9 +121,9 @@ def average_pool(
     for axis, size in enumerate(x.shape[2:]):
         before, after = pads[axis :: len(strides)]
         starts = np.arange(sweep.output[axis]) * strides[axis] - before
-        taps = starts[:, None] + np.arange(kernel_shape[axis]) * dilations[axis]
-        inside = (taps < size + after) if count_include_pad else (taps >= 0) & (taps < size)
-        count = np.maximum(inside.sum(axis=1), 1)
+        edges = np.array([[-before], [size + after]] if count_include_pad else [[0], [size]])
+        taps_before_edges = np.ceil((edges - starts) / dilations[axis]).clip(0, kernel_shape[axis])
+        count = np.maximum(taps_before_edges[1] - taps_before_edges[0], 1)
         counts.append(count[:1] if (count == count[0]).all() else count)
     shares = 1 / functools.reduce(np.multiply.outer, counts).astype(np.float32)
     return Elementwise("a * b", _pool(x, sweep, SUM), Constant(shares))

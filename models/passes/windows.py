@@ -31,8 +31,8 @@ def explicit_window(node: Node, specs: Mapping[str, StaticSpec]) -> Node:
             raise ValueError("its kernel_shape is not the shape of its weights")
     else:
         kernel = attributes.get("kernel_shape", ())
-    if min(*attributes["strides"], *attributes["dilations"], *kernel, 1) < 1:
-        raise ValueError("its strides, dilations and kernel must be positive")
+    if min(*attributes["strides"], *attributes["dilations"], *kernel, *sizes, 1) < 1:
+        raise ValueError("its sides, strides, dilations and kernel must be positive")
     spans = [(size - 1) * step + 1 for size, step in zip(kernel, attributes["dilations"], strict=True)]
     mode = attributes.pop("auto_pad", "") or "NOTSET"
     if mode not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):

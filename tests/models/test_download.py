@@ -55,11 +55,11 @@ def test_only_what_is_missing_is_fetched(mirror, tmp_path):
 
 
 @pytest.mark.parametrize("file", FILES)
-def test_a_cut_off_download_leaves_nothing(mirror, file):
+def test_a_cut_off_download_leaves_nothing(mirror, file, tmp_path):
     mirror.cut_off = file
     with pytest.raises(ModelError, match="cut off"):
         load_model(NAME)
-    assert mirror.files() == []
+    assert list(tmp_path.iterdir()) == [mirror.root]
 
 
 @pytest.mark.parametrize(("file", "message"), [(FILES[1], "bytes, not 2,754"), (FILES[2], "not a TF.js")])

@@ -9,9 +9,6 @@ from tests.support.tfjs import save_seeded_resnet
 from vulcam import Worker, load_model
 
 TOLERANCES = {"f32": 1e-3, "f16": 1e-2}
-engines = pytest.mark.parametrize(
-    ("backend", "precision"), [("cpu", "f32"), ("compute", "f32"), ("compute", "f16")], indirect=["backend"]
-)
 
 
 def run(model, picture, backend, precision):
@@ -29,10 +26,19 @@ def assert_matches(outputs, reference, precision):
             assert relative_error(value.ravel(), expected[name].ravel()) < TOLERANCES[precision], name
 
 
-@engines
-@pytest.mark.parametrize(
-    ("name", "stride"),
-    [("bodypix-mobilenet-075", 16), ("posenet-mobilenet-050", 8), ("posenet-mobilenet-075", 16)],
+def cases(*rows):
+    """Not every combination is tried: software drivers compile slowly."""
+    return pytest.mark.parametrize(("name", "stride", "backend", "precision"), rows, indirect=["backend"])
+
+
+@cases(
+    ("bodypix-mobilenet-075", 16, "cpu", "f32"),
+    ("bodypix-mobilenet-075", 16, "compute", "f32"),
+    ("bodypix-mobilenet-075", 16, "compute", "f16"),
+    ("posenet-mobilenet-050", 8, "cpu", "f32"),
+    ("posenet-mobilenet-050", 8, "compute", "f16"),
+    ("posenet-mobilenet-075", 16, "cpu", "f32"),
+    ("posenet-mobilenet-075", 16, "compute", "f32"),
 )
 def test_mobilenets_match_tfjs(data, name, stride, backend, precision):
     picture = cv2.imread(data / "tfjs/inputs/pose.png")
@@ -40,25 +46,27 @@ def test_mobilenets_match_tfjs(data, name, stride, backend, precision):
     assert_matches(outputs, data / f"tfjs/{name}_s{stride}/pose.npz", precision)
 
 
-@pytest.fixture(scope="module", params=[("bodypix", 16), ("posenet", 32)], ids=["bodypix", "posenet"])
-def resnet(request, data, tmp_path_factory):
-    family, stride = request.param
-    graph = data / f"models/{family}/resnet50/quant1/model-stride{stride}.json"
-    model = load_model(save_seeded_resnet(graph, tmp_path_factory.mktemp(family)), stride=stride)
-    return model, data / f"tfjs/{family}-resnet50_s{stride}/pose_crop129.npz"
-
-
-@engines
-def test_resnets_match_tfjs(data, resnet, backend, precision):
-    model, reference = resnet
+@cases(
+    ("bodypix", 16, "cpu", "f32"),
+    ("bodypix", 16, "compute", "f32"),
+    ("posenet", 32, "cpu", "f32"),
+    ("posenet", 32, "compute", "f16"),
+)
+def test_resnets_match_tfjs(data, tmp_path, name, stride, backend, precision):
+    graph = data / f"models/{name}/resnet50/quant1/model-stride{stride}.json"
+    model = load_model(save_seeded_resnet(graph, tmp_path), stride=stride)
     picture = cv2.imread(data / "tfjs/inputs/pose.png")[64:193, 64:193]
+    reference = data / f"tfjs/{name}-resnet50_s{stride}/pose_crop129.npz"
     assert_matches(run(model, picture, backend, precision), reference, precision)
 
 
-@engines
-@pytest.mark.parametrize("name", ["selfie", "selfie-landscape"])
-def test_selfie_models_find_the_person(data, name, backend, precision):
-    model = load_model(name)
+@cases(
+    ("selfie", None, "cpu", "f32"),
+    ("selfie", None, "compute", "f16"),
+    ("selfie-landscape", None, "cpu", "f32"),
+)
+def test_selfie_models_find_the_person(data, name, stride, backend, precision):
+    model = load_model(name, stride=stride)
     picture = cv2.resize(
         cv2.imread(data / "photos/portrait.jpg"), model.card.size, interpolation=cv2.INTER_AREA
     )

@@ -54,15 +54,11 @@ def test_resizing_in_every_mode(gpu, mode, transformation):
 
 @pytest.mark.parametrize("ceil_mode", [0, 1])
 def test_pools_at_their_edges(gpu, ceil_mode):
-    g = GraphBuilder()
-    x, outputs = g.input(2, 5, 11, 8), []
     for kernel, pads in (([3, 2], [1, 1, 1, 1]), ([2, 3], [0, 2, 1, 0]), ([11, 8], [0, 0, 0, 0])):
+        g = GraphBuilder()
+        x = g.input(2, 5, 11, 8)
         window = {"kernel_shape": kernel, "pads": pads, "strides": [3, 2], "ceil_mode": ceil_mode}
-        outputs += [
-            g.MaxPool(x, **window),
-            *(g.AveragePool(x, count_include_pad=i, **window) for i in (0, 1)),
-        ]
-    check(g, *outputs)
+        check(g, g.MaxPool(x, **window), *(g.AveragePool(x, count_include_pad=i, **window) for i in (0, 1)))
 
 
 @pytest.mark.parametrize("axes", [[1], [2, 3], [0, 2], [-1], [0, 1, 2, 3]], ids=str)

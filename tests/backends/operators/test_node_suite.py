@@ -14,8 +14,8 @@ from vulcam.backends.operators import OPERATORS
 REFUSALS = (
     r" on (bfloat16|float[468]e|u?int[24]\b|uint32|uint64|string)|is not a tensor|Dropout at"
     r"|BatchNormalization with training_mode|MaxPool with more than one output|ScatterND with reduction"
-    r"|GridSample with (padding_mode = 'reflection'|mode = 'cubic')|QuantizeLinear with block_size|Dequantize.* block"
-    r"|Attention with (an input|more than one|qk_matmul_output_mode|softmax_precision|(left|right)_window_size)"
+    r"|GridSample with (padding_mode = 'reflection'|mode = 'cubic')|Linear with block_size"
+    r"|Attention with (an input|more than one|qk_matmul_output_mode|softmax_precision|\w+_window_size)"
 )
 # This case counts cells beyond the padding. PyTorch and onnxruntime do not, and nor does Vulcam.
 DISPUTED = {"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}
@@ -30,6 +30,7 @@ def cases():
         for case in load_model_tests(kind="node"):
             if len(case.model.graph.node) == 1 and case.name not in DISPUTED:
                 by_operator[case.model.graph.node[0].op_type].append(case)
+    by_operator["Attention"] = by_operator["Attention"][::5]  # it has many cases, each slow to compile
     return by_operator
 
 

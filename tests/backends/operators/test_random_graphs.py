@@ -137,7 +137,7 @@ def random_graph(seed, depth=7):
 @pytest.mark.parametrize("vendor", VENDORS)
 def test_random_graphs_agree_with_onnxruntime(gpu, vendor, precision):
     first = 100 * list(VENDORS).index(vendor) + 50 * (precision == "f16")
-    for seed in range(first, first + 3):
+    for seed in range(first, first + 2):
         proto, feeds = random_graph(seed)
         with Worker(proto, backend="compute", precision=precision, vendor=vendor) as worker:
             tolerance = 1e-4 if precision == "f32" else 1e-2

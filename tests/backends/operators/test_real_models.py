@@ -23,11 +23,26 @@ FILES = [
 ]
 
 
+def shrink(proto):
+    """From 520 pixels a side to 104, so that a software driver needs seconds instead of a minute."""
+    sides = {520: 104, 65: 13, 33: 7}
+    sizes = {node.input[3] for node in proto.graph.node if node.op_type == "Resize"}
+    for tensor in (tensor for tensor in proto.graph.initializer if tensor.name in sizes):
+        smaller = [sides.get(size, size) for size in onnx.numpy_helper.to_array(tensor)]
+        tensor.CopyFrom(onnx.numpy_helper.from_array(np.array(smaller, np.int64), tensor.name))
+    for value in (*proto.graph.input, *proto.graph.output):
+        for axis in value.type.tensor_type.shape.dim[2:]:
+            axis.dim_value = sides[axis.dim_value]
+    proto.graph.ClearField("value_info")
+
+
 @pytest.mark.parametrize("file", FILES)
 def test_a_real_model_matches_onnxruntime(data, gpu, file):
     proto = onnx.load(data / file)
     if file.startswith("graphs"):
         fill_weights(proto)
+    if "lraspp" in file or "deeplab" in file:
+        shrink(proto)
     model = load_model(proto)
     (spec,) = model.inputs
     shape = [size if isinstance(size, int) else 96 if axis else 2 for axis, size in enumerate(spec.shape)]
