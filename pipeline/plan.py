@@ -82,6 +82,8 @@ def recipe_for(settings: Settings, card: Card, model_name: str) -> Recipe:
     effects = settings.effects if pictures else ()
     needs = {sources.get(name, name) for name in (*outputs, *effects)}
     needs |= {"mask", "poses"} if "people" in needs else {"mask"} if "parts" in needs else set()
+    if "classes" in needs and len(card.labels) > 256:
+        raise UsageError(f"A class map holds 256 classes, and {model_name} has more. Ask for the mask alone.")
     return Recipe(
         outputs,
         effects,

@@ -45,7 +45,7 @@ class Cells:
 
     def nearest(self, points: Points) -> Indices:
         columns, rows = self.coordinates(points)
-        return rows * self.width + columns
+        return np.asarray(rows * self.width + columns)
 
     def coordinates(self, points: Points) -> tuple[Indices, Indices]:
         (x_scale, y_scale), (left, top) = self._to_grid.scale, self._to_grid.offset

@@ -117,3 +117,19 @@ def test_a_picture_left_on_the_gpu_is_the_rendered_one_while_it_is_held(gpu):
         layout = {"bytes_per_row": 75 * 4}
         data = gpu.device.queue.read_texture({"texture": result.on_gpu.texture}, layout, (75, 41, 1))
         assert np.array_equal(np.frombuffer(data, np.uint8).reshape(41, 75, 4)[..., :3], result.rendered)
+
+
+def test_everything_at_once_fits_the_default_limits_of_webgpu(gpu):
+    limits = {
+        "max-storage-buffers-per-shader-stage": 8,
+        "max-compute-invocations-per-workgroup": 256,
+        "max-compute-workgroup-storage-size": 16384,
+    }
+    device = gpu.device.adapter.request_device_sync(required_limits=limits)
+    settings = {"size": 65, "max_poses": 100, "effect": ["blur", "mask", "parts", "people", "skeleton"]}
+    pictures = []
+    for where in ({"backend": "cpu"}, {"backend": "compute", "device": device}):
+        with Pipeline(dot_model(), **where, **settings) as pipeline:
+            pictures.append(next(pipeline.stream([dots((65, 65), [(16, 16), (48, 40)], 3)])).rendered)
+    assert pictures[0].any()
+    assert share_apart(*pictures, 100) < 0.003

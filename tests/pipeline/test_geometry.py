@@ -2,9 +2,10 @@ import cv2
 import numpy as np
 import pytest
 
+from tests.support.graphs import GraphBuilder
 from tests.support.models import red_model
-from tests.support.toys import GREEN, RED, class_model, dot_model, dots, iou
-from vulcam import Pipeline
+from tests.support.toys import GREEN, RED, RGB, class_model, dot_model, dots, iou
+from vulcam import Pipeline, load_model
 from vulcam.pipeline.body import KEYPOINTS
 from vulcam.pipeline.geometry import view_of
 
@@ -93,3 +94,14 @@ def test_a_card_drives_a_class_map(backend, layout, channel_order, size):
     assert [model.card.labels[result.classes[45, x]] for x in (2, 120, 237)] == ["sky", "tree", "person"]
     assert iou(result.mask >= 128, picture[..., 2] > 0) > 0.98
     assert (result.rendered[45, 120] != picture[45, 120]).any()
+
+
+def test_a_model_may_take_bytes_and_give_a_mask_without_a_channel_axis(backend):
+    graph = GraphBuilder()
+    pixels = graph.Cast(graph.input(value=np.zeros((1, 40, 64, 3), np.uint8)), to=1)
+    graph.Div(graph.Gather(pixels, 0, axis=3), 255.0, name="mask")
+    card = RGB | {"std": 1, "scores": "probabilities", "outputs": {"person": "mask"}}
+    picture = np.random.default_rng(0).integers(0, 256, (40, 64, 3), np.uint8)
+    model = load_model(graph.model("mask"), card=card)
+    with Pipeline(model, backend=backend, quality="plain", mask_threshold=0.5) as pipeline:
+        assert np.array_equal(pipeline.process(picture).mask, picture[..., 2])

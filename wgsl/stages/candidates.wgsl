@@ -31,7 +31,8 @@ $$ if not single
     let at = coordinates(cell);
     var is_topped = false;
 $$ for near in range(9) if near != 4
-    is_topped |= heatmaps_at(index_of(at + vec2i({{ near % 3 - 1 }}, {{ near // 3 - 1 }}), given.grid), keypoint) > logit;
+    let cell{{ near }} = index_of(at + vec2i({{ near % 3 - 1 }}, {{ near // 3 - 1 }}), given.grid);
+    is_topped |= heatmaps_at(cell{{ near }}, keypoint) > logit;
 $$ endfor
     if is_topped {
         return false;

@@ -12,7 +12,8 @@ fn run(at: vec2i, index: i32) {
         }
     }
     let change = abs(sum) / {{ (2 * MOTION_RADIUS + 1) ** 2 }};
-    let ramp = (max(max(change.x, change.y), change.z) - {{ MOTION_LEVELS[0] }}) / {{ MOTION_LEVELS[1] - MOTION_LEVELS[0] }};
+    let largest = max(max(change.x, change.y), change.z);
+    let ramp = (largest - {{ MOTION_LEVELS[0] }}) / {{ MOTION_LEVELS[1] - MOTION_LEVELS[0] }};
     let share = clamp(ramp, controls[0].y, 1);
     let colour = unpacked(coarse[index]);
     motion[index] = vec4f(select(mix(remembered[index].xyz, colour, share), colour, share >= 1), share);
