@@ -90,10 +90,12 @@ def _matching(wanted: str | int | None) -> list[wgpu.GPUAdapter]:
 
 @cache
 def _open(adapter: wgpu.GPUAdapter) -> Gpu:
-    from vulcam.backends.device.adapters import open_device
+    from vulcam.backends.device.adapters import is_hardware, open_device
     from vulcam.backends.device.gpu import Gpu
 
-    return Gpu.of(open_device(adapter))
+    gpu = Gpu.of(open_device(adapter))
+    gpu.records_ahead = is_hardware(adapter)  # a software driver has no idle core to do it on
+    return gpu
 
 
 def wants_half(precision: str, model: Model) -> bool:

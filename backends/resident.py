@@ -62,8 +62,7 @@ def gpu_source(
                 f"Input {spec.name!r} has dynamic axes. Give GpuTensor.of(device, buffer, shape)."
             )
         given = GpuTensor.of(choice.gpu.device, given, shape, spec.dtype)
-    if given.gpu is not choice.gpu:
-        raise UsageError(f"Input {spec.name!r} is on another device. Give both workers the same one.")
+    choice.gpu.require_own(given.span.buffer)
     if (given.dtype.kind == "f") != (spec.dtype.kind == "f"):
         raise UsageError(f"Input {spec.name!r} must be {spec.dtype}, but is {given.dtype}.")
     return given

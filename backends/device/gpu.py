@@ -2,6 +2,7 @@
 
 import math
 import threading
+from collections import deque
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
@@ -14,7 +15,7 @@ from vulcam.backends.device import native
 from vulcam.backends.device.adapters import describe, has_compute, is_opengl
 from vulcam.backends.device.steps import Dispatch, Span, Step, aligned, record
 from vulcam.backends.device.waiting import Submission, Watcher
-from vulcam.errors import DeviceError
+from vulcam.errors import DeviceError, UsageError
 
 Resource: TypeAlias = wgpu.GPUBuffer | Span | wgpu.GPUTextureView | wgpu.GPUSampler
 
@@ -36,6 +37,9 @@ class Gpu:
         self.has_half = "shader-f16" in device.features
         self.has_timestamps = "timestamp-query-inside-encoders" in device.features
         self.watcher = Watcher()
+        #: Whether commands may be recorded before they are needed. `dispose` is why not on every device.
+        self.records_ahead = False
+        self._disposed: deque[wgpu.GPUCommandBuffer] = deque()
         #: Held around every submit. Configuring a window's surface during one is fatal.
         self.submitting = threading.Lock()
         #: Pipelines live as long as a step uses them. These few serve steps that are made per call.
@@ -73,6 +77,12 @@ class Gpu:
             raise DeviceError(
                 f"{self.name} has no room for {size / 2**20:.0f} MiB more. Use a smaller input."
             ) from error
+
+    def require_own(self, resource: wgpu.GPUBuffer | wgpu.GPUTexture) -> None:
+        if native.device_of(resource) is not self.device:
+            raise UsageError(
+                "The buffer or texture is on another device. Give the worker that one as device=."
+            )
 
     def pipeline(self, source: str) -> wgpu.GPUComputePipeline:
         """Compile a shader whose entry point is `main`. Steps with the same source share the result."""
@@ -128,8 +138,20 @@ class Gpu:
         self, commands: Sequence[wgpu.GPUCommandBuffer], then_map: Sequence[wgpu.GPUBuffer] = ()
     ) -> Submission:
         with self.submitting:
-            finished = native.submit(self.device, commands)
+            disposed = [self._disposed.pop() for _ in range(len(self._disposed))]
+            finished = native.submit(self.device, [*disposed, *commands])
         return Submission(self.device, [finished, *map(native.request_map, then_map)])
+
+    def dispose(self, commands: wgpu.GPUCommandBuffer) -> None:
+        """Run commands that are no longer wanted, which is the only way to free them and all that they use.
+
+        wgpu-native 29 never drops a command buffer that was not submitted. On a device that its
+        owner has destroyed, this submit would abort the process.
+        """
+        self._disposed.append(commands)
+        # The garbage collector may call this in the middle of a submit. Then the next one takes them.
+        if not self.submitting.locked():
+            self.submit([])
 
     def run(self, steps: Sequence[Step]) -> Submission:
         """Record and submit steps once. A `Routine` is faster for steps that run every frame."""

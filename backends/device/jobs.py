@@ -48,7 +48,9 @@ class SubmittedJob(Job[T]):
     @property
     def in_flight(self) -> bool:
         """Whether the job still takes up a slot."""
-        return self._slot is not None or not (self._submission and self._submission.done())
+        return self._slot is not None or (
+            self._cancelled and not (self._submission and self._submission.done())
+        )
 
     def collect(self, timeout: float | None = None) -> bool:
         """Wait for the GPU, then move the downloads out of the slot and free it."""
@@ -104,7 +106,7 @@ class SlicedJob(SubmittedJob[T]):
 
     def __init__(self, gpu: Gpu, slot: Slot, finish: Callable[[list[Bytes]], T], slicer: Slicer) -> None:
         super().__init__(gpu, slot, finish, None)
-        self._slicer, self._steps, self._buffers = slicer, slot.steps, slot.buffers
+        self._slicer, self._steps = slicer, slot.steps
         self._position = self._part = 0
         self._times: list[float] = []
 
@@ -130,7 +132,7 @@ class SlicedJob(SubmittedJob[T]):
 
     def _advance(self, steps: int, budget_ms: float | None) -> None:
         with self._lock:
-            if not self.is_stepping:
+            if self._slot is None or not self.is_stepping:
                 return
             if budget_ms is None:
                 positions = range(self._position, min(self._position + steps, len(self._steps)))
@@ -143,7 +145,9 @@ class SlicedJob(SubmittedJob[T]):
             whole = stop == self._steps[position].parts
             self._position, self._part = (position + 1, 0) if whole else (position, stop)
             last = self._position == len(self._steps)
-            submission = self._slicer.submit(self._steps, pieces, self._buffers if last else (), self._times)
+            submission = self._slicer.submit(
+                self._steps, pieces, self._slot.to_map() if last else (), self._times
+            )
             if last:
                 self._close(submission)
 

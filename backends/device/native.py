@@ -6,7 +6,9 @@ go idle. So we record and map through its cffi layer, and poll without blocking.
 here must never be mapped through a promise as well.
 """
 
+import copy
 import itertools
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +16,18 @@ import numpy as np
 import wgpu
 from numpy.typing import NDArray
 from wgpu.backends.wgpu_native._ffi import ffi, lib
+
+
+def _parse_type(declaration: str) -> Any:
+    """cffi parses all 400 of wgpu's typedefs again for each type that it meets, which adds up to most
+    of a second at start-up. Show its parser only those that the declaration names."""
+    parser = copy.copy(ffi._parser)
+    names = {f"typedef {word}" for word in re.findall(r"\w+", declaration)}
+    parser._declarations = {name: known for name, known in parser._declarations.items() if name in names}
+    return type(parser).parse_type(parser, declaration)
+
+
+ffi._parser.parse_type = _parse_type
 
 _pending: dict[int, "Signal"] = {}
 _tickets = itertools.count(1)
@@ -74,6 +88,10 @@ def mapped_bytes(buffer: wgpu.GPUBuffer) -> NDArray[np.uint8]:
 
 def unmap(buffer: wgpu.GPUBuffer) -> None:
     lib.wgpuBufferUnmap(buffer._internal)
+
+
+def device_of(resource: wgpu.GPUBuffer | wgpu.GPUTexture) -> wgpu.GPUDevice:
+    return resource._device
 
 
 def milliseconds_per_tick(device: wgpu.GPUDevice) -> float:

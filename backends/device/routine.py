@@ -28,7 +28,8 @@ class Routine:
     `submit` or `start` returns.
 
     The GPU runs submissions in order, so submitted jobs may share all their buffers. A started job
-    needs them to itself until its last step has gone out.
+    needs them to itself until its last step has gone out. When a routine is dropped, its steps may
+    run again on old inputs (`Gpu.dispose`), so drop it with the buffers whose content they change.
     """
 
     def __init__(
@@ -74,6 +75,9 @@ class Routine:
 
     def _fill(self, arrays: Sequence[NDArray[Any]]) -> Slot:
         slot = next((slot for slot in self._slots if slot.is_free()), None)
+        if slot is None and len(self._slots) >= 2 * MAX_JOBS_IN_FLIGHT:
+            # Jobs are being dropped faster than the GPU gets through them.
+            slot = next((slot for slot in self._slots if slot.is_free(wait=True)), None)
         if slot is None:
             self._slots.append(slot := self._new_slot())
         slot.fill(arrays)

@@ -56,7 +56,7 @@ class Slicer:
         self.catch_up()
         with self._lock:
             # Timestamps take GPU time, so pieces get their own only until we know how they compare.
-            apart = self._costs.is_learning(pieces) and len(pieces) <= MAX_TIMED_GROUPS
+            apart = self._costs.is_learning and len(pieces) <= MAX_TIMED_GROUPS
             groups = [[piece] for piece in pieces] if apart else [pieces]
             stopwatch = self._idle.pop() if self._idle else None
             commands = record_groups(gpu, steps, groups, stopwatch)

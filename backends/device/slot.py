@@ -25,12 +25,11 @@ class Slot:
     ) -> None:
         self._gpu = gpu
         self._upload, self._download = Upload(gpu, uploads), Download(gpu, downloads)
-        self._commands: wgpu.GPUCommandBuffer | None = None
+        self._recorded: list[wgpu.GPUCommandBuffer] = []
+        weakref.finalize(self, _dispose, gpu, self._upload, self._download, self._recorded).atexit = False
         self._job: weakref.ref[Job[Any]] | None = None
         self.steps = [*self._upload.steps, *steps, *self._download.steps]
-        #: To be mapped after the last step.
-        self.buffers = [*self._upload.buffers, *self._download.buffers]
-        #: The submission that maps `buffers`, once there is one.
+        #: The submission that ends the job, once there is one.
         self.submission: Submission | None = None
 
     def fill(self, arrays: Sequence[NDArray[Any]]) -> None:
@@ -41,20 +40,23 @@ class Slot:
     def lend(self, job: Job[Any]) -> None:
         self._job = weakref.ref(job)
 
-    def record_ahead(self) -> wgpu.GPUCommandBuffer:
+    def to_map(self) -> list[wgpu.GPUBuffer]:
+        """The buffers that the job's last submission must map."""
+        return [*self._upload.to_map(), *self._download.to_map()]
+
+    def record_ahead(self) -> None:
         """Command buffers are single-use. Recording the next while the GPU is busy costs no time."""
-        if self._commands is None:
-            self._commands = record(self._gpu.device, self.steps)
-        return self._commands
+        if self._gpu.records_ahead and not self._recorded:
+            self._recorded.append(record(self._gpu.device, self.steps))
 
     def submit(self) -> Submission:
-        commands, self._commands = self.record_ahead(), None
-        self.submission = self._gpu.submit([commands], self.buffers)
+        commands = self._recorded.pop() if self._recorded else record(self._gpu.device, self.steps)
+        self.submission = self._gpu.submit([commands], self.to_map())
         return self.submission
 
     def skip(self) -> Submission:
         """Bring the buffers round without running the remaining steps."""
-        self.submission = self._gpu.submit([], self.buffers)
+        self.submission = self._gpu.submit([], self.to_map())
         return self.submission
 
     def read(self) -> list[Bytes]:
@@ -63,17 +65,25 @@ class Slot:
         self._free()
         return downloads
 
-    def is_free(self) -> bool:
+    def is_free(self, *, wait: bool = False) -> bool:
+        """`wait` waits for the GPU to finish an abandoned job."""
         borrower = self._job
         if borrower is None:
             return True
         job = borrower()
         # Look at `_job` again: the job may have been read and dropped on another thread meanwhile.
         abandoned = (job is None or job.cancelled()) and self._job is borrower
-        if abandoned and (self.submission or self.skip()).done():
+        if abandoned and (self.submission or self.skip()).wait(None if wait else 0):
             self._free()
         return self._job is None
 
     def _free(self) -> None:
         self._download.unmap()
         self._job = None
+
+
+def _dispose(gpu: Gpu, upload: Upload, download: Download, recorded: list[wgpu.GPUCommandBuffer]) -> None:
+    if recorded:
+        upload.unmap()
+        download.unmap()
+        gpu.dispose(recorded.pop())

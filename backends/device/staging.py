@@ -22,16 +22,24 @@ class _Staging:
 
     def __init__(self, gpu: Gpu, ports: Sequence[Port], usage: int) -> None:
         *offsets, size = accumulate((aligned(port.size) for port in ports), initial=0)
-        self.buffers = [gpu.allocate(size, usage)] if ports else []
-        self.spans = [Span(self.buffers[0], at, port.size) for at, port in zip(offsets, ports, strict=True)]
+        self._buffers = [gpu.allocate(size, usage)] if ports else []
+        self._is_mapped = False
+        self.spans = [Span(self._buffers[0], at, port.size) for at, port in zip(offsets, ports, strict=True)]
 
     def _views(self) -> list[Bytes]:
-        mapped = [native.mapped_bytes(buffer) for buffer in self.buffers]
+        mapped = [native.mapped_bytes(buffer) for buffer in self._buffers]
         return [mapped[0][span.offset : span.offset + span.size] for span in self.spans]
 
+    def to_map(self) -> list[wgpu.GPUBuffer]:
+        """The buffers, which the caller now asks wgpu to map."""
+        self._is_mapped = True
+        return self._buffers
+
     def unmap(self) -> None:
-        for buffer in self.buffers:
-            native.unmap(buffer)
+        if self._is_mapped:
+            self._is_mapped = False
+            for buffer in self._buffers:
+                native.unmap(buffer)
 
 
 class Upload(_Staging):
@@ -41,7 +49,7 @@ class Upload(_Staging):
         super().__init__(gpu, ports, wgpu.BufferUsage.MAP_WRITE | wgpu.BufferUsage.COPY_SRC)
         self.steps = [port.copy_from(span) for port, span in zip(ports, self.spans, strict=True)]
         # Mapping a buffer that the GPU has never used waits for nothing.
-        Submission(gpu.device, [native.request_map(buffer) for buffer in self.buffers]).wait()
+        Submission(gpu.device, [native.request_map(buffer) for buffer in self.to_map()]).wait()
 
     def write(self, arrays: Sequence[NDArray[Any]]) -> None:
         """Copy each array, in row order whatever its strides, to the start of its span."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,8 @@ class GpuTensor:
     span: Span
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
+    #: What must outlive the tensor for its content to stay as it is.
+    keeper: object = field(default=None, repr=False, compare=False)
 
     @classmethod
     def of(

@@ -46,7 +46,7 @@ def read_texture(
     swap: bool,
 ) -> Step:
     """A step that fills the tensor from the texture. `swap` exchanges red and blue."""
-    _require(texture, _USAGE.TEXTURE_BINDING, "TEXTURE_BINDING")
+    _require(tensor, texture, _USAGE.TEXTURE_BINDING, "TEXTURE_BINDING")
     (channels, height, width), mapping = _mapping(tensor, layout, scale, bias)
     if channels > 4:
         raise UsageError(f"A texture has four channels, but the input has {channels}.")
@@ -69,7 +69,7 @@ def draw_tensor(
     if texture is None:
         usage = _USAGE.RENDER_ATTACHMENT | _USAGE.TEXTURE_BINDING | _USAGE.COPY_SRC
         texture = gpu.device.create_texture(size=(width, height, 1), format="rgba8unorm", usage=usage)
-    _require(texture, _USAGE.RENDER_ATTACHMENT, "RENDER_ATTACHMENT")
+    _require(tensor, texture, _USAGE.RENDER_ATTACHMENT, "RENDER_ATTACHMENT")
     scalar = "f32" if tensor.dtype.kind == "f" else "i32"
     source = render("engine/tensor_to_texture.wgsl", srgb=_is_srgb(texture), scalar=scalar)
     pipeline = gpu.render_pipeline(source, texture.format)
@@ -98,7 +98,8 @@ def _mapping(
     return sizes, tensor.gpu.buffer(fields, wgpu.BufferUsage.UNIFORM)
 
 
-def _require(texture: wgpu.GPUTexture, usage: int, name: str) -> None:
+def _require(tensor: GpuTensor, texture: wgpu.GPUTexture, usage: int, name: str) -> None:
+    tensor.gpu.require_own(texture)
     is_colour = not any(kind in texture.format for kind in ("int", "depth", "stencil"))
     if not (texture.usage & usage and is_colour and texture.size[2] == 1 and texture.sample_count == 1):
         raise UsageError(f"The texture must be a plain 2D one in a float or unorm format, with {name} usage.")

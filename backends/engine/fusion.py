@@ -14,6 +14,8 @@ from vulcam.backends.values.value import Constant, Input, Value
 _MOST_REPEATED_COST = 8
 # Bounds the size of a shader after its compiler has inlined every call.
 _MOST_INLINED_CALLS = 96
+# A costly value counts as up to this many calls. Beyond that its WGSL is a loop.
+_MOST_UNROLLED = 12
 # A label with more operators than this names each kind once.
 _LONGEST_LABEL = 8
 
@@ -132,7 +134,7 @@ def _worth_storing(graph: _Graph, fixed: dict[Value, bool]) -> set[Value]:
 def _fit_limits(graph: _Graph, stored: set[Value], most_inputs: int) -> None:
     """Store more values, until no layer binds too many tensors or inlines too many calls."""
     bound: dict[Value, set[Value]] = {}
-    calls: dict[Value, int] = {}
+    calls: dict[Value, float] = {}
 
     def inlined(value: Value) -> bool:
         return value in bound and value not in stored
@@ -142,9 +144,10 @@ def _fit_limits(graph: _Graph, stored: set[Value], most_inputs: int) -> None:
         return bound[value] if inlined(value) else set() if is_literal else {value}
 
     for value in graph.values:
+        unrolled = min(max(value.cost, 1), _MOST_UNROLLED)
         while True:
             bound[value] = set().union(*map(reads, value.inputs))
-            calls[value] = 1 + sum(calls[source] for source in value.inputs if inlined(source))
+            calls[value] = unrolled + sum(calls[source] for source in value.inputs if inlined(source))
             if len(bound[value]) <= most_inputs and calls[value] <= _MOST_INLINED_CALLS:
                 break
             cut = max(filter(inlined, value.inputs), key=lambda source: (len(bound[source]), calls[source]))

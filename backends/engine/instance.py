@@ -37,9 +37,8 @@ class Instance:
         return {name: self._tensor(self._outputs, at) for name, at in self.plan.outputs.items()}
 
     def _tensor(self, memory: Span, at: Placement) -> GpuTensor:
-        return GpuTensor(
-            self.gpu, Span(memory.buffer, at.offset, 4 * math.prod(at.shape)), at.shape, at.dtype
-        )
+        span = Span(memory.buffer, at.offset, 4 * math.prod(at.shape))
+        return GpuTensor(self.gpu, span, at.shape, at.dtype, keeper=self._routines)
 
     def routine(self, uploads: Sequence[str], readback: bool) -> Routine:
         """The steps, between an upload of these inputs and, if asked, a download of the packed outputs."""

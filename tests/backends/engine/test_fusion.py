@@ -1,0 +1,77 @@
+import pytest
+
+from tests.support.graphs import GraphBuilder
+from tests.support.networks import assert_like_onnxruntime, conv, layer_labels
+
+
+def residual(graph, x):
+    return graph.Relu(graph.Add(conv(graph, x, 8, 8, 3), x))
+
+
+def two_convolutions_into_one_sum(graph, x):
+    return graph.Add(conv(graph, x, 8, 12), conv(graph, x, 8, 12, 3))
+
+
+def hard_swish_spelled_out(graph, x):
+    y = conv(graph, x, 8, 8)
+    return graph.Div(graph.Mul(y, graph.Clip(graph.Add(y, 3.0), 0.0, 6.0)), 6.0)
+
+
+def squeeze_and_excite(graph, x):
+    y = graph.HardSwish(conv(graph, x, 8, 8, 3, group=8))
+    gate = graph.HardSigmoid(conv(graph, graph.Relu(conv(graph, graph.GlobalAveragePool(y), 8, 4)), 4, 8))
+    return conv(graph, graph.Mul(y, gate), 8, 8)
+
+
+def separable(graph, x):
+    return conv(graph, graph.Relu(conv(graph, x, 8, 8, 3, group=8)), 8, 8)
+
+
+@pytest.mark.parametrize(
+    ("block", "layers"),
+    [
+        (residual, ["Conv+Add+Relu"]),
+        (two_convolutions_into_one_sum, ["Conv", "Conv+Add"]),
+        (hard_swish_spelled_out, ["Conv+Add+Clip+Mul+Div"]),
+        (
+            squeeze_and_excite,
+            ["Conv+HardSwish", "GlobalAveragePool", "Conv+Relu", "Conv+HardSigmoid", "Mul+Conv"],
+        ),
+        (separable, ["Conv+Relu+Conv"]),
+    ],
+)
+def test_what_is_fused(gpu, block, layers):
+    graph = GraphBuilder()
+    x = graph.Relu(conv(graph, graph.Transpose(graph.input(1, 7, 9, 4), perm=[0, 3, 1, 2]), 4, 8))
+    model = graph.model(graph.Transpose(block(graph, x), perm=[0, 2, 3, 1]))
+    worker = assert_like_onnxruntime(model, graph.feeds)
+    assert layer_labels(worker, graph.feeds) == ["Transpose+Conv+Relu", *layers, "Transpose"]
+
+
+@pytest.mark.parametrize("after_convolution", [False, True])
+def test_a_long_chain_of_diamonds_stays_small(gpu, after_convolution):
+    """Inlined whole, it would take 2 ** 30 calls."""
+    graph = GraphBuilder()
+    x = graph.input(1, 4, 3, 3)
+    x = conv(graph, x, 4, 4) if after_convolution else x
+    for _ in range(30):
+        x = graph.Max(x, graph.Neg(x))
+    worker = assert_like_onnxruntime(graph.model(x), graph.feeds)
+    assert 2 < len(layer_labels(worker, graph.feeds)) < 30
+
+
+def test_tensors_that_are_never_alive_together_share_memory(gpu):
+    graph = GraphBuilder()
+    x = graph.input(1, 8, 16, 16)
+    for _ in range(10):
+        x = graph.Relu(conv(graph, x, 8, 8, 3))
+    plan = assert_like_onnxruntime(graph.model(x), graph.feeds).engine.program(graph.feeds).plan
+    assert plan.working_bytes == 3 * graph.feeds["input_0"].nbytes  # the input, and two in turn
+
+
+def test_a_mask_does_not_pay_for_four_channels(gpu):
+    graph = GraphBuilder()
+    mask = graph.Sigmoid(conv(graph, graph.input(1, 4, 128, 128), 4, 1))
+    model = graph.model(conv(graph, conv(graph, mask, 1, 1, 5), 1, 1, 5))
+    plan = assert_like_onnxruntime(model, graph.feeds).engine.program(graph.feeds).plan
+    assert {shader.layout.nbytes for shader in plan.shaders} == {128 * 128 * 4}

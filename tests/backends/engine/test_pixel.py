@@ -1,0 +1,92 @@
+"""The pixel backend on real models. Its jobs and slicing are tested with the compute backend's."""
+
+import json
+
+import cv2
+import numpy as np
+import pytest
+
+import vulcam
+from tests.support.command import vulcam as command
+from tests.support.graphs import assert_outputs_match
+from tests.support.networks import assert_identical, limited_device, small_network
+from tests.support.tfjs import save_seeded_resnet
+from vulcam.backends.device.adapters import adapters, is_opengl
+
+
+@pytest.fixture(scope="module")
+def without_compute(gpu):
+    limits = {name: 0 for name in gpu.device.limits if "compute" in name or "storage" in name}
+    del limits["min-storage-buffer-offset-alignment"]
+    return limited_device(gpu, **limits)
+
+
+@pytest.fixture(scope="module")
+def opengl():
+    if not any(map(is_opengl, adapters())):
+        pytest.skip("there is no OpenGL adapter")
+    return "opengl"
+
+
+@pytest.fixture(
+    params=["generated", "bodypix-mobilenet-050", "posenet-mobilenet-050", "selfie-landscape", "resnet50"]
+)
+def case(request, tmp_path):
+    """A model, its inputs, and what onnxruntime makes of them."""
+    if request.param == "generated":
+        model, feeds = small_network()
+    else:
+        data = request.getfixturevalue("data")
+        if request.param == "resnet50":
+            graph = data / "models/posenet/resnet50/quant1/model-stride32.json"
+            model = vulcam.load_model(save_seeded_resnet(graph, tmp_path), stride=32)
+        else:
+            model = vulcam.load_model(request.param)
+        card = model.card
+        picture = cv2.resize(
+            cv2.imread(str(data / "photos/portrait.jpg")), card.size or (33, 49), interpolation=cv2.INTER_AREA
+        )
+        feeds = {card.input: ((picture[None, ..., ::-1] - np.array(card.mean)) / card.std).astype(np.float32)}
+    return model, feeds, vulcam.Worker(model, "cpu").run(feeds)
+
+
+def test_with_every_compute_and_storage_limit_at_zero(without_compute, case):
+    model, feeds, expected = case
+    worker = vulcam.Worker(model, precision="f32", device=without_compute)
+    assert worker.choice.backend == "pixel"
+    assert_outputs_match(worker.run(feeds), expected, 1e-4)
+
+
+def test_on_opengl(opengl, case):
+    model, feeds, expected = case
+    worker = vulcam.Worker(model, "pixel", adapter=opengl)
+    outputs = worker.run(feeds)
+    assert_outputs_match(outputs, expected, 1e-2)
+    job = worker.start(feeds)
+    while job.progress < 1:
+        job.step(budget_ms=1)
+    assert_identical(job.result(), outputs)
+
+
+def test_opengl_refuses_f32(opengl):
+    with pytest.raises(vulcam.UnsupportedModelError, match="f16 only"):
+        vulcam.Worker(small_network()[0], "pixel", "f32", adapter=opengl)
+
+
+def test_a_real_clip_from_the_command_line(gpu, data, tmp_path):
+    nose = {}
+    for backend in ("pixel", "cpu"):
+        options = "--model", "posenet-mobilenet-050", "--size", "129", "--end", "0.5", "--single"
+        command(
+            "run",
+            data / "video/pose_squats.mp4",
+            *options,
+            "--backend",
+            backend,
+            "--json",
+            tmp_path / backend,
+        )
+        lines = (tmp_path / backend).read_text("utf-8").splitlines()
+        nose[backend] = [json.loads(line)["poses"][0]["keypoints"][0] for line in lines]
+    assert len(nose["cpu"]) > 1
+    np.testing.assert_allclose(nose["pixel"], nose["cpu"], atol=2)

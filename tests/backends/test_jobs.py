@@ -1,0 +1,225 @@
+import asyncio
+import gc
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import pytest
+import wgpu
+
+import vulcam
+from tests.support.networks import assert_identical, limited_device, small_network
+from vulcam.backends.choice import choose
+from vulcam.backends.cpu import CpuRunner
+from vulcam.backends.device.waiting import Submission
+from vulcam.backends.job import MAX_JOBS_IN_FLIGHT
+
+MODEL, FEEDS = small_network((61, 67))
+FRAMES = [{"image": FEEDS["image"] * (number + 1)} for number in range(7)]
+
+
+@pytest.fixture
+def worker(backend):
+    return vulcam.Worker(MODEL, backend)
+
+
+@pytest.fixture(params=["timestamps", "completion times", "pixel"])
+def slicing_worker(request, gpu):
+    if request.param == "completion times":
+        return vulcam.Worker(MODEL, device=limited_device(gpu))
+    return vulcam.Worker(MODEL, "pixel" if request.param == "pixel" else "compute")
+
+
+@pytest.fixture
+def held(monkeypatch):
+    """No work finishes, on either backend, until this event is set."""
+    release, done, run = threading.Event(), Submission.done, CpuRunner.run
+
+    def hold():
+        monkeypatch.setattr(Submission, "done", lambda self: release.is_set() and done(self))
+        monkeypatch.setattr(CpuRunner, "run", lambda *arguments: release.wait() and run(*arguments))
+        return release
+
+    yield hold
+    release.set()
+
+
+def step_to_the_end(job, **amount):
+    progress = [job.progress]
+    while job.progress < 1:
+        job.step(**amount)
+        progress.append(job.progress)
+    return progress
+
+
+@pytest.mark.parametrize(
+    "amount", [{}, {"steps": 2}, {"budget_ms": 1e-9}, {"budget_ms": 0.05}, {"budget_ms": 1e6}], ids=str
+)
+def test_sliced_output_is_identical(slicing_worker, amount):
+    expected = slicing_worker.run(FEEDS)
+    slicing_worker.run(FRAMES[1])  # so that a part left out would show
+    job = slicing_worker.start(FEEDS)
+    progress = step_to_the_end(job, **amount)
+    assert_identical(job.result(), expected)
+    assert progress[0] == 0
+    assert progress == sorted(set(progress))
+    whole_steps = (
+        len(slicing_worker.engine.program(FEEDS).plan.shaders) + 2
+    )  # with the upload and the download
+    if amount == {}:
+        assert len(progress) - 1 == whole_steps
+    if amount == {"budget_ms": 1e-9}:
+        assert len(progress) - 1 > 2 * whole_steps
+
+
+def test_steps_are_timed(slicing_worker):
+    job, finished = slicing_worker.start(FEEDS), threading.Event()
+    job.add_done_callback(lambda _: finished.set())
+    job.step(steps=3)
+    job.result()
+    assert finished.wait(30)
+    assert job.step_times
+    assert all(time > 0 for time in job.step_times)
+
+
+def test_other_jobs_leave_a_started_one_alone(slicing_worker):
+    expected = [slicing_worker.run(frame) for frame in FRAMES[:3]]
+    first, second = slicing_worker.start(FRAMES[0]), slicing_worker.start(FRAMES[1])
+    while first.progress < 1:
+        assert not first.done()
+        first.step()
+        assert_identical(slicing_worker.run(FRAMES[2]), expected[2])
+        second.step()
+    assert_identical(first.result(), expected[0])
+    assert_identical(second.result(), expected[1])
+
+
+def test_started_jobs_are_bounded(gpu):
+    worker = vulcam.Worker(MODEL, "compute")
+    jobs = [worker.start(FEEDS) for _ in range(MAX_JOBS_IN_FLIGHT + 1)]
+    with pytest.raises(vulcam.UsageError, match="Finish or cancel"):
+        worker.start(FEEDS)
+    jobs[0].cancel()
+    assert_identical(worker.start(FEEDS).result(), jobs[1].result())
+
+
+@pytest.mark.parametrize(
+    "amount", [{"steps": 0}, {"budget_ms": 0}, {"budget_ms": float("nan")}, {"steps": 1, "budget_ms": 1}]
+)
+def test_a_step_must_make_sense(worker, amount):
+    with pytest.raises(vulcam.UsageError):
+        worker.start(FEEDS).step(**amount)
+
+
+def test_jobs_finish_in_order_and_call_back_in_order(worker, held):
+    expected, called, finished = [worker.run(frame) for frame in FRAMES], [], threading.Semaphore(0)
+    worker.submit(FEEDS).result()
+    release = held()
+    jobs = [worker.submit(frame) for frame in FRAMES[:MAX_JOBS_IN_FLIGHT]]
+    for job in reversed(jobs):
+        job.step()
+        job.add_done_callback(lambda job: (called.append(job), finished.release()))
+    assert not any(job.done() for job in jobs)
+    with pytest.raises(vulcam.JobTimeoutError):
+        jobs[0].result(timeout=0.01)
+    release.set()
+    later = [worker.submit(frame) for frame in FRAMES[MAX_JOBS_IN_FLIGHT:]]
+    later[-1].result()
+    assert all(job.done() for job in jobs)
+    assert all(finished.acquire(timeout=30) for _ in jobs)
+    assert called == jobs
+    for job, outputs in zip(jobs + later, expected, strict=True):
+        assert_identical(job.result(), outputs)
+
+
+@pytest.mark.parametrize("begin", ["submit", "start"])
+def test_a_cancelled_job_has_no_result_and_harms_no_other(worker, held, begin):
+    expected, called = worker.submit(FEEDS).result(), threading.Event()
+    release = held()
+    job = getattr(worker, begin)(FRAMES[1])
+    job.add_done_callback(lambda _: called.set())
+    job.step()
+    assert job.cancel() and job.cancelled() and job.done()
+    job.step()
+    with pytest.raises(vulcam.JobCancelledError):
+        job.result()
+    release.set()
+    assert called.wait(30)
+    finished = worker.submit(FEEDS)
+    assert_identical(finished.result(), expected)
+    assert not finished.cancel()
+
+
+def test_awaiting_leaves_the_loop_free(worker, held):
+    expected = worker.submit(FEEDS).result()
+    release = held()
+
+    async def both():
+        asyncio.get_running_loop().call_later(0.01, release.set)
+        return await asyncio.gather(worker.submit(FEEDS), worker.submit(FEEDS))
+
+    for outputs in asyncio.run(both()):
+        assert_identical(outputs, expected)
+
+
+def test_a_failing_callback_stops_no_other(worker):
+    job, called = worker.submit(FEEDS), threading.Event()
+    job.add_done_callback(lambda _: 1 / 0)
+    job.add_done_callback(lambda job: job.result() and called.set())
+    assert called.wait(30)
+
+
+def test_threads_share_a_worker_and_its_jobs(worker):
+    expected = [worker.run(frame) for frame in FRAMES]
+
+    def use(number):
+        frame, way = FRAMES[number % 7], number % 3
+        job = worker.start(frame) if way == 0 else worker.submit(frame)
+        if way == 1:
+            job.cancel()
+            return worker.run(frame)
+        job.step(steps=2)
+        return helpers.submit(job.result).result() and job.result()
+
+    with ThreadPoolExecutor(4) as users, ThreadPoolExecutor(2) as helpers:
+        for number, outputs in enumerate(users.map(use, range(42))):
+            assert_identical(outputs, expected[number % 7])
+
+
+def live_objects():
+    gc.collect()
+    return {kind: row["count"] for kind, row in wgpu.diagnostics.wgpu_native_counts.get_dict().items()}
+
+
+@pytest.fixture(autouse=True)
+def _record_ahead_as_on_hardware(monkeypatch):
+    with suppress(vulcam.DeviceError):
+        monkeypatch.setattr(choose("compute").gpu, "records_ahead", True)
+
+
+def test_a_tensor_outlives_its_worker(gpu):
+    with vulcam.Worker(MODEL, "compute") as worker:
+        jobs = [worker.submit(frame) for frame in FRAMES[:3]]
+        expected, tensor = [job.result() for job in jobs][-1], worker.peek()
+    del jobs
+    gc.collect()
+    assert_identical({"output": tensor.numpy()}, expected)
+
+
+def test_abandoned_jobs_and_closed_workers_leak_nothing(gpu):
+    def abandon(rounds):
+        for _ in range(rounds):
+            worker.submit(FEEDS)
+            worker.start(FEEDS).step()
+            worker.start(FEEDS).cancel()
+            worker.start(FEEDS)
+        worker.run(FEEDS)
+        return live_objects()["Buffer"]
+
+    before = live_objects()
+    worker = vulcam.Worker(MODEL, "compute")
+    early = abandon(5)
+    assert early > before["Buffer"]
+    assert abandon(60) <= early + 4 * MAX_JOBS_IN_FLIGHT  # the staging ring may still grow to its bound
+    worker.close()
+    assert {kind: count for kind, count in live_objects().items() if count > before[kind]} == {}
