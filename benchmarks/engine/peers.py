@@ -20,10 +20,10 @@ class Runner:
     close: Callable[[], None] = lambda: None
 
 
-def vulcam_worker(case: Case, precision: str) -> Runner:
+def vulcam_worker(case: Case, backend: str, precision: str) -> Runner:
     import vulcam
 
-    worker = vulcam.Worker(vulcam.load_model(case.original), backend="compute", precision=precision)
+    worker = vulcam.Worker(vulcam.load_model(case.original), backend=backend, precision=precision)
     return Runner(
         worker.run,
         str(worker.choice),
@@ -144,7 +144,12 @@ class Engine:
 
 
 ENGINES = {
-    "vulcam": Engine("wgpu", {name: partial(vulcam_worker, precision=name) for name in ("f16", "f32")}),
+    **{
+        name: Engine(
+            "wgpu", {each: partial(vulcam_worker, backend=backend, precision=each) for each in ("f16", "f32")}
+        )
+        for name, backend in (("vulcam", "compute"), ("vulcam-pixel", "pixel"))
+    },
     "ncnn": Engine(
         "ncnn",
         {
