@@ -3,12 +3,15 @@
 import functools
 import logging
 import os
+import pickle
 import signal
 import subprocess
 import sys
 import threading
 import time
 from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
@@ -22,13 +25,31 @@ MOST_FAILED_STARTS = 3
 RESTART_PAUSE_SECONDS = 1  # for the driver to finish its reset
 
 _RESTARTS = "VULCAM_RESTARTS"  # set only in the child
-_STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_HANDOVER = "VULCAM_HANDOVER"  # a file in the supervisor's private folder, for a child that may be restarted
+_STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")]
 _WINDOWS_FAULTS = 0xC0000000  # where the status codes of crashed processes begin
 
 
 def restarts() -> int:
     """How often this command has crashed and been started again."""
     return int(os.environ.get(_RESTARTS, 0))
+
+
+def hand_over(state: object) -> None:
+    """Keep `state` for the process that takes this one's place, should it crash."""
+    if _HANDOVER in os.environ:
+        draft = Path(f"{os.environ[_HANDOVER]}.partial")
+        try:
+            draft.write_bytes(pickle.dumps(state))
+            draft.replace(os.environ[_HANDOVER])
+        except OSError as error:
+            logger.warning("A restart would lose this change: %s.", error)
+
+
+def handed_over() -> Any:
+    """What a crashed process last gave to `hand_over`, or None."""
+    path = Path(os.environ.get(_HANDOVER, ""))
+    return pickle.loads(path.read_bytes()) if path.is_file() else None
 
 
 def supervised(*, restart: bool, advice: str = "") -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -53,10 +74,17 @@ def supervised(*, restart: bool, advice: str = "") -> Callable[[Callable[..., No
 
 def supervise(command: list[str], *, restart: bool, advice: str = "") -> int:
     """Run `command` until it ends of its own accord or is given up on, and return the exit code."""
+    if not restart:
+        return _run_to_end(command, {}, restart, advice)
+    with TemporaryDirectory(prefix="vulcam-", ignore_cleanup_errors=True) as folder:
+        return _run_to_end(command, {_HANDOVER: str(Path(folder, "state"))}, restart, advice)
+
+
+def _run_to_end(command: list[str], variables: dict[str, str], restart: bool, advice: str) -> int:
     count = failed_starts = 0
     while True:
         started = time.monotonic()
-        status, was_stopped = _run_child(command, count)
+        status, was_stopped = _run_child(command, {**variables, _RESTARTS: str(count)})
         if 0 <= status < _WINDOWS_FAULTS:
             return status
         if was_stopped:
@@ -78,10 +106,10 @@ def _describe(status: int) -> str:
     return f"Vulcam crashed ({cause}), most likely because the GPU was lost or its driver failed."
 
 
-def _run_child(command: list[str], count: int) -> tuple[int, bool]:
+def _run_child(command: list[str], variables: dict[str, str]) -> tuple[int, bool]:
     """Return the child's status, and whether it was asked to stop."""
     was_stopped = False
-    environment = {**os.environ, _RESTARTS: str(count)}
+    environment = {**os.environ, **variables}
     # Descriptors stay open, so that the shell's <(...) and >(...) reach the child.
     with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, close_fds=False) as child:
 

@@ -56,7 +56,7 @@ def live(**options: Any) -> None:
     Examples:
       vulcam live
       vulcam live --effect blur --virtual-camera
-      vulcam live rtsp://10.0.0.5/stage --no-window --osc 127.0.0.1:9527
+      vulcam live rtsp://camera.local/stage --no-window --osc 127.0.0.1:9527
       vulcam live clip.mp4 --loop --effect parts
     """
     from vulcam.app.live.launch import Options, launch

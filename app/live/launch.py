@@ -12,16 +12,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import click
+from click.core import ParameterSource
 
 from vulcam.app.live.controls import Controls
 from vulcam.app.reporting import exit_code
-from vulcam.app.supervisor import restarts
+from vulcam.app.supervisor import handed_over, restarts
 from vulcam.backends.choice import choose
 from vulcam.errors import OutputError
 from vulcam.pipeline.live.opening import open_live
 from vulcam.pipeline.live.outputs import Output, Outputs, free_name
 from vulcam.pipeline.live.session import Session
 from vulcam.pipeline.settings import Settings
+from vulcam.pipeline.sinks.file import partial_name
 from vulcam.pipeline.sinks.osc import OscSink
 from vulcam.pipeline.sinks.poses import JsonLinesSink
 from vulcam.pipeline.sinks.table import is_stream
@@ -66,18 +68,21 @@ def launch(options: Options, keywords: dict[str, Any]) -> None:
     context, settings, outputs = click.get_current_context(), Settings(**keywords), Outputs()
     config = context.meta.get("config")
     _protect_inputs(options, settings, config)
+    model, overlay = options.model, context.get_parameter_source("effect") is ParameterSource.DEFAULT
+    if before_crash := handed_over():
+        (model, settings), overlay = before_crash, False
     with ExitStack() as signals, closing(outputs), _open_source(options) as source:
         gpu, display = (None, None) if options.no_window else _prepare_to_draw(settings)
         recording = _open_outputs(outputs, options, settings, source)
         session = Session(
             source,
-            options.model,
+            model,
             settings,
             outputs,
             display=display,
             budget_ms=options.budget_ms,
             frames=options.frames,
-            overlay=context.get_parameter_source("effect") is click.core.ParameterSource.DEFAULT,
+            overlay=overlay,
         )
         logger.info("%s", source)
         logger.info("Running %s with %s", session.switcher.model_name, session.switcher.pipeline.choice)
@@ -138,8 +143,9 @@ def _stopped_by_signals(session: Session) -> Iterator[None]:
 def _protect_inputs(options: Options, settings: Settings, config: Path | None) -> None:
     taken = [options.source, options.model, settings.background, config, *(settings.card or ())]
     for path in filter(None, (options.output, options.json)):
-        if any(_same_file(path, other) for other in filter(None, taken)):
-            raise OutputError(f"{path} is already an input or an output. Choose another name.")
+        for name in (path, partial_name(path)):
+            if any(_same_file(name, other) for other in filter(None, taken)):
+                raise OutputError(f"{name} is already an input or an output. Choose another name.")
         taken.append(path)
 
 

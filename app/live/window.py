@@ -15,6 +15,7 @@ from vulcam.app.live.keys import press
 from vulcam.app.live.panel import draw_panel
 from vulcam.app.live.picture import PicturePainter
 from vulcam.app.live.theme import apply_theme
+from vulcam.app.supervisor import hand_over
 from vulcam.backends.device.gpu import Gpu
 from vulcam.errors import VulcamError
 from vulcam.pipeline.live.meter import Meter
@@ -47,6 +48,7 @@ class Window:
         self._actions: list[Callable[[], None]] = []
         self._last_draw = self._last_input = 0.0
         self._cursor = "default"
+        self._handed_over = self._session.switcher.running
         self._canvas.add_event_handler(self._on_key, "key_down")
         inputs = ("key_down", "pointer_move", "pointer_down", "pointer_up", "wheel", "resize")
         self._canvas.add_event_handler(self._on_input, *inputs, order=-100)  # before the panel takes them
@@ -59,6 +61,7 @@ class Window:
             while self._session.wait(_POLL_SECONDS):
                 self._canvas.poll()
                 self._act()
+                self._hand_over_changes()
                 if self._canvas.get_closed() or self._controls.wants_to_quit:
                     return
                 self._follow_controls()
@@ -81,6 +84,12 @@ class Window:
                 self._actions.pop(0)()
             except VulcamError as error:
                 logger.error("%s", error)
+
+    def _hand_over_changes(self) -> None:
+        """A room that was hidden with a key must stay hidden when a crash starts the command again."""
+        if (running := self._session.switcher.running) != self._handed_over:
+            hand_over(running)
+            self._handed_over = running
 
     def _follow_controls(self) -> None:
         self._canvas.fullscreen = self._controls.fullscreen

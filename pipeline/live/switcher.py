@@ -45,6 +45,12 @@ class Switcher:
     def is_loading(self) -> bool:
         return self._loader is not None
 
+    @property
+    def running(self) -> tuple[str | None, Settings]:
+        """The model and the settings that are in force, and so are known to work together."""
+        with self._lock:
+            return self._running[0], self.pipeline.settings
+
     def change(self, **changes: Any) -> None:
         """Takes `model` and any of the settings. Raises at once for what is plainly wrong."""
         with self._lock:

@@ -87,6 +87,7 @@ def test_it_ends_when_the_reader_of_its_output_does(live):
         ("", "camera.state = 'unplugged'", 3, "vulcam live clip.mp4"),
         ("", "", 5, "--no-window"),
         ("clip.mp4 --no-window -o ./clip.mp4 --overwrite", "", 6, "already an input"),
+        ("clip.mp4 --no-window -o a.mp4 --background a.mp4.partial --overwrite", "", 6, "already an input"),
         ("--no-window --json a.jsonl -o clip.mp4", "", 6, "--overwrite"),
         ("--no-window --model red.onnx --backend cpu --json a.jsonl", "", 2, "poses"),
     ],

@@ -10,7 +10,7 @@ from tests.support.ffmpeg import decode
 from tests.support.waiting import eventually
 
 # A camera that sees red on its left, which red.onnx takes for a person, and dark grey on its right.
-RED, GREY, BLUE, BLACK = (0, 0, 255), (128, 128, 40), (255, 0, 0), (0, 0, 0)
+RED, GREY, GREEN, BLUE, BLACK = (0, 0, 255), (128, 128, 40), (0, 255, 0), (255, 0, 0), (0, 0, 0)
 CAMERA = f"""
 import numpy as np
 halves = np.array([[{RED}] * 48 + [{GREY}] * 48] * 64, np.uint8)
@@ -81,6 +81,23 @@ def test_ctrl_c_closes_the_window_and_finishes_the_recording(live, desktop, tmp_
     process.send_signal(signal.SIGINT)
     assert process.wait(60) == 0
     assert len(decode(tmp_path / "a.mp4", (96, 64)))
+
+
+def test_a_room_hidden_by_a_key_stays_hidden_after_a_crash(live, desktop, tmp_path):
+    crash = """
+import os
+if os.environ.get("VULCAM_RESTARTS") == "0":
+    camera.picture = lambda: os.abort() if os.path.exists("crash") else halves.copy()
+"""
+    process = live(f"{TOY} --backend cpu --mirror -o a.mp4", CAMERA + crash, desktop.variables)
+    desktop.window((900, 600))
+    desktop.do("key", "6")
+    wait_for_row(desktop, 300, {100: GREEN, 500: RED})
+    (tmp_path / "crash").touch()
+    eventually((tmp_path / "a-2.mp4.partial").exists)
+    process.send_signal(signal.SIGINT)
+    assert process.wait(60) == 0
+    assert np.abs(decode(tmp_path / "a-2.mp4", (96, 64))[:, 32, 10].astype(int) - GREEN).max() < 8
 
 
 def test_without_vulkan_one_line_says_what_to_do(live, desktop):
