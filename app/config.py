@@ -5,10 +5,13 @@ from pathlib import Path
 import click
 
 from vulcam.app.options import option_group
+from vulcam.errors import UsageError
 from vulcam.pipeline.settings_file import read_settings
 
 
 def _use_as_defaults(context: click.Context, option: click.Parameter, path: Path | None) -> None:
+    if path and path.is_fifo():  # The supervisor would drain it, and its child would run with no blur.
+        raise UsageError(f"--config cannot read {path}, which is a pipe. Save the settings in a file.")
     if path:
         context.default_map = read_settings(path)
         context.meta["config"] = path

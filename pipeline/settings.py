@@ -43,9 +43,8 @@ class Settings:
     effect: tuple[str, ...] = ()
     # A colour (a name, "#rrggbb" or a (B, G, R) tuple), a picture or video file, or a BGR array.
     background: Any = None
-    pictures: tuple[str, ...] | None = (
-        None  # forms of the finished picture; None: "bgr" if there is an effect
-    )
+    # The forms of the finished picture. None: "bgr", if there is an effect.
+    pictures: tuple[str, ...] | None = None
     model_dir: str | PathLike[str] | None = None
     card: Any = None  # as for load_model
 
@@ -64,9 +63,9 @@ class Settings:
                 f"max_poses must be a whole number from 1 to {MOST_POSES}, not {self.max_poses!r}."
             )
         if not isinstance(self.least_score, Real) or not 0 <= self.least_score <= 1:
-            raise UsageError(f"min_score must be from 0 to 1, not {self.min_score!r}.")
+            raise UsageError(f"min_score must be a number from 0 to 1, not {self.min_score!r}.")
         if not isinstance(self.mask_threshold, Real) or not 0 < self.mask_threshold < 1:
-            raise UsageError(f"mask_threshold must lie between 0 and 1, not {self.mask_threshold!r}.")
+            raise UsageError(f"mask_threshold must be a number between 0 and 1, not {self.mask_threshold!r}.")
         for name in ("single", "smooth", "mirror"):
             if getattr(self, name) not in (True, False):
                 raise UsageError(f"{name} must be true or false, not {getattr(self, name)!r}.")

@@ -62,6 +62,8 @@ def _checked(key: str, value: Any, folder: Path) -> Any:
     items = value if isinstance(value, list) and key in _LISTS else [value]
     if not all(isinstance(item, str if key in _PATHS else str | int | float) for item in items):
         raise UsageError(f"{key} cannot be {value!r}. Write it as on the command line, in quotes.")
+    if "" in items:
+        raise UsageError(f"{key} is empty. Give it a value, or take its line out.")
     if key in _PATHS:
         items = [_located(item, folder) for item in items]
     return items if key in _LISTS else items[0]

@@ -67,6 +67,8 @@ def _expand(request: str, left_out: set[str], failures: list[SourceError]) -> tu
         root, found = path, list(_search(path, left_out, failures))
     elif os.path.lexists(path):
         return path.parent, [path]
+    elif request == "-":
+        raise SourceError("Standard input cannot be read. Give a file or a named pipe.")
     elif "://" in request or request.isdigit():
         raise SourceError(f"{request} is not a file. For a camera or a stream, use `vulcam live`.")
     elif _is_pattern(request):

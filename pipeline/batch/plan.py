@@ -50,6 +50,9 @@ class Plan:
     ) -> None:
         places = {name: _through_link(place) for name, place in to.places.items()}
         self.tables = {name: places[name] for name in TABLES if name in places}
+        for name in self.tables:
+            if _ends_in_slash(given := getattr(to, name)):
+                raise UsageError(f"--{name} names one file for all inputs, not a folder such as {given}.")
         self._output, self._masks = places.get("output"), places.get("masks")
         self._transparent = transparent
         self._is_folder = self._output is not None and _means_folder(self._output, to.output, is_one_file)
@@ -136,10 +139,14 @@ def _through_link(path: Path) -> Path:
     return path.resolve() if path.is_symlink() and not is_stream(path) else path
 
 
+def _ends_in_slash(place: Place) -> bool:
+    return str(place).endswith(("/", os.sep))
+
+
 def _means_folder(output: Path, as_given: Place, is_one_file: bool) -> bool:
     if str(output) == "-":
         raise UsageError("Videos and pictures cannot go to standard output. Give -o a file or a folder.")
-    if output.is_dir() or str(as_given).endswith(("/", os.sep)) or not output.suffix:
+    if output.is_dir() or _ends_in_slash(as_given) or not output.suffix:
         return True
     if not is_one_file and is_media(output):
         raise UsageError(f"With several inputs, -o names a folder, not a file such as {output}.")

@@ -49,6 +49,8 @@ def check_size(name: object, width: int, height: int) -> None:
 def opening(path: Path) -> Iterator[None]:
     """Explain the failures that all files share."""
     try:
+        if path.is_char_device():  # In a supervised process, standard input is one too.
+            raise SourceError(f"{path} is a device or standard input. Give a file or a named pipe.")
         if path.is_file() and not path.stat().st_size:
             raise SourceError(f"{path} is empty. Copy or download it again.")
         yield

@@ -1,6 +1,7 @@
 import json
+import os
 import shutil
-import socket
+import subprocess
 from pathlib import Path
 
 import cv2
@@ -11,6 +12,7 @@ from tests.support import ffmpeg
 from tests.support.clips import CORNERS, corners_of, number_in, scene, write_clip
 from tests.support.command import start, vulcam
 from tests.support.models import save_pose_model, save_red_model
+from tests.support.osc import Receiver
 from vulcam import Pipeline, compare_results, load_results
 
 POSE = ("--model", "pose.onnx", "--size", 65, "--min-score", 0, "--max-poses", 2, "--backend", "cpu")
@@ -190,12 +192,9 @@ def test_a_card_may_be_given_as_options_and_settings_in_a_file():
 
 
 def test_poses_go_out_over_osc():
-    with socket.socket(type=socket.SOCK_DGRAM) as receiver:
-        receiver.bind(("127.0.0.1", 0))
-        receiver.settimeout(30)
-        address = f"127.0.0.1:{receiver.getsockname()[1]}"
-        vulcam("run", "photo.jpg", *POSE, "--osc", address, "--osc-format", "poseosc")
-        assert receiver.recv(2000).startswith(b"/poses/arr")
+    with Receiver() as receiver:
+        vulcam("run", "photo.jpg", *POSE, "--osc", receiver.address, "--osc-format", "poseosc")
+        assert receiver.message().address == "/poses/arr"
 
 
 def test_standard_output_carries_results_alone():
@@ -203,6 +202,14 @@ def test_standard_output_carries_results_alone():
         results, messages = process.communicate()
     assert [json.loads(line)["frame"] for line in results.splitlines()] == [0, 2]
     assert (process.returncode, "2 frames" in messages) == (0, True)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no /dev/stdin")
+@pytest.mark.parametrize(("arguments", "code"), [("/dev/stdin", 3), ("clip.mp4 --config /dev/stdin", 2)])
+def test_standard_input_is_refused_rather_than_read_as_empty(arguments, code):
+    with start("run", *arguments.split(), *POSE, "-o", "out.mp4", stdin=subprocess.PIPE) as process:
+        (line,) = process.communicate('effect = "blur"')[1].splitlines()
+    assert process.returncode == code and "pipe" in line
 
 
 def test_the_exit_code_tells_of_a_bad_file_and_of_a_cut_one():
@@ -227,6 +234,8 @@ def test_the_exit_code_tells_of_a_bad_file_and_of_a_cut_one():
         ("photo.jpg -o out.jpg --effect transparent", 2, ".png"),
         ("clip.mp4 photo.jpg -o out.mp4", 2, "names a folder"),
         ("clip.mp4 --json out --csv out", 2, "both go to"),
+        ("clip.mp4 photo.jpg --csv out/", 2, "not a folder"),
+        ("- --json out", 3, "named pipe"),
         ("clip.mp4 --coco out.json", 2, "is a video"),
         ("photo.jpg --coco out.json", 2, "no COCO image id"),
         ("clip.mp4 --json out --start 2 --end 1", 2, "before end"),

@@ -11,8 +11,9 @@ import pytest
 
 from tests.support import ffmpeg
 from tests.support.clips import write_clip
-from tests.support.command import start, vulcam, wait_until
+from tests.support.command import start, vulcam
 from tests.support.models import save_pose_model
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it finds the child process through /proc")
 
@@ -85,7 +86,7 @@ def check_partial_outputs_and_resume():
 def test_what_was_written_before_a_signal_can_be_read_and_resumed(target, name, code, words):
     # Rows on a pipe that nobody reads hold the run in mid-video, however fast the machine is.
     with start(*COMMAND, "--csv", "-", start_new_session=True) as process:
-        wait_until(lambda: len(list(Path("masks/b.partial").glob("*.png"))) > 90)
+        eventually(lambda: len(list(Path("masks/b.partial").glob("*.png"))) > 90)
         child = int(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text())
         os.kill(
             {"terminal": -process.pid, "supervisor": process.pid, "child": child}[target],

@@ -37,6 +37,7 @@ def test_paths_keep_their_meaning_from_any_folder(tmp_path, monkeypatch):
         (b'effect = ["glow"]', "no effect 'glow'"),
         (b"size = [641, 353]", "as on the command line"),
         (b"model = 3", "model cannot be 3"),
+        (b'background = ""', "background is empty"),
         (b"effect = blur", "line 1"),
         ("smooth = true".encode("utf-16"), "UTF-8"),
     ],

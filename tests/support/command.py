@@ -3,7 +3,6 @@
 import logging
 import subprocess
 import sys
-import time
 
 from click.testing import CliRunner
 
@@ -28,10 +27,3 @@ def vulcam(*arguments, code=0):
 def start(*arguments, **options):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen([*PROGRAM, *map(str, arguments)], **pipes | options)
-
-
-def wait_until(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "It never happened."
-        time.sleep(0.01)

@@ -3,7 +3,7 @@
 import time
 
 
-def eventually(condition, seconds=60):
+def eventually(condition, seconds=120):
     """Return the first true value of `condition`. The limit is generous, since the machine may be busy."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
