@@ -19,6 +19,15 @@ _SAMPLE_RATE = 48_000
 _BITS_A_CHANNEL = 96_000
 
 
+def _can_copy(codec: av.AudioCodecContext, accepted: tuple[str, ...]) -> bool:
+    name = codec.codec.canonical_name
+    if name == "aac" and not codec.extradata:  # From a transport stream; a fragmented file needs its header.
+        return False
+    if name == "mp3" and codec.sample_rate < 16_000:  # From a dashcam; MP4 has no place for such rates.
+        return False
+    return name in accepted
+
+
 class _Track:
     def __init__(
         self,
@@ -28,11 +37,8 @@ class _Track:
         encoder: str,
         zero: float,
     ) -> None:
-        # AAC from a transport stream has no header of its own, which a fragmented file needs at the start.
         codec = heard.codec_context
-        self._copies = codec.codec.canonical_name in accepted and (
-            codec.name != "aac" or bool(codec.extradata)
-        )
+        self._copies = _can_copy(codec, accepted)
         if self._copies:
             self._stream = output.add_stream_from_template(heard)
         else:

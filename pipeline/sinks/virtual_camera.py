@@ -23,7 +23,8 @@ class VirtualCameraSink:
         try:
             import pyvirtualcam
         except ImportError:
-            raise OutputError("The virtual camera needs one more package: pip install pyvirtualcam") from None
+            install = f'"{sys.executable}" -m pip install pyvirtualcam'  # A bare pip may be another Python's.
+            raise OutputError(f"The virtual camera needs one more package: {install}") from None
         self._width, self._height = (side + side % 2 for side in size)  # The drivers take YUV 4:2:0.
         try:
             self._camera = pyvirtualcam.Camera(
