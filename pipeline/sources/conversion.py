@@ -1,6 +1,7 @@
 """Turns what FFmpeg decodes into Frames: common 8-bit YUV untouched, and everything else converted."""
 
 import struct
+import threading
 from fractions import Fraction
 from typing import Any, cast
 
@@ -34,7 +35,7 @@ class Converter:
     def __call__(self, decoded: av.VideoFrame, **details: Any) -> Frame:
         """`details` are the frame's index, timestamp and origin."""
         try:
-            picture = self._filters(decoded)
+            picture = self._filters(self._in_standard_range(decoded))
             if decoded.rotation != self._rotation:  # This is cheap to ask, but tells nothing of a reflection.
                 self._rotation, self._orientation = decoded.rotation, _orientation(decoded)
         except av.FFmpegError:
@@ -54,25 +55,43 @@ class Converter:
             **details,
         )
 
+    def _in_standard_range(self, frame: av.VideoFrame) -> av.VideoFrame:
+        if frame.color_trc not in _HIGH_DYNAMIC_RANGE:
+            return frame
+        check_size(self._name, frame.width, frame.height)
+        with _tone_mapping_lock:
+            return _tone_mapping(frame)
+
     def _plan(self, frame: av.VideoFrame) -> list[str]:
         width = max(1, round(frame.width * self._pixel_aspect))
         check_size(self._name, width, frame.height)
         usual_matrix = frame.colorspace in (MATRIX_BT709, MATRIX_UNSPECIFIED, *MATRICES_BT601)
-        usual_light = frame.color_trc not in _HIGH_DYNAMIC_RANGE and frame.color_primaries not in _WIDE_GAMUT
-        if frame.format.name in _UPLOADABLE and width == frame.width and usual_matrix and usual_light:
+        is_usable = frame.format.name == "bgr24" or (frame.format.name in _UPLOADABLE and usual_matrix)
+        is_wide = frame.color_primaries in _WIDE_GAMUT
+        if is_usable and width == frame.width and not is_wide:
             return []
-        scale = f"scale={width}:{frame.height}:flags=bicubic+accurate_rnd+full_chroma_int"
-        if frame.colorspace == MATRIX_UNSPECIFIED:
-            scale += f":in_color_matrix={_matrix(frame)}"
-        if not usual_light:
-            scale += ":out_transfer=bt709:out_primaries=bt709"
-        if frame.color_trc in _HIGH_DYNAMIC_RANGE:
-            return [f"{scale}:intent=perceptual", "format=bgr24", _RESTORE_MIDTONES]
+        scale = _scale(frame, width, to_bt709=is_wide)
         if frame.format.has_palette or any(component.is_alpha for component in frame.format.components):
             return [scale, "format=bgra"]
         if frame.format.chroma_height(2) == 2:  # 4:2:0 would lose colour detail that this picture has.
             return [scale, "format=bgr24"]
         return [f"{scale}:out_color_matrix=bt709:out_range=tv", "format=yuv420p"]
+
+
+def _scale(frame: av.VideoFrame, width: int, *, to_bt709: bool) -> str:
+    scale = f"scale={width}:{frame.height}:flags=bicubic+accurate_rnd+full_chroma_int"
+    if frame.colorspace == MATRIX_UNSPECIFIED:
+        scale += f":in_color_matrix={_matrix(frame)}"
+    return f"{scale}:out_transfer=bt709:out_primaries=bt709" if to_bt709 else scale
+
+
+def _plan_tone_mapping(frame: av.VideoFrame) -> list[str]:
+    scale = _scale(frame, frame.width, to_bt709=True)
+    return [f"{scale}:intent=perceptual", "format=bgr24", _RESTORE_MIDTONES]
+
+
+# Shared by all videos: FFmpeg takes seconds to build its colour table, and a phone's clips need the same one.
+_tone_mapping, _tone_mapping_lock = Filters(_plan_tone_mapping), threading.Lock()
 
 
 def _matrix(frame: av.VideoFrame) -> Matrix:
