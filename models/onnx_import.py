@@ -152,7 +152,7 @@ def _make_dilated_padding_explicit(graph: onnx.GraphProto) -> None:
     """onnxruntime refuses SAME padding with dilation in a convolution, and gets it wrong in a pool."""
     weights = {tensor.name: tensor for tensor in graph.initializer}
     for node in graph.node:
-        if node.op_type not in ("Conv", "MaxPool", "AveragePool"):
+        if node.op_type not in ("Conv", "AveragePool", "LpPool", "MaxPool"):
             continue
         attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
         mode, dilations = attributes.get("auto_pad"), attributes.get("dilations", [1])

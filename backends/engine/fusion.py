@@ -61,7 +61,9 @@ def fuse(output: Value, most_inputs: int, fuses_depthwise: Callable[[Value, Valu
             fixed |= dict.fromkeys(inner, False) | {root: not absorbed}
             anchors |= set() if absorbed else {value}
     stored = _worth_storing(graph, fixed | {output: True})
-    _fit_limits(graph, stored, most_inputs)
+    # A cut gives the value's earlier readers one more tensor to bind, so look at them again.
+    while _cut_to_limits(graph, stored, most_inputs):
+        pass
 
     layers = []
     for root in (value for value in graph.values if value in stored):
@@ -131,8 +133,9 @@ def _worth_storing(graph: _Graph, fixed: dict[Value, bool]) -> set[Value]:
     return stored
 
 
-def _fit_limits(graph: _Graph, stored: set[Value], most_inputs: int) -> None:
-    """Store more values, until no layer binds too many tensors or inlines too many calls."""
+def _cut_to_limits(graph: _Graph, stored: set[Value], most_inputs: int) -> bool:
+    """Store more values where a layer binds too many tensors or inlines too many calls. Say if any."""
+    before = len(stored)
     bound: dict[Value, set[Value]] = {}
     calls: dict[Value, float] = {}
 
@@ -144,10 +147,10 @@ def _fit_limits(graph: _Graph, stored: set[Value], most_inputs: int) -> None:
         return bound[value] if inlined(value) else set() if is_literal else {value}
 
     for value in graph.values:
-        unrolled = min(max(value.cost, 1), _MOST_UNROLLED)
+        own, copies = min(max(value.cost, 1), _MOST_UNROLLED), min(value.taps, _MOST_UNROLLED)
         while True:
             bound[value] = set().union(*map(reads, value.inputs))
-            calls[value] = unrolled + sum(calls[source] for source in value.inputs if inlined(source))
+            calls[value] = own + copies * sum(calls[source] for source in filter(inlined, value.inputs))
             if len(bound[value]) <= most_inputs and calls[value] <= _MOST_INLINED_CALLS:
                 break
             cut = max(filter(inlined, value.inputs), key=lambda source: (len(bound[source]), calls[source]))
@@ -157,3 +160,4 @@ def _fit_limits(graph: _Graph, stored: set[Value], most_inputs: int) -> None:
                 bound[cut], calls[cut] = {cut.inputs[0]}, 1
             else:
                 stored.add(cut)
+    return len(stored) > before

@@ -14,12 +14,13 @@ from vulcam.models.graph import Array, StaticSpec
 
 # WGSL over the vec4s `a` and `b`. With more than two inputs, it is applied from left to right.
 _EXPRESSIONS = {
-    **{
-        name: f"{name.lower()}(a)" for name in ("Abs", "Ceil", "Floor", "Round", "Sign", "Exp", "Log", "Sqrt")
-    },
-    **{name: f"{name.lower()}(a)" for name in ("Sin", "Cos", "Tan", "Atan", "Erf", "Sigmoid", "Softplus")},
+    **{name: f"{name.lower()}(a)" for name in ("Abs", "Ceil", "Floor", "Round", "Sign", "Sqrt")},
+    **{name: f"{name.lower()}(a)" for name in ("Exp", "Log", "Erf", "Sigmoid", "Softplus")},
+    **{name: f"{name.lower()}(a)" for name in ("Sin", "Cos", "Tan", "Atan")},
+    "Acos": "atan2(sqrt((1 - a) * (1 + a)), a)",  # drivers' own acos and asin are coarse
     "Add": "a + b",
     "And": "a & b",
+    "Asin": "atan2(a, sqrt((1 - a) * (1 + a)))",
     "Div": "a / b",
     "Equal": "a == b",
     "Greater": "a > b",
@@ -151,6 +152,12 @@ def p_relu(x: Value, slope: Value) -> Value:
     return Elementwise("select(a * b, a, a > vec4(0))", x, slope)
 
 
+@operator("Shrink")
+def shrink(x: Value, *, bias: float = 0.0, lambd: float = 0.5) -> Value:
+    shrunk = Elementwise("select(vec4(0.0), a - sign(a) * b, abs(a) > c)", converted(x, "f4"), bias, lambd)
+    return converted(shrunk, x.dtype)
+
+
 @operator("Swish")
 def swish(x: Value, *, alpha: float = 1.0) -> Value:
     return Elementwise("a * sigmoid(a * b)", x, alpha)
@@ -163,10 +170,8 @@ def thresholded_relu(x: Value, *, alpha: float = 1.0) -> Value:
 
 @operator("IsInf")
 def is_inf(x: Value, *, detect_negative: int = 1, detect_positive: int = 1) -> Value:
-    bits = "bitcast<vec4u>(a)"
-    tests = [f"({bits} == vec4(0x7f800000u))"] * detect_positive + [
-        f"({bits} == vec4(0xff800000u))"
-    ] * detect_negative
+    infinities = {"0x7f800000u": detect_positive, "0xff800000u": detect_negative}
+    tests = [f"(bitcast<vec4u>(a) == vec4({bits}))" for bits, is_wanted in infinities.items() if is_wanted]
     return Elementwise(" | ".join(tests) or "vec4(false)", x, dtype=bool)
 
 
@@ -179,25 +184,17 @@ def mean(*inputs: Value) -> Value:
 def mod(x: Value, divisor: Value, *, fmod: Literal[0, 1] = 0) -> Value:
     # Vulkan leaves the remainder of negative integers undefined.
     remainder = Elementwise("select(sign(a) * (abs(a) % abs(b)), a, abs(b) > abs(a))", x, divisor)
-    return (
-        remainder
-        if fmod
-        else Elementwise("select(a, a + b, vec4(0) > sign(a) * sign(b))", remainder, divisor)
-    )
+    if fmod:
+        return remainder
+    return Elementwise("select(a, a + b, vec4(0) > sign(a) * sign(b))", remainder, divisor)
 
 
 @operator("Pow")
 def power(x: Value, exponent: Value) -> Value:
-    if (
-        isinstance(exponent, Constant)
-        and exponent.is_uniform
-        and (whole := exponent.array.flat[0]) in (1, 2, 3, 4)
-    ):
-        return precise(Elementwise(" * ".join("a" * int(whole)), x, exponent))
-    result = "signed_pow(vec4f(a), vec4f(b))"
-    if x.scalar == "i32":  # a whole result may come out a little low, and would be cut to the number below
-        result += " * 1.000001"
-    return precise(Elementwise(result, x, exponent))
+    expression = "signed_pow(a, vec4f(b))" if x.scalar == "f32" else "integer_pow(a, vec4f(b))"
+    if isinstance(exponent, Constant) and exponent.is_uniform and exponent.array.flat[0] in (1, 2, 3, 4):
+        expression = " * ".join("a" * int(exponent.array.flat[0]))
+    return precise(Elementwise(expression, x, exponent))
 
 
 @operator("Where")

@@ -1,6 +1,6 @@
 """From a graph's nodes to values."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
@@ -16,7 +16,8 @@ __all__ = ["check_supported", "lower", "static_inputs"]
 
 def lower(graph: Graph, inputs: Mapping[str, Value]) -> dict[str, Value]:
     """The value of each tensor of a graph whose model has passed `check_supported`."""
-    values, labelled = dict(inputs), set(inputs.values())
+    values, seen = dict(inputs), set(inputs.values())
+    is_mixed = any(spec.dtype == np.float16 for spec in graph.specs.values())
 
     def value_of(name: str) -> Value:
         if name not in values:
@@ -24,36 +25,39 @@ def lower(graph: Graph, inputs: Mapping[str, Value]) -> dict[str, Value]:
         return values[name]
 
     for node in graph.nodes:
-        operator = OPERATORS[node.op]
-        arguments = [
-            None
-            if not name
-            else graph.constants[name]
-            if operator.needs_constant(position)
-            else value_of(name)
-            for position, name in enumerate(node.inputs)
-            if operator.takes_input(position)
-        ]
-        specs = [graph.specs[name] for name in node.outputs if name]
-        wishes = {"output": specs[0], "outputs": specs}
-        keywords = {key: wish for key, wish in wishes.items() if key in operator.signature.parameters}
-        try:
-            made = operator.function(*arguments, **node.attributes, **keywords)
-        except (ArithmeticError, LookupError, ValueError) as error:
-            raise ModelError(
-                f"{node.op} node {node.name!r} is not valid ({error}); export the model again"
-            ) from error
-        for name, value in zip(node.outputs, [made] if operator.has_one_output else made, strict=False):
-            if name:
-                if value.shape != graph.specs[name].shape:
-                    raise ModelError(
-                        f"the shapes of {node.op} node {node.name!r} disagree; export the model again"
-                    )
-                values[name] = wrapped(value)
-                _label(values[name], node, labelled)
+        for name, value in _lower_node(graph, node, value_of):
+            values[name] = value
+            for added in _new_values(value, seen):
+                added.origin = node.op, node.name
+                if is_mixed and graph.specs[name].dtype != np.float16:
+                    # Where an f16 file steps up to f32, it is because f16 would overflow.
+                    added.precise, added.gains_from_half = True, False
     for name in graph.outputs:
         value_of(name)
     return values
+
+
+def _lower_node(graph: Graph, node: Node, value_of: Callable[[str], Value]) -> Iterator[tuple[str, Value]]:
+    operator = OPERATORS[node.op]
+
+    def argument(position: int, name: str) -> Array | Value:
+        return graph.constants[name] if operator.needs_constant(position) else value_of(name)
+
+    given = ((position, name) for position, name in enumerate(node.inputs) if operator.takes_input(position))
+    arguments = [argument(position, name) if name else None for position, name in given]
+    specs = [graph.specs[name] for name in node.outputs if name]
+    wishes = {"output": specs[0], "outputs": specs}
+    keywords = {key: wish for key, wish in wishes.items() if key in operator.signature.parameters}
+    invalid = f"{node.op} node {node.name!r} is not valid"
+    try:
+        made = operator.function(*arguments, **node.attributes, **keywords)
+    except (ArithmeticError, LookupError, ValueError) as error:
+        raise ModelError(f"{invalid} ({error}); export the model again") from error
+    for name, value in zip(node.outputs, [made] if operator.has_one_output else made, strict=False):
+        if name:
+            if value.shape != graph.specs[name].shape:
+                raise ModelError(f"{invalid} (its shapes disagree); export the model again")
+            yield name, wrapped(value)
 
 
 def _constant(name: str, array: Array) -> Constant:
@@ -64,11 +68,11 @@ def _constant(name: str, array: Array) -> Constant:
     return Constant(array)
 
 
-def _label(result: Value, node: Node, labelled: set[Value]) -> None:
-    """Name the node in all the values that it has added."""
+def _new_values(result: Value, seen: set[Value]) -> Iterator[Value]:
+    """The values behind `result` that are not yet in `seen`, which they join."""
     pending = [result]
     while pending:
-        if (value := pending.pop()) not in labelled and not isinstance(value, Constant):
-            labelled.add(value)
-            value.origin = node.op, node.name
+        if (value := pending.pop()) not in seen and not isinstance(value, Constant):
+            seen.add(value)
             pending += value.inputs
+            yield value

@@ -10,7 +10,7 @@ from vulcam.backends.operators.reductions import mean_over, sum_of
 from vulcam.backends.operators.registry import operator
 from vulcam.backends.operators.shapes import narrow
 from vulcam.backends.values.elementwise import Elementwise
-from vulcam.backends.values.value import Constant, Value
+from vulcam.backends.values.value import Constant, Shape, Value
 from vulcam.backends.values.views import reshape
 from vulcam.models.graph import Array
 
@@ -72,6 +72,13 @@ def layer_normalization(
 ) -> tuple[Value, Value, Value]:
     statistics = _statistics(x, range(axis % x.rank, x.rank), epsilon)
     return Elementwise("(a - b) * c * d + e", x, *statistics, scale, bias or 0), *statistics
+
+
+@operator("MeanVarianceNormalization")
+def mean_variance_normalization(x: Value, *, axes: Shape = (0, 2, 3), epsilon: float = 1e-9) -> Value:
+    """Unlike the others, it adds `epsilon` to the deviation and not to the variance."""
+    statistics = _statistics(x, [axis % x.rank for axis in axes], 1e-30)
+    return Elementwise("(a - b) / (1 / c + d)", x, *statistics, epsilon)
 
 
 @operator("RMSNormalization")

@@ -1,11 +1,12 @@
 """Convolutions and pools, in any number of dimensions. `specialise` has made their padding explicit."""
 
 import functools
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
 
-from vulcam.backends.operators.arithmetic import along
+from vulcam.backends.operators.arithmetic import along, precise
 from vulcam.backends.operators.reductions import mean_over
 from vulcam.backends.operators.registry import operator
 from vulcam.backends.values.convolution import convolve
@@ -16,6 +17,9 @@ from vulcam.backends.values.value import Constant, Shape, Value
 from vulcam.backends.values.views import Strided, Transposed, channels_last, reshape
 from vulcam.models.graph import Array, StaticSpec
 from vulcam.models.limits import check_elements
+
+# One thread folds a whole window, so a larger one is pooled an axis at a time.
+_LARGEST_WHOLE_WINDOW = 256
 
 
 @operator("Conv")
@@ -132,7 +136,37 @@ def average_pool(
 def _pool(x: Value, sweep: Sweep, fold: Fold) -> Value:
     if sweep.kernel == x.shape[2:] and {*sweep.output, *sweep.dilations} == {1} and not any(sweep.pads):
         return reduce(x, range(2, x.rank), fold)
-    return Pooled(channels_last(x), sweep, fold)
+    x = channels_last(x)
+    if sweep.taps <= _LARGEST_WHOLE_WINDOW:
+        return Pooled(x, sweep, fold)
+    for axis in range(x.rank - 2):
+        x = Pooled(x, sweep.along(axis, x), fold)
+    return x
+
+
+@operator("LpPool")
+def lp_pool(
+    x: Value,
+    *,
+    output: StaticSpec,
+    kernel_shape: Shape,
+    strides: Shape,
+    dilations: Shape,
+    pads: Shape,
+    ceil_mode: Literal[0, 1] = 0,
+    p: int = 2,
+) -> Value:
+    sweep = Sweep(kernel_shape, strides, dilations, pads[: len(strides)], output.shape[2:])
+    return _norm(x, p, lambda powers: _pool(powers, sweep, SUM))
+
+
+@operator("GlobalLpPool")
+def global_lp_pool(x: Value, *, p: int = 2) -> Value:
+    return _norm(x, p, lambda powers: reduce(powers, range(2, x.rank), SUM))
+
+
+def _norm(x: Value, p: int, add_up: Callable[[Value], Value]) -> Value:
+    return Elementwise("signed_pow(a, b)", add_up(precise(Elementwise("signed_pow(abs(a), b)", x, p))), 1 / p)
 
 
 @operator("GlobalAveragePool")

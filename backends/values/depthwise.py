@@ -78,7 +78,7 @@ class Stencil(Value):
     def __init__(self, source: Value, weights: NDArray[Any], sweep: Sweep) -> None:
         super().__init__((*source.shape[:2], *sweep.output), source.dtype, [source])
         self._weights, self._sweep = weights, sweep
-        self.cost = sweep.taps
+        self.cost = self.taps = sweep.taps
 
     @property
     def flops(self) -> int:

@@ -9,6 +9,7 @@ from vulcam.backends.values.layout import quads
 from vulcam.backends.values.point import Point, linear, unravel
 from vulcam.backends.values.sweep import Sweep
 from vulcam.backends.values.value import Value
+from vulcam.backends.values.views import Strided, reshape
 from vulcam.wgsl import render
 
 
@@ -35,14 +36,27 @@ MINIMUM = Fold("min({}, {})", math.inf)
 _LONGEST_SERIAL_FOLD = 32
 # One workgroup folds up to this many elements. More take two dispatches, to fill the GPU.
 _LONGEST_SINGLE_FOLD = 8192
+# A longer axis is folded in runs. A single fragment would take seconds over it, and lose digits.
+_LONGEST_AXIS, _RUN = 65_536, 1024
 
 
 def reduce(source: Value, axes: Iterable[int], fold: Fold) -> Value:
     """Fold `axes` down to one element each."""
     axes = [axis for axis in source.order if axis in set(axes) and source.shape[axis] > 1]
+    for axis in axes:
+        while source.shape[axis] > _LONGEST_AXIS:
+            source = _fold_runs(source, axis, fold)
     if len(axes) > 1 and math.prod(source.shape[axis] for axis in axes) > _LONGEST_SINGLE_FOLD:
         return reduce(Reduced(source, axes[:1], fold), axes[1:], fold)
     return Reduced(source, axes, fold) if axes else source
+
+
+def _fold_runs(source: Value, axis: int, fold: Fold) -> Value:
+    before, runs, after = source.shape[:axis], -(-source.shape[axis] // _RUN), source.shape[axis + 1 :]
+    starts, steps = [0] * source.rank, [1] * source.rank
+    padded = Strided(source, (*before, runs * _RUN, *after), starts, steps, fold.start(source.scalar))
+    totals = Reduced(reshape(padded, (*before, runs, _RUN, *after)), [axis + 1], fold)
+    return reshape(totals, (*before, runs, *after))
 
 
 class Reduced(Value):
@@ -59,6 +73,7 @@ class Reduced(Value):
         self._extents = [quads(source.shape[i]) if i == self._across else source.shape[i] for i in axes]
         self.count = self.cost = math.prod(self._extents)
         self.heavy = self.count > _LONGEST_SERIAL_FOLD
+        self.taps = 1 if self.heavy else self.count
 
     def vectorises(self, axis: int) -> bool:
         return self._across is None
@@ -83,7 +98,7 @@ class Pooled(Value):
     def __init__(self, source: Value, sweep: Sweep, fold: Fold) -> None:
         super().__init__((*source.shape[:2], *sweep.output), source.dtype, [source], source.order)
         self._sweep, self._fold = sweep, fold
-        self.cost = sweep.taps
+        self.cost = self.taps = sweep.taps
         self.precise = fold is SUM
 
     def vectorises(self, axis: int) -> bool:

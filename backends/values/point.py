@@ -24,7 +24,7 @@ class Point:
 def linear(index: str, scale: int, offset: int = 0) -> str:
     """`index * scale + offset`."""
     if index == "0" or scale == 0:
-        return str(offset)
+        return str(offset) if offset >= 0 else f"i32({offset})"  # a bare -1 cannot be cast to u32
     term = index if scale == 1 else f"{index} * {scale}"
     return f"({term} + {offset})" if offset else term if scale == 1 else f"({term})"
 

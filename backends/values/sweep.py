@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 
 from vulcam.backends.values.point import linear
 from vulcam.backends.values.value import Shape, Value
@@ -54,6 +54,13 @@ class Sweep:
         return tuple(taps), replace(
             self, kernel=tuple(each.stop - each.start for each in taps), pads=tuple(pads)
         )
+
+    def along(self, axis: int, source: Value) -> "Sweep":
+        """This sweep along one spatial axis, leaving the source's others as they are."""
+        ones = (1,) * len(self.kernel)
+        still = ones, ones, ones, (0,) * len(ones), source.shape[2:]
+        pairs = zip(astuple(self), still, strict=True)
+        return Sweep(*((*rest[:axis], own[axis], *rest[axis + 1 :]) for own, rest in pairs))
 
     def reuse(self, source: Value) -> float:
         return self.taps * math.prod(self.output) / math.prod(source.shape[2:])

@@ -21,6 +21,8 @@ class Value:
 
     #: Rough arithmetic for one element. A value that costs nothing is never stored.
     cost: float = 0
+    #: How many reads of its first input make one element, where that input may be inlined.
+    taps = 1
     #: Whether it deserves a kernel of its own, which then absorbs the elementwise work after it.
     heavy = False
     #: Whether it is stored in f32 even where the rest is f16.

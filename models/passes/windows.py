@@ -8,7 +8,7 @@ from vulcam.models.graph import Node, Shape, StaticSpec
 from vulcam.models.onnx_import import same_pads
 
 CONVOLUTIONS = ("Conv", "ConvTranspose")
-WINDOWED = (*CONVOLUTIONS, "AveragePool", "MaxPool")
+WINDOWED = (*CONVOLUTIONS, "AveragePool", "LpPool", "MaxPool")
 
 
 def settled_attributes(op: str) -> tuple[str, ...]:

@@ -23,6 +23,8 @@ model runs on the `cpu` backend. `vulcam inspect MODEL` shows the same list.
   Floats are computed in at most f32, and integers in 32 bits. An integer input or constant that does not
   fit is refused; a result wraps.
 - **NaN and infinity** pass through as the GPU's driver lets them: Relu, Clip, Max and Min may drop a NaN.
+  ConvTranspose, Resize and grouped convolutions multiply some neighbours by zero, so an infinity may spread
+  to those as NaN.
 
 | operator | constant inputs | attribute values | limits |
 |---|---|---|---|

@@ -36,3 +36,14 @@ fn signed_pow(base: vec4f, exponent: vec4f) -> vec4f {
     let negative = select(vec4(from_bits(0x7fc00000u)), alternating, fract(exponent) == vec4(0.0));
     return select(select(size, negative, base < vec4(0.0)), vec4(1.0), exponent == vec4(0.0));
 }
+
+// Exact for whole exponents, by squaring. A root may come out a little low, and be cut to the number below.
+fn integer_pow(base: vec4i, exponent: vec4f) -> vec4i {
+    var result = vec4(1);
+    for (var bit = 5; bit >= 0; bit--) {
+        let is_set = ((vec4u(exponent) >> vec4(u32(bit))) & vec4(1u)) == vec4(1u);
+        result *= result * select(vec4(1), base, is_set);
+    }
+    let is_whole = (fract(exponent) == vec4(0.0)) & (exponent >= vec4(0.0)) & (vec4(64.0) > exponent);
+    return select(vec4i(signed_pow(vec4f(base), exponent) * 1.000001), result, is_whole);
+}

@@ -1,7 +1,8 @@
 import pytest
 
+import vulcam
 from tests.support.graphs import GraphBuilder
-from tests.support.networks import assert_like_onnxruntime, conv, layer_labels
+from tests.support.networks import assert_like_onnxruntime, conv, layer_labels, limited_device
 
 
 def residual(graph, x):
@@ -58,6 +59,28 @@ def test_a_long_chain_of_diamonds_stays_small(gpu, after_convolution):
         x = graph.Max(x, graph.Neg(x))
     worker = assert_like_onnxruntime(graph.model(x), graph.feeds)
     assert 2 < len(layer_labels(worker, graph.feeds)) < 30
+
+
+@pytest.mark.parametrize("halve", ["AveragePool", "Resize"])
+def test_windows_of_windows_are_not_all_inlined(gpu, halve):
+    """One thread would read the whole picture, in a shader that takes minutes to compile."""
+    graph = GraphBuilder()
+    x = graph.input(1, 4, 64, 64)
+    for _ in range(6):
+        if halve == "Resize":
+            x = graph.Resize(x, "", [1, 1, 0.5, 0.5], mode="linear")
+        else:
+            x = graph.AveragePool(x, kernel_shape=[2, 2], strides=[2, 2])
+    assert len(layer_labels(vulcam.Worker(graph.model(x), "compute"), graph.feeds)) >= 3
+
+
+def test_a_cut_for_one_reader_leaves_no_other_over_the_binding_limit(gpu):
+    graph = GraphBuilder()
+    inputs = [graph.input(5) for _ in range(11)]
+    shared = graph.Sum(*inputs[:4])
+    model = graph.model(graph.Sum(shared, *inputs[:7]), graph.Add(shared, graph.Sum(*inputs[7:])))
+    device = limited_device(gpu, **{"max-storage-buffers-per-shader-stage": 8})
+    assert_like_onnxruntime(model, graph.feeds, device=device)
 
 
 def test_tensors_that_are_never_alive_together_share_memory(gpu):

@@ -4,14 +4,13 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.support.graphs import GraphBuilder, assert_outputs_match, run_onnxruntime
+from tests.support.graphs import GraphBuilder
+from tests.support.networks import assert_like_onnxruntime
 from vulcam import Worker
 
 
-def check(graph, *outputs, precision="f32", tolerance=1e-4):
-    proto = graph.model(*outputs)
-    with Worker(proto, backend="compute", precision=precision) as worker:
-        assert_outputs_match(worker.run(graph.feeds), run_onnxruntime(proto, graph.feeds), tolerance)
+def check(graph, *outputs, backend="compute", precision="f32", tolerance=1e-4):
+    assert_like_onnxruntime(graph.model(*outputs), graph.feeds, tolerance, backend, precision=precision)
 
 
 @pytest.mark.parametrize(
@@ -66,6 +65,35 @@ def test_long_reductions_of_a_feature_map(gpu, axes):
     g = GraphBuilder()
     x = g.Conv(g.input(2, 3, 67, 71), g.random(37, 3, 1, 1), g.random(37) + 3)
     check(g, g.ReduceMean(x, axes, keepdims=0), g.ReduceMax(x, axes), g.ArgMax(x, axis=axes[0]))
+
+
+@pytest.mark.parametrize("backend", ["compute", "pixel"])
+def test_very_long_axes_and_very_large_windows(gpu, backend):
+    g = GraphBuilder()
+    long, plane = g.input(value=g.random(2_200_003) ** 2), g.input(value=g.random(1, 1, 731, 733) ** 2)
+    outputs = g.ReduceMean(long), g.ReduceMin(g.Add(long, 1.0))
+    pooled = g.AveragePool(plane, kernel_shape=[730, 729], pads=[1, 0, 0, 2])
+    check(g, *outputs, pooled, backend=backend, tolerance=1e-3)  # onnxruntime's own sums are 2e-4 off
+
+
+def test_a_convolution_that_sees_only_padding(gpu):
+    g = GraphBuilder()
+    check(
+        g, g.Conv(g.input(1, 3, 2, 2), g.random(2, 3, 1, 1), g.random(2), pads=[5, 5, 0, 0], strides=[9, 9])
+    )
+
+
+def test_powers_of_integers_are_exact(gpu):
+    g = GraphBuilder()
+    x = g.input(value=np.array([2, 3, -7, 10, 1, 0, -1, 46340, 49]))
+    power = g.Pow(x, [30, 19, 9, 9, 100, 0, 33, 2, 0.5])
+    check(g, power, tolerance=0)
+
+
+def test_the_f32_part_of_an_f16_file_does_not_overflow(gpu):
+    g = GraphBuilder()
+    x = g.Cast(g.input(value=(g.random(3, 80) * 300).astype("f2")), to=onnx.TensorProto.FLOAT)
+    check(g, g.MatMul(x, g.Transpose(x)), precision="auto")
 
 
 def test_statistics_do_not_overflow_in_f16(gpu):
