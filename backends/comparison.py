@@ -46,5 +46,7 @@ def compare_layers(worker: Worker, inputs: Mapping[str, NDArray[Any]]) -> Iterat
 
 
 def _relative_error(actual: NDArray[Any], expected: NDArray[Any]) -> float:
-    wanted = expected.astype(np.float64).ravel()
-    return float(np.linalg.norm(actual.ravel() - wanted)) / max(float(np.linalg.norm(wanted)), 1e-30)
+    """An infinity or NaN that both hold is no error."""
+    counts = ~((np.isinf(expected) & (actual == expected)) | (np.isnan(expected) & np.isnan(actual)))
+    wanted = expected[counts].astype(np.float64)
+    return float(np.linalg.norm(actual[counts] - wanted)) / max(float(np.linalg.norm(wanted)), 1e-30)

@@ -3,12 +3,12 @@
 import concurrent.futures as futures
 import threading
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Self
 
 from numpy.typing import NDArray
 
-from vulcam.backends.job import MAX_JOBS_IN_FLIGHT, Job
+from vulcam.backends.job import MAX_JOBS_IN_FLIGHT, Job, call_back
 from vulcam.errors import JobCancelledError, JobTimeoutError, ModelError, UsageError
 from vulcam.models.model import Model
 from vulcam.models.passes import check_limits
@@ -33,6 +33,8 @@ class CpuRunner:
         self._model = model
         self._check_limits = lru_cache(64)(lambda shapes: check_limits(model, dict(shapes)))
         self._thread = futures.ThreadPoolExecutor(1, thread_name_prefix="vulcam-cpu")
+        # A callback may wait for another job, so it must not hold up the thread that runs them.
+        self._caller = futures.ThreadPoolExecutor(1, thread_name_prefix="vulcam-callbacks")
         self._room = threading.Semaphore(MAX_JOBS_IN_FLIGHT)
 
     def run(self, inputs: Mapping[str, NDArray[Any]]) -> Arrays:
@@ -49,14 +51,14 @@ class CpuRunner:
         self._room.acquire()
         future = self._thread.submit(self.run, copies)
         future.add_done_callback(lambda _: self._room.release())
-        return ThreadJob(future)
+        return ThreadJob(future, self._caller)
 
 
 class ThreadJob(Job[Arrays]):
     """Runs by itself, so `step` has nothing to do."""
 
-    def __init__(self, future: futures.Future[Arrays]) -> None:
-        self._future = future
+    def __init__(self, future: futures.Future[Arrays], caller: futures.Executor) -> None:
+        self._future, self._caller = future, caller
         self._cancelled = False
 
     def done(self) -> bool:
@@ -89,7 +91,13 @@ class ThreadJob(Job[Arrays]):
         return float(self._future.done() and not self._cancelled)
 
     def add_done_callback(self, callback: Callable[[Self], object]) -> None:
-        self._future.add_done_callback(lambda _: callback(self))
+        def hand_over(_: object) -> None:
+            try:
+                self._caller.submit(call_back, partial(callback, self))
+            except RuntimeError:  # Python is exiting, and executors take no more work
+                callback(self)
+
+        self._future.add_done_callback(hand_over)
 
     def _advance(self, steps: int, budget_ms: float | None) -> None:
         pass

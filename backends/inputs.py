@@ -40,7 +40,11 @@ def _checked(model: Model, spec: TensorSpec, given: Any, choice: Choice) -> Any:
 
         if source := gpu_source(given, spec, model.card, choice):
             return source
-    return _array(spec, np.asarray(given))
+    try:
+        array = np.asarray(given)
+    except (RuntimeError, TypeError, ValueError) as error:  # a ragged list, or another library's GPU tensor
+        raise UsageError(f"Input {spec.name!r} is not an array ({error}). Convert it first.") from error
+    return _array(spec, array)
 
 
 def _array(spec: TensorSpec, array: NDArray[Any]) -> NDArray[Any]:

@@ -1,16 +1,28 @@
 """The handle on one inference, whichever backend runs it."""
 
 import asyncio
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator
+from numbers import Integral
 from typing import Any, Generic, Self, TypeVar
 
 from vulcam.errors import UsageError
+
+logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
 #: Submitted jobs that a worker keeps in flight. One more `submit` waits for the oldest.
 MAX_JOBS_IN_FLIGHT = 4
+
+
+def call_back(callback: Callable[[], object]) -> None:
+    """Whatever a callback raises, SystemExit included, the thread must live on to call the others."""
+    try:
+        callback()
+    except BaseException:
+        logger.exception("A job's callback failed.")
 
 
 class Job(ABC, Generic[T]):
@@ -44,14 +56,14 @@ class Job(ABC, Generic[T]):
 
     @abstractmethod
     def add_done_callback(self, callback: Callable[[Self], object]) -> None:
-        """Call `callback(job)` once the job is done, usually on another thread."""
+        """Call `callback(job)` once the job is done, on a thread of Vulcam's."""
 
     def step(self, steps: int | None = None, *, budget_ms: float | None = None) -> None:
         """Hand the device `steps` more dispatches (one by default), or `budget_ms` of GPU time."""
         if steps is not None and budget_ms is not None:
             raise UsageError("Give step() either steps or budget_ms, not both.")
-        if steps is not None and steps < 1:
-            raise UsageError(f"steps must be at least 1, not {steps}.")
+        if steps is not None and not (isinstance(steps, Integral) and steps >= 1):
+            raise UsageError(f"steps must be a whole number from 1 up, not {steps}.")
         if budget_ms is not None and not budget_ms > 0:
             raise UsageError(f"budget_ms must be above 0, not {budget_ms}.")
         self._advance(steps or 1, budget_ms)

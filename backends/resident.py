@@ -8,7 +8,7 @@ import wgpu
 from vulcam.backends.choice import Choice
 from vulcam.backends.device.steps import Step
 from vulcam.backends.device.tensor import GpuTensor
-from vulcam.backends.device.textures import PerChannel, image_axes, read_texture
+from vulcam.backends.device.textures import PerChannel, image_axes, read_texture, require_plain
 from vulcam.errors import UsageError
 from vulcam.models.card import Card
 from vulcam.models.model import TensorSpec
@@ -47,14 +47,12 @@ def gpu_source(
     given: object, spec: TensorSpec, card: Card | None, choice: Choice
 ) -> GpuTensor | _TextureSource | None:
     """What fills this input on the GPU, or None if `given` is not on a GPU."""
-    if not isinstance(given, GpuTensor | TextureInput | wgpu.GPUTexture | wgpu.GPUBuffer):
+    if not isinstance(given, GpuTensor | TextureInput | wgpu.GPUObjectBase):
         return None
     if choice.gpu is None or choice.backend != "compute":
         raise UsageError(f"Input {spec.name!r} is on a GPU, which needs the compute backend, not {choice}")
-    if isinstance(given, wgpu.GPUTexture):
-        given = TextureInput(given)
-    if isinstance(given, TextureInput):
-        return _from_texture(given, spec, card)
+    if not isinstance(given, GpuTensor | wgpu.GPUBuffer):
+        return _from_texture(given if isinstance(given, TextureInput) else TextureInput(given), spec, card)
     if isinstance(given, wgpu.GPUBuffer):
         shape = tuple(size for size in spec.shape if isinstance(size, int))
         if shape != spec.shape:
@@ -63,6 +61,8 @@ def gpu_source(
             )
         given = GpuTensor.of(choice.gpu.device, given, shape, spec.dtype)
     choice.gpu.require_own(given.span.buffer)
+    if given.span.buffer.map_state != "unmapped":  # wgpu would abort the process
+        raise UsageError(f"The buffer for input {spec.name!r} is mapped. Unmap it first.")
     if (given.dtype.kind == "f") != (spec.dtype.kind == "f"):
         raise UsageError(f"Input {spec.name!r} must be {spec.dtype}, but is {given.dtype}.")
     return given
@@ -71,6 +71,9 @@ def gpu_source(
 def _from_texture(given: TextureInput, spec: TensorSpec, card: Card | None) -> _TextureSource:
     if spec.dtype.kind != "f":
         raise UsageError(f"A texture gives floats, but input {spec.name!r} must be {spec.dtype}.")
+    require_plain(given.texture, "TEXTURE_BINDING")
+    if given.size is not None and np.shape(given.size) != (2,):
+        raise UsageError(f"size must be (width, height), not {given.size!r}.")
     layout = given.layout or (card.layout if card else None)
     axes = image_axes(spec.shape, layout)
     declared = [1 if axis is None else spec.shape[axis] for axis in axes]

@@ -70,7 +70,7 @@ class Model:
             known = infer_types(self.proto) | known
         for name in names:
             if name not in known:
-                choices = get_close_matches(name, known) or [spec.name for spec in self.outputs]
+                choices = get_close_matches(str(name), known) or [spec.name for spec in self.outputs]
                 raise UsageError(f"{self.name} has no tensor {name!r}; try {', '.join(map(repr, choices))}")
         card = self.card and replace(
             self.card, heads={head: name for head, name in self.card.heads.items() if name in names}

@@ -59,8 +59,9 @@ class SubmittedJob(Job[T]):
         if not self._submission.wait(timeout):
             return False
         with self._lock:
-            if self._slot is not None:
-                self._downloads, self._slot = self._slot.read(), None
+            if (slot := self._slot) is not None:
+                self._downloads, self._slot = slot.read(), None
+                slot.free()
         return True
 
     def _prepare_next(self) -> None:
@@ -109,6 +110,7 @@ class SlicedJob(SubmittedJob[T]):
         self._slicer, self._steps = slicer, slot.steps
         self._position = self._part = 0
         self._times: list[float] = []
+        slicer.begin_job()
 
     @property
     def is_stepping(self) -> bool:
@@ -135,21 +137,28 @@ class SlicedJob(SubmittedJob[T]):
             if self._slot is None or not self.is_stepping:
                 return
             if budget_ms is None:
-                positions = range(self._position, min(self._position + steps, len(self._steps)))
-                pieces = [
-                    Piece(i, self._part * (i == self._position), self._steps[i].parts) for i in positions
-                ]
+                pieces = self._next_steps(steps)
             else:
                 pieces = self._slicer.plan(self._position, self._part, budget_ms)
-            position, _, stop = pieces[-1]
-            whole = stop == self._steps[position].parts
-            self._position, self._part = (position + 1, 0) if whole else (position, stop)
-            last = self._position == len(self._steps)
-            submission = self._slicer.submit(
-                self._steps, pieces, self._slot.to_map() if last else (), self._times
-            )
-            if last:
-                self._close(submission)
+            try:
+                with self._slot as slot:
+                    self._hand_over(slot, pieces)
+            except BaseException:  # the slice may or may not have gone out
+                self.cancel()
+                raise
+
+    def _next_steps(self, count: int) -> list[Piece]:
+        positions = range(self._position, min(self._position + count, len(self._steps)))
+        return [Piece(i, self._part if i == self._position else 0, self._steps[i].parts) for i in positions]
+
+    def _hand_over(self, slot: Slot, pieces: list[Piece]) -> None:
+        position, _, stop = pieces[-1]
+        is_whole = stop == self._steps[position].parts
+        self._position, self._part = (position + 1, 0) if is_whole else (position, stop)
+        is_last = self._position == len(self._steps)
+        submission = self._slicer.submit(self._steps, pieces, slot.to_map() if is_last else (), self._times)
+        if is_last:
+            self._close(submission)
 
     def _prepare_next(self) -> None:
         """Slices are recorded as they go."""

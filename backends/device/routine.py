@@ -58,29 +58,29 @@ class Routine:
             self._in_flight = deque(job for job in self._in_flight if job.in_flight)
             if len(self._in_flight) >= MAX_JOBS_IN_FLIGHT:
                 self._in_flight.popleft().collect()
-            slot = self._fill(arrays)
-            job = SubmittedJob(self._gpu, slot, finish, slot.submit())
+            with self._free_slot() as slot:
+                slot.fill(arrays)
+                job = SubmittedJob(self._gpu, slot, finish, slot.submit())
             self._in_flight.append(job)
             return job
 
     def start(self, arrays: Sequence[NDArray[Any]], finish: Callable[[list[Bytes]], T]) -> SlicedJob[T]:
         """A job that runs only as far as it is stepped."""
-        with self._lock:
-            return SlicedJob(self._gpu, self._fill(arrays), finish, self._slicer)
+        with self._lock, self._free_slot() as slot:
+            slot.fill(arrays)
+            return SlicedJob(self._gpu, slot, finish, self._slicer)
 
     @cached_property
     def _slicer(self) -> Slicer:
-        self.reserve(1)
         return Slicer(self._gpu, self._slots[0].steps)
 
-    def _fill(self, arrays: Sequence[NDArray[Any]]) -> Slot:
+    def _free_slot(self) -> Slot:
         slot = next((slot for slot in self._slots if slot.is_free()), None)
         if slot is None and len(self._slots) >= 2 * MAX_JOBS_IN_FLIGHT:
             # Jobs are being dropped faster than the GPU gets through them.
             slot = next((slot for slot in self._slots if slot.is_free(wait=True)), None)
         if slot is None:
             self._slots.append(slot := self._new_slot())
-        slot.fill(arrays)
         return slot
 
 

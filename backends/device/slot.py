@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import wgpu
 from numpy.typing import NDArray
@@ -15,9 +15,12 @@ from vulcam.backends.job import Job
 
 
 class Slot:
-    """Goes round: `fill`, `lend` to a job, `submit` or slices, `read`.
+    """Goes round: `fill`, `lend` to a job, `submit` or slices, `read`, `free`.
 
     The job is held weakly, so the slot of one that was dropped or cancelled comes free by itself.
+
+    Its buffers are mapped and unmapped under `with slot:`. An exception there, usually Ctrl-C, retires
+    the slot: nobody knows which are mapped, and a wrong guess would abort the process.
     """
 
     def __init__(
@@ -26,11 +29,21 @@ class Slot:
         self._gpu = gpu
         self._upload, self._download = Upload(gpu, uploads), Download(gpu, downloads)
         self._recorded: list[wgpu.GPUCommandBuffer] = []
-        weakref.finalize(self, _dispose, gpu, self._upload, self._download, self._recorded).atexit = False
+        self._disposal = weakref.finalize(self, _dispose, gpu, self._upload, self._download, self._recorded)
+        self._disposal.atexit = False
+        self._is_retired = False
         self._job: weakref.ref[Job[Any]] | None = None
         self.steps = [*self._upload.steps, *steps, *self._download.steps]
         #: The submission that ends the job, once there is one.
         self.submission: Submission | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        if error is not None:
+            self._is_retired = True
+            self._disposal.detach()
 
     def fill(self, arrays: Sequence[NDArray[Any]]) -> None:
         self._upload.write(arrays)
@@ -42,7 +55,7 @@ class Slot:
 
     def to_map(self) -> list[wgpu.GPUBuffer]:
         """The buffers that the job's last submission must map."""
-        return [*self._upload.to_map(), *self._download.to_map()]
+        return [] if self._is_retired else [*self._upload.to_map(), *self._download.to_map()]
 
     def record_ahead(self) -> None:
         """Command buffers are single-use. Recording the next while the GPU is busy costs no time."""
@@ -56,30 +69,30 @@ class Slot:
 
     def skip(self) -> Submission:
         """Bring the buffers round without running the remaining steps."""
-        self.submission = self._gpu.submit([], self.to_map())
+        with self:
+            self.submission = self._gpu.submit([], self.to_map())
         return self.submission
 
     def read(self) -> list[Bytes]:
-        """Take the downloads of the finished submission, and free the slot."""
-        downloads = self._download.read()
-        self._free()
-        return downloads
+        """The downloads of the finished submission."""
+        return self._download.read()
+
+    def free(self) -> None:
+        with self:
+            self._download.unmap()
+            self._job = None
 
     def is_free(self, *, wait: bool = False) -> bool:
         """`wait` waits for the GPU to finish an abandoned job."""
         borrower = self._job
-        if borrower is None:
-            return True
+        if borrower is None or self._is_retired:
+            return not self._is_retired
         job = borrower()
         # Look at `_job` again: the job may have been read and dropped on another thread meanwhile.
         abandoned = (job is None or job.cancelled()) and self._job is borrower
         if abandoned and (self.submission or self.skip()).wait(None if wait else 0):
-            self._free()
+            self.free()
         return self._job is None
-
-    def _free(self) -> None:
-        self._download.unmap()
-        self._job = None
 
 
 def _dispose(gpu: Gpu, upload: Upload, download: Download, recorded: list[wgpu.GPUCommandBuffer]) -> None:

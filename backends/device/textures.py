@@ -37,6 +37,15 @@ def image_axes(shape: Sequence[object], layout: str | None) -> tuple[int | None,
     return (rank - 3, rank - 2, rank - 1) if layout == "nchw" else (rank - 1, rank - 3, rank - 2)
 
 
+def require_plain(texture: object, usage: str) -> None:
+    if not isinstance(texture, wgpu.GPUTexture):
+        raise UsageError(f"Give a wgpu.GPUTexture, not a {type(texture).__name__}.")
+    is_colour = not any(kind in texture.format for kind in ("int", "depth", "stencil"))
+    is_flat = (texture.dimension, texture.size[2], texture.sample_count) == ("2d", 1, 1)
+    if not (is_colour and is_flat and texture.usage & _USAGE[usage]):
+        raise UsageError(f"The texture must be a 2D one in a float or unorm format, with {usage} usage.")
+
+
 def read_texture(
     texture: wgpu.GPUTexture,
     tensor: GpuTensor,
@@ -45,8 +54,8 @@ def read_texture(
     bias: PerChannel,
     swap: bool,
 ) -> Step:
-    """A step that fills the tensor from the texture. `swap` exchanges red and blue."""
-    _require(tensor, texture, _USAGE.TEXTURE_BINDING, "TEXTURE_BINDING")
+    """A step that fills the tensor from a plain texture. `swap` exchanges red and blue."""
+    tensor.gpu.require_own(texture)
     (channels, height, width), mapping = _mapping(tensor, layout, scale, bias)
     if channels > 4:
         raise UsageError(f"A texture has four channels, but the input has {channels}.")
@@ -69,7 +78,8 @@ def draw_tensor(
     if texture is None:
         usage = _USAGE.RENDER_ATTACHMENT | _USAGE.TEXTURE_BINDING | _USAGE.COPY_SRC
         texture = gpu.device.create_texture(size=(width, height, 1), format="rgba8unorm", usage=usage)
-    _require(tensor, texture, _USAGE.RENDER_ATTACHMENT, "RENDER_ATTACHMENT")
+    require_plain(texture, "RENDER_ATTACHMENT")
+    gpu.require_own(texture)
     scalar = "f32" if tensor.dtype.kind == "f" else "i32"
     source = render("engine/tensor_to_texture.wgsl", srgb=_is_srgb(texture), scalar=scalar)
     pipeline = gpu.render_pipeline(source, texture.format)
@@ -96,13 +106,6 @@ def _mapping(
         field[:count] = numbers
     fields[2:].view(np.int32)[:] = [[*sizes, 0], [*strides, 0]]
     return sizes, tensor.gpu.buffer(fields, wgpu.BufferUsage.UNIFORM)
-
-
-def _require(tensor: GpuTensor, texture: wgpu.GPUTexture, usage: int, name: str) -> None:
-    tensor.gpu.require_own(texture)
-    is_colour = not any(kind in texture.format for kind in ("int", "depth", "stencil"))
-    if not (texture.usage & usage and is_colour and texture.size[2] == 1 and texture.sample_count == 1):
-        raise UsageError(f"The texture must be a plain 2D one in a float or unorm format, with {name} usage.")
 
 
 def _is_srgb(texture: wgpu.GPUTexture) -> bool:

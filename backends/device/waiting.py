@@ -3,7 +3,6 @@
 wgpu's own blocking wait holds a lock that every submit needs, so we poll instead.
 """
 
-import logging
 import threading
 import time
 from collections.abc import Callable
@@ -12,9 +11,8 @@ from dataclasses import dataclass
 import wgpu
 
 from vulcam.backends.device import native
+from vulcam.backends.job import call_back
 from vulcam.errors import DeviceError
-
-logger = logging.getLogger(__name__)
 
 # A sleep overshoots by about 0.1 ms, which only a short wait would feel.
 _SPIN_SECONDS = 0.002
@@ -73,10 +71,7 @@ class Watcher:
             if not submission.done():
                 _nap(time.perf_counter() - start)
                 continue
-            try:
-                callback()
-            except Exception:
-                logger.exception("A job's callback failed.")
+            call_back(callback)
             start = time.perf_counter()
             with self._lock:
                 self._watched.remove(entry)

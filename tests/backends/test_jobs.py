@@ -1,8 +1,11 @@
 import asyncio
 import gc
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from queue import SimpleQueue
+from unittest.mock import Mock
 
 import pytest
 import wgpu
@@ -11,6 +14,7 @@ import vulcam
 from tests.support.networks import assert_identical, limited_device, small_network
 from vulcam.backends.choice import choose
 from vulcam.backends.cpu import CpuRunner
+from vulcam.backends.device import native
 from vulcam.backends.device.waiting import Submission
 from vulcam.backends.job import MAX_JOBS_IN_FLIGHT
 
@@ -104,7 +108,14 @@ def test_started_jobs_are_bounded(gpu):
 
 
 @pytest.mark.parametrize(
-    "amount", [{"steps": 0}, {"budget_ms": 0}, {"budget_ms": float("nan")}, {"steps": 1, "budget_ms": 1}]
+    "amount",
+    [
+        {"steps": 0},
+        {"steps": 1.5},
+        {"budget_ms": 0},
+        {"budget_ms": float("nan")},
+        {"steps": 1, "budget_ms": 1},
+    ],
 )
 def test_a_step_must_make_sense(worker, amount):
     with pytest.raises(vulcam.UsageError):
@@ -162,9 +173,31 @@ def test_awaiting_leaves_the_loop_free(worker, held):
         assert_identical(outputs, expected)
 
 
+def test_a_callback_may_wait_for_another_job(worker, held):
+    expected, results = worker.submit(FEEDS).result(), SimpleQueue()
+    release = held()
+    worker.submit(FEEDS).add_done_callback(lambda _: results.put(worker.submit(FEEDS).result(20)))
+    release.set()
+    assert_identical(results.get(timeout=30), expected)
+
+
+@pytest.mark.parametrize("call", ["submit", "request_map", "unmap"])
+@pytest.mark.parametrize("begin", ["submit", "start"])
+def test_a_worker_survives_ctrl_c(gpu, monkeypatch, begin, call):
+    """A staging buffer that was left half mapped would abort the process at its next use."""
+    worker = vulcam.Worker(MODEL, "compute")
+    expected = worker.submit(FEEDS).result()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(native, call, Mock(side_effect=KeyboardInterrupt))
+        getattr(worker, begin)(FRAMES[1]).result()
+    gc.collect()
+    assert_identical(getattr(worker, begin)(FEEDS).result(), expected)
+
+
 def test_a_failing_callback_stops_no_other(worker):
     job, called = worker.submit(FEEDS), threading.Event()
     job.add_done_callback(lambda _: 1 / 0)
+    job.add_done_callback(sys.exit)
     job.add_done_callback(lambda job: job.result() and called.set())
     assert called.wait(30)
 

@@ -70,6 +70,7 @@ def test_views_and_doubles_are_taken_as_they_are_meant(backend):
         ({"image": np.ones((3, 23, 19), np.float32)}, r"but has \(3, 23, 19\)"),
         ({"image": np.ones((1, 3, 23, 19), np.uint8)}, "must be float32, but is uint8"),
         ({"picture": 1}, r"\['image'\], but was given \['picture'\]"),
+        ({"image": [[1.0], [1.0, 2.0]]}, "not an array"),
         (np.ones(3), "by name"),
     ],
 )
