@@ -6,7 +6,7 @@ import click
 
 from vulcam.app.tables import print_table
 from vulcam.errors import ModelError, UsageError
-from vulcam.models.catalogue import ALIASES, CATALOGUE
+from vulcam.models.catalogue import ALIASES, CATALOGUE, Entry
 from vulcam.models.folders import model_folder
 
 
@@ -36,17 +36,17 @@ def models(names: tuple[str, ...], stride: int | None, model_dir: str | None) ->
         present = [
             f"stride {stride}" if stride else "yes"
             for stride in entry.files
-            if _is_complete(folder / entry.path(name, stride))
+            if _is_complete(entry, folder / entry.path(name, stride))
         ]
         rows.append((name + short_names.get(name, ""), entry.gives, strides, ", ".join(present) or "no"))
     print_table(rows)
     click.echo(f"\nModels are downloaded on first use to {folder}")
 
 
-def _is_complete(path: Path) -> bool:
-    from vulcam.models.download import missing_files
+def _is_complete(entry: Entry, path: Path) -> bool:
+    from vulcam.models.download import wanted_files
 
     try:
-        return not missing_files(path)
+        return not wanted_files(entry, path)
     except ModelError:
         return False

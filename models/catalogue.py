@@ -32,7 +32,7 @@ class Entry:
         if stride not in self.files:
             choices = " or ".join(str(known) for known in self.files if known)
             advice = f"choose {choices}" if choices else "leave the stride out"
-            raise UsageError(f"{name} does not come with stride {stride}; {advice}")
+            raise UsageError(f"{name} does not come with stride {stride!r}; {advice}")
         return PurePosixPath(self.folder, self.files[stride])
 
 

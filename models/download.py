@@ -1,54 +1,56 @@
 """Fetching catalogue models into the model folder."""
 
+import hashlib
 import logging
 import os
-from collections.abc import Callable
+import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from vulcam.errors import ModelError
 from vulcam.models.catalogue import PINS, Entry
 from vulcam.models.limits import path_inside
-from vulcam.models.tfjs_weights import check_shards, read_description
+from vulcam.models.tfjs_weights import Json, check_shards, read_description
 
 logger = logging.getLogger(__name__)
 
 
-def missing_files(path: Path) -> list[str]:
-    """The names of the files that the model at `path` lacks, as far as can be told without fetching any."""
-    if not path.is_file():
+def wanted_files(entry: Entry, path: Path) -> list[str]:
+    """The files of the model at `path` that are missing or damaged, as far as can be told offline."""
+    try:
+        groups = _weight_groups(entry, path)
+    except ModelError:
         return [path.name]
-    groups = read_description(path)["weightsManifest"] if path.suffix == ".json" else []
-    return [name for group in groups for name in group["paths"] if not (path.parent / name).is_file()]
+    wanted = []
+    for group in groups:
+        shards = [path_inside(path.parent, name) for name in group["paths"]]
+        try:
+            _check_group(entry, group, shards)
+        except ModelError:
+            wanted += [shard.name for shard in shards if not shard.is_file()] or group["paths"]
+    return wanted
 
 
 def download(entry: Entry, path: Path) -> None:
-    """Complete the model at `path`.
+    """Fetch whatever the model at `path` lacks.
 
     Files are fetched into a folder of this process's own and renamed once all have been checked. So a failure
     leaves nothing behind, and two processes at once only repeat each other's work.
     """
+    if not (wanted := wanted_files(entry, path)):
+        return
     mirror = os.environ.get("VULCAM_MIRROR", "").rstrip("/")
     url = f"{mirror}/{entry.folder}" if mirror else entry.url
-    wanted = missing_files(path)
+    if damaged := [name for name in wanted if (path.parent / name).is_file()]:
+        logger.warning("%s in %s is damaged, or is not the published file", damaged[0], path.parent)
+    logger.info("downloading %s/%s to %s", url, path.name, path.parent)
     try:
         nearest = next(folder for folder in path.absolute().parents if folder.exists())
         with TemporaryDirectory(prefix=".download-", dir=nearest) as temporary:
-            logger.info("downloading %s/%s to %s", url, path.name, path.parent)
-            fetched: list[Path] = []
-
-            def obtain(name: str) -> Path:
-                if path_inside(path.parent, name).is_file():
-                    return path.parent / name
-                fetched.append(path_inside(Path(temporary), name))
-                _fetch(f"{url}/{name}", fetched[-1], PINS.get(f"{entry.folder}/{name}"))
-                return fetched[-1]
-
-            _obtain_model(path.name, obtain)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            for file in reversed(
-                fetched
-            ):  # the graph comes last, so that it never stands without its weights
+            for file in _fetch_model(entry, path, url, wanted, Path(temporary)):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                if file.name in damaged:  # it may be somebody's own work
+                    shutil.copyfile(path.parent / file.name, path.parent / f"{file.name}.replaced")
                 file.replace(path.parent / file.name)
     except (OSError, ModelError) as error:
         urls = ", ".join(f"{url}/{name}" for name in wanted)
@@ -58,21 +60,47 @@ def download(entry: Entry, path: Path) -> None:
         ) from None
 
 
-def _obtain_model(name: str, obtain: Callable[[str], Path]) -> None:
-    file = obtain(name)
-    if file.suffix == ".json":
-        for group in read_description(file)["weightsManifest"]:
-            check_shards(group, [obtain(shard) for shard in group["paths"]])
+def _fetch_model(entry: Entry, path: Path, url: str, wanted: list[str], folder: Path) -> list[Path]:
+    """The files that it fetched. The graph comes last, so that it never stands without its weights."""
+    fetched: list[Path] = []
+
+    def obtain(name: str) -> Path:
+        if name not in wanted and path_inside(path.parent, name).is_file():
+            return path.parent / name
+        fetched.insert(0, path_inside(folder, name))
+        _fetch(f"{url}/{name}", fetched[0])
+        return fetched[0]
+
+    for group in _weight_groups(entry, obtain(path.name)):
+        _check_group(entry, group, [obtain(name) for name in group["paths"]])
+    return fetched
 
 
-def _fetch(url: str, file: Path, pin: str | None) -> None:
+def _weight_groups(entry: Entry, graph: Path) -> list[Json]:
+    _check_file(entry, graph)
+    return read_description(graph)["weightsManifest"] if graph.suffix == ".json" else []
+
+
+def _check_group(entry: Entry, group: Json, shards: list[Path]) -> None:
+    for shard in shards:
+        _check_file(entry, shard)
+    check_shards(group, shards)
+
+
+def _check_file(entry: Entry, file: Path) -> None:
+    if not file.is_file():
+        raise ModelError(f"{file.name} is missing")
+    pin = PINS.get(f"{entry.folder}/{file.name}")
+    if pin and hashlib.sha256(file.read_bytes()).hexdigest() != pin:
+        raise ModelError(f"{file.name} is not the published file: its SHA-256 differs")
+
+
+def _fetch(url: str, file: Path) -> None:
     import pooch
     from tqdm import tqdm
 
     with tqdm(desc=file.name, unit="B", unit_scale=True, leave=False, disable=None, total=1) as bar:
         pooch.HTTPDownloader(progressbar=bar, chunk_size=2**16, timeout=20)(url, file, None)
-    if pin and pooch.file_hash(file) != pin:
-        raise ModelError(f"{file.name} is not the published file: its SHA-256 differs")
 
 
 def _reason(error: Exception) -> str:

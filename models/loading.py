@@ -11,7 +11,7 @@ from vulcam.errors import ModelError, UsageError
 from vulcam.models.card import Card
 from vulcam.models.card_settings import CardSource, read_settings
 from vulcam.models.catalogue import ALIASES, CATALOGUE
-from vulcam.models.download import download, missing_files
+from vulcam.models.download import download
 from vulcam.models.folders import model_folder
 from vulcam.models.model import Model
 from vulcam.models.onnx_import import prepare, read_onnx
@@ -44,7 +44,7 @@ def load_model(
         reason = error.strerror if isinstance(error, OSError) else error
         raise ModelError(f"cannot load {path or 'the model'}: {reason}") from None
     if stride is not None and stride != (model.card and model.card.stride):
-        raise UsageError(f"{model.name} cannot run at stride {stride}; leave the stride out")
+        raise UsageError(f"{model.name} cannot run at stride {stride!r}; leave the stride out")
     return model
 
 
@@ -75,12 +75,9 @@ def _open(source: object, path: Path | None) -> tuple[Model, dict[str, object]]:
         raise UsageError(f"a model is a name, a path or an onnx.ModelProto, not {type(source).__name__}")
     read = read_tfjs if path.suffix.lower() == ".json" else read_onnx
     if isinstance(source, str) and (entry := CATALOGUE.get(source)):
-        if missing_files(path):
-            download(entry, path)
-        proto = read(path)
-        return Model(
-            source, _with_half_pixel_upsampling(proto) if entry.half_pixel_upsampling else proto
-        ), entry.card
+        download(entry, path)
+        proto = _with_half_pixel_upsampling(read(path)) if entry.half_pixel_upsampling else read(path)
+        return Model(source, proto), entry.card
     beside = path.with_suffix(".toml")
     return Model(str(path), read(path)), read_settings(beside) if beside.is_file() else {}
 

@@ -1,3 +1,4 @@
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -52,6 +53,24 @@ def test_only_what_is_missing_is_fetched(mirror, tmp_path):
     (tmp_path / "models" / FOLDER / FILES[1]).unlink()
     load_model(NAME)
     assert mirror.requests[3:] == [FILES[1]]
+
+
+@pytest.mark.parametrize("file", FILES[1:])
+def test_a_damaged_file_is_fetched_again_and_kept_aside(mirror, file, tmp_path):
+    expected, damaged = load_model(NAME).proto, tmp_path / "models" / FOLDER / file
+    damaged.write_text("mine")
+    assert load_model(NAME).proto == expected
+    assert damaged.with_name(f"{file}.replaced").read_text() == "mine"
+
+
+def test_a_pinned_file_is_checked_at_every_load(data, tmp_path, caplog):
+    shutil.copytree(data / "models/selfie", tmp_path / "selfie", copy_function=shutil.copyfile)
+    with (tmp_path / "selfie/selfie_segmentation.onnx").open("r+b") as file:
+        file.seek(200_000)
+        file.write(bytes(8))
+    with pytest.raises(ModelError, match=r"save \S+/selfie_segmentation\.onnx in"):
+        load_model("selfie", model_dir=tmp_path)
+    assert "is damaged" in caplog.text
 
 
 @pytest.mark.parametrize("file", FILES)
