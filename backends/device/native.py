@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import wgpu
 from numpy.typing import NDArray
+from wgpu.backends.wgpu_native._api import GPUCommandBuffer, GPUCommandEncoder, libf
 from wgpu.backends.wgpu_native._ffi import ffi, lib
 
 
@@ -102,8 +103,10 @@ class Recorder:
     """Records one command buffer, keeping neighbouring dispatches in one compute pass."""
 
     def __init__(self, device: wgpu.GPUDevice) -> None:
-        self._encoder = device.create_command_encoder()
-        self._features = device.features
+        self._device = device
+        self._encoder = GPUCommandEncoder(
+            "", lib.wgpuDeviceCreateCommandEncoder(device._internal, ffi.NULL), device
+        )
         self._pass: Any = None
 
     @property
@@ -130,11 +133,13 @@ class Recorder:
         )
 
     def timestamp(self, queries: wgpu.GPUQuerySet, index: int) -> None:
-        if self._pass is not None and "timestamp-query-inside-passes" in self._features:
+        if self._pass is not None and "timestamp-query-inside-passes" in self._device.features:
             lib.wgpuComputePassEncoderWriteTimestamp(self._pass, queries._internal, index)
         else:
             lib.wgpuCommandEncoderWriteTimestamp(self.encoder._internal, queries._internal, index)
 
     def finish(self) -> wgpu.GPUCommandBuffer:
         """wgpu validates here, and raises, where an invalid submit would abort the process."""
-        return self.encoder.finish()
+        return GPUCommandBuffer(
+            "", libf.wgpuCommandEncoderFinish(self.encoder._internal, ffi.NULL), self._device
+        )

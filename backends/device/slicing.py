@@ -30,6 +30,11 @@ class Slicer:
         self._running: deque[tuple[Submission, Stopwatch, Callable[[list[float]], None]]] = deque()
         self._last_completion = 0.0
 
+    def begin_job(self) -> None:
+        self.catch_up()
+        with self._lock:
+            self._costs.reweigh()
+
     def plan(self, position: int, first: int, budget_ms: float) -> list[Piece]:
         self.catch_up()
         with self._lock:
@@ -53,7 +58,8 @@ class Slicer:
     ) -> Submission:
         """Queue one slice. Its milliseconds are added to `log` once they are known."""
         gpu = self._gpu
-        self.catch_up()
+        if not self._idle:
+            self.catch_up()
         with self._lock:
             # Timestamps take GPU time, so pieces get their own only until we know how they compare.
             apart = self._costs.is_learning and len(pieces) <= MAX_TIMED_GROUPS
@@ -77,5 +83,5 @@ class Slicer:
     def _learn(
         self, log: list[float], groups: Sequence[Sequence[Piece]], milliseconds: Sequence[float]
     ) -> None:
-        self._costs.learn(groups, milliseconds)
+        self._costs.note(groups, milliseconds)
         log.append(sum(milliseconds))

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import wgpu
@@ -38,10 +39,10 @@ class Stopwatch:
 
     def read(self) -> list[float]:
         """Milliseconds from each mark to the next. The stopwatch can then be used again."""
-        ticks = np.diff(native.mapped_bytes(self.buffer).view(np.int64)[: self._count])
+        ticks = native.mapped_bytes(self.buffer)[: 8 * self._count].view(np.int64).tolist()
         native.unmap(self.buffer)
         self._count = 0
-        return [max(tick, 1) * self._tick for tick in ticks.tolist()]
+        return [max(end - start, 1) * self._tick for start, end in pairwise(ticks)]
 
 
 def record_groups(

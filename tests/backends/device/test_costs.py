@@ -16,6 +16,7 @@ class Simulation:
 
     def job(self, slowdown=1.0):
         """The time of each slice."""
+        self.costs.reweigh()
         position, part, slices = 0, 0, []
         while position < len(self.milliseconds):
             pieces = self.costs.plan(position, part, BUDGET)
@@ -24,7 +25,7 @@ class Simulation:
                 sum(self.milliseconds[i] * (stop - first) / 64 * slowdown for i, first, stop in g)
                 for g in groups
             ]
-            self.costs.learn(groups, times)
+            self.costs.note(groups, times)
             slices.append(sum(times))
             position, _, part = pieces[-1]
             position, part = (position + 1, 0) if part == 64 else (position, part)
