@@ -1,7 +1,6 @@
 """One engine at one setting, in a process of its own, where a crash or a hang harms nobody else."""
 
 import multiprocessing
-import statistics
 import time
 from multiprocessing.connection import Connection
 from typing import Any
@@ -79,7 +78,7 @@ class _Bench:
 
     def gpu_milliseconds(self) -> float | None:
         measure = self._runner.gpu_milliseconds
-        return statistics.median(measure(self._inputs) for _ in range(5)) if measure else None
+        return measure(self._inputs) if measure else None
 
 
 def _serve(connection: Connection, engine: str, setting: str) -> None:
