@@ -1,12 +1,15 @@
-"""Groups of options that commands share. Each arrives as the keyword of the same name in `Settings`."""
+"""Groups of options that commands share. One that is a setting arrives under its name in `Settings`."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 from vulcam.backends.choice import BACKENDS, PRECISIONS
+from vulcam.errors import UsageError
 from vulcam.pipeline.settings import EFFECTS, QUALITIES, Settings
+from vulcam.pipeline.settings_file import read_settings
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -30,7 +33,7 @@ def _setting(flag: str, explanation: str, **details: Any) -> Callable[[Any], Any
     return click.option(flag, default=default, show_default=bool(default), help=explanation, **details)
 
 
-model_option = click.option(
+_model_option = click.option(
     "--model",
     metavar="NAME|PATH",
     help="A name from `vulcam models`, an ONNX file or a TF.js model.json.  [default: bodypix]",
@@ -58,7 +61,7 @@ engine_options = option_group(
     ),
 )
 
-pipeline_options = option_group(
+_pipeline_options = option_group(
     size_option,
     _setting(
         "--quality",
@@ -77,4 +80,39 @@ pipeline_options = option_group(
     _setting("--mirror", "Flip every output left to right.", is_flag=True),
     _setting("--effect", "What to draw. Repeatable.", type=click.Choice(EFFECTS), multiple=True),
     _setting("--background", "What replaces the room.", metavar="COLOUR|IMAGE|VIDEO"),
+)
+
+
+def _use_as_defaults(context: click.Context, option: click.Parameter, path: Path | None) -> None:
+    if path and path.is_fifo():  # The supervisor would drain it, and its child would run with no blur.
+        raise UsageError(f"--config cannot read {path}, which is a pipe. Save the settings in a file.")
+    if path:
+        context.default_map = read_settings(path)
+        context.meta["config"] = path
+
+
+_config_option = click.option(
+    "--config",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    is_eager=True,
+    expose_value=False,
+    callback=_use_as_defaults,
+    help="Read settings from a TOML file. Options override it.",
+)
+
+_osc_options = option_group(
+    click.option("--osc", metavar="HOST:PORT", help="Send poses as OSC messages."),
+    click.option(
+        "--osc-format",
+        type=click.Choice(["vulcam", "poseosc"]),
+        default="vulcam",
+        show_default=True,
+        help="One message a person, with ids, or PoseOSC's /poses/arr.",
+    ),
+)
+
+# All that `run` and `live` have in common.
+processing_options = option_group(
+    _osc_options, _config_option, _model_option, model_options, engine_options, _pipeline_options
 )

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from vulcam.app.config import config_option, osc_options
-from vulcam.app.options import engine_options, model_option, model_options, pipeline_options
+from vulcam.app.options import processing_options
 from vulcam.app.reporting import exit_code
 from vulcam.app.supervisor import supervised
 from vulcam.errors import UsageError
@@ -19,6 +18,7 @@ from vulcam.pipeline.sources.span import Span, seconds_in
 
 if TYPE_CHECKING:
     from vulcam.pipeline.batch.runner import Progress
+    from vulcam.pipeline.pipeline import Pipeline
 
 logger = logging.getLogger(__name__)
 
@@ -58,12 +58,7 @@ def _seconds(text: object) -> float:
 @click.option("--every", type=int, default=1, metavar="N", help="Take only every Nth frame.")
 @click.option("--overwrite", is_flag=True, help="Replace outputs that exist. Inputs are never replaced.")
 @click.option("--resume", is_flag=True, help="Skip the inputs that a run with the same options finished.")
-@osc_options
-@config_option
-@model_option
-@model_options
-@engine_options
-@pipeline_options
+@processing_options
 @supervised(restart=False, advice=f"{_RESUME}, and with --backend cpu if it crashes again.")
 def run(inputs: tuple[str, ...], model: str | None, overwrite: bool, resume: bool, **options: Any) -> None:
     """Process videos and pictures: every frame, in order.
@@ -93,7 +88,7 @@ def run(inputs: tuple[str, ...], model: str | None, overwrite: bool, resume: boo
         sinks = [cleanup.enter_context(closing(OscSink(osc, osc_format)))] if osc else []
         pipeline = cleanup.enter_context(Pipeline(model or "bodypix", **options))
         try:
-            with _progress_bar(f"Running {pipeline.model.name} on {pipeline.choice}") as show:
+            with _progress_bar(pipeline) as show:
                 report = batch.run(pipeline, sinks, show)
         except KeyboardInterrupt:
             logger.info("Stopped. %s.", _RESUME)
@@ -105,7 +100,7 @@ def run(inputs: tuple[str, ...], model: str | None, overwrite: bool, resume: boo
 
 
 @contextmanager
-def _progress_bar(heading: str) -> Iterator[Callable[["Progress"], None]]:
+def _progress_bar(pipeline: "Pipeline") -> Iterator[Callable[["Progress"], None]]:
     """On a terminal: the frames of a single video, or else the files, with the current one's share."""
     from tqdm import tqdm
 
@@ -113,7 +108,7 @@ def _progress_bar(heading: str) -> Iterator[Callable[["Progress"], None]]:
 
         def show(progress: "Progress") -> None:
             if progress.frames == 1:  # No sooner, so that a failure to start is the only line.
-                logger.info("%s", heading)
+                logger.info("Running %s on %s", pipeline.model.name, pipeline.choice)
             if progress.inputs == 1:
                 bar.total = progress.current_length
                 bar.update()

@@ -14,10 +14,7 @@ from vulcam.pipeline.frame import USUAL_INTERVAL, Frame, Pixels, as_frame
 from vulcam.pipeline.geometry import Extent, scaled
 from vulcam.pipeline.sources import is_picture, open_source
 
-COLOURS = {
-    "black": "#000000", "blue": "#0000ff", "cyan": "#00ffff", "gray": "#808080", "green": "#00ff00",
-    "grey": "#808080", "magenta": "#ff00ff", "red": "#ff0000", "white": "#ffffff", "yellow": "#ffff00",
-}  # fmt: skip
+_KEYING_GREEN = (0, 255, 0)  # CSS's green is half as bright
 _LONGEST_SKIP = 1.0  # seconds; a gap in the source must not mean decoding hours of background
 
 
@@ -30,18 +27,18 @@ class Background:
         self._lock = threading.Lock()
         self._video: Generator[Frame, None, None] | None = None
         self._fitted: tuple[Frame, Extent, Pixels] | None = None
-        colour = _colour("green" if given is None else given)
+        colour = _KEYING_GREEN if given is None else _colour(given)
         if colour is not None:
             self._frame = as_frame(np.array([[colour]], np.uint8))
         elif isinstance(given, np.ndarray):
             self._frame = as_frame(given.copy())
-        elif isinstance(given, str | os.PathLike) and Path(given).is_file():
+        elif isinstance(given, str | os.PathLike) and os.path.isfile(given):  # noqa: PTH113 (long names)
             self._path = Path(given)
             self._rewind()
         else:
             raise UsageError(
                 f"The background {given!r} is neither a file nor a colour. "
-                f"Give a picture, a video, #rrggbb or one of {', '.join(COLOURS)}."
+                "Give a picture, a video, #rrggbb or a name such as green."
             )
 
     def at(self, extent: Extent, elapsed: float | None) -> Pixels:
@@ -74,11 +71,17 @@ def _colour(given: object) -> tuple[int, ...] | None:
     """As B, G, R."""
     if isinstance(given, tuple | list) and len(given) == 3 and all(value in range(256) for value in given):
         return tuple(given)
-    if isinstance(given, str) and (
-        match := re.fullmatch("#?([0-9a-f]{6})", COLOURS.get(given.lower(), given.lower()))
-    ):
-        return tuple(bytes.fromhex(match[1]))[::-1]
-    return None
+    if not isinstance(given, str):
+        return None
+    if given.lower() == "green":
+        return _KEYING_GREEN
+    from PIL import ImageColor
+
+    try:  # A shell takes an unquoted # for a comment, so it may be left out.
+        levels = ImageColor.getrgb(f"#{given}" if re.fullmatch("[0-9a-fA-F]{6}", given) else given)
+        return tuple(min(level, 255) for level in levels[2::-1])
+    except ValueError:
+        return None
 
 
 def _looping(path: Path) -> Generator[Frame, None, None]:

@@ -13,7 +13,7 @@ from vulcam.pipeline.poses.selection import select
 from vulcam.pipeline.poses.tracking import Tracker
 from vulcam.pipeline.result import Pose, Result
 from vulcam.pipeline.settings import Settings
-from vulcam.pipeline.stages import Controls, Stages, Work
+from vulcam.pipeline.stages import FrameValues, Stages, Work
 from vulcam.pipeline.workshop import Workshop
 
 _SHORTEST_INTERVAL = 1e-4  # seconds
@@ -79,7 +79,7 @@ class Lane:
             self._borrowed, renewal = (plan, self._workshop.borrow(plan)), 1.0
         stages = self._borrowed[1]
         backdrop = background.at(stages.sizes.source, elapsed) if background else None
-        work = stages.begin(shown, Controls(settings.mask_threshold, renewal, backdrop))
+        work = stages.begin(shown, FrameValues(settings.mask_threshold, renewal, backdrop))
         return Flight(frame, setup, stages.sizes, work, seconds)
 
     def land(self, flight: Flight, later: Frame | None = None) -> Result:

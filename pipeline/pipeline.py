@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
 from typing import Any, Self
 
+from vulcam.backends.choice import Choice
 from vulcam.errors import UsageError
 from vulcam.models.loading import load_model
 from vulcam.models.model import Model
@@ -38,8 +39,12 @@ class Pipeline:
         self._workshop = Workshop(self.model, chosen, device)
         self._updating = threading.Lock()
         self._setup = self._set_up(chosen, None)
-        #: The backend and the GPU. `str` of it names them.
-        self.choice = self._workshop.worker(self._setup.recipe.heads).choice
+        self._workshop.worker(self._setup.recipe.heads)  # so that a missing GPU is reported now
+
+    @property
+    def choice(self) -> Choice:
+        """The backend and the GPU. `str` of it names them."""
+        return self._workshop.choice
 
     @property
     def settings(self) -> Settings:

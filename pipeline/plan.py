@@ -5,7 +5,8 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from vulcam.errors import UsageError
-from vulcam.models.card import Card, Head
+from vulcam.models.card import Card, Head, require_card
+from vulcam.models.model import Model
 from vulcam.pipeline.frame import Format, Frame, Matrix, Orientation
 from vulcam.pipeline.geometry import Extent, View, at_most, scaled, view_of
 from vulcam.pipeline.settings import HIDING_EFFECTS, SIZES, Settings, Size
@@ -51,9 +52,19 @@ class Recipe:
         return "skeleton" in self.effects or "people" in self.needs
 
 
+def mask_head(card: Card) -> Head:
+    """The output that a person mask is made from."""
+    return "person" if "person" in card.heads else "classes"
+
+
+def default_overlay(model: Model) -> str:
+    """What shows a model's findings, for a picture that has no effect."""
+    return "skeleton" if "heatmaps" in require_card(model).heads else "mask"
+
+
 def recipe_for(settings: Settings, card: Card, model_name: str) -> Recipe:
     """Refuses whatever the model cannot give."""
-    mask: list[Head] = ["person" if "person" in card.heads else "classes"]
+    mask = [mask_head(card)]
     poses: list[Head] = ["heatmaps", "offsets"]
     if not settings.single:
         poses += ["forward", "backward"]

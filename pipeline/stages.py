@@ -17,7 +17,7 @@ class Candidates(NamedTuple):
     roots: NDArray[np.intp]  # the keypoint that each was walked from
 
 
-class Controls(NamedTuple):
+class FrameValues(NamedTuple):
     """What may change from one frame to the next at no cost."""
 
     mask_threshold: float
@@ -52,4 +52,4 @@ class Stages(Protocol):
 
     sizes: Sizes
 
-    def begin(self, frame: Frame, controls: Controls) -> Work: ...
+    def begin(self, frame: Frame, controls: FrameValues) -> Work: ...

@@ -5,6 +5,7 @@ from collections import OrderedDict
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
+from vulcam.backends.choice import Choice
 from vulcam.backends.worker import Worker
 from vulcam.errors import UsageError
 from vulcam.models.card import Head, require_card
@@ -22,6 +23,9 @@ MOST_WORKERS = 3
 
 class Workshop:
     """Lends stages to one borrower at a time. Thread-safe."""
+
+    #: Of the latest network. Under `auto`, one that the GPU refuses at some size moves to the CPU.
+    choice: Choice
 
     def __init__(self, model: Model, settings: Settings, device: Any) -> None:
         self.card = require_card(model)
@@ -44,7 +48,7 @@ class Workshop:
                 adapter=self._settings.adapter,
                 device=self._device,
             )
-            self._workers[heads] = worker
+            self._workers[heads], self.choice = worker, worker.choice
             if len(self._workers) > MOST_WORKERS:
                 self._workers.popitem(last=False)
             return worker
@@ -76,7 +80,7 @@ class Workshop:
         """Each path is imported only if it is taken: OpenCV and wgpu are both slow to load."""
         worker, sizes = self.worker(plan.recipe.heads), Sizes(plan, self.card)
         inputs = [{self.card.input: each.view.input_shape(self.card)} for each in sizes.passes]
-        choice = [worker.choice, *map(worker.choice_for, inputs)][-1]
+        self.choice = choice = [worker.choice, *map(worker.choice_for, inputs)][-1]
         if choice.gpu is None or choice.backend != "compute":
             from vulcam.pipeline.cpu.stages import CpuStages
 

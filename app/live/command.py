@@ -6,8 +6,7 @@ from typing import Any
 
 import click
 
-from vulcam.app.config import config_option, osc_options
-from vulcam.app.options import engine_options, model_option, model_options, pipeline_options
+from vulcam.app.options import processing_options
 from vulcam.app.supervisor import supervised
 
 _FILE = click.Path(dir_okay=False, readable=False, allow_dash=True, path_type=Path)
@@ -37,14 +36,9 @@ def _size(context: click.Context, option: click.Parameter, text: str | None) -> 
 @click.option("--fullscreen", is_flag=True, help="Start on the whole screen, with the panel hidden.")
 @click.option("-o", "--output", type=_FILE, help="Record the picture to this video.")
 @click.option("--json", type=_FILE, help="Poses as JSON Lines, a line a frame. - is standard output.")
-@osc_options
 @click.option("--virtual-camera", is_flag=True, help="Offer the picture to other programs as a camera.")
 @click.option("--overwrite", is_flag=True, help="Replace outputs that exist.")
-@config_option
-@model_option
-@model_options
-@engine_options
-@pipeline_options
+@processing_options
 @supervised(restart=True)
 def live(**options: Any) -> None:
     """Show a camera, a stream or a file, live.

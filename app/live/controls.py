@@ -17,7 +17,7 @@ from vulcam.pipeline.sources.camera import Camera
 
 logger = logging.getLogger(__name__)
 
-SIZES = (257, 385, 513, 641, 769, 1025)
+OFFERED_SIZES = (257, 385, 513, 641, 769, 1025)
 # What each overlay needs of a model, in the catalogue's words.
 OVERLAYS = {"skeleton": "poses", "mask": "mask", "parts": "parts", "people": "people"}
 _FIRST_BUDGET_MS = 4.0
@@ -90,7 +90,7 @@ class Controls:
     def step_size(self, step: int) -> None:
         size = self.settings.size or DEFAULT_SIZE
         side = size if isinstance(size, int) else max(size)
-        if beyond := [other for other in SIZES[::step] if (other - side) * step > 0]:
+        if beyond := [other for other in OFFERED_SIZES[::step] if (other - side) * step > 0]:
             self.change(size=beyond[0])
 
     def step_min_score(self, step: int) -> None:

@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from imgui_bundle import imgui
 
-from vulcam.app.live.controls import OVERLAYS, SIZES, Controls
+from vulcam.app.live.controls import OFFERED_SIZES, OVERLAYS, Controls
 from vulcam.app.live.keys import KEYS, spelled
 from vulcam.app.live.theme import ACCENT, FAINT, card, label
 from vulcam.models.card import require_card
@@ -54,7 +54,7 @@ class _Panel:
         _heading("NETWORK")
         models = {PurePath(name).name: partial(controls.choose_model, name) for name in controls.models}
         self._menu("Model", PurePath(controls.model).name, models)
-        sizes = {str(side): partial(controls.change, size=side) for side in SIZES}
+        sizes = {str(side): partial(controls.change, size=side) for side in OFFERED_SIZES}
         fixed = require_card(controls.session.switcher.pipeline.model).size
         size = fixed or self._settings.size or DEFAULT_SIZE
         imgui.begin_disabled(bool(fixed))

@@ -13,12 +13,12 @@ import numpy as np
 
 from vulcam import __version__
 from vulcam.errors import UsageError
-from vulcam.models.card import require_card
 from vulcam.pipeline.batch.inputs import find_inputs
 from vulcam.pipeline.batch.journal import Journal, version_of
-from vulcam.pipeline.batch.plan import TABLES, Destinations, Plan
+from vulcam.pipeline.batch.plan import TABLES, BatchPlan, Destinations
 from vulcam.pipeline.batch.resumption import Resumption
 from vulcam.pipeline.batch.runner import Progress, Runner, partial_on_exit
+from vulcam.pipeline.plan import default_overlay
 from vulcam.pipeline.sinks import Sink
 from vulcam.pipeline.sinks.file import writing
 from vulcam.pipeline.sources.span import WHOLE, Span
@@ -63,7 +63,7 @@ class Batch:
         self._configure(pipeline, needs_poses=bool(sinks))
         transparent = "transparent" in pipeline.settings.effects
         with writing(" or ".join(map(str, self.to.places.values()))):
-            plan = Plan(self.inputs, self.to, is_one_file=self._is_one_file, transparent=transparent)
+            plan = BatchPlan(self.inputs, self.to, is_one_file=self._is_one_file, transparent=transparent)
             plan.check_spares([*(file.path for file in self.inputs), *_files_read_by(pipeline), *self._spare])
             journal = Journal(self.to.places, self._options(pipeline))
             inherited = Resumption(plan, journal.read(), self.resume)
@@ -92,7 +92,7 @@ class Batch:
         outputs += [self.to.mask_kind] if self.to.masks else []
         effect = pipeline.settings.effect
         if self.to.output and not pipeline.settings.effects:
-            effect = ("skeleton",) if "heatmaps" in require_card(pipeline.model).heads else ("mask",)
+            effect = (default_overlay(pipeline.model),)
         elif pipeline.settings.effects and not self.to.output:
             logger.warning("Effects show only in the video or picture of -o, and there is none.")
         pipeline.update(outputs=outputs, effect=effect, pictures=None if self.to.output else ())

@@ -44,7 +44,9 @@ class Task:
     masks: Path | None  # a picture's mask, or what the names of a video's masks begin with
 
 
-class Plan:
+class BatchPlan:
+    """A task for each input, and the tables that all of them share."""
+
     def __init__(
         self, inputs: list[Input], to: Destinations, *, is_one_file: bool, transparent: bool
     ) -> None:

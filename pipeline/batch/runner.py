@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from vulcam.errors import DeviceError, OutputError, SourceError, VulcamError
 from vulcam.pipeline.batch.journal import Entry, Journal, version_of
-from vulcam.pipeline.batch.plan import Plan, Task
+from vulcam.pipeline.batch.plan import BatchPlan, Task
 from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.result import Result
 from vulcam.pipeline.sinks import Sink
@@ -64,7 +64,7 @@ def partial_on_exit(cleanup: ExitStack, sink: File) -> File:
 @dataclass
 class Runner:
     pipeline: "Pipeline"
-    plan: Plan
+    plan: BatchPlan
     journal: Journal
     span: Span
     mask_kind: str

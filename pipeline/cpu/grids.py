@@ -1,4 +1,4 @@
-"""Reading a network's output grids, each held as H x W x C. The twin of stages/grid.wgsl."""
+"""Reading a network's output grids, each held as H x W x C. The twin of stages/{cells,sampling}.wgsl."""
 
 from functools import lru_cache
 from typing import Any

@@ -12,16 +12,17 @@ from vulcam.pipeline import constants
 from vulcam.pipeline.cpu.grids import Cells, sampled, sigmoid
 from vulcam.pipeline.frame import Floats, Pixels
 from vulcam.pipeline.geometry import Extent, View
+from vulcam.pipeline.plan import mask_head
 from vulcam.pipeline.poses.people import anchors, points_of
 from vulcam.pipeline.result import Pose
 
 
 def probability(heads: Mapping[Head, Floats], view: View, card: Card, extent: Extent) -> Floats:
     """That each pixel is a person. Where the network failed, it is not."""
-    is_class = "person" not in card.heads
-    channel = card.person_class or 0 if is_class else 0
-    grid = heads["classes" if is_class else "person"]
-    grid = np.where(np.isfinite(grid), grid, np.nan)
+    head = mask_head(card)
+    is_class = head == "classes"
+    channel = (card.person_class or 0) if is_class else 0
+    grid = np.where(np.isfinite(heads[head]), heads[head], np.nan)
     if card.scores == "probabilities":
         chance = sampled(grid[..., channel : channel + 1], view, extent)[..., 0]
     elif is_class:

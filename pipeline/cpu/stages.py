@@ -20,7 +20,7 @@ from vulcam.pipeline.cpu.resizing import Pyramid, network_input, reduced, resize
 from vulcam.pipeline.frame import Floats, Frame, Pixels
 from vulcam.pipeline.plan import LABEL_MAPS, Plan, Sizes
 from vulcam.pipeline.result import Pose
-from vulcam.pipeline.stages import Candidates, Controls
+from vulcam.pipeline.stages import Candidates, FrameValues
 
 # An overflow is a saturated sigmoid, and NaN from a failed network is dealt with where it matters.
 _quietly = np.errstate(over="ignore", invalid="ignore", divide="ignore")
@@ -31,14 +31,14 @@ class CpuStages:
         self.plan, self.card, self.sizes, self.worker = plan, card, sizes, worker
         self.memory = masks.MaskMemory()
 
-    def begin(self, frame: Frame, controls: Controls) -> "CpuWork":
+    def begin(self, frame: Frame, controls: FrameValues) -> "CpuWork":
         if controls.renewal >= 1:
             self.memory = masks.MaskMemory()
         return CpuWork(self, frame, controls)
 
 
 class CpuWork:
-    def __init__(self, stages: CpuStages, frame: Frame, controls: Controls) -> None:
+    def __init__(self, stages: CpuStages, frame: Frame, controls: FrameValues) -> None:
         self._plan, self._recipe, self._sizes = stages.plan, stages.plan.recipe, stages.sizes
         self._card, self._worker, self._memory = stages.card, stages.worker, stages.memory
         self._controls = controls

@@ -16,7 +16,7 @@ from vulcam.pipeline.body import KEYPOINT_COUNT, ROUTES, STEP_ENDS
 from vulcam.pipeline.frame import Pixels
 from vulcam.pipeline.geometry import Extent, View
 from vulcam.pipeline.gpu.kernel import Array, Given, Kernel
-from vulcam.pipeline.plan import Recipe
+from vulcam.pipeline.plan import Recipe, mask_head
 from vulcam.pipeline.settings import MOST_POSES
 from vulcam.pipeline.stages import Candidates
 
@@ -56,7 +56,7 @@ class Heads:
 
     def probability(self, chance: Array, extent: Extent, share: float, *, first: bool) -> Kernel:
         """Add this pass's `share` to `chance`, or start it."""
-        head: Head = "person" if "person" in self.card.heads else "classes"
+        head = mask_head(self.card)
         options = {
             "layout": self.card.layout,
             "channels": self._channels(head),

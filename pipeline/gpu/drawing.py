@@ -25,7 +25,7 @@ FIGURE_ROWS = 2 * KEYPOINT_COUNT
 _WORDS_PER_ROW = 4096  # of the grid of threads that packs a result
 
 
-class Output(NamedTuple):
+class Readback(NamedTuple):
     """A result that is read back."""
 
     name: str
@@ -99,7 +99,7 @@ class Drawing:
         }
         return Kernel("compose", self._source, reads, {"canvas": self.canvas}, given, options)
 
-    def _output(self, name: str, shape: tuple[int, ...], maps: dict[str, Array]) -> Output:
+    def _output(self, name: str, shape: tuple[int, ...], maps: dict[str, Array]) -> Readback:
         words = -(-math.prod(shape) // 4)
         kernel = Kernel(
             "pack",
@@ -110,7 +110,7 @@ class Drawing:
             {"maps": maps, "form": name, "depth": shape[-1]},
             workgroup=(256, 1),
         )
-        return Output(name, shape, kernel)
+        return Readback(name, shape, kernel)
 
 
 def pack_figures(poses: list[Pose], recipe: Recipe, view: View) -> Floats:

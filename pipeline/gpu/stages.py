@@ -17,7 +17,7 @@ from vulcam.pipeline.gpu.masks import MaskMemory
 from vulcam.pipeline.gpu.slot import Slot
 from vulcam.pipeline.plan import FRAMES_IN_FLIGHT, Plan, Sizes
 from vulcam.pipeline.result import Pose
-from vulcam.pipeline.stages import Candidates, Controls
+from vulcam.pipeline.stages import Candidates, FrameValues
 
 
 class GpuStages:
@@ -30,13 +30,13 @@ class GpuStages:
         self.free = deque(self._new_slot() for _ in range(FRAMES_IN_FLIGHT[plan.schedule]))
         self.textures = Textures(gpu, self.sizes.source)
 
-    def begin(self, frame: Frame, controls: Controls) -> "GpuWork":
+    def begin(self, frame: Frame, controls: FrameValues) -> "GpuWork":
         # The ring runs dry only if a stream that gave these stages back still has frames in flight.
         return GpuWork(self, self.free.popleft() if self.free else self._new_slot(), frame, controls)
 
 
 class GpuWork:
-    def __init__(self, stages: GpuStages, slot: Slot, frame: Frame, controls: Controls) -> None:
+    def __init__(self, stages: GpuStages, slot: Slot, frame: Frame, controls: FrameValues) -> None:
         self._stages, self._slot, self._recipe = stages, slot, stages.plan.recipe
         if controls.background is not None and controls.background is not slot.background:
             slot.replace_background.submit([controls.background], list).result()

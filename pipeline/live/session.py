@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Self
 
-from vulcam.models.card import require_card
 from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.live.meter import Meter
 from vulcam.pipeline.live.outputs import Outputs
 from vulcam.pipeline.live.switcher import Switcher
 from vulcam.pipeline.pipeline import Pipeline
+from vulcam.pipeline.plan import default_overlay
 from vulcam.pipeline.result import Result
 from vulcam.pipeline.settings import Settings
 from vulcam.pipeline.sources.live import LiveSource
@@ -53,8 +53,7 @@ class Session:
         self._thread = threading.Thread(target=self._run, name="vulcam-session", daemon=True)
         self.switcher = Switcher(model, settings.changed(**self._needs()), self._warm_up)
         if overlay and not settings.effects:
-            finds_poses = "heatmaps" in require_card(self.switcher.pipeline.model).heads
-            self.switcher.change(effect="skeleton" if finds_poses else "mask")
+            self.switcher.change(effect=default_overlay(self.switcher.pipeline.model))
 
     @property
     def is_busy(self) -> bool:

@@ -191,10 +191,12 @@ def test_a_card_may_be_given_as_options_and_settings_in_a_file():
     ]
 
 
-def test_poses_go_out_over_osc():
+def test_poses_go_out_over_osc_and_follow_the_mirror():
     with Receiver() as receiver:
-        vulcam("run", "photo.jpg", *POSE, "--osc", receiver.address, "--osc-format", "poseosc")
-        assert receiver.message().address == "/poses/arr"
+        for mirror in ([], ["--mirror"]):
+            vulcam("run", "photo.jpg", *POSE, *mirror, "--osc", receiver.address, "--osc-format", "poseosc")
+        straight, mirrored = (np.reshape(receiver.message().params[4:55], (17, 3)) for _ in range(2))
+    assert mirrored == pytest.approx(straight * (-1, 1, 1) + (95, 0, 0), abs=0.1)
 
 
 def test_standard_output_carries_results_alone():

@@ -54,7 +54,15 @@ def test_skeletons_are_anti_aliased_in_the_colour_of_their_id(backend):
 
 
 @pytest.mark.parametrize(
-    ("given", "colour"), [("White", (255,) * 3), ("#102030", (48, 32, 16)), ((1, 2, 3),) * 2]
+    ("given", "colour"),
+    [
+        ("Orange", (0, 165, 255)),
+        ("green", (0, 255, 0)),
+        ("#102030", (48, 32, 16)),
+        ("0A0b0c", (12, 11, 10)),
+        ("rgb(300, 2, 1)", (1, 2, 255)),
+        ((1, 2, 3),) * 2,
+    ],
 )
 def test_a_background_may_be_a_colour(given, colour):
     with Pipeline(MODEL, backend="cpu", background=given) as pipeline:

@@ -8,7 +8,8 @@ import wgpu
 
 from tests.support.models import red_model
 from tests.support.toys import dot_model, dots, room, with_person
-from vulcam import Pipeline, SourceError, UsageError
+from vulcam import Pipeline, SourceError, UnsupportedModelError, UsageError
+from vulcam.backends.engine.runner import GpuRunner
 
 MODEL = red_model(size=(64, 48))
 A, B = with_person(room(), 10), with_person(room(), 100)
@@ -124,3 +125,14 @@ def test_gpu_objects_stay_flat_through_size_changes_and_abandoned_streams(gpu):
 
     with Pipeline(MODEL, backend="compute", effect=["blur"]) as pipeline:
         assert exercise(range(40, 45)) == exercise(range(45, 51))
+
+
+def test_the_choice_follows_a_network_that_falls_back_at_its_first_frame(gpu, monkeypatch):
+    def refuse(runner, shapes):
+        raise UnsupportedModelError("not at this size")
+
+    with Pipeline(red_model(), adapter=0, size=33) as pipeline:
+        assert pipeline.choice.backend == "compute"
+        monkeypatch.setattr(GpuRunner, "plan", refuse)
+        assert pipeline.process(np.full((8, 8, 3), 255, np.uint8)).mask.min() >= 128
+        assert pipeline.choice.backend == "cpu"

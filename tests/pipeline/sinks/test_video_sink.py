@@ -96,7 +96,7 @@ def test_sound_is_kept_in_step(tmp_path, name, codec, suffix, written, span):
 def test_sound_at_a_rate_that_mp4_refuses_is_encoded_anew(tmp_path):
     original = ffmpeg.add_sound(write_clip(tmp_path / "silent.mp4"), tmp_path / "a.mkv", "mp3 -ar 8000")
     assert [sound["codec_name"] for sound in transcode(original, tmp_path / "out.mp4").sounds] == ["aac"]
-    assert ffmpeg.tone_start(tmp_path / "out.mp4") == pytest.approx(0.5, abs=0.01)
+    assert ffmpeg.tone_start(tmp_path / "out.mp4") == pytest.approx(ffmpeg.tone_start(original), abs=0.01)
 
 
 def test_a_broadcasts_clock_does_not_become_hours_of_nothing(tmp_path):
