@@ -108,7 +108,7 @@ def _progress_bar(pipeline: "Pipeline") -> Iterator[Callable[["Progress"], None]
 
         def show(progress: "Progress") -> None:
             if progress.frames == 1:  # No sooner, so that a failure to start is the only line.
-                logger.info("Running %s on %s", pipeline.model.name, pipeline.choice)
+                logger.info("Running %s with %s", pipeline.model.name, pipeline.choice)
             if progress.inputs == 1:
                 bar.total = progress.current_length
                 bar.update()

@@ -85,7 +85,7 @@ def launch(options: Options, keywords: dict[str, Any]) -> None:
             overlay=overlay,
         )
         logger.info("%s", source)
-        logger.info("Running %s on %s", session.switcher.model_name, session.switcher.pipeline.choice)
+        logger.info("Running %s with %s", session.switcher.model_name, session.switcher.pipeline.choice)
         signals.enter_context(_stopped_by_signals(session))
         with session:
             if gpu:

@@ -58,7 +58,7 @@ class Batch:
     ) -> Progress:
         """Set the pipeline's outputs to what is needed, and do the work. `sinks` get every result as well.
 
-        An input that cannot be read is logged and listed in the report. Any other failure ends the run.
+        An input that cannot be read or encoded is logged and listed in the report. A full disk ends the run.
         """
         self._configure(pipeline, needs_poses=bool(sinks))
         transparent = "transparent" in pipeline.settings.effects

@@ -1,5 +1,6 @@
 """The work of a batch, once its plan has been checked: one input after another, each finished or reported."""
 
+import errno
 import logging
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
@@ -85,14 +86,18 @@ class Runner:
     def _try(self, task: Task, picture: Future[Frame] | None) -> None:
         progress = self.progress
         progress.current, progress.current_frames, progress.current_length = task.input.path, 0, None
+        lengths = {table: table.length for table in self.tables.values()}
         try:
             self._do(task, picture)
-        except (SourceError, DeviceError) as error:
-            if progress.current_frames:  # Its lines are in the tables, and only resuming can take them out.
+        except (SourceError, DeviceError, OutputError) as error:
+            if not _spares_other_inputs(error):
                 raise
-            # A GPU may be too small for this input alone.
+            for table, length in lengths.items():
+                table.roll_back(length)
+            progress.frames -= progress.current_frames
+            # A GPU may be too small for this input alone, and its message does not name it.
             progress.fail(
-                error if isinstance(error, SourceError) else DeviceError(f"{task.input.path}: {error}")
+                DeviceError(f"{task.input.path}: {error}") if isinstance(error, DeviceError) else error
             )
 
     def _do(self, task: Task, picture: Future[Frame] | None) -> None:
@@ -151,6 +156,12 @@ class Runner:
                 stale.unlink(missing_ok=True)
         for sink in sinks:
             sink.publish()
+
+
+def _spares_other_inputs(error: VulcamError) -> bool:
+    """An encoder may refuse one input, and a disk its name. A disk that is full or gone refuses all."""
+    cause = error.__cause__ if isinstance(error, OutputError) else None
+    return not isinstance(cause, OSError) or cause.errno in (None, errno.ENAMETOOLONG)
 
 
 def _read_ahead(paths: list[Path]) -> Generator[Future[Frame], None, None]:

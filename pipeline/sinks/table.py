@@ -44,7 +44,7 @@ class TableSink(FileSink):
         self._section = Section()
         with writing(self.path):
             self._file = self._open_stream() if self._is_stream else self._open_partial(earlier)
-            self._length = self._file.tell() if self._file.seekable() else 0
+            self.length = self._file.tell() if self._file.seekable() else 0
         if self._is_stream:
             self._append(self.header)
 
@@ -66,6 +66,13 @@ class TableSink(FileSink):
         """Sum up what was written since the last call."""
         section, self._section = self._section, Section()
         return section
+
+    def roll_back(self, length: int) -> None:
+        """Take out what was written since `self.length` was this. A stream's lines are beyond recall."""
+        self._section = Section()
+        if not self._is_stream:
+            with writing(self.path):
+                self.length = self._file.truncate(length)
 
     def renames(self) -> dict[Path, Path]:
         return {} if self._is_stream else super().renames()
@@ -99,9 +106,9 @@ class TableSink(FileSink):
                     rest = rest[self._file.write(rest) :]
             except OSError:
                 if not self._is_stream:
-                    self._file.truncate(self._length)
+                    self._file.truncate(self.length)
                 raise
-        self._length += len(text)
+        self.length += len(text)
 
     def _stop(self, finished: bool) -> None:
         self._file.close()

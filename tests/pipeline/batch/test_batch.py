@@ -15,6 +15,7 @@ from vulcam.models.folders import cache_folder
 from vulcam.pipeline.batch.batch import Batch
 from vulcam.pipeline.batch.plan import Destinations
 from vulcam.pipeline.sinks.file import FileSink
+from vulcam.pipeline.sinks.video import VideoSink
 from vulcam.pipeline.sources.span import Span
 
 EVERYTHING = Destinations("out/shown", "out/poses.jsonl", "out/poses.csv", masks="out/masks")
@@ -201,6 +202,22 @@ def test_a_bad_file_is_reported_and_tried_again(run):
     assert not [name for name in contents() if "/b" in name or "partial" in name]
     cv2.imwrite("in/b.png", scene())
     assert run(resume=True).frames == 1
+
+
+def test_an_input_that_the_encoder_refuses_leaves_no_rows_and_stops_nothing(run, undisturbed, monkeypatch):
+    encode = VideoSink._encode
+
+    def refuse_the_end_of_a(sink, picture, time, duration):
+        if sink.path.stem == "a" and time > 0.25:
+            raise OutputError("refused")
+        encode(sink, picture, time, duration)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(VideoSink, "_encode", refuse_the_end_of_a)
+        assert list(map(str, run().failures)) == ["refused"]
+    assert rows() == [("in/b.png", 0), *(("in/c.mp4", frame) for frame in range(4))]
+    assert run(resume=True).frames == 4
+    assert len(rows()) == FRAMES and contents().keys() == undisturbed.keys()
 
 
 def test_a_cache_that_cannot_be_written_does_not_stop_the_work(run, caplog):
