@@ -85,7 +85,7 @@ def _run_to_end(command: list[str], variables: dict[str, str], restart: bool, ad
     while True:
         started = time.monotonic()
         status, was_stopped = _run_child(command, {**variables, _RESTARTS: str(count)})
-        if 0 <= status < _WINDOWS_FAULTS:
+        if 0 <= status < _WINDOWS_FAULTS and status != CRASHED:
             return status
         if was_stopped:
             return exit_code(KeyboardInterrupt())
@@ -100,6 +100,8 @@ def _run_to_end(command: list[str], variables: dict[str, str], restart: bool, ad
 
 
 def _describe(status: int) -> str:
+    if status == CRASHED:
+        return "The GPU was lost."
     if status == -9:
         return "Vulcam was killed, perhaps for lack of memory."
     cause = signal.strsignal(-status) if status < 0 else f"status {status:#x}"

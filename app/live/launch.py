@@ -15,10 +15,10 @@ import click
 from click.core import ParameterSource
 
 from vulcam.app.live.controls import Controls
-from vulcam.app.reporting import exit_code
+from vulcam.app.reporting import CRASHED, exit_code
 from vulcam.app.supervisor import handed_over, restarts
 from vulcam.backends.choice import choose
-from vulcam.errors import OutputError
+from vulcam.errors import DeviceError, OutputError
 from vulcam.pipeline.live.opening import open_live
 from vulcam.pipeline.live.outputs import Output, Outputs, free_name
 from vulcam.pipeline.live.session import Session
@@ -87,7 +87,7 @@ def launch(options: Options, keywords: dict[str, Any]) -> None:
         logger.info("%s", source)
         logger.info("Running %s with %s", session.switcher.model_name, session.switcher.pipeline.choice)
         signals.enter_context(_stopped_by_signals(session))
-        with session:
+        with _lost_gpu_as_crash(session), session:
             if gpu:
                 from vulcam.app.live.window import Window
 
@@ -138,6 +138,18 @@ def _stopped_by_signals(session: Session) -> Iterator[None]:
             if callable(interrupt) and signal.getsignal(number) is interrupt:
                 restore.callback(signal.signal, number, signal.signal(number, stop))
         yield
+
+
+@contextmanager
+def _lost_gpu_as_crash(session: Session) -> Iterator[None]:
+    """A GPU that is lost during a readback raises rather than aborts. Either way, start again."""
+    try:
+        yield
+    except DeviceError:
+        if not session.pictures.count:
+            raise
+        logger.debug("The failure came from here:", exc_info=True)
+        raise click.exceptions.Exit(CRASHED) from None
 
 
 def _protect_inputs(options: Options, settings: Settings, config: Path | None) -> None:

@@ -90,12 +90,12 @@ class Runner:
         try:
             self._do(task, picture)
         except (SourceError, DeviceError, OutputError) as error:
-            if not _spares_other_inputs(error):
+            if not _spares_other_inputs(error, has_begun=progress.current_frames > 0):
                 raise
             for table, length in lengths.items():
                 table.roll_back(length)
             progress.frames -= progress.current_frames
-            # A GPU may be too small for this input alone, and its message does not name it.
+            # A GPU's message does not name the input.
             progress.fail(
                 DeviceError(f"{task.input.path}: {error}") if isinstance(error, DeviceError) else error
             )
@@ -158,8 +158,10 @@ class Runner:
             sink.publish()
 
 
-def _spares_other_inputs(error: VulcamError) -> bool:
-    """An encoder may refuse one input, and a disk its name. A disk that is full or gone refuses all."""
+def _spares_other_inputs(error: VulcamError, *, has_begun: bool) -> bool:
+    """A GPU, an encoder or a disk may refuse one input. A lost GPU and a full disk refuse them all."""
+    if isinstance(error, DeviceError):
+        return not has_begun
     cause = error.__cause__ if isinstance(error, OutputError) else None
     return not isinstance(cause, OSError) or cause.errno in (None, errno.ENAMETOOLONG)
 

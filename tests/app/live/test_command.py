@@ -73,6 +73,20 @@ if os.environ.get("VULCAM_RESTARTS") == "0":
     assert len(list(tmp_path.glob("a*.mp4"))) == 1
 
 
+def test_a_gpu_that_is_lost_without_an_abort_starts_again_too(live, tmp_path):
+    lose = """
+import os, pathlib, vulcam
+picture, path = camera.picture, pathlib.Path("a.jsonl.partial")
+def fail():
+    raise vulcam.DeviceError("The GPU did not finish its work.")
+if os.environ.get("VULCAM_RESTARTS") == "0":
+    camera.picture = lambda: fail() if path.exists() and path.stat().st_size else picture()
+"""
+    status, _, errors = finish(live(f"{BLIND} --json a.jsonl --frames 20", camera=lose))
+    assert status == 0 and "The GPU was lost. Starting again" in errors
+    assert records(tmp_path / "a.jsonl") and len(records(tmp_path / "a-2.jsonl")) == 20
+
+
 def test_it_ends_when_the_reader_of_its_output_does(live):
     process = live(f"{BLIND} --json -")
     assert json.loads(process.stdout.readline())["source"] == "Desk Webcam"

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.clips import scene, write_clip
 from tests.support.models import pose_model
-from vulcam import OutputError, Pipeline
+from vulcam import DeviceError, OutputError, Pipeline
 from vulcam.models.folders import cache_folder
 from vulcam.pipeline.batch.batch import Batch
 from vulcam.pipeline.batch.plan import Destinations
@@ -36,10 +36,10 @@ def run(pipeline, tmp_path, monkeypatch):
     cv2.imwrite("in/b.png", scene())
     write_clip(Path("in/c.mp4"), 4)
 
-    def run(inputs=("in",), to=EVERYTHING, stop_after=None, **options):
+    def run(inputs=("in",), to=EVERYTHING, stop_after=None, stop_with=KeyboardInterrupt, **options):
         def interrupt(progress):
             if progress.frames == stop_after:
-                raise KeyboardInterrupt
+                raise stop_with
 
         return Batch(inputs, to, **options).run(pipeline, on_progress=interrupt)
 
@@ -218,6 +218,12 @@ def test_an_input_that_the_encoder_refuses_leaves_no_rows_and_stops_nothing(run,
     assert rows() == [("in/b.png", 0), *(("in/c.mp4", frame) for frame in range(4))]
     assert run(resume=True).frames == 4
     assert len(rows()) == FRAMES and contents().keys() == undisturbed.keys()
+
+
+def test_a_gpu_that_is_lost_ends_the_run_and_keeps_the_rows(run):
+    with pytest.raises(DeviceError):
+        run(stop_after=3, stop_with=DeviceError)
+    assert Path("out/poses.jsonl.partial").read_text().count("\n") == 3
 
 
 def test_a_cache_that_cannot_be_written_does_not_stop_the_work(run, caplog):
