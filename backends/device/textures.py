@@ -105,7 +105,7 @@ def _mapping(
             raise UsageError(f"Give one scale and bias, or one for each of the {count} channels.")
         field[:count] = numbers
     fields[2:].view(np.int32)[:] = [[*sizes, 0], [*strides, 0]]
-    return sizes, tensor.gpu.buffer(fields, wgpu.BufferUsage.UNIFORM)
+    return sizes, tensor.gpu.buffer(fields)
 
 
 def _is_srgb(texture: wgpu.GPUTexture) -> bool:

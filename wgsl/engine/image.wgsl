@@ -6,7 +6,8 @@ struct Mapping {
     strides: vec4i,  // the same, in elements
 }
 
-@group(0) @binding(0) var<uniform> mapping: Mapping;
+// Not a uniform: Mesa's software driver would compile the shader again for every dispatch, and leak it.
+@group(0) @binding(0) var<storage> mapping: Mapping;
 
 fn element(channel: i32, at: vec2i) -> i32 {
     return dot(vec3(channel, at.y, at.x), mapping.strides.xyz);
