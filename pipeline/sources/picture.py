@@ -12,7 +12,8 @@ from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.sources.source import Source, check_size, opening
 
 # Pillow goes by content, not by name, and would hand some further formats to other programs.
-_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "AVIF", "PPM")
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "PPM")
+_DECODER_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError)
 
 
 class PictureSource(Source):
@@ -28,27 +29,21 @@ class PictureSource(Source):
 def read_picture(path: Path) -> Frame:
     with opening(path), path.open("rb") as file:
         try:
-            with Image.open(file, formats=_formats(path)) as image:
+            with Image.open(file, formats=_formats(file.peek(8))) as image:
                 check_size(path, *image.size)
                 ImageOps.exif_transpose(image, in_place=True)
                 pixels = _as_rgb(image).tobytes("raw", "BGR")
                 return Frame((np.frombuffer(pixels, np.uint8).reshape(image.height, image.width, 3),))
         except Image.DecompressionBombError:
             raise SourceError(f"{path} is far past the size limit. Scale it down first.") from None
-        except (
-            OSError,
-            ValueError,
-            SyntaxError,
-            EOFError,
-            RuntimeError,
-        ):  # all the ways of Pillow's decoders
+        except _DECODER_ERRORS:
             raise SourceError(
                 f"{path} is damaged, or is not a picture. Check that it opens elsewhere."
             ) from None
 
 
-def _formats(path: Path) -> tuple[str, ...]:
-    if path.suffix.lower() not in (".heic", ".heif"):
+def _formats(beginning: bytes) -> tuple[str, ...]:
+    if beginning[4:8] != b"ftyp":  # A phone's HEIC often comes with a name that ends in .jpg.
         return _FORMATS
     from pillow_heif import register_heif_opener
 

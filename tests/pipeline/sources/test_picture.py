@@ -62,16 +62,15 @@ def test_exif_orientation_is_applied_once(tmp_path, suffix, mode, orientation):
     assert np.abs(corners_of(picture) - CORNERS).max() <= 3
 
 
-def test_a_phones_heic_is_upright(tmp_path):
+@pytest.mark.parametrize("name", ["IMG_1.jpg", "IMG_1.HEIC"])
+def test_a_phones_heic_is_upright_under_any_name(tmp_path, name):
     import pillow_heif
 
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
     stored = STORED[6](scene())
-    pillow_heif.encode(
-        "BGR", (64, 96), stored.tobytes(), tmp_path / "IMG_1.HEIC", exif=exif.tobytes(), quality=95
-    )
-    assert np.abs(corners_of(read(tmp_path / "IMG_1.HEIC")) - CORNERS).max() <= 3
+    pillow_heif.encode("BGR", (64, 96), stored.tobytes(), tmp_path / name, exif=exif.tobytes(), quality=95)
+    assert np.abs(corners_of(read(tmp_path / name)) - CORNERS).max() <= 3
 
 
 def test_grey_and_sixteen_bits_become_bgr(tmp_path):
