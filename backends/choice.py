@@ -55,9 +55,13 @@ def choose(
     if backend == "cpu":
         return Choice("cpu")
 
+    import wgpu
+
     from vulcam.backends.device.adapters import has_compute, is_hardware
     from vulcam.backends.device.gpu import Gpu
 
+    if device is not None and not isinstance(device, wgpu.GPUDevice):
+        raise UsageError(f"device must be a wgpu device, not {device!r}. To pick a GPU by name, use adapter.")
     with _lock:
         candidates = [device.adapter] if device else _matching(adapter)
         if backend == "gpu" or (backend == "auto" and adapter is None and device is None):

@@ -110,6 +110,8 @@ class SlicedJob(SubmittedJob[T]):
         self._slicer, self._steps = slicer, slot.steps
         self._position = self._part = 0
         self._times: list[float] = []
+        #: Set once every step has gone out. A cancelled job never sets it.
+        self.handed_over = threading.Event()
         slicer.begin_job()
 
     @property
@@ -158,6 +160,7 @@ class SlicedJob(SubmittedJob[T]):
         is_last = self._position == len(self._steps)
         submission = self._slicer.submit(self._steps, pieces, slot.to_map() if is_last else (), self._times)
         if is_last:
+            self.handed_over.set()
             self._close(submission)
 
     def _prepare_next(self) -> None:

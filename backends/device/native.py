@@ -9,7 +9,9 @@ here must never be mapped through a promise as well.
 import copy
 import itertools
 import re
+import threading
 from collections.abc import Sequence
+from types import TracebackType
 from typing import Any
 
 import numpy as np
@@ -31,6 +33,7 @@ def _parse_type(declaration: str) -> Any:
 ffi._parser.parse_type = _parse_type
 
 _pending: dict[int, "Signal"] = {}
+_interrupts: dict[int, BaseException] = {}
 _tickets = itertools.count(1)
 
 
@@ -45,13 +48,22 @@ class Signal:
 
 
 def _fire(status: int, _message: object, ticket: object, _unused: object) -> None:
-    signal = _pending.pop(int(ffi.cast("uintptr_t", ticket)))
-    signal.failed = status != lib.WGPUMapAsyncStatus_Success  # the same number in both enums
-    signal.fired = True
+    number = int(ffi.cast("uintptr_t", ticket))
+    if signal := _pending.get(number):
+        signal.failed = status != lib.WGPUMapAsyncStatus_Success  # the same number in both enums
+        signal.fired = True
+        del _pending[number]
 
 
-_on_mapped = ffi.callback("WGPUBufferMapCallback", _fire)
-_on_work_done = ffi.callback("WGPUQueueWorkDoneCallback", _fire)
+def _fire_after_interrupt(_kind: object, error: BaseException, traceback: TracebackType) -> None:
+    """cffi would swallow a Ctrl-C that lands in `_fire`. Finish the call, and leave the error for `poll`."""
+    arguments = traceback.tb_frame.f_locals
+    _fire(arguments["status"], None, arguments["ticket"], None)
+    _interrupts[threading.get_ident()] = error
+
+
+_on_mapped = ffi.callback("WGPUBufferMapCallback", _fire, onerror=_fire_after_interrupt)
+_on_work_done = ffi.callback("WGPUQueueWorkDoneCallback", _fire, onerror=_fire_after_interrupt)
 
 
 def _callback_info(signal: Signal, callback: object) -> tuple[object, ...]:
@@ -63,6 +75,8 @@ def _callback_info(signal: Signal, callback: object) -> tuple[object, ...]:
 def poll(device: wgpu.GPUDevice) -> None:
     """Fire the signals of finished work. Never waits."""
     lib.wgpuDevicePoll(device._internal, False, ffi.NULL)
+    if _interrupts and (error := _interrupts.pop(threading.get_ident(), None)):
+        raise error
 
 
 def submit(device: wgpu.GPUDevice, commands: Sequence[wgpu.GPUCommandBuffer]) -> Signal:

@@ -1,6 +1,7 @@
 """A program with working memory of its own."""
 
 import math
+import threading
 import weakref
 from collections.abc import Sequence
 from functools import cached_property
@@ -12,6 +13,7 @@ from vulcam.backends.device.steps import Span
 from vulcam.backends.device.tensor import GpuTensor
 from vulcam.backends.engine.plan import Placement
 from vulcam.backends.engine.program import Program
+from vulcam.backends.job import Job
 
 
 class Instance:
@@ -24,6 +26,7 @@ class Instance:
         self._outputs = memory[self.plan.packed_outputs].start(self.plan.shaders[-1].layout.nbytes)
         self._routines: dict[tuple[tuple[str, ...], bool], Routine] = {}
         self._sliced: weakref.ref[SlicedJob[Any]] | None = None
+        self._handed_over: threading.Event | None = None
 
     @cached_property
     def inputs(self) -> dict[str, GpuTensor]:
@@ -48,8 +51,15 @@ class Instance:
             self._routines[key] = Routine(self.gpu, self.steps, ports, [self._outputs] * readback)
         return self._routines[key]
 
-    def reserve_for(self, job: SlicedJob[Any]) -> None:
-        self._sliced = weakref.ref(job)
+    def serve(self, job: Job[Any]) -> None:
+        """Note the latest job to use this memory."""
+        self._sliced = weakref.ref(job) if isinstance(job, SlicedJob) else None
+        self._handed_over = job.handed_over if isinstance(job, SlicedJob) else None
+
+    @property
+    def has_outputs(self) -> bool:
+        """Whether all of the latest job's steps have gone out. It may have been dropped since."""
+        return self._handed_over is None or self._handed_over.is_set()
 
     @property
     def is_free(self) -> bool:

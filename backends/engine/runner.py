@@ -60,13 +60,13 @@ class GpuRunner:
             finish = partial(_read, instance.plan.outputs) if readback else partial(_leave, instance.outputs)
             if not sliced:
                 routine.reserve(expected_jobs)
-                return routine.submit(list(arrays.values()), finish)
-            job = routine.start(list(arrays.values()), finish)
-            instance.reserve_for(job)
+            launch = routine.start if sliced else routine.submit
+            job: Job[dict[str, Any]] = launch(list(arrays.values()), finish)
+            instance.serve(job)
             return job
 
     def peek(self, name: str) -> GpuTensor:
-        if self._latest is None or not self._latest.is_free:
+        if self._latest is None or not self._latest.has_outputs:
             raise UsageError("There is nothing to peek at. Submit a job, or step the started one to its end.")
         if name not in self._latest.outputs:
             raise UsageError(f"There is no output {name!r}. The worker has {list(self._latest.outputs)}.")

@@ -58,6 +58,7 @@ def test_a_device_without_compute_gets_the_pixel_backend(gpu, monkeypatch):
         ({"precision": "int8"}, vulcam.UsageError, "auto, f32, f16"),
         ({"backend": "compute", "vendor": "acme"}, vulcam.UsageError, "nvidia, amd"),
         ({"adapter": "no such GPU"}, vulcam.DeviceError, "vulcam devices"),
+        ({"device": "cuda"}, vulcam.UsageError, "use adapter"),
         ({"adapter": 99}, vulcam.DeviceError, "vulcam devices"),
     ],
 )

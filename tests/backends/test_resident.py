@@ -98,6 +98,9 @@ def test_a_started_job_takes_its_texture_at_once(gpu):
     with pytest.raises(vulcam.UsageError, match="step the started one"):
         worker.peek()
     assert_identical(job.result(), expected)
+    worker.start({"in": texture}).cancel()
+    with pytest.raises(vulcam.UsageError, match="nothing to peek"):
+        worker.peek()
 
 
 def test_wrong_gpu_inputs_are_refused(gpu):

@@ -23,3 +23,18 @@ def test_any_view_survives_the_round_trip(gpu, array, monkeypatch):
 def test_the_quick_type_parser_agrees_with_cffi(declaration):
     parser = native.ffi._parser
     assert native._parse_type(declaration) == type(parser).parse_type(parser, declaration)
+
+
+def test_an_interrupt_inside_a_callback_is_raised_and_loses_no_signal(gpu, monkeypatch):
+    class Interrupted(dict):
+        def get(self, key):
+            monkeypatch.setattr(Interrupted, "get", dict.get)
+            raise KeyboardInterrupt
+
+    gpu.submit([]).wait()
+    monkeypatch.setattr(native, "_pending", Interrupted())
+    submission = gpu.submit([])
+    with pytest.raises(KeyboardInterrupt):
+        submission.wait()
+        native.poll(gpu.device)
+    assert submission.wait(30)
