@@ -22,13 +22,24 @@ MODEL, FEEDS = small_network((61, 67))
 FRAMES = [{"image": FEEDS["image"] * (number + 1)} for number in range(7)]
 
 
+@pytest.fixture(scope="module")
+def compiled(gpu):
+    """While this worker lives, others for the same model need not compile."""
+    with vulcam.Worker(MODEL, "compute") as worker:
+        worker.run(FEEDS)
+        yield
+
+
 @pytest.fixture
-def worker(backend):
+def worker(request, backend):
+    if backend == "compute":
+        request.getfixturevalue("compiled")
     return vulcam.Worker(MODEL, backend)
 
 
-@pytest.fixture(params=["timestamps", "completion times", "pixel"])
+@pytest.fixture(scope="module", params=["timestamps", "completion times", "pixel"])
 def slicing_worker(request, gpu):
+    """Shared, so that its shaders are compiled once."""
     if request.param == "completion times":
         return vulcam.Worker(MODEL, device=limited_device(gpu))
     return vulcam.Worker(MODEL, "pixel" if request.param == "pixel" else "compute")
@@ -98,7 +109,7 @@ def test_other_jobs_leave_a_started_one_alone(slicing_worker):
     assert_identical(second.result(), expected[1])
 
 
-def test_started_jobs_are_bounded(gpu):
+def test_started_jobs_are_bounded(compiled):
     worker = vulcam.Worker(MODEL, "compute")
     jobs = [worker.start(FEEDS) for _ in range(MAX_JOBS_IN_FLIGHT + 1)]
     with pytest.raises(vulcam.UsageError, match="Finish or cancel"):
@@ -183,7 +194,7 @@ def test_a_callback_may_wait_for_another_job(worker, held):
 
 @pytest.mark.parametrize("call", ["submit", "request_map", "unmap"])
 @pytest.mark.parametrize("begin", ["submit", "start"])
-def test_a_worker_survives_ctrl_c(gpu, monkeypatch, begin, call):
+def test_a_worker_survives_ctrl_c(compiled, monkeypatch, begin, call):
     """A staging buffer that was left half mapped would abort the process at its next use."""
     worker = vulcam.Worker(MODEL, "compute")
     expected = worker.submit(FEEDS).result()
@@ -230,7 +241,7 @@ def _record_ahead_as_on_hardware(monkeypatch):
         monkeypatch.setattr(choose("compute").gpu, "records_ahead", True)
 
 
-def test_a_tensor_outlives_its_worker(gpu):
+def test_a_tensor_outlives_its_worker(compiled):
     with vulcam.Worker(MODEL, "compute") as worker:
         jobs = [worker.submit(frame) for frame in FRAMES[:3]]
         expected, tensor = [job.result() for job in jobs][-1], worker.peek()
@@ -240,17 +251,19 @@ def test_a_tensor_outlives_its_worker(gpu):
 
 
 def test_abandoned_jobs_and_closed_workers_leak_nothing(gpu):
+    model, feeds = small_network((7, 9))  # shaders that no other test holds
+
     def abandon(rounds):
         for _ in range(rounds):
-            worker.submit(FEEDS)
-            worker.start(FEEDS).step()
-            worker.start(FEEDS).cancel()
-            worker.start(FEEDS)
-        worker.run(FEEDS)
+            worker.submit(feeds)
+            worker.start(feeds).step()
+            worker.start(feeds).cancel()
+            worker.start(feeds)
+        worker.run(feeds)
         return live_objects()["Buffer"]
 
     before = live_objects()
-    worker = vulcam.Worker(MODEL, "compute")
+    worker = vulcam.Worker(model, "compute")
     early = abandon(5)
     assert early > before["Buffer"]
     assert abandon(60) <= early + 4 * MAX_JOBS_IN_FLIGHT  # the staging ring may still grow to its bound

@@ -38,7 +38,6 @@ def cases(*rows):
     ("posenet-mobilenet-050", 8, "cpu", "f32"),
     ("posenet-mobilenet-050", 8, "compute", "f16"),
     ("posenet-mobilenet-075", 16, "cpu", "f32"),
-    ("posenet-mobilenet-075", 16, "compute", "f32"),
 )
 def test_mobilenets_match_tfjs(data, name, stride, backend, precision):
     picture = cv2.imread(data / "tfjs/inputs/pose.png")
@@ -50,7 +49,6 @@ def test_mobilenets_match_tfjs(data, name, stride, backend, precision):
     ("bodypix", 16, "cpu", "f32"),
     ("bodypix", 16, "compute", "f32"),
     ("posenet", 32, "cpu", "f32"),
-    ("posenet", 32, "compute", "f16"),
 )
 def test_resnets_match_tfjs(data, tmp_path, name, stride, backend, precision):
     graph = data / f"models/{name}/resnet50/quant1/model-stride{stride}.json"

@@ -29,9 +29,10 @@ def opengl():
 
 
 @pytest.fixture(
-    params=["generated", "bodypix-mobilenet-050", "posenet-mobilenet-050", "selfie-landscape", "resnet50"]
+    scope="module",
+    params=["generated", "bodypix-mobilenet-050", "posenet-mobilenet-050", "selfie-landscape", "resnet50"],
 )
-def case(request, tmp_path):
+def case(request, tmp_path_factory):
     """A model, its inputs, and what onnxruntime makes of them."""
     if request.param == "generated":
         model, feeds = small_network()
@@ -39,7 +40,7 @@ def case(request, tmp_path):
         data = request.getfixturevalue("data")
         if request.param == "resnet50":
             graph = data / "models/posenet/resnet50/quant1/model-stride32.json"
-            model = vulcam.load_model(save_seeded_resnet(graph, tmp_path), stride=32)
+            model = vulcam.load_model(save_seeded_resnet(graph, tmp_path_factory.mktemp("resnet")), stride=32)
         else:
             model = vulcam.load_model(request.param)
         card = model.card
@@ -59,12 +60,17 @@ def test_with_every_compute_and_storage_limit_at_zero(without_compute, case):
 
 def test_on_opengl(opengl, case):
     model, feeds, expected = case
+    assert_outputs_match(vulcam.Worker(model, "pixel", adapter=opengl).run(feeds), expected, 1e-2)
+
+
+def test_sliced_output_is_identical_on_opengl(opengl):
+    model, feeds = small_network()
     worker = vulcam.Worker(model, "pixel", adapter=opengl)
     outputs = worker.run(feeds)
-    assert_outputs_match(outputs, expected, 1e-2)
+    worker.run({"image": -feeds["image"]})  # so that a part left out would show
     job = worker.start(feeds)
     while job.progress < 1:
-        job.step(budget_ms=1)
+        job.step(budget_ms=1e-9)
     assert_identical(job.result(), outputs)
 
 
