@@ -21,7 +21,7 @@ def wanted_files(entry: Entry, path: Path) -> list[str]:
         groups = _weight_groups(entry, path)
     except ModelError:
         return [path.name]
-    wanted = []
+    wanted: list[str] = []
     for group in groups:
         shards = [path_inside(path.parent, name) for name in group["paths"]]
         try:
