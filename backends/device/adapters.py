@@ -3,10 +3,11 @@
 import os
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 
 import wgpu
+from wgpu.backends.wgpu_native.extras import set_instance_extras
 
 _KINDS = ("DiscreteGPU", "IntegratedGPU", "VirtualGPU", "Unknown", "CPU")
 _USEFUL_FEATURES = {
@@ -20,6 +21,10 @@ _USEFUL_FEATURES = {
 @cache
 def adapters() -> tuple[wgpu.GPUAdapter, ...]:
     """Every adapter, best first."""
+    # By default wgpu checks indirect calls with a compute shader, and so cannot open an OpenGL device
+    # that lacks them. The engine makes no such calls. It is too late if the caller has used wgpu already.
+    with suppress(RuntimeError):
+        set_instance_extras(flags=["DiscardHalLabels"])
     with _quiet_wayland():
         found = wgpu.gpu.enumerate_adapters_sync()
     return tuple(sorted(found, key=_rank))
