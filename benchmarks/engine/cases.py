@@ -85,9 +85,14 @@ def _modernised(model: onnx.ModelProto) -> onnx.ModelProto:
             attributes["auto_pad"].s = b"NOTSET"
             pad = weights[node.input[1]].dims[-1] // 2 * dilation
             node.attribute.append(onnx.helper.make_attribute("pads", [pad] * 4))
-    if model.opset_import[0].version < 13:
-        return onnx.version_converter.convert_version(model, 13)
-    return model
+    opset = model.opset_import[0].version
+    converted = onnx.version_converter.convert_version(model, 13) if opset < 13 else model
+    for node in converted.graph.node:
+        if node.op_type == "Resize" and opset < 11:  # the converter drops what Upsample meant
+            meaning = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+            given = {attribute.name for attribute in node.attribute}
+            node.attribute.extend(onnx.helper.make_attribute(k, v) for k, v in meaning.items() if k not in given)
+    return converted
 
 
 def _convert_for_ncnn(static: Path) -> None:

@@ -42,8 +42,7 @@ def test_the_shell_completes_commands_and_choices():
 def test_a_missing_libgl_gets_one_line_that_says_what_to_install(tmp_path):
     (tmp_path / "cv2.py").write_text("raise ImportError('libGL.so.1: cannot open shared object file')")
     arguments = (write_clip(tmp_path / "clip.mp4"), "--model", save_red_model(tmp_path), "--backend", "cpu")
-    with start(
-        "run", *arguments, "--masks", tmp_path / "masks", env=os.environ | {"PYTHONPATH": str(tmp_path)}
-    ) as process:
+    path = {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
+    with start("run", *arguments, "--masks", tmp_path / "masks", env=os.environ | path) as process:
         (line,) = process.communicate()[1].splitlines()
     assert (process.returncode, "Install libgl1" in line) == (1, True)
