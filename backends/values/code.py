@@ -113,6 +113,8 @@ class Code:
             lanes = f"(vec4({at.indices[at.lanes]}) + vec4(0, 1, 2, 3) < vec4({value.shape[at.lanes]}))"
             inside = f"{lanes} & vec4({inside})" if inside else lanes
         filler = f"vec4<{scalar}>(vec4({literal(fill, value.scalar)}))"
+        if inside and scalar == "i32":  # GLSL before 4.5 cannot select integers lane by lane
+            return f"({filler} + ({elements} - {filler}) * vec4i(vec4({inside})))"
         return f"select({filler}, {elements}, {inside})" if inside else elements
 
 
