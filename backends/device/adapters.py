@@ -1,6 +1,7 @@
 """Finding the machine's graphics adapters."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -20,14 +21,25 @@ _USEFUL_FEATURES = {
 
 @cache
 def adapters() -> tuple[wgpu.GPUAdapter, ...]:
-    """Every adapter, best first."""
+    """Every adapter that works, best first."""
     # By default wgpu checks indirect calls with a compute shader, and so cannot open an OpenGL device
     # that lacks them. The engine makes no such calls. It is too late if the caller has used wgpu already.
     with suppress(RuntimeError):
         set_instance_extras(flags=["DiscardHalLabels"])
     with _quiet_wayland():
         found = wgpu.gpu.enumerate_adapters_sync()
-    return tuple(sorted(found, key=_rank))
+    return tuple(sorted(filter(_is_sound, found), key=_rank))
+
+
+def _is_sound(adapter: wgpu.GPUAdapter) -> bool:
+    """Desktop OpenGL before 4.3 may offer compute as an extension, as NVIDIA's driver does.
+
+    wgpu then writes GLSL of the older version, in which compute shaders do not compile and a shader
+    with several textures gives wrong results.
+    """
+    version = re.match(r"(\d+)\.(\d+)", adapter.info["description"]) if is_opengl(adapter) else None
+    is_old = version is not None and tuple(map(int, version.groups())) < (4, 3)
+    return not (is_old and adapter.limits["max-compute-invocations-per-workgroup"] > 0)
 
 
 def _rank(adapter: wgpu.GPUAdapter) -> tuple[bool, bool, int]:
