@@ -6,11 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Generic
 
+import wgpu
+
 from vulcam.backends.device.steps import Step
 from vulcam.backends.engine.plan import Plan
 from vulcam.backends.engine.target import Memory, Shader, Target
 from vulcam.backends.values.layout import Layout
 from vulcam.backends.values.value import Constant, Value
+from vulcam.errors import UnsupportedModelError
 from vulcam.models.graph import Graph
 
 
@@ -40,10 +43,19 @@ class Program(Generic[Memory]):
         # The driver's compiler runs outside the GIL, so the shaders compile while the weights are packed.
         with ThreadPoolExecutor(os.cpu_count()) as compilers:
             distinct = {shader.source: shader for shader in self.plan.shaders}
-            compiled = compilers.map(self.target.compile, distinct.values())
+            compiled = compilers.map(self._compile, distinct.values())
             weights: dict[tuple[Value, Layout], Memory] = {
                 (value, layout): self.target.memory(layout, layout.pack(value.array))
                 for value, layout in self.plan.constants
             }
             self._compiled = list(compiled)
         return weights
+
+    def _compile(self, shader: Shader) -> object:
+        try:
+            return self.target.compile(shader)
+        except wgpu.GPUError as error:
+            raise UnsupportedModelError(
+                f"{self.target.gpu.name} cannot compile {shader.layer.label} at {shader.layer.name!r}. "
+                "Use the cpu backend."
+            ) from error

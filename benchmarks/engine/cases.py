@@ -91,7 +91,9 @@ def _modernised(model: onnx.ModelProto) -> onnx.ModelProto:
         if node.op_type == "Resize" and opset < 11:  # the converter drops what Upsample meant
             meaning = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
             given = {attribute.name for attribute in node.attribute}
-            node.attribute.extend(onnx.helper.make_attribute(k, v) for k, v in meaning.items() if k not in given)
+            node.attribute.extend(
+                onnx.helper.make_attribute(k, v) for k, v in meaning.items() if k not in given
+            )
     return converted
 
 

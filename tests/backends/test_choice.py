@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -109,3 +110,21 @@ def test_with_no_driver_one_line_says_so(tmp_path, backend, code):
     assert len([line for line in run.stderr.splitlines() if "Install your GPU's driver" in line]) == 1
     assert len(run.stderr.splitlines()) <= (2 if code == 0 else 1), run.stderr
     assert bool(run.stdout) == (code == 0)
+
+
+@pytest.mark.parametrize(
+    ("backend_type", "description", "invocations", "is_sound"),
+    [
+        ("OpenGL", "3.3.0 NVIDIA 580.178.04", 1024, False),
+        ("OpenGL", "3.3 (Core Profile) Mesa 22.3.6", 0, True),
+        ("OpenGL", "4.5 (Core Profile) Mesa 22.3.6", 1024, True),
+        ("OpenGL", "OpenGL ES 3.1 Mesa 22.3.6", 256, True),
+        ("Vulkan", "2.0.302", 1024, True),
+    ],
+)
+def test_old_opengl_with_a_compute_extension_is_passed_over(backend_type, description, invocations, is_sound):
+    info, limits = (
+        {"backend_type": backend_type, "description": description},
+        {"max-compute-invocations-per-workgroup": invocations},
+    )
+    assert adapters._is_sound(SimpleNamespace(info=info, limits=limits)) == is_sound

@@ -7,6 +7,7 @@ import vulcam
 from tests.support.graphs import GraphBuilder, assert_outputs_match, run_onnxruntime
 from tests.support.networks import assert_identical, layer_labels, small_network
 from vulcam.backends.device import native
+from vulcam.backends.device.gpu import Gpu
 from vulcam.backends.engine import runner
 
 
@@ -125,3 +126,12 @@ def test_a_run_is_one_submit_and_verbose_mode_adds_none(gpu, monkeypatch, caplog
     worker.run(feeds)
     assert len(submits) == 1
     assert gpu.name in caplog.text
+
+
+def test_a_shader_that_the_driver_rejects_is_an_unsupported_model(gpu, monkeypatch):
+    compile_shader = Gpu.pipeline
+    monkeypatch.setattr(Gpu, "pipeline", lambda self, source: compile_shader(self, source + "nonsense"))
+    model, feeds = small_network()
+    with pytest.raises(vulcam.UnsupportedModelError, match="cannot compile Conv"):
+        vulcam.Worker(model, "compute").run(feeds)
+    assert_outputs_match(vulcam.Worker(model, adapter=0).run(feeds), run_onnxruntime(model, feeds))

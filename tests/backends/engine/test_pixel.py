@@ -1,6 +1,10 @@
 """The pixel backend on real models. Its jobs and slicing are tested with the compute backend's."""
 
 import json
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -72,6 +76,25 @@ def test_sliced_output_is_identical_on_opengl(opengl):
     while job.progress < 1:
         job.step(budget_ms=1e-9)
     assert_identical(job.result(), outputs)
+
+
+def test_on_opengl_es_3_0(opengl):
+    """Mesa can pretend to be such a driver, but only from the start of a process."""
+    if not any(is_opengl(each) and "Mesa" in each.info["description"] for each in adapters()):
+        pytest.skip("the OpenGL driver is not Mesa")
+    pretence = {
+        "MESA_GL_VERSION_OVERRIDE": "2.1",
+        "MESA_GLES_VERSION_OVERRIDE": "3.0",
+        "MESA_EXTENSION_OVERRIDE": "-GL_ARB_compute_shader -GL_ARB_shader_storage_buffer_object",
+    }
+    script = (
+        "from tests.support.networks import *\n"
+        "options = {'backend': 'auto', 'adapter': 'opengl', 'precision': 'f16'}\n"
+        "print(assert_like_onnxruntime(*small_network(), 1e-2, **options).choice)"
+    )
+    root = Path(__file__).parents[3]
+    said = subprocess.check_output([sys.executable, "-c", script], cwd=root, env=os.environ | pretence)
+    assert said.startswith(b"pixel on")
 
 
 def test_opengl_refuses_f32(opengl):
