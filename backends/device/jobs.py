@@ -112,6 +112,8 @@ class SlicedJob(SubmittedJob[T]):
         self._times: list[float] = []
         #: Set once every step has gone out. A cancelled job never sets it.
         self.handed_over = threading.Event()
+        #: What must outlive the steps for their buffers to be left alone.
+        self.keeper: object = None
         slicer.begin_job()
 
     @property
@@ -162,6 +164,10 @@ class SlicedJob(SubmittedJob[T]):
         if is_last:
             self.handed_over.set()
             self._close(submission)
+
+    def _close(self, submission: Submission) -> None:
+        super()._close(submission)
+        self.keeper = None
 
     def _prepare_next(self) -> None:
         """Slices are recorded as they go."""

@@ -53,8 +53,9 @@ class Instance:
 
     def serve(self, job: Job[Any]) -> None:
         """Note the latest job to use this memory."""
-        self._sliced = weakref.ref(job) if isinstance(job, SlicedJob) else None
-        self._handed_over = job.handed_over if isinstance(job, SlicedJob) else None
+        self._sliced = self._handed_over = None
+        if isinstance(job, SlicedJob):
+            self._sliced, self._handed_over, job.keeper = weakref.ref(job), job.handed_over, self._routines
 
     @property
     def has_outputs(self) -> bool:

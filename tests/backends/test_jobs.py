@@ -241,6 +241,15 @@ def _record_ahead_as_on_hardware(monkeypatch):
         monkeypatch.setattr(choose("compute").gpu, "records_ahead", True)
 
 
+def test_a_started_job_outlives_its_worker(gpu):
+    with vulcam.Worker(MODEL, "compute") as worker:
+        expected = worker.submit(FEEDS).result()
+        job = worker.start(FEEDS)
+        job.step()
+    gc.collect()
+    assert_identical(job.result(), expected)
+
+
 def test_a_tensor_outlives_its_worker(compiled):
     with vulcam.Worker(MODEL, "compute") as worker:
         jobs = [worker.submit(frame) for frame in FRAMES[:3]]
