@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vulcam.backends.sizes import ceil_div
+
 # Waking a thread costs as much as copying this many bytes.
 _BYTES_PER_WAKE = 250_000
 _MOST_THREADS = min(6, (os.cpu_count() or 1) // 2)
@@ -26,7 +28,7 @@ def copy_array(target: NDArray[Any], source: NDArray[Any]) -> None:
     if source.flags.c_contiguous:
         target, source = target.reshape(-1), source.reshape(-1)
     target, source = target.squeeze(), source.squeeze()
-    rows, finished = -(-len(target) // threads), SimpleQueue[None]()
+    rows, finished = ceil_div(len(target), threads), SimpleQueue[None]()
     others = range(rows, len(target), rows)
     for start in others:
         _tasks().put((target[start : start + rows], source[start : start + rows], finished))

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 import wgpu
 
 from vulcam.backends.device.native import Recorder
+from vulcam.backends.sizes import ceil_div
 
 #: Offsets of bindings and of texture copies are multiples of this, on every device.
 ALIGNMENT = 256
@@ -15,7 +16,7 @@ WORK_PER_BYTE = 16
 
 
 def aligned(size: int, multiple: int = ALIGNMENT) -> int:
-    return -(-size // multiple) * multiple
+    return ceil_div(size, multiple) * multiple
 
 
 class Step(Protocol):
@@ -146,7 +147,7 @@ class Copy:
 
     @property
     def parts(self) -> int:
-        return -(-self.source.size // self._PART)
+        return ceil_div(self.source.size, self._PART)
 
     @property
     def work(self) -> float:

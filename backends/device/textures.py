@@ -10,6 +10,7 @@ import numpy as np
 import wgpu
 
 from vulcam.backends.device.steps import Draw, Step
+from vulcam.backends.sizes import ceil_div
 from vulcam.errors import UsageError
 from vulcam.wgsl import render
 
@@ -60,7 +61,7 @@ def read_texture(
     if channels > 4:
         raise UsageError(f"A texture has four channels, but the input has {channels}.")
     source = render("engine/texture_to_tensor.wgsl", srgb=_is_srgb(texture), swap=swap, side=_GROUP_SIDE)
-    grid = [math.ceil(size / _GROUP_SIDE) for size in (width, height)]
+    grid = [ceil_div(size, _GROUP_SIDE) for size in (width, height)]
     step = tensor.gpu.dispatch("texture", source, [mapping, tensor.span, texture.create_view()], grid)
     tensor.gpu.kept.add(step.pipeline)
     return step

@@ -11,8 +11,9 @@ from vulcam.backends.engine.fusion import Layer
 from vulcam.backends.engine.target import Shader
 from vulcam.backends.engine.tile_cache import TileCache
 from vulcam.backends.kernels.selection import fuses_depthwise, tiles_for
-from vulcam.backends.kernels.tile import Tile, ceil_div
+from vulcam.backends.kernels.tile import Tile
 from vulcam.backends.kernels.vendors import Vendor
+from vulcam.backends.sizes import ceil_div
 from vulcam.backends.values.code import Code
 from vulcam.backends.values.layout import Layout
 from vulcam.backends.values.point import Point

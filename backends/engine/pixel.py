@@ -11,7 +11,7 @@ from vulcam.backends.device.sheet import Sheet
 from vulcam.backends.device.steps import Draw, Step
 from vulcam.backends.engine.fusion import Layer
 from vulcam.backends.engine.target import Shader
-from vulcam.backends.kernels.tile import ceil_div
+from vulcam.backends.sizes import ceil_div
 from vulcam.backends.values.code import Code
 from vulcam.backends.values.layout import Layout
 from vulcam.backends.values.value import Value

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from vulcam.backends.engine.fusion import Layer
-from vulcam.backends.kernels.tile import ceil_div
+from vulcam.backends.sizes import ceil_div
 from vulcam.backends.values.code import Code
 from vulcam.backends.values.depthwise import Depthwise
 from vulcam.backends.values.layout import Layout, quads

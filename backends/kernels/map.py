@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from vulcam.backends.engine.fusion import Layer
-from vulcam.backends.kernels.tile import ceil_div
+from vulcam.backends.sizes import ceil_div
 from vulcam.backends.values.code import Code
 from vulcam.backends.values.layout import Layout
 from vulcam.wgsl import render

@@ -8,8 +8,9 @@ from vulcam.backends.kernels.depthwise import DepthwiseTile
 from vulcam.backends.kernels.map import MapTile
 from vulcam.backends.kernels.matrix import MatrixTile
 from vulcam.backends.kernels.reduce import ReduceTile
-from vulcam.backends.kernels.tile import Tile, ceil_div
+from vulcam.backends.kernels.tile import Tile
 from vulcam.backends.kernels.vendors import Vendor
+from vulcam.backends.sizes import ceil_div
 from vulcam.backends.values.depthwise import Depthwise
 from vulcam.backends.values.folds import Reduced
 from vulcam.backends.values.layout import quads

@@ -18,7 +18,3 @@ class Tile(Protocol):
 
     def kernel(self, layer: Layer, layout: Layout, code: Code) -> str:
         """WGSL that defines `work(group, thread)`, which calls `store` for each of its vectors."""
-
-
-def ceil_div(count: int, size: int) -> int:
-    return -(-count // size)

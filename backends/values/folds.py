@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from vulcam.backends.sizes import ceil_div
 from vulcam.backends.values.code import Code, literal
 from vulcam.backends.values.layout import quads
 from vulcam.backends.values.point import Point, linear, unravel
@@ -52,7 +53,7 @@ def reduce(source: Value, axes: Iterable[int], fold: Fold) -> Value:
 
 
 def _fold_runs(source: Value, axis: int, fold: Fold) -> Value:
-    before, runs, after = source.shape[:axis], -(-source.shape[axis] // _RUN), source.shape[axis + 1 :]
+    before, runs, after = source.shape[:axis], ceil_div(source.shape[axis], _RUN), source.shape[axis + 1 :]
     starts, steps = [0] * source.rank, [1] * source.rank
     padded = Strided(source, (*before, runs * _RUN, *after), starts, steps, fold.start(source.scalar))
     totals = Reduced(reshape(padded, (*before, runs, _RUN, *after)), [axis + 1], fold)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vulcam.backends.sizes import ceil_div
 from vulcam.backends.values.point import Point, linear, ravel, unravel
 from vulcam.backends.values.value import Shape, Value
 
@@ -19,7 +20,7 @@ DTYPES: dict[str, np.dtype[Any]] = {
 
 
 def quads(elements: int) -> int:
-    return -(-elements // 4)
+    return ceil_div(elements, 4)
 
 
 @dataclass(frozen=True)

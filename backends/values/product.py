@@ -2,6 +2,7 @@
 
 import math
 
+from vulcam.backends.sizes import ceil_div
 from vulcam.backends.values.code import Code
 from vulcam.backends.values.layout import quads
 from vulcam.backends.values.point import Point, linear, ravel, unravel
@@ -41,7 +42,7 @@ class Product(Value):
 
     def reuse(self, source: Value) -> float:
         others = self.columns if source is self.inputs[0] else self.rows
-        return math.ceil(others / _TYPICAL_BLOCK)
+        return ceil_div(others, _TYPICAL_BLOCK)
 
     def left(self, code: Code, batch: str, row: str, depth: str, *, ragged: bool) -> str:
         """Four steps of depth in one row. `ragged` says that they may lie past the end."""

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vulcam.backends.sizes import ceil_div
 from vulcam.backends.values.code import Code
 from vulcam.backends.values.point import Point, ravel, unravel
 from vulcam.backends.values.product import Product
@@ -50,7 +51,7 @@ class _Forward(Value):
     cost = 16
 
     def __init__(self, source: Value, sweep: Sweep) -> None:
-        counts = [-(-size // (2 * d)) * d for size, d in zip(sweep.output, sweep.dilations, strict=True)]
+        counts = [ceil_div(size, 2 * d) * d for size, d in zip(sweep.output, sweep.dilations, strict=True)]
         self.grid, self._sweep = (source.shape[0], *counts), sweep
         super().__init__((16, math.prod(self.grid), source.shape[1]), source.dtype, [source])
 

@@ -10,6 +10,7 @@ import wgpu
 
 from vulcam.backends.device.gpu import Gpu
 from vulcam.backends.device.steps import ALIGNMENT, aligned
+from vulcam.backends.sizes import ceil_div
 from vulcam.pipeline.body import KEYPOINT_COUNT
 from vulcam.pipeline.colour import yuv_from_bgr
 from vulcam.pipeline.constants import PALETTE, TILE, bone_radius
@@ -84,7 +85,7 @@ class Drawing:
         draws_poses = bool({"skeleton", "people"} & set(recipe.effects))
         reads = maps | ({"room": room} if room else {}) | ({"figures": figures} if draws_poses else {})
         radius = {"radius": bone_radius(max(self._source))}
-        tiles = -(-self._source[0] // TILE), -(-self._source[1] // TILE)
+        tiles = ceil_div(self._source[0], TILE), ceil_div(self._source[1], TILE)
         if "skeleton" in recipe.effects:
             reads["tiles"] = Array.new(self._gpu, "vec2i", *tiles)
             self.kernels.append(
@@ -100,10 +101,10 @@ class Drawing:
         return Kernel("compose", self._source, reads, {"canvas": self.canvas}, given, options)
 
     def _output(self, name: str, shape: tuple[int, ...], maps: dict[str, Array]) -> Readback:
-        words = -(-math.prod(shape) // 4)
+        words = ceil_div(math.prod(shape), 4)
         kernel = Kernel(
             "pack",
-            (_WORDS_PER_ROW, -(-words // _WORDS_PER_ROW)),
+            (_WORDS_PER_ROW, ceil_div(words, _WORDS_PER_ROW)),
             maps or {"canvas": self.canvas},
             {"bytes": Array.new(self._gpu, "u32", words)},
             {**self._given, "to_yuv": yuv_from_bgr()},

@@ -15,6 +15,7 @@ from vulcam import wgsl
 from vulcam.backends.device.gpu import Gpu
 from vulcam.backends.device.steps import Span, Step
 from vulcam.backends.device.tensor import GpuTensor
+from vulcam.backends.sizes import ceil_div
 from vulcam.pipeline import body, constants
 from vulcam.pipeline.geometry import Affine, Extent
 
@@ -78,7 +79,7 @@ class Kernel:
         packed = b"".join(content.ljust(16, b"\0") for _, content in self._uniforms.values())
         given = gpu.buffer(np.frombuffer(packed, np.uint8), wgpu.BufferUsage.UNIFORM)
         spans = [array.span for array in (*self.reads.values(), *self.writes.values())]
-        grid = [-(-count // group) for count, group in zip(self.threads, self.workgroup, strict=True)]
+        grid = [ceil_div(count, group) for count, group in zip(self.threads, self.workgroup, strict=True)]
         return gpu.dispatch(self.name, self.source, [given, *spans], grid)
 
 
