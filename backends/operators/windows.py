@@ -34,8 +34,13 @@ def conv(
     pads: Shape,
     group: int,
 ) -> Value:
-    sweep = Sweep(weights.shape[2:], strides, dilations, pads[: len(strides)], output.shape[2:])
+    sweep = _sweep(weights.shape[2:], strides, dilations, pads, output)
     return _biased(convolve(x, weights, sweep, group), bias)
+
+
+def _sweep(kernel: Shape, strides: Shape, dilations: Shape, pads: Shape, output: StaticSpec) -> Sweep:
+    """ONNX lists the pads before every axis and then those after, which the output's shape implies."""
+    return Sweep(kernel, strides, dilations, pads[: len(strides)], output.shape[2:])
 
 
 def _biased(x: Value, bias: Value | None) -> Value:
@@ -105,7 +110,7 @@ def max_pool(
     storage_order: int = 0,
 ) -> Value:
     """`ceil_mode` has settled the output's shape, and `storage_order` applies to the second output."""
-    return _pool(x, Sweep(kernel_shape, strides, dilations, pads[: len(strides)], output.shape[2:]), MAXIMUM)
+    return _pool(x, _sweep(kernel_shape, strides, dilations, pads, output), MAXIMUM)
 
 
 @operator("AveragePool")
@@ -120,7 +125,7 @@ def average_pool(
     ceil_mode: Literal[0, 1] = 0,
     count_include_pad: Literal[0, 1] = 0,
 ) -> Value:
-    sweep = Sweep(kernel_shape, strides, dilations, pads[: len(strides)], output.shape[2:])
+    sweep = _sweep(kernel_shape, strides, dilations, pads, output)
     counts = []
     for axis, size in enumerate(x.shape[2:]):
         before, after = pads[axis :: len(strides)]
@@ -156,7 +161,7 @@ def lp_pool(
     ceil_mode: Literal[0, 1] = 0,
     p: int = 2,
 ) -> Value:
-    sweep = Sweep(kernel_shape, strides, dilations, pads[: len(strides)], output.shape[2:])
+    sweep = _sweep(kernel_shape, strides, dilations, pads, output)
     return _norm(x, p, lambda powers: _pool(powers, sweep, SUM))
 
 
