@@ -127,7 +127,7 @@ class Gpu:
         splittable: bool = False,
     ) -> Dispatch:
         """A step that runs `source` over a grid of one to three workgroup counts."""
-        x, y, z = (*grid, 1, 1)[:3]
+        x, y, z = map(int, (*grid, 1, 1)[:3])
         if max(x, y, z) > self.device.limits["max-compute-workgroups-per-dimension"]:
             raise DeviceError(f"{label} needs more workgroups than {self.name} allows. Use a smaller input.")
         pipeline = self.pipeline(source)

@@ -7,6 +7,7 @@ here must never be mapped through a promise as well.
 """
 
 import copy
+import ctypes
 import itertools
 import re
 import threading
@@ -18,7 +19,7 @@ import numpy as np
 import wgpu
 from numpy.typing import NDArray
 from wgpu.backends.wgpu_native._api import GPUCommandBuffer, GPUCommandEncoder, libf
-from wgpu.backends.wgpu_native._ffi import ffi, lib
+from wgpu.backends.wgpu_native._ffi import ffi, lib, lib_path
 
 
 def _parse_type(declaration: str) -> Any:
@@ -113,6 +114,23 @@ def milliseconds_per_tick(device: wgpu.GPUDevice) -> float:
     return float(lib.wgpuQueueGetTimestampPeriod(device.queue._internal)) / 1e6
 
 
+# cffi gives up the GIL in every call, and beside a busy thread it takes 5 ms to come back. These three
+# calls only add to a list, and there are hundreds of them a frame, so they keep it.
+_keeping_gil = ctypes.PyDLL(lib_path)
+_set_pipeline = _keeping_gil.wgpuComputePassEncoderSetPipeline
+_set_bindings = _keeping_gil.wgpuComputePassEncoderSetBindGroup
+_dispatch = _keeping_gil.wgpuComputePassEncoderDispatchWorkgroups
+
+
+def _argument(pointer: object) -> object:
+    return ctypes.c_void_p.from_param(int(ffi.cast("uintptr_t", pointer)))
+
+
+def handles(pipeline: wgpu.GPUComputePipeline, bindings: wgpu.GPUBindGroup) -> tuple[object, object]:
+    """For `Recorder.dispatch`. They keep neither object alive."""
+    return _argument(pipeline._internal), _argument(bindings._internal)
+
+
 class Recorder:
     """Records one command buffer, keeping neighbouring dispatches in one compute pass."""
 
@@ -132,14 +150,13 @@ class Recorder:
             self._pass = None
         return self._encoder
 
-    def dispatch(
-        self, pipeline: wgpu.GPUComputePipeline, bindings: wgpu.GPUBindGroup, x: int, y: int, z: int
-    ) -> None:
+    def dispatch(self, shader: tuple[object, object], x: int, y: int, z: int) -> None:
         if self._pass is None:
             self._pass = lib.wgpuCommandEncoderBeginComputePass(self._encoder._internal, ffi.NULL)
-        lib.wgpuComputePassEncoderSetPipeline(self._pass, pipeline._internal)
-        lib.wgpuComputePassEncoderSetBindGroup(self._pass, 0, bindings._internal, 0, ffi.NULL)
-        lib.wgpuComputePassEncoderDispatchWorkgroups(self._pass, x, y, z)
+            self._pass_handle = _argument(self._pass)
+        _set_pipeline(self._pass_handle, shader[0])
+        _set_bindings(self._pass_handle, 0, shader[1], None, None)  # None is a zero as wide as size_t
+        _dispatch(self._pass_handle, x, y, z)
 
     def copy(self, source: wgpu.GPUBuffer, start: int, target: wgpu.GPUBuffer, at: int, size: int) -> None:
         lib.wgpuCommandEncoderCopyBufferToBuffer(

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import wgpu
 
-from vulcam.backends.device.native import Recorder
+from vulcam.backends.device.native import Recorder, handles
 from vulcam.backends.sizes import ceil_div
 
 #: Offsets of bindings and of texture copies are multiples of this, on every device.
@@ -65,13 +66,17 @@ class Dispatch:
     work: float
     splittable: bool
 
-    @property
+    @cached_property
     def parts(self) -> int:
         return self.grid[1] if self.splittable else 1
 
+    @cached_property
+    def _handles(self) -> tuple[object, object]:
+        return handles(self.pipeline, self.bindings)
+
     def record(self, recorder: Recorder, first: int, stop: int) -> None:
         x, y, z = self.grid
-        recorder.dispatch(self.pipeline, self.bindings, x + first, stop - first if self.splittable else y, z)
+        recorder.dispatch(self._handles, x + first, stop - first if self.splittable else y, z)
 
 
 @dataclass(frozen=True)
