@@ -98,7 +98,7 @@ def _open(adapter: wgpu.GPUAdapter) -> Gpu:
     from vulcam.backends.device.gpu import Gpu
 
     gpu = Gpu.of(open_device(adapter))
-    gpu.records_ahead = is_hardware(adapter)  # a software driver has no idle core to do it on
+    gpu.works_ahead = is_hardware(adapter)  # a software driver has no idle core to do it on
     return gpu
 
 

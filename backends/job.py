@@ -22,7 +22,7 @@ def call_back(callback: Callable[[], object]) -> None:
     try:
         callback()
     except BaseException:
-        logger.exception("A job's callback failed.")
+        logger.exception("A call on one of Vulcam's threads failed.")
 
 
 class Job(ABC, Generic[T]):

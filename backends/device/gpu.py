@@ -4,6 +4,7 @@ import math
 import threading
 from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
@@ -37,8 +38,10 @@ class Gpu:
         self.has_half = "shader-f16" in device.features
         self.has_timestamps = "timestamp-query-inside-encoders" in device.features
         self.watcher = Watcher()
-        #: Whether commands may be recorded before they are needed. `dispose` is why not on every device.
-        self.records_ahead = False
+        #: Whether commands may be recorded before they are needed, and submitted by the `courier`. Not on a
+        #: caller's device, which may be destroyed (see `dispose`) or given a surface (see `submitting`).
+        self.works_ahead = False
+        self.courier = ThreadPoolExecutor(1, thread_name_prefix="vulcam-courier")
         self._disposed: deque[wgpu.GPUCommandBuffer] = deque()
         #: Held around every submit. Configuring a window's surface during one is fatal.
         self.submitting = threading.Lock()

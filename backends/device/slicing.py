@@ -72,6 +72,8 @@ class Slicer:
                 self._running.append((submission, stopwatch, partial(self._learn, log, groups)))
         if not gpu.has_timestamps:
             gpu.watcher.watch(submission, partial(self._completed, log, pieces, start))
+        elif gpu.works_ahead:  # or the next step would spend the caller's time on retiring this one
+            gpu.watcher.watch(submission, self.catch_up)
         return submission
 
     def _completed(self, log: list[float], pieces: Sequence[Piece], submitted: float) -> None:

@@ -59,7 +59,7 @@ class Slot:
 
     def record_ahead(self) -> None:
         """Command buffers are single-use. Recording the next while the GPU is busy costs no time."""
-        if self._gpu.records_ahead and not self._recorded:
+        if self._gpu.works_ahead and not self._recorded:
             self._recorded.append(record(self._gpu.device, self.steps))
 
     def submit(self) -> Submission:

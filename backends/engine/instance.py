@@ -60,7 +60,7 @@ class Instance:
     @property
     def has_outputs(self) -> bool:
         """Whether all of the latest job's steps have gone out. It may have been dropped since."""
-        return self._handed_over is None or self._handed_over.is_set()
+        return self.is_free and (self._handed_over is None or self._handed_over.is_set())
 
     @property
     def is_free(self) -> bool:

@@ -236,9 +236,9 @@ def live_objects():
 
 
 @pytest.fixture(autouse=True)
-def _record_ahead_as_on_hardware(monkeypatch):
+def _work_ahead_as_on_hardware(monkeypatch):
     with suppress(vulcam.DeviceError):
-        monkeypatch.setattr(choose("compute").gpu, "records_ahead", True)
+        monkeypatch.setattr(choose("compute").gpu, "works_ahead", True)
 
 
 def test_a_started_job_outlives_its_worker(gpu):
