@@ -9,7 +9,7 @@ from vulcam.models.card import Card, Head, require_card
 from vulcam.models.model import Model
 from vulcam.pipeline.frame import Format, Frame, Matrix, Orientation
 from vulcam.pipeline.geometry import Extent, View, at_most, scaled, view_of
-from vulcam.pipeline.settings import HIDING_EFFECTS, SIZES, Settings, Size
+from vulcam.pipeline.settings import HIDING_EFFECTS, SIZES, Settings, Size, hiding_effect
 
 DEFAULT_SIZE = 513
 # `best` runs these multiples of the size, each also mirrored. Poses gain from large ones, masks from small.
@@ -39,8 +39,7 @@ class Recipe:
 
     @property
     def backdrop(self) -> str | None:
-        """The effect that hides the room. Of several, the one that shows least of it."""
-        return next((effect for effect in reversed(HIDING_EFFECTS) if effect in self.effects), None)
+        return hiding_effect(self.effects)
 
     @property
     def label_maps(self) -> tuple[str, ...]:

@@ -85,8 +85,13 @@ class Settings:
     @property
     def effects(self) -> tuple[str, ...]:
         """What is drawn. A background given with no effect to hide the room means `replace`."""
-        implied = self.background is not None and not set(self.effect) & set(HIDING_EFFECTS)
+        implied = self.background is not None and not hiding_effect(self.effect)
         return ("replace", *self.effect) if implied else self.effect
+
+
+def hiding_effect(effects: tuple[str, ...]) -> str | None:
+    """The effect that hides the room. Of several, the one that shows least of it."""
+    return next((effect for effect in reversed(HIDING_EFFECTS) if effect in effects), None)
 
 
 def _names(kind: str, given: object, known: tuple[str, ...]) -> tuple[str, ...]:

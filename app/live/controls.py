@@ -11,7 +11,7 @@ from vulcam.models.folders import model_folder
 from vulcam.pipeline.live.outputs import Output, free_name
 from vulcam.pipeline.live.session import Session
 from vulcam.pipeline.plan import DEFAULT_SIZE
-from vulcam.pipeline.settings import HIDING_EFFECTS, Settings
+from vulcam.pipeline.settings import HIDING_EFFECTS, Settings, hiding_effect
 from vulcam.pipeline.settings_file import PIPELINE_KEYS, write_settings
 from vulcam.pipeline.sources.camera import Camera
 
@@ -54,8 +54,7 @@ class Controls:
 
     @property
     def hiding(self) -> str | None:
-        """The effect that hides the room."""
-        return next((effect for effect in self.settings.effects if effect in HIDING_EFFECTS), None)
+        return hiding_effect(self.settings.effects)
 
     @property
     def is_recording(self) -> bool:

@@ -1,6 +1,7 @@
 from contextlib import closing
 
 from tests.support.camera import ScriptedCamera, plug_in
+from tests.support.models import save_red_model
 from tests.support.waiting import eventually
 from vulcam.app.live.controls import Controls
 from vulcam.app.live.keys import press
@@ -29,3 +30,16 @@ def test_models_follow_the_effects_and_effects_follow_the_model(data, monkeypatc
         assert after("nn") == ("selfie", ("mask",))
         switcher.pipeline.close()
     assert "ERROR" not in caplog.text
+
+
+def test_of_two_hiding_effects_the_controls_follow_the_one_that_is_drawn(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    plug_in(ScriptedCamera(), patch=monkeypatch.setattr)
+    settings = Settings(backend="cpu", size=65, effect=("blur", "transparent"))
+    with Camera() as camera, closing(Outputs()) as outputs:
+        with Session(camera, str(save_red_model(tmp_path)), settings, outputs, display="bgr") as session:
+            controls = Controls(session)
+            press(controls, "r")
+            eventually(lambda: controls.recording.sink.written)
+        assert (session.latest.rendered.shape[2], controls.hiding) == (4, "transparent")
+    assert len(list(tmp_path.glob("*.webm"))) == 1
