@@ -21,7 +21,7 @@ Message = tuple[str, list[int | float]]
 
 
 def _values(pose: Pose) -> list[float]:
-    return [float(value) for value in np.nan_to_num([pose.score, *pose.keypoints.flat])]
+    return [float(value) for value in np.nan_to_num([pose.score, *pose.keypoints.flat], posinf=0, neginf=0)]
 
 
 def _vulcam(result: Result) -> Iterator[Message]:

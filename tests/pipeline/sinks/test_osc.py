@@ -45,9 +45,10 @@ def test_an_empty_room_sends_a_count_of_zero(form):
         assert receiver.message().params[-3:] == [1280, 720, 0]
 
 
-def test_nan_is_never_sent():
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+def test_only_finite_numbers_are_sent(value):
     with Receiver() as receiver:
-        send(receiver.address, [Pose(1, float("nan"), np.full((17, 3), np.nan, np.float32))], "poseosc")
+        send(receiver.address, [Pose(1, value, np.full((17, 3), value, np.float32))], "poseosc")
         assert receiver.message().params[3:] == [0] * 52
 
 
