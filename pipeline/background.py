@@ -11,7 +11,7 @@ import numpy as np
 
 from vulcam.errors import SourceError, UsageError
 from vulcam.pipeline.frame import USUAL_INTERVAL, Frame, Pixels, as_frame
-from vulcam.pipeline.geometry import Extent, scaled
+from vulcam.pipeline.geometry import Extent, centred, fitted
 from vulcam.pipeline.sources import is_picture, open_source
 
 _KEYING_GREEN = (0, 255, 0)  # CSS's green is half as bright
@@ -103,7 +103,7 @@ def _looping(path: Path) -> Generator[Frame, None, None]:
 def _filling(picture: Pixels, extent: Extent) -> Pixels:
     from vulcam.pipeline.cpu.resizing import reduced
 
-    height, width = picture.shape[:2]
-    kept = scaled(extent, min(width / extent[0], height / extent[1]))
-    left, top = (width - kept[0]) // 2, (height - kept[1]) // 2
+    whole = picture.shape[1], picture.shape[0]
+    kept = fitted(extent, whole)
+    left, top = centred(kept, whole)
     return reduced(picture[top : top + kept[1], left : left + kept[0]], extent)

@@ -45,7 +45,7 @@ class View:
     @property
     def margin(self) -> Extent:
         """The black border to the left of the content and above it."""
-        return (self.network[0] - self.content[0]) // 2, (self.network[1] - self.content[1]) // 2
+        return centred(self.content, self.network)
 
     def input_shape(self, card: Card) -> tuple[int, ...]:
         width, height = self.network
@@ -77,7 +77,7 @@ def view_of(source: Extent, card: Card, size: int | Extent, flipped: bool = Fals
     """Fit the source into a network input whose long side, or whose two sides, are about `size`."""
     wanted = with_long_side(source, size) if isinstance(size, int) else size
     network = card.size or (_valid_side(wanted[0], card), _valid_side(wanted[1], card))
-    content = scaled(source, min(network[0] / source[0], network[1] / source[1]))
+    content = fitted(source, network)
     if card.size and "heatmaps" not in card.heads:
         content = network  # segmenters of one size are trained on stretched pictures, and do better on them
     return View(source, network, content, flipped, card.stride if card.alignment == "corners" else None)
@@ -85,6 +85,16 @@ def view_of(source: Extent, card: Card, size: int | Extent, flipped: bool = Fals
 
 def scaled(extent: Extent, factor: float) -> Extent:
     return max(1, int(extent[0] * factor + 0.5)), max(1, int(extent[1] * factor + 0.5))
+
+
+def fitted(extent: Extent, box: Extent) -> Extent:
+    """The same shape, as large as the box holds."""
+    return scaled(extent, min(box[0] / extent[0], box[1] / extent[1]))
+
+
+def centred(extent: Extent, box: Extent) -> tuple[int, int]:
+    """The left and the top of `extent`, in the middle of the box."""
+    return (box[0] - extent[0]) // 2, (box[1] - extent[1]) // 2
 
 
 def with_long_side(extent: Extent, side: int) -> Extent:

@@ -5,6 +5,7 @@ import wgpu
 
 from vulcam.backends.device.gpu import Gpu
 from vulcam.pipeline.frame import Pixels
+from vulcam.pipeline.geometry import centred, fitted
 from vulcam.pipeline.result import Result
 from vulcam.wgsl import render
 
@@ -27,11 +28,9 @@ class PicturePainter:
         clear = {"load_op": "clear", "store_op": "store", "clear_value": (0, 0, 0, 1)}
         painting = encoder.begin_render_pass(color_attachments=[{"view": target.create_view(), **clear}])
         if result:
-            scale = min(target.width / result.width, target.height / result.height)
-            width, height = (max(1, round(side * scale)) for side in (result.width, result.height))
-            painting.set_viewport(
-                (target.width - width) // 2, (target.height - height) // 2, width, height, 0, 1
-            )
+            window = target.width, target.height
+            extent = fitted((result.width, result.height), window)
+            painting.set_viewport(*centred(extent, window), *extent, 0, 1)
             painting.set_pipeline(self._pipeline)
             painting.set_bind_group(0, self._bind(result))
             painting.draw(3, first_instance=int(mirrored))

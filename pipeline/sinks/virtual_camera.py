@@ -8,6 +8,7 @@ import numpy as np
 
 from vulcam.errors import OutputError, UsageError
 from vulcam.pipeline.frame import Pixels
+from vulcam.pipeline.geometry import centred, fitted
 from vulcam.pipeline.result import Result
 
 logger = logging.getLogger(__name__)
@@ -47,14 +48,14 @@ class VirtualCameraSink:
         self._camera.close()
 
     def _fitted(self, picture: Pixels) -> Pixels:
-        if picture.shape[:2] == (self._height, self._width):
-            return np.ascontiguousarray(picture)
-        scale = min(self._width / picture.shape[1], self._height / picture.shape[0])
-        height, width = (max(1, round(side * scale)) for side in picture.shape[:2])
-        top, left = (self._height - height) // 2, (self._width - width) // 2
-        fitted = np.zeros((self._height, self._width, 3), np.uint8)
-        fitted[top : top + height, left : left + width] = cv2.resize(picture, (width, height))
-        return fitted
+        extent, box = (picture.shape[1], picture.shape[0]), (self._width, self._height)
+        if extent == box:
+            return picture
+        width, height = fitted(extent, box)
+        left, top = centred((width, height), box)
+        barred = np.zeros((self._height, self._width, 3), np.uint8)
+        barred[top : top + height, left : left + width] = cv2.resize(picture, (width, height))
+        return barred
 
 
 def _over_black(picture: Pixels) -> Pixels:
