@@ -6,7 +6,7 @@ import os
 import signal
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -18,11 +18,12 @@ from vulcam.app.live.controls import Controls
 from vulcam.app.reporting import CRASHED, exit_code
 from vulcam.app.supervisor import handed_over, restarts
 from vulcam.backends.choice import choose
-from vulcam.errors import DeviceError, OutputError
+from vulcam.errors import DeviceError
 from vulcam.pipeline.live.opening import open_live
 from vulcam.pipeline.live.outputs import Output, Outputs, free_name
 from vulcam.pipeline.live.session import Session
 from vulcam.pipeline.settings import Settings
+from vulcam.pipeline.sinks.clashes import check_distinct, check_spares
 from vulcam.pipeline.sinks.file import partial_name
 from vulcam.pipeline.sinks.osc import OscSink
 from vulcam.pipeline.sinks.poses import JsonLinesSink
@@ -153,18 +154,10 @@ def _lost_gpu_as_crash(session: Session) -> Iterator[None]:
 
 
 def _protect_inputs(options: Options, settings: Settings, config: Path | None) -> None:
-    taken = [options.source, options.model, settings.background, config, *(settings.card or ())]
-    for path in filter(None, (options.output, options.json)):
-        for name in (path, partial_name(path)):
-            if any(_same_file(name, other) for other in filter(None, taken)):
-                raise OutputError(f"{name} is already an input or an output. Choose another name.")
-        taken.append(path)
-
-
-def _same_file(one: Path, other: str | Path) -> bool:
-    with suppress(OSError):
-        return one.samefile(other)
-    return os.path.realpath(one) == os.path.realpath(other)
+    inputs = [options.source, options.model, settings.background, config, *(settings.card or ())]
+    outputs = [path for path in (options.output, options.json) if path]
+    check_distinct(outputs)
+    check_spares([*outputs, *map(partial_name, outputs)], filter(None, inputs))
 
 
 def _open_outputs(

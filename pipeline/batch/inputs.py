@@ -3,15 +3,16 @@
 import glob
 import os
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
 from vulcam.errors import SourceError
+from vulcam.pipeline.sinks.clashes import identity
 from vulcam.pipeline.sinks.pictures import series_of
-from vulcam.pipeline.sources import PICTURE_SUFFIXES, is_picture
+from vulcam.pipeline.sources import PICTURE_SUFFIXES, is_picture, is_url
 
 # What a folder is searched for. A file that is named outright may be anything that FFmpeg reads.
 VIDEO_SUFFIXES = frozenset({
@@ -45,7 +46,7 @@ def find_inputs(
     files: dict[str, Path] = {}
     roots = []
     failures: list[SourceError] = []
-    left_out = {os.path.realpath(output) for output in outputs}
+    left_out = set(map(identity, outputs))
     for request in requests:
         try:
             root, found = _expand(os.fspath(request), left_out, failures)
@@ -60,7 +61,7 @@ def find_inputs(
     return [Input(path, stem) for path, stem in zip(paths, stems, strict=True)], failures
 
 
-def _expand(request: str, left_out: set[str], failures: list[SourceError]) -> tuple[Path, list[Path]]:
+def _expand(request: str, left_out: set[Hashable], failures: list[SourceError]) -> tuple[Path, list[Path]]:
     """The folder that names are relative to, and the files."""
     path = Path(request)
     if os.path.isdir(path):  # noqa: PTH112 (Path's version raises for a name that is too long)
@@ -69,13 +70,13 @@ def _expand(request: str, left_out: set[str], failures: list[SourceError]) -> tu
         return path.parent, [path]
     elif request == "-":
         raise SourceError("Standard input cannot be read. Give a file or a named pipe.")
-    elif "://" in request or request.isdigit():
+    elif is_url(request) or request.isdigit():
         raise SourceError(f"{request} is not a file. For a camera or a stream, use `vulcam live`.")
     elif _is_pattern(request):
         root = Path(*takewhile(lambda part: not _is_pattern(part), path.parts))
         found = []
         for match in map(Path, sorted(glob.glob(request, recursive=True))):  # noqa: PTH207 (may be absolute)
-            if not left_out.intersection(map(str, _places_below(root, match))):
+            if not left_out.intersection(map(identity, _places_below(root, match))):
                 found += _search(match, left_out, failures) if match.is_dir() else filter(is_media, [match])
     else:
         raise SourceError(f"{request} does not exist. Check the path.")
@@ -85,15 +86,15 @@ def _expand(request: str, left_out: set[str], failures: list[SourceError]) -> tu
 
 
 def _places_below(root: Path, path: Path) -> list[Path]:
-    return [place.resolve() for place in (path, *path.parents) if len(place.parts) > len(root.parts)]
+    return [place for place in (path, *path.parents) if len(place.parts) > len(root.parts)]
 
 
-def _search(folder: Path, left_out: set[str], failures: list[SourceError]) -> Iterator[Path]:
+def _search(folder: Path, left_out: set[Hashable], failures: list[SourceError]) -> Iterator[Path]:
     def report(error: OSError) -> None:
         failures.append(SourceError(f"{error.filename} cannot be searched ({error.strerror})."))
 
     def is_wanted(path: Path) -> bool:
-        is_ours = path.suffix == ".partial" or os.path.realpath(path) in left_out
+        is_ours = path.suffix == ".partial" or identity(path) in left_out
         return not path.name.startswith(".") and not is_ours
 
     for parent, folders, names in os.walk(folder, onerror=report):

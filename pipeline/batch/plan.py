@@ -8,6 +8,7 @@ from pathlib import Path
 
 from vulcam.errors import OutputError, UsageError
 from vulcam.pipeline.batch.inputs import Input, is_media
+from vulcam.pipeline.sinks.clashes import check_distinct, check_spares, folded
 from vulcam.pipeline.sinks.file import partial_name
 from vulcam.pipeline.sinks.pictures import check_picture_name, series_of
 from vulcam.pipeline.sinks.poses import CocoSink, CsvSink, JsonLinesSink, coco_image_id
@@ -62,7 +63,8 @@ class BatchPlan:
         self._series: dict[Path, dict[str | None, list[Path]]] = {}
         if "coco" in places:
             _check_coco(inputs)
-        self._check_distinct()
+        singles = [path for task in self.tasks for path in self._single_files(task)]
+        check_distinct([*self.tables.values(), *singles])
         self._occupied = {task for task in self.tasks if self.existing(task) or self.leftovers(task)}
 
     def was_occupied(self, task: Task) -> bool:
@@ -73,7 +75,7 @@ class BatchPlan:
         """The files that stand where the task's outputs will, under their final names."""
         found = [path for path in self._single_files(task) if os.path.lexists(path)]
         if task.masks and not task.input.is_picture:
-            found += self._series_in(task.masks.parent).get(task.masks.name, [])
+            found += self._series_in(task.masks.parent).get(folded(task.masks.name), [])
         return found
 
     def leftovers(self, task: Task) -> list[Path]:
@@ -83,18 +85,13 @@ class BatchPlan:
 
     def check_spares(self, protected: Iterable[Path]) -> None:
         """Refuse to write over any of `protected`, under whatever name or link."""
-        spared = {_identity(path) for path in protected} - {None}
         tables = [path for path in self.tables.values() if not is_stream(path)]
         outputs = [path for task in self.tasks for path in self.existing(task)] + tables
         for path in outputs:
             if path.is_dir():
                 raise OutputError(f"{path} is a folder. Choose another name for the output.")
         leftovers = [path for task in self.tasks for path in self.leftovers(task)]
-        for path in [*outputs, *leftovers, *map(partial_name, tables)]:
-            if _identity(path) in spared:
-                raise OutputError(
-                    f"{path} is an input, and inputs are never overwritten. Choose another name."
-                )
+        check_spares([*outputs, *leftovers, *map(partial_name, tables)], protected)
 
     def _picture_for(self, file: Input) -> Path | None:
         if self._output is None:
@@ -121,19 +118,8 @@ class BatchPlan:
         if folder not in self._series:
             self._series[folder] = defaultdict(list)
             for path in folder.glob("*.png"):
-                self._series[folder][series_of(path.stem)].append(path)
+                self._series[folder][series_of(folded(path.stem))].append(path)
         return self._series[folder]
-
-    def _check_distinct(self) -> None:
-        seen = set()
-        for path in [
-            *self.tables.values(),
-            *(path for task in self.tasks for path in self._single_files(task)),
-        ]:
-            name = os.path.normcase(os.path.realpath(path))
-            if name in seen:
-                raise UsageError(f"Two outputs would both go to {path}. Give each its own name or folder.")
-            seen.add(name)
 
 
 def _through_link(path: Path) -> Path:
@@ -163,11 +149,3 @@ def _check_coco(inputs: list[Input]) -> None:
         owner = owners.setdefault(coco_image_id(file.path), file.path)
         if owner != file.path:
             raise UsageError(f"{owner} and {file.path} have the same COCO image id. Rename one of them.")
-
-
-def _identity(path: Path) -> tuple[int, int] | None:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_dev, status.st_ino

@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 
 import pytest
@@ -48,6 +49,7 @@ def test_a_looped_file_with_settings_from_a_file(live, tmp_path):
     assert pictures[0, :20, 70:, 2].min() > 200  # The red quarter is on the right, with nothing drawn on it.
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows cannot send Ctrl-C to one process")
 def test_ctrl_c_finishes_the_files_even_when_the_camera_hangs(live, tmp_path):
     hang = """
 picture = camera.picture
@@ -100,8 +102,9 @@ def test_it_ends_when_the_reader_of_its_output_does(live):
     [
         ("", "camera.state = 'unplugged'", 3, "vulcam live clip.mp4"),
         ("", "", 5, "--no-window"),
-        ("clip.mp4 --no-window -o ./clip.mp4 --overwrite", "", 6, "already an input"),
-        ("clip.mp4 --no-window -o a.mp4 --background a.mp4.partial --overwrite", "", 6, "already an input"),
+        ("clip.mp4 --no-window -o ./clip.mp4 --overwrite", "", 6, "is an input"),
+        ("clip.mp4 --no-window -o a.mp4 --background a.mp4.partial --overwrite", "", 6, "is an input"),
+        ("--no-window --json a.mp4 -o ./a.mp4", "", 2, "Two outputs"),
         ("--no-window --json a.jsonl -o clip.mp4", "", 6, "--overwrite"),
         ("--no-window --model red.onnx --backend cpu --json a.jsonl", "", 2, "poses"),
     ],

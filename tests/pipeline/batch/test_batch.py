@@ -10,10 +10,11 @@ import pytest
 
 from tests.support.clips import scene, write_clip
 from tests.support.models import pose_model
-from vulcam import DeviceError, OutputError, Pipeline
+from vulcam import DeviceError, OutputError, Pipeline, UsageError
 from vulcam.models.folders import cache_folder
 from vulcam.pipeline.batch.batch import Batch
 from vulcam.pipeline.batch.plan import Destinations
+from vulcam.pipeline.sinks import clashes
 from vulcam.pipeline.sinks.file import FileSink
 from vulcam.pipeline.sinks.video import VideoSink
 from vulcam.pipeline.sources.span import Span
@@ -192,6 +193,29 @@ def test_an_input_is_never_overwritten(run, inputs, to):
     with pytest.raises(OutputError, match="is an input"):
         run(inputs, to, overwrite=True)
     assert contents("in") == before
+
+
+def test_names_that_differ_only_in_case_clash_where_the_system_ignores_it(run, monkeypatch):
+    monkeypatch.setattr(clashes, "IGNORES_CASE", True)
+    with pytest.raises(UsageError, match="Two outputs"):
+        run(to=Destinations(json="Poses", csv="poses"))
+    shutil.copy("in/b.png", "in/A_000001.png")
+    with pytest.raises(OutputError, match="is an input"):
+        run(["in/a.mp4"], Destinations(masks="in"), spare=[Path("in/A_000001.png")])
+
+
+def test_files_on_a_drive_that_does_not_number_them_are_told_apart_by_name(run, monkeypatch):
+    run()
+    stat = Path.stat
+
+    def unnumbered(path, **options):
+        status = stat(path, **options)
+        return os.stat_result((status[0], 0, *status[2:]), {"st_mtime_ns": status.st_mtime_ns})
+
+    monkeypatch.setattr(Path, "stat", unnumbered)
+    assert run(overwrite=True).frames == FRAMES
+    with pytest.raises(OutputError, match="is an input"):
+        run(to=Destinations("in"), overwrite=True)
 
 
 def test_a_bad_file_is_reported_and_tried_again(run):

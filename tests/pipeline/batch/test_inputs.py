@@ -62,6 +62,8 @@ def test_earlier_outputs_are_not_taken_for_inputs(stems, asked):
         ("*.mov", "no video or picture"),
         ("docs", "no video or picture"),
         ("0", "vulcam live"),
+        ("rtsp://camera/main", "vulcam live"),
+        ("q://clips/b.mp4", "does not exist"),
     ],
 )
 def test_a_request_that_gives_nothing_is_reported(stems, asked, message):
