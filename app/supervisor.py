@@ -27,7 +27,7 @@ RESTART_PAUSE_SECONDS = 1  # for the driver to finish its reset
 _RESTARTS = "VULCAM_RESTARTS"  # set only in the child
 _HANDOVER = "VULCAM_HANDOVER"  # a file in the supervisor's private folder, for a child that may be restarted
 _STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")]
-_WINDOWS_FAULTS = 0xC0000000  # where the status codes of crashed processes begin
+_OWN_EXITS = range(256)  # A crash gives minus its signal, or on Windows a 32-bit exception code.
 
 
 def restarts() -> int:
@@ -85,7 +85,7 @@ def _run_to_end(command: list[str], variables: dict[str, str], restart: bool, ad
     while True:
         started = time.monotonic()
         status, was_stopped = _run_child(command, {**variables, _RESTARTS: str(count)})
-        if 0 <= status < _WINDOWS_FAULTS and status != CRASHED:
+        if status in _OWN_EXITS and status != CRASHED:
             return status
         if was_stopped:
             return exit_code(KeyboardInterrupt())

@@ -32,3 +32,10 @@ def test_crashes(
     assert supervisor.supervise([sys.executable, "-c", CHILD, str(crashes)], restart=restart) == code
     assert capfd.readouterr().out.split() == [str(attempt) for attempt in range(attempts)]
     assert words in caplog.text
+
+
+@pytest.mark.parametrize("status", [0xC0000409, 0x80000003], ids=["abort", "breakpoint"])
+def test_an_exception_code_of_windows_is_a_crash(monkeypatch, caplog, status):
+    monkeypatch.setattr(supervisor, "_run_child", lambda *arguments: (status, False))
+    assert supervisor.supervise([], restart=False) == CRASHED
+    assert f"{status:#x}" in caplog.text
