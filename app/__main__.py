@@ -1,5 +1,17 @@
-"""`python -m vulcam.app` is the `vulcam` command."""
+"""Where the `vulcam` command and `python -m vulcam.app` begin."""
 
-from vulcam.app.cli import main
+import os
+import signal
 
-main()
+
+def start() -> None:
+    # Ctrl-C during the imports has nothing to clean up, and as an exception it would print a traceback.
+    usual = signal.signal(signal.SIGINT, lambda number, frame: os._exit(128 + number))
+    from vulcam.app.cli import main
+
+    signal.signal(signal.SIGINT, usual)
+    main()
+
+
+if __name__ == "__main__":
+    start()

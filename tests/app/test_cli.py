@@ -46,3 +46,10 @@ def test_a_missing_libgl_gets_one_line_that_says_what_to_install(tmp_path):
     with start("run", *arguments, "--masks", tmp_path / "masks", env=os.environ | path) as process:
         (line,) = process.communicate()[1].splitlines()
     assert (process.returncode, "Install libgl1" in line) == (1, True)
+
+
+def test_ctrl_c_while_it_loads_is_quiet(tmp_path):
+    (tmp_path / "click.py").write_text("import signal; signal.raise_signal(signal.SIGINT)")
+    path = {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
+    with start("--help", env=os.environ | path) as process:
+        assert (process.communicate(), process.returncode) == (("", ""), 130)
