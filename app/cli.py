@@ -3,6 +3,7 @@
 import logging
 import sys
 from importlib import import_module
+from io import TextIOWrapper
 from typing import Any
 
 import click
@@ -86,6 +87,9 @@ def cli() -> None:
 
 
 def main() -> None:
+    # Redirected on Windows, standard output has a code page that cannot spell every name.
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     # `obj` holds the arguments for commands that repeat themselves in a supervised process.
     # Inputs expand their own patterns, in the same way on every system.
     cli(prog_name="vulcam", obj=sys.argv[1:], windows_expand_args=False)

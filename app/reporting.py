@@ -37,7 +37,8 @@ class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = f"{record.levelname.capitalize()}: " if record.levelno >= logging.WARNING else ""
         # A progress bar may hold the last line of a terminal; it redraws itself below the message.
-        erase = "\r\x1b[K" if sys.stderr.isatty() else ""
+        # Until tqdm has set it up, Windows' console would print this code rather than obey it.
+        erase = "\r\x1b[K" if "tqdm" in sys.modules and sys.stderr.isatty() else ""
         click.echo(erase + prefix + self.format(record), err=True)
 
 

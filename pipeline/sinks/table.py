@@ -1,5 +1,6 @@
 """Files of lines, which can be read wherever they stop, and continued by a later run."""
 
+import errno
 import os
 import sys
 import zlib
@@ -104,9 +105,11 @@ class TableSink(FileSink):
             try:
                 while rest:
                     rest = rest[self._file.write(rest) :]
-            except OSError:
+            except OSError as error:
                 if not self._is_stream:
                     self._file.truncate(self.length)
+                elif error.errno == errno.EINVAL:  # Windows' word for a pipe whose reader has gone
+                    raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE)) from error
                 raise
         self.length += len(text)
 

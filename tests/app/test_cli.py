@@ -53,3 +53,9 @@ def test_ctrl_c_while_it_loads_is_quiet(tmp_path):
     path = {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
     with start("--help", env=os.environ | path) as process:
         assert (process.communicate(), process.returncode) == (("", ""), 130)
+
+
+def test_a_name_outside_the_code_page_of_standard_output_is_escaped(tmp_path):
+    code_page = {"PYTHONIOENCODING": "cp1252"}
+    with start("models", "--model-dir", tmp_path / "動画", env=os.environ | code_page) as process:
+        assert process.communicate()[0].endswith("\\u52d5\\u753b\n")

@@ -1,6 +1,8 @@
 import csv
+import errno
 import json
 import os
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -100,3 +102,11 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
         save(JsonLinesSink, pipe, "clip.mp4", NOBODY)
         assert json.loads(reader.read())["frame"] == 4
     assert pipe.is_fifo()
+
+
+def test_a_closed_pipe_is_recognised_as_windows_reports_it(monkeypatch):
+    pipe = Mock(**{"write.side_effect": OSError(errno.EINVAL, "Invalid argument"), "tell.return_value": 0})
+    monkeypatch.setattr(JsonLinesSink, "_open_stream", lambda sink: pipe)
+    with pytest.raises(OutputError) as raised:
+        save(JsonLinesSink, "-", "clip.mp4", NOBODY)
+    assert isinstance(raised.value.__cause__, BrokenPipeError)
