@@ -15,6 +15,8 @@ from vulcam.pipeline.sources.live import Frames, LiveSource
 _INTERFACE = cv2_enumerate_cameras.supported_backends[-1]
 # Uncompressed frames do not fit through USB 2: at 720p most webcams then give 10 fps.
 _FAST_ENCODING = cv2.VideoWriter.fourcc(*"MJPG")
+# What `--virtual-camera` feeds on macOS and Windows. macOS numbers cameras by their ids, so it may be first.
+_OWN_OUTPUT = "OBS Virtual Camera"
 WAKING_SECONDS = 3.0  # for the first frame
 GAP_SECONDS = 1.0  # for any other
 
@@ -110,8 +112,8 @@ class Camera(LiveSource):
         return capture
 
     def _why_not(self) -> str:
-        if self._camera.name:
-            return f"{self.name} is busy or not allowed. Close other programs that use it, or check access."
+        if self._camera.name:  # On macOS, OpenCV asks for permission and fails without awaiting the answer.
+            return f"{self.name} is busy or not allowed. Allow it, or close what is using it, and try again."
         if list_cameras():
             return f"There is no {self.name}. `vulcam devices` lists the cameras."
         return "No camera was found. Connect one, or play a file instead: vulcam live clip.mp4"
@@ -125,4 +127,4 @@ def _identify(which: int | str | None) -> CameraInfo:
     if not 0 <= (which or 0) < 100:  # OpenCV reads the hundreds as an interface.
         raise SourceError(f"There is no camera {which}. `vulcam devices` lists the cameras.")
     listed = (camera for camera in list_cameras() if which in (None, camera.number))
-    return next(listed, CameraInfo(which or 0, "", ""))
+    return min(listed, key=lambda camera: camera.name == _OWN_OUTPUT, default=CameraInfo(which or 0, "", ""))

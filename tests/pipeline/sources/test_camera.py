@@ -152,3 +152,9 @@ def test_cameras_are_found_by_number_name_and_path(monkeypatch):
             assert camera.name == name
     with pytest.raises(SourceError, match="neither a file nor a camera"):
         open_live("missing.mp4")
+
+
+def test_the_virtual_camera_is_not_the_default_source(monkeypatch):
+    plug_in(ScriptedCamera("OBS Virtual Camera"), ScriptedCamera(number=1), patch=monkeypatch.setattr)
+    with Camera() as default, Camera(0) as chosen:
+        assert (default.name, chosen.name) == ("Desk Webcam", "OBS Virtual Camera")
