@@ -23,7 +23,7 @@ _FILTER_TRANSFORM = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 
 
 # The transforms cost two dispatches, and memory traffic that only wide layers earn back.
 FEWEST_CHANNELS = 128
-FEWEST_MULTIPLICATIONS = 400_000_000
+FEWEST_MULTIPLICATIONS = 140_000_000
 
 
 def suits_winograd(source: Value, weights: NDArray[Any], sweep: Sweep) -> bool:
