@@ -72,7 +72,7 @@ def leave(mark: Path) -> None:
 
 
 def apt_install(packages: list[str]) -> bool:
-    if not shutil.which("apt-get") or (os.geteuid() != 0 and not shutil.which("sudo")):
+    if sys.platform != "linux" or not shutil.which("apt-get") or (os.geteuid() and not shutil.which("sudo")):
         return False
     say(f"installing system packages: {' '.join(packages)}")
     sudo = [] if os.geteuid() == 0 else ["sudo"] if sys.stdin.isatty() else ["sudo", "--non-interactive"]
