@@ -14,6 +14,7 @@ from vulcam.backends.device.tensor import GpuTensor
 from vulcam.backends.engine.plan import Placement
 from vulcam.backends.engine.program import Program
 from vulcam.backends.job import Job
+from vulcam.backends.values.value import Value
 
 
 class Instance:
@@ -22,8 +23,12 @@ class Instance:
     def __init__(self, program: Program[Any]) -> None:
         self.gpu, self.plan, memory = program.target.gpu, program.plan, program.allocate()
         self.steps = [program.step(shader, memory) for shader in self.plan.shaders]
-        self._inputs = {name: memory[value] for name, value in self.plan.inputs.items()}
-        self._outputs = memory[self.plan.packed_outputs].start(self.plan.shaders[-1].layout.nbytes)
+
+        def own(value: Value) -> Any:
+            return memory[value].start(self.plan.layouts[value].nbytes)
+
+        self._inputs = {name: own(value) for name, value in self.plan.inputs.items()}
+        self._outputs = own(self.plan.packed_outputs)
         self._routines: dict[tuple[tuple[str, ...], bool], Routine] = {}
         self._sliced: weakref.ref[SlicedJob[Any]] | None = None
         self._handed_over: threading.Event | None = None

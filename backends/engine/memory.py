@@ -4,7 +4,7 @@ wgpu tracks hazards for a whole buffer, and refuses one that a dispatch both rea
 tensors share whole buffers, and there is no single arena.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from vulcam.backends.engine.target import Shader
@@ -20,13 +20,19 @@ class _Block:
     values: list[Value] = field(default_factory=list)
 
 
-def share_memory(shaders: Sequence[Shader], kind_of: Callable[[Layout], object]) -> list[list[Value]]:
-    """Groups of layers' results that can share one piece of memory, the largest of each first."""
+def share_memory(
+    inputs: Mapping[Value, Layout], shaders: Sequence[Shader], kind_of: Callable[[Layout], object]
+) -> list[list[Value]]:
+    """Groups of inputs and layers' results that can share one piece of memory, the largest of each first."""
     last_read = {value: number for number, shader in enumerate(shaders) for value in shader.inputs}
+    born = {shader.layer.root: number for number, shader in enumerate(shaders)}
+    layouts = {**inputs, **{shader.layer.root: shader.layout for shader in shaders}}
     blocks: list[_Block] = []
-    for born, shader in sorted(enumerate(shaders), key=lambda each: -each[1].layout.nbytes):
-        value, kind = shader.layer.root, kind_of(shader.layout)
-        alive = (2 << last_read.get(value, born)) - (1 << born)
+    for value in sorted(layouts, key=lambda value: -layouts[value].nbytes):
+        first, kind = born.get(value, 0), kind_of(layouts[value])
+        alive = (2 << last_read.get(value, first)) - (1 << first)
+        if value in inputs:  # One run's outputs may be copied into the next one's inputs.
+            alive |= 1 << len(shaders) - 1
         block = next((each for each in blocks if each.kind == kind and not each.busy & alive), None)
         if block is None:
             blocks.append(block := _Block(kind))

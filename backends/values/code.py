@@ -7,7 +7,7 @@ import numpy as np
 
 from vulcam.backends.values.layout import Layout
 from vulcam.backends.values.point import Point
-from vulcam.backends.values.value import Constant, Value
+from vulcam.backends.values.value import Constant, Input, Value
 
 
 def literal(number: float, scalar: str = "f32") -> str:
@@ -104,9 +104,9 @@ class Code:
     def _guard(self, value: Value, at: Point, axes: Iterable[int], fill: float, scalar: str) -> str:
         elements = _cast(*self._fetch(value, at), scalar)
         inside = " & ".join(f"(u32({at.indices[axis]}) < {value.shape[axis]}u)" for axis in axes)
-        layout = self.bound.get(value)
+        # A stored vector's lanes past the end are zeros already, but an input's hold what was there before.
+        layout = None if isinstance(value, Input) else self.bound.get(value)
         if fill == 0 and layout and at.lanes is not None and at.lanes == layout.lanes:
-            # A stored vector's lanes past the end are zeros already.
             number, position = list(self.bound).index(value), layout.position(at.indices)
             return _cast(f"vector_or_zero_{number}({position}, {inside or 'true'})", layout.scalar, scalar)
         if at.lanes is not None and value.shape[at.lanes] % 4:

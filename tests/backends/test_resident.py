@@ -6,7 +6,7 @@ import pytest
 import wgpu
 
 import vulcam
-from tests.support.graphs import GraphBuilder
+from tests.support.graphs import GraphBuilder, assert_outputs_match, run_onnxruntime
 from tests.support.models import red_model
 from tests.support.networks import assert_identical, limited_device, small_network
 from vulcam.backends.device.staging import Download, Upload
@@ -124,3 +124,20 @@ def test_wrong_gpu_inputs_are_refused(gpu):
             worker.run({"in": given})
     with pytest.raises(vulcam.UsageError, match="needs the compute backend"):
         vulcam.Worker(worker.model, "cpu").run({"in": texture})
+
+
+@pytest.mark.parametrize("layers", [3, 4])
+def test_a_worker_takes_its_own_output_into_memory_that_it_reuses(gpu, layers):
+    """The input ends inside a vector, whose other lanes a wider tensor has written."""
+    graph = GraphBuilder()
+    x = graph.input(5)
+    y = graph.Mul(graph.ReduceSum(x), graph.random(1, 8))
+    for columns in [*[8] * layers, 5]:
+        y = graph.MatMul(y, graph.random(8, columns))
+    model = graph.model(graph.Reshape(y, [5]))
+    worker, expected = vulcam.Worker(model, "compute"), graph.feeds
+    worker.run(expected)
+    for _ in range(2):
+        expected = {x: next(iter(run_onnxruntime(model, expected).values()))}
+        outputs = worker.run({x: worker.peek()})
+    assert_outputs_match(outputs, run_onnxruntime(model, expected))
