@@ -135,3 +135,14 @@ def test_a_shader_that_the_driver_rejects_is_an_unsupported_model(gpu, monkeypat
     with pytest.raises(vulcam.UnsupportedModelError, match="cannot compile Conv"):
         vulcam.Worker(model, "compute").run(feeds)
     assert_outputs_match(vulcam.Worker(model, adapter=0).run(feeds), run_onnxruntime(model, feeds))
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_an_input_that_is_read_both_transposed_and_not(backend, order):
+    graph = GraphBuilder()
+    x = graph.input(2, 3, 5)
+    model = graph.model(graph.Neg(graph.Transpose(x, perm=[2, 0, 1])), graph.Abs(x))
+    feeds = {name: np.asarray(array, order=order) for name, array in graph.feeds.items()}
+    assert_identical(
+        vulcam.Worker(model, backend).submit(feeds).result(), run_onnxruntime(model, graph.feeds)
+    )
