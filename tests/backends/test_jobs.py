@@ -273,6 +273,9 @@ def test_abandoned_jobs_and_closed_workers_leak_nothing(gpu):
 
     before = live_objects()
     worker = vulcam.Worker(model, "compute")
+    # A dropped job keeps its memory while a slice is on its way, so there may be two sets.
+    first, second = worker.start(feeds), worker.start(feeds)
+    del first, second
     early = abandon(5)
     assert early > before["Buffer"]
     assert abandon(60) <= early + 4 * MAX_JOBS_IN_FLIGHT  # the staging ring may still grow to its bound
