@@ -1,6 +1,7 @@
 """Values that fold many elements into one: over whole axes, or over a sliding window."""
 
 import math
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -24,14 +25,12 @@ class Fold:
     def __call__(self, a: str, b: str) -> str:
         return self.expression.format(a, b)
 
-    def start(self, scalar: str) -> float:
-        return self.identity if scalar == "f32" else min(max(self.identity, -(2**31)), 2**31 - 1)
-
 
 SUM = Fold("({} + {})", 0)
 PRODUCT = Fold("({} * {})", 1)
-MAXIMUM = Fold("max({}, {})", -math.inf)
-MINIMUM = Fold("min({}, {})", math.inf)
+# `literal` writes the largest double as infinity in f32, and as the largest integer in i32.
+MAXIMUM = Fold("max({}, {})", -sys.float_info.max)
+MINIMUM = Fold("min({}, {})", sys.float_info.max)
 
 # One thread folds up to this many vectors. More are shared out over a workgroup.
 _LONGEST_SERIAL_FOLD = 32
@@ -55,7 +54,7 @@ def reduce(source: Value, axes: Iterable[int], fold: Fold) -> Value:
 def _fold_runs(source: Value, axis: int, fold: Fold) -> Value:
     before, runs, after = source.shape[:axis], ceil_div(source.shape[axis], _RUN), source.shape[axis + 1 :]
     starts, steps = [0] * source.rank, [1] * source.rank
-    padded = Strided(source, (*before, runs * _RUN, *after), starts, steps, fold.start(source.scalar))
+    padded = Strided(source, (*before, runs * _RUN, *after), starts, steps, fold.identity)
     totals = Reduced(reshape(padded, (*before, runs, _RUN, *after)), [axis + 1], fold)
     return reshape(totals, (*before, runs, *after))
 
@@ -87,8 +86,7 @@ class Reduced(Value):
         there = Point(at.indices, at.lanes if self._across is None else self._across)
         for axis, index in zip(self._axes, unravel("step", self._extents), strict=True):
             there = there.moved(axis, linear(index, 4 if axis == self._across else 1))
-        start = self.fold.start(self.scalar)
-        source = self.inputs[0]
+        source, start = self.inputs[0], self.fold.identity
         element = code.read(source, there) if self._across is None else code.padded(source, there, [], start)
         return _loop(self, self.fold, element, first, stride, self.count, across=self._across is not None)
 
@@ -113,7 +111,7 @@ class Pooled(Value):
         there = Point(
             (*at.indices[:2], *sweep.source(at.indices[2:], unravel("step", sweep.kernel))), at.lanes
         )
-        element = code.padded(source, there, sweep.overhanging(source), self._fold.start(self.scalar))
+        element = code.padded(source, there, sweep.overhanging(source), self._fold.identity)
         return _loop(self, self._fold, element, "0", 1, sweep.taps, across=False) + "\nreturn total;"
 
 
@@ -123,7 +121,7 @@ def _loop(
     return render(
         "engine/values/fold.wgsl",
         fold=fold,
-        start=literal(fold.start(value.scalar), value.scalar),
+        start=literal(fold.identity, value.scalar),
         element=element,
         first=first,
         stride=stride,
