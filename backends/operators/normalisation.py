@@ -52,10 +52,7 @@ def group_normalization(
     x: Value, scale: Value, bias: Value, *, num_groups: int, epsilon: float = 1e-5, stash_type: Literal[1] = 1
 ) -> Value:
     grouped = reshape(x, (x.shape[0], num_groups, x.shape[1] // num_groups, *x.shape[2:]))
-    # Opset 18 had a scale and a bias for each group, not for each channel.
-    affine = (
-        reshape(each, (num_groups, each.size // num_groups, *(1,) * (x.rank - 2))) for each in (scale, bias)
-    )
+    affine = (reshape(each, (*grouped.shape[1:3], *(1,) * (x.rank - 2))) for each in (scale, bias))
     statistics = _statistics(grouped, range(2, grouped.rank), epsilon)
     return reshape(Elementwise("(a - b) * c * d + e", grouped, *statistics, *affine), x.shape)
 

@@ -22,9 +22,15 @@ from vulcam.models.structure import SHAPE_DATA_ELEMENTS
 _NEVER_FOLDED = ("Bernoulli", "Loop", "Multinomial", "Random", "Scan", "Sequence")
 # onnx's evaluator does these an element at a time, in minutes. An engine does them in microseconds.
 _SLOW_TO_FOLD = ("GridSample", "Resize", *WINDOWED)
+# What a node raises if its inputs do not fit it.
+_MISFITS = (ArithmeticError, LookupError, ValueError, onnx.shape_inference.InferenceError)
+# What a valid one raises if the newest opset has dropped its form, or onnx's evaluator lacks it.
+_GAPS = (RuntimeError, TypeError, onnx.checker.ValidationError)
 
 
 def fold(model: Model, shapes: Mapping[str, Shape], values: Mapping[str, Array]) -> Graph:
+    if model.proto.graph.sparse_initializer:
+        raise UnsupportedModelError(f"{model.name} has sparse weights; use the cpu backend")
     walk = _Walk(model)
     walk.define(values, (np.array(value) for value in values.values()))
     for spec in model.inputs:
@@ -82,15 +88,13 @@ class _Walk:
                 raise ModelError(f"nothing in {self.model_name} computes {unknown[0]!r}; export it again")
             try:
                 self.visit_node(node)
-            except (
-                *(ArithmeticError, LookupError, RuntimeError, TypeError, ValueError),
-                *(onnx.checker.ValidationError, onnx.shape_inference.InferenceError),
-            ) as error:
+            except (*_MISFITS, *_GAPS) as error:
                 shapes = ", ".join(str(self.specs[name].shape) for name in node.inputs if name)
-                raise ModelError(
-                    f"{node.op} node {node.name!r} of {self.model_name} cannot take {shapes}: "
-                    f"{' '.join(str(error).split())}; check the size of the input"
-                ) from None
+                problem = f"{node.op} node {node.name!r} of {self.model_name} cannot take {shapes}: "
+                problem += " ".join(str(error).split())
+                if isinstance(error, _GAPS):
+                    raise UnsupportedModelError(f"{problem}; use the cpu backend") from None
+                raise ModelError(f"{problem}; check the size of the input") from None
 
     def visit_node(self, node: Node) -> None:
         is_constant = all(name in self.constants for name in node.inputs if name)
@@ -109,7 +113,8 @@ class _Walk:
         else:
             node = explicit_window(node, self.specs) if node.op in WINDOWED else node
             specs = self.infer(node)
-            if is_constant and _can_fold(node):
+            is_empty = all(name in specs and 0 in specs[name].shape for name in node.outputs if name)
+            if is_constant and _can_fold(node) and not is_empty:
                 self.evaluate(node, specs)
             else:
                 self.keep(node, specs)
@@ -195,11 +200,25 @@ class _Walk:
         check_limit(
             f"the size of the constants that {self.model_name} computes", self.folded_bytes, MAX_BYTES
         )
-        inputs = {name: self.constants[name] for name in node.inputs if name}
+        # Each input gets a name of its own, as one tensor may be given twice and be clamped once.
+        slots = tuple(name and f"{node.outputs[0]}/{position}" for position, name in enumerate(node.inputs))
+        inputs = {position: self.constants[name] for position, name in enumerate(node.inputs) if name}
         with np.errstate(all="ignore"):
-            values = ReferenceEvaluator(_proto(node)).run(None, inputs)
+            feeds = {slots[position]: array for position, array in _clamped(node.op, inputs).items()}
+            values = ReferenceEvaluator(_proto(replace(node, inputs=slots))).run(None, feeds)
         dtypes = [specs[name].dtype if name in specs else None for name in node.outputs]
         self.define(node.outputs, map(np.asarray, values, dtypes))
+
+
+def _clamped(op: str, inputs: dict[int, Array]) -> dict[int, Array]:
+    """The inputs by position, within the range where onnx's evaluator follows the specification."""
+    if op == "Slice":  # it takes nothing when stepping back from before the first element
+        sizes = np.take(inputs[0].shape, inputs.get(3, np.arange(inputs[1].size)))
+        return inputs | {1: np.maximum(inputs[1], -sizes)}
+    if op == "QuantizeLinear" and inputs[0].dtype == np.float32:  # it overflows 32 bits before it saturates
+        most = np.float32(2**17) * np.abs(inputs[1].astype(np.float32)).max()
+        return inputs | {0: np.asarray(inputs[0].clip(-most, most))}
+    return inputs
 
 
 def _proto(node: Node) -> onnx.NodeProto:

@@ -95,7 +95,8 @@ def fold_pads(graph: Graph, pad: Node, convolution: Node) -> Node | None:
     value, axes = (graph.constants.get(name) for name in (*pad.inputs, "", "")[2:4])
     pads = np.zeros((2, len(graph.specs[pad.outputs[0]].shape)), np.int64)
     pads[:, slice(None) if axes is None else axes] = graph.constants[pad.inputs[1]].reshape(2, -1)
-    if pad.attributes.get("mode", "constant") != "constant" or value or pads[:, :2].any() or pads.min() < 0:
+    adds_zeros = pad.attributes.get("mode", "constant") == "constant" and (value is None or not value.any())
+    if not adds_zeros or pads[:, :2].any() or pads.min() < 0:
         return None
     total = pads[:, 2:].ravel() + convolution.attributes["pads"]
     attributes = convolution.attributes | {"pads": tuple(total.tolist())}

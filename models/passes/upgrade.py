@@ -7,6 +7,7 @@ weight, and gives up on a whole model for one node that it does not know.
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -132,6 +133,18 @@ def _batch_normalization(node: Node, specs: Specs) -> Iterator[Node]:
     yield replace(node, attributes=dict(item for item in node.attributes.items() if item != ("spatial", 1)))
 
 
+def _group_normalization(node: Node, specs: Specs) -> Iterator[Node]:
+    """It used to have a scale and a bias for each group, not for each channel."""
+    inputs, groups = list(node.inputs), node.attributes.get("num_groups", 0)
+    for position, name in enumerate(node.inputs[1:], start=1):
+        if specs.keys() >= {inputs[0], name} and specs[name].shape == (groups,):
+            channels, spread = prod(specs[inputs[0]].shape[1:2]), f"{node.outputs[0]}/input_{position}"
+            yield _constant(f"{spread}/groups", np.arange(channels) * groups // channels)
+            yield Node("Gather", node.name, (name, f"{spread}/groups"), (spread,))
+            inputs[position] = spread
+    yield replace(node, inputs=tuple(inputs))
+
+
 def _grid_sample(node: Node, specs: Specs) -> Iterator[Node]:
     mode = node.attributes.get("mode", "bilinear").removeprefix("bi")
     yield replace(node, attributes=node.attributes | {"mode": mode})
@@ -142,6 +155,7 @@ _REWRITES: dict[str, tuple[float, Callable[[Node, Specs], Iterator[Node]]]] = {
     "BatchNormalization": (9, _batch_normalization),
     "Constant": (np.inf, _constant_node),
     "GridSample": (20, _grid_sample),
+    "GroupNormalization": (21, _group_normalization),
     "Hardmax": (13, _softmax),
     "LogSoftmax": (13, _softmax),
     "Resize": (11, _upsample),

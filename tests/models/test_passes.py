@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.graphs import GraphBuilder, assert_outputs_match, run_onnxruntime
 from tests.support.models import pose_model
-from vulcam import ModelError, load_model
+from vulcam import ModelError, UnsupportedModelError, load_model
 from vulcam.models.passes import specialise
 
 
@@ -38,6 +38,11 @@ def normalised(g, x):
     return g.BatchNormalization(x, *g.random(3, 4), g.random(4) ** 2, epsilon=0.01)
 
 
+def grouped(g, x, scale, bias):
+    """onnx infers no type for this operator in opset 18, so the cast gives the output one."""
+    return g.Cast(g.GroupNormalization(x, scale, bias, num_groups=2), to=onnx.TensorProto.FLOAT)
+
+
 def read_twice(g, x):
     y = conv(g, x)
     return g.Mul(y, g.Add(y, 3.0))
@@ -65,12 +70,20 @@ CASES = {
     "slice 1": (9, "Slice", lambda g, x: g.Slice(x, starts=[1], ends=[-1], axes=[2])),
     "axes 11": (11, "ReduceMean Squeeze", lambda g, x: g.Squeeze(g.ReduceMean(x, axes=[2]), axes=[2])),
     "split 11": (11, "Split", lambda g, x: g.Split(x, axis=1, outputs=2)[1]),
+    "group norm 18": (18, "GroupNormalization Cast", lambda g, x: grouped(g, x, g.random(2), g.random(2))),
     "dropout": (10, "Relu", lambda g, x: g.Relu(g.Identity(g.Dropout(x, ratio=0.5, outputs=2)[0]))),
     "shapes": (
         13,
         "Reshape",
         lambda g, x: g.Reshape(x, g.Concat(g.Slice(g.Shape(x), [0], [2]), [-1], axis=0)),
     ),
+    "slice from before the start": (
+        13,
+        "Add",
+        lambda g, x: g.Add(x, g.Slice(g.random(10), far := g.Identity([-99]), far, [0], [-1])),
+    ),
+    "saturating weights": (13, "", lambda g, x: g.QuantizeLinear([-1e10, 3.2, np.inf], 0.5, np.int8(-3))),
+    "empty": (13, "", lambda g, x: g.Shape(g.Flatten(g.Slice(x, [0], [0]), axis=2))),
     "constant branch": (13, "Neg Identity", branch),
     "same upper": (13, "Conv", lambda g, x: conv(g, x, auto_pad="SAME_UPPER", strides=[2, 2])),
     "same lower": (13, "MaxPool", lambda g, x: g.MaxPool(x, auto_pad="SAME_LOWER", kernel_shape=[2, 4])),
@@ -117,6 +130,37 @@ def test_heads_are_merged_and_start_on_multiples_of_four():
         start for name, start in zip(split.outputs, np.cumsum(sizes) - sizes, strict=True) if readers[name]
     ]
     assert [start % 4 for start in starts] == [0] * 7
+
+
+def test_padding_with_an_empty_value_is_zero_padding():
+    g = GraphBuilder()
+    model = load_model(g.model(conv(g, g.Pad(g.input(1, 4, 5, 5), PADS, np.zeros(0, "f4")))))
+    assert [node.attributes["pads"] for node in specialise(model, {"input_0": (1, 4, 5, 5)}).nodes] == [
+        (1, 2, 3, 0)
+    ]
+
+
+def sparse(g, x):
+    parts = (onnx.numpy_helper.from_array(np.array([1], dtype), "sparse") for dtype in ("f4", "i8"))
+    g.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(*parts, [3]))
+    return g.Add(x, "sparse")
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        sparse,
+        lambda g, x: g.Add(x, g.Scatter(g.random(3), [1], [2.0])),
+        lambda g, x: g.Add(x, g.Softsign(0.5)),
+        lambda g, x: g.ReduceLogSum(g.Cast(g.Exp(x), to=onnx.TensorProto.INT32)),
+    ],
+    ids=["sparse weights", "dropped operator", "gap in the evaluator", "dropped type"],
+)
+def test_a_valid_model_that_cannot_be_specialised_is_left_to_the_cpu(build):
+    g = GraphBuilder(opset=9)
+    proto = g.model(build(g, g.input(3)))
+    with pytest.raises(UnsupportedModelError, match="use the cpu backend"):
+        specialise(load_model(proto), {"input_0": (3,)})
 
 
 def test_an_input_that_does_not_fit_names_the_node():
