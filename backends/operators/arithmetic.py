@@ -17,10 +17,11 @@ _EXPRESSIONS = {
     **{name: f"{name.lower()}(a)" for name in ("Abs", "Ceil", "Floor", "Round", "Sign", "Sqrt")},
     **{name: f"{name.lower()}(a)" for name in ("Exp", "Log", "Erf", "Sigmoid", "Softplus")},
     **{name: f"{name.lower()}(a)" for name in ("Sin", "Cos", "Tan", "Atan")},
-    "Acos": "atan2(sqrt((1 - a) * (1 + a)), a)",  # drivers' own acos and asin are coarse
+    # Drivers' own acos and asin are coarse, and their atan2 makes an angle out of NaN.
+    "Acos": "nan_unless(vec4(1.0) >= abs(a), atan2(sqrt((1 - a) * (1 + a)), a))",
     "Add": "a + b",
     "And": "a & b",
-    "Asin": "atan2(a, sqrt((1 - a) * (1 + a)))",
+    "Asin": "nan_unless(vec4(1.0) >= abs(a), atan2(a, sqrt((1 - a) * (1 + a))))",
     "Div": "a / b",
     "Equal": "a == b",
     "Greater": "a > b",
@@ -67,7 +68,8 @@ def precise(value: Value) -> Value:
 def converted(x: Value, dtype: DTypeLike) -> Value:
     if x.dtype == dtype:
         return x
-    return Elementwise("a != vec4(0)" if np.dtype(dtype).kind == "b" else "a", x, dtype=dtype)
+    # NaN counts as true, and `!=` may be false for it.
+    return Elementwise("!(a == vec4(0))" if np.dtype(dtype).kind == "b" else "a", x, dtype=dtype)
 
 
 def wrapped(x: Value) -> Value:
@@ -182,8 +184,8 @@ def mean(*inputs: Value) -> Value:
 
 @operator("Mod")
 def mod(x: Value, divisor: Value, *, fmod: Literal[0, 1] = 0) -> Value:
-    # Vulkan leaves the remainder of negative integers undefined.
-    remainder = Elementwise("select(sign(a) * (abs(a) % abs(b)), a, abs(b) > abs(a))", x, divisor)
+    # Vulkan leaves `%` of negative integers undefined.
+    remainder = Elementwise("exact_remainder(a, b)" if x.scalar == "f32" else "a - a / b * b", x, divisor)
     if fmod:
         return remainder
     return Elementwise("select(a, a + b, vec4(0) > sign(a) * sign(b))", remainder, divisor)
@@ -212,6 +214,7 @@ def quantize_linear(
     axis: int = 1,
     block_size: Literal[0] = 0,
     output_dtype: int = 0,
+    precision: Literal[0, 1] = 0,
     saturate: int = 1,
 ) -> Value:
     steps, span = along(Constant(scale), axis, x.rank), np.iinfo(output.dtype)

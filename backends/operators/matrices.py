@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from vulcam.backends.operators.arithmetic import precise
+from vulcam.backends.operators.arithmetic import converted, precise
 from vulcam.backends.operators.indexing import counting
 from vulcam.backends.operators.reductions import softmax, sum_of
 from vulcam.backends.operators.registry import operator
@@ -64,7 +64,11 @@ def gemm(
     if transA and left.rank > 1:
         left = transpose(left, perm=(*range(left.rank - 2), left.rank - 1, left.rank - 2))
     product = mat_mul(left, transpose(right) if transB else right, output=output)
-    return Elementwise("a * b + c * d", product, alpha, bias if bias and beta else 0, beta)
+    if alpha % 1 or beta % 1:  # integers have to be scaled as floats
+        real = np.promote_types(product.dtype, np.float16)
+        product, bias = converted(product, real), bias and converted(bias, real)
+    scaled = Elementwise("a * b + c * d", product, alpha, bias if bias and beta else 0, beta)
+    return converted(scaled, output.dtype)
 
 
 @operator("Einsum")

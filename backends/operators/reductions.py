@@ -28,8 +28,9 @@ def sum_of(expression: str, axes: Iterable[int], *inputs: Value) -> Value:
 
 
 def _log_sum_exp(x: Value, axes: Sequence[int]) -> Value:
+    """The peak's own term is set to one, as an infinite peak less itself is NaN."""
     peak = reduce(x, axes, MAXIMUM)
-    return Elementwise("log(a) + b", sum_of("exp(a - b)", axes, x, peak), peak)
+    return Elementwise("log(a) + b", sum_of("select(exp(a - b), vec4(1.0), a == b)", axes, x, peak), peak)
 
 
 _REDUCTIONS: dict[str, Callable[[Value, Sequence[int]], Value]] = {
@@ -127,6 +128,14 @@ def _paired(x: Value, axis: int) -> tuple[Value, Value, Value, Value]:
     return each, counting(each.shape, axis), other, counting(other.shape, axis + 1)
 
 
+def _sort_keys(x: Value) -> Value:
+    """Integers in the same order, with NaN above all. As a float it beats nothing, so ranks would repeat."""
+    if x.scalar == "i32":
+        return x
+    size = "min(bitcast<vec4i>(a) & vec4(0x7fffffff), vec4(0x7f800001))"
+    return Elementwise(f"{size} * select(vec4(1), vec4(-1), vec4(0) > a)", x, dtype=np.int64)
+
+
 @operator("TopK", limits=_PAIRED)
 def top_k(
     x: Value, k: Array, *, output: StaticSpec, axis: int = -1, largest: int = 1, sorted: int = 1
@@ -134,7 +143,8 @@ def top_k(
     """An element's place in the order is the number of elements that beat it."""
     x, axis = _settled(x), axis % x.rank
     beats = f"({'c > a' if largest else 'a > c'}) | ((a == c) & (b > d))"
-    ranks = reshape(reduce(Elementwise(beats, *_paired(x, axis), dtype=np.int64), [axis + 1], SUM), x.shape)
+    pairs = _paired(_sort_keys(x), axis)
+    ranks = reshape(reduce(Elementwise(beats, *pairs, dtype=np.int64), [axis + 1], SUM), x.shape)
     _, _, ranks, positions = _paired(ranks, axis)
     wanted = counting((*output.shape[: axis + 1], 1, *output.shape[axis + 1 :]), axis)
     matches = Elementwise("select(vec4(0), a, b == c)", positions, ranks, wanted)

@@ -65,18 +65,23 @@ def resize(
         if scale == 1 and tuple(region) == (0, 1):
             continue
         places = _places(coordinate_transformation_mode, before, after, scale, region)
+        if crops:
+            masks.append(along(Constant((places >= 0) & (places <= before - 1)), axis, x.rank))
+            places = places.clip(0, before - 1)  # so that each has a tap inside
         if mode == "nearest" or before == 1:
             x = pick(x, axis, _ROUNDING[nearest_mode](places).clip(0, before - 1).astype(np.int64))
         else:
             taps, weights = _filter(
                 places, min(scale, 1) if antialias else 1, cubic_coeff_a if mode == "cubic" else None
             )
-            weights *= (taps >= 0) & (taps < before) if exclude_outside and not crops else 1
+            weights *= (taps >= 0) & (taps < before) if exclude_outside else 1
             x = Resampled(x, axis, taps.clip(0, before - 1), weights / weights.sum(1, keepdims=True))
-        if crops:
-            masks.append(along(Constant((places >= 0) & (places <= before - 1)), axis, x.rank))
     for inside in masks:
         x = Elementwise("select(c, a, b != vec4(0))", x, inside, extrapolation_value)
+    if x.dtype != output.dtype and (mode == "cubic" or antialias):
+        # A cubic overshoots. Plain linear is left to truncate, as in onnxruntime.
+        span = np.iinfo(output.dtype)
+        x = Elementwise("clamp(round(a), b, c)", x, span.min, span.max)
     return converted(x, output.dtype)
 
 

@@ -21,8 +21,9 @@ model runs on the `cpu` backend. `vulcam inspect MODEL` shows the same list.
   computed from vectors. A program is then compiled for each content of those inputs.
 - **Types** are {", ".join(TYPES).lower()}.
   Floats are computed in at most f32, and integers in 32 bits. An integer input or constant that does not
-  fit is refused; a result wraps.
-- **NaN and infinity** pass through as the GPU's driver lets them: Relu, Clip, Max and Min may drop a NaN.
+  fit is refused; a result wraps, as does a sum on the way to one, and a cast from a float saturates.
+- **NaN and infinity** pass through as the GPU's driver lets them: activations, Pow, Max and Min may turn a
+  NaN into a number, and a division by a constant zero may give anything. TopK ranks NaN above all numbers.
   ConvTranspose, Resize and grouped convolutions multiply some neighbours by zero, so an infinity may spread
   to those as NaN.
 

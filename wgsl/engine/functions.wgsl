@@ -5,6 +5,10 @@ fn from_bits(bits: u32) -> f32 {
     return bitcast<f32>(bits);
 }
 
+fn nan_unless(is_defined: vec4<bool>, x: vec4f) -> vec4f {
+    return select(vec4(from_bits(0x7fc00000u)), x, is_defined);
+}
+
 // The bounds below keep exponentials finite: WGSL leaves the result of an overflow open.
 fn sigmoid(x: vec4f) -> vec4f {
     return 1 / (1 + exp(min(-x, vec4(87.0))));
@@ -33,8 +37,26 @@ fn signed_pow(base: vec4f, exponent: vec4f) -> vec4f {
     let at_zero = select(vec4(from_bits(0x7f800000u)), vec4(0.0), exponent > vec4(0.0));
     let size = select(pow(abs(base), exponent), at_zero, base == vec4(0.0));
     let alternating = select(-size, size, fract(exponent * 0.5) == vec4(0.0));
-    let negative = select(vec4(from_bits(0x7fc00000u)), alternating, fract(exponent) == vec4(0.0));
+    let negative = nan_unless(fract(exponent) == vec4(0.0), alternating);
     return select(select(size, negative, base < vec4(0.0)), vec4(1.0), exponent == vec4(0.0));
+}
+
+// Long division, in which no step rounds. `%` rounds the quotient, and may be out by a whole divisor.
+fn exact_remainder(x: vec4f, y: vec4f) -> vec4f {
+    let divisor = abs(y);
+    let is_defined = (abs(x) <= vec4(3.4028234e38)) & (divisor > vec4(0.0));
+    var rest = select(vec4(0.0), abs(x), is_defined);
+    var multiple = select(vec4(1.0), divisor, is_defined);
+    var doublings = 0;
+    // The count is bounded for drivers that compare NaN or flush tiny numbers in their own way.
+    for (; doublings < 280 && any(rest * 0.5 >= multiple); doublings++) {
+        multiple = select(multiple, multiple * 2, rest * 0.5 >= multiple);
+    }
+    for (; doublings >= 0; doublings--) {
+        rest = select(rest, rest - multiple, rest >= multiple);
+        multiple = max(multiple * 0.5, divisor);
+    }
+    return nan_unless(is_defined, select(rest, -rest, x < vec4(0.0)));
 }
 
 // Exact for whole exponents, by squaring. A root may come out a little low, and be cut to the number below.

@@ -3,8 +3,9 @@
 import numpy as np
 import onnx
 import pytest
+from onnx.reference import ReferenceEvaluator
 
-from tests.support.graphs import GraphBuilder
+from tests.support.graphs import GraphBuilder, run_onnxruntime
 from tests.support.networks import assert_like_onnxruntime
 from vulcam import Worker
 
@@ -127,6 +128,53 @@ def test_activations_at_extremes(gpu):
     with Worker(g.model(*expected), backend="compute", precision="f32") as worker:
         for name, actual in worker.run(g.feeds).items():
             np.testing.assert_allclose(actual, expected[name], 1e-4, 1e-30, err_msg=name)
+
+
+def floats(*values):
+    return np.array(values, np.float32)
+
+
+def run_reference(proto, feeds):
+    names = [output.name for output in proto.graph.output]
+    return dict(zip(names, ReferenceEvaluator(proto).run(names, feeds), strict=True))
+
+
+INF, NAN = np.inf, np.nan
+DIVIDENDS = floats(1, -6, 12345678, 1e10, 3e38, 0.3, 49, 5, INF, 2)
+DIVISORS = floats(0.1, 0.1, -0.7, 7, 1e-30, 0.1, 49, 0, 3, INF)
+STEP = np.array([[[[0, 0, 255, 255, 9]]]], np.uint8)
+CROP = {"coordinate_transformation_mode": "tf_crop_and_resize", "exclude_outside": 1, "mode": "cubic"}
+# The input, and what is made of it.
+EDGES = {
+    "asin": (floats(-1.001, -1, 0.3, 1, 7), lambda g, x: g.Asin(x)),
+    "acos": (floats(-1.001, -1, 0.3, 1, 7), lambda g, x: g.Acos(x)),
+    "log sum exp": (
+        floats([-INF, -INF], [INF, 1], [-INF, 2], [3, 3]),
+        lambda g, x: g.ReduceLogSumExp(x, [1]),
+    ),
+    "float remainder": (DIVIDENDS, lambda g, x: g.Mod(x, DIVISORS, fmod=1)),
+    "integer remainder": (np.array([-(2**31), 7, -7, -7]), lambda g, x: g.Mod(x, [3, -2, 2, -(2**31)])),
+    "top k": (floats(1, NAN, -3, 2, -NAN, -0.0, 0, -INF), lambda g, x: g.TopK(x, [7], outputs=2)[1]),
+    "integer maximum": (np.array([[-5, -(2**31), -9]]), lambda g, x: g.ReduceMax(x, [1])),
+    "truth": (floats(NAN, -0.0, 0.1), lambda g, x: g.Cast(x, to=onnx.TensorProto.BOOL)),
+    "crop": (floats(3, -1, 4, 9, 5)[None], lambda g, x: g.Resize(x, [0, -0.9, 1, 1.1], "", [1, 17], **CROP)),
+    "quantising in f32": (floats(-9, 0.75, 1e10), lambda g, x: g.QuantizeLinear(x, 0.5, precision=1)),
+}
+# onnxruntime lacks these.
+REFERENCE_EDGES = {
+    "cubic bytes": (STEP, lambda g, x: g.Resize(x, "", "", [1, 1, 1, 11], mode="cubic")),
+    "integer gemm": (np.array([[3, -8]]), lambda g, x: g.Gemm(x, [[5], [1]], [3], alpha=0.5, beta=2.5)),
+}
+
+
+@pytest.mark.parametrize("backend", ["compute", "pixel"])
+@pytest.mark.parametrize("case", EDGES | REFERENCE_EDGES)
+def test_edge_values_one_by_one(gpu, case, backend):
+    g, (value, build) = GraphBuilder(opset=23), (EDGES | REFERENCE_EDGES)[case]
+    proto = g.model(output := build(g, g.input(value=value)))
+    expected = (run_onnxruntime if case in EDGES else run_reference)(proto, g.feeds)[output]
+    with Worker(proto, backend, precision="f32") as worker:
+        np.testing.assert_allclose(worker.run(g.feeds)[output], expected, 1e-4, strict=True)
 
 
 def test_a_transformer_block(gpu):
