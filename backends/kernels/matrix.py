@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import product as pairs
+from typing import NamedTuple
 
 from vulcam.backends.engine.fusion import Layer
 from vulcam.backends.sizes import ceil_div
@@ -14,6 +15,19 @@ from vulcam.wgsl import render
 _MOST_STEPS_IN_HALF = 48
 # The most cells that slices exchange at a time.
 _MOST_EXCHANGED = 4
+
+
+class Extents(NamedTuple):
+    """Those of a product, with its columns and depth in vectors."""
+
+    batches: int
+    rows: int
+    columns: int
+    depth: int
+
+    @classmethod
+    def of(cls, product: Product) -> "Extents":
+        return cls(product.batches, product.rows, quads(product.columns), quads(product.depth))
 
 
 @dataclass(frozen=True)
@@ -61,18 +75,18 @@ class MatrixTile:
         kind = "staged" if self.staged else "direct"
         return f"{kind} {self.x}x{self.y}x{self.z}, each {self.rows}x{self.columns}x{self.depth}"
 
-    def blocks(self, product: Product) -> tuple[int, int]:
+    def blocks(self, extents: Extents) -> tuple[int, int]:
         """Down and across."""
-        return ceil_div(product.rows, self.block_rows), ceil_div(quads(product.columns), self.block_columns)
+        return ceil_div(extents.rows, self.block_rows), ceil_div(extents.columns, self.block_columns)
 
-    def steps(self, product: Product) -> int:
-        return ceil_div(quads(product.depth), self.block_depth)
+    def steps(self, extents: Extents) -> int:
+        return ceil_div(extents.depth, self.block_depth)
 
-    def workgroup_bytes(self, product: Product, half: bool) -> int:
+    def workgroup_bytes(self, extents: Extents, half: bool) -> int:
         left, right = self._strides(half)
         staged = self.staged * self.z * (self.y * left + self.x * right)
         exchanged = (self.z > 1) * self.exchanged * self.threads
-        return staged * (8 if half else 16) + exchanged * (8 if self._total(product, half) == "f16" else 16)
+        return staged * (8 if half else 16) + exchanged * (8 if self._total(extents, half) == "f16" else 16)
 
     def _strides(self, half: bool) -> tuple[int, int]:
         """The vectors that a thread reads in a step, padded to an odd multiple of 16 bytes."""
@@ -80,18 +94,19 @@ class MatrixTile:
         left, right = self.rows * self.depth, self.columns * self.depth * 4
         return (ceil_div(left, run) | 1) * run, (ceil_div(right, run) | 1) * run
 
-    def _total(self, product: Product, half: bool) -> str:
-        return "f16" if half and self.steps(product) <= _MOST_STEPS_IN_HALF else "f32"
+    def _total(self, extents: Extents, half: bool) -> str:
+        return "f16" if half and self.steps(extents) <= _MOST_STEPS_IN_HALF else "f32"
 
     def groups(self, layer: Layer, layout: Layout) -> int:
         assert isinstance(layer.anchor, Product)
-        down, across = self.blocks(layer.anchor)
+        down, across = self.blocks(Extents.of(layer.anchor))
         return layer.anchor.batches * down * across
 
     def kernel(self, layer: Layer, layout: Layout, code: Code) -> str:
         product = layer.anchor
         assert isinstance(product, Product)
-        (down, across), steps = self.blocks(product), self.steps(product)
+        extents = Extents.of(product)
+        (down, across), steps = self.blocks(extents), self.steps(extents)
         ragged = product.depth % (4 * self.block_depth) != 0
         left_stride, right_stride = self._strides(code.half)
         return render(
@@ -106,5 +121,6 @@ class MatrixTile:
             steps=steps,
             left_stride=left_stride,
             right_stride=right_stride,
-            total=self._total(product, code.half),
+            total=self._total(extents, code.half),
+            run=2 if code.half else 1,
         )

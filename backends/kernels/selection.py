@@ -2,11 +2,14 @@
 
 import math
 from dataclasses import replace
+from functools import lru_cache
+from operator import itemgetter
 
 from vulcam.backends.engine.fusion import Layer
 from vulcam.backends.kernels.depthwise import DepthwiseTile
+from vulcam.backends.kernels.estimate import Demands, cycles
 from vulcam.backends.kernels.map import MapTile
-from vulcam.backends.kernels.matrix import MatrixTile
+from vulcam.backends.kernels.matrix import Extents, MatrixTile
 from vulcam.backends.kernels.reduce import ReduceTile
 from vulcam.backends.kernels.tile import Tile
 from vulcam.backends.kernels.vendors import Vendor
@@ -34,11 +37,10 @@ def tiles_for(vendor: Vendor, layer: Layer, half: bool, workgroup_bytes: int) ->
     """Every tile that could run the layer, the most promising first."""
     match layer.anchor:
         case Product() as product:
-            half = half and product.gains_from_half
-            tiles = dict.fromkeys(_fitted(tile, product) for tile in vendor.matrix_tiles)
-            fitting = (tile for tile in tiles if tile.workgroup_bytes(product, half) <= workgroup_bytes)
-            fetch = _fetch_cost(layer, product)
-            return [*sorted(fitting, key=lambda tile: _cycles(tile, product, fetch, half, vendor.cores))]
+            demands = Demands(
+                Extents.of(product), half and product.gains_from_half, _fetch_cost(layer, product)
+            )
+            return [*_matrix_tiles(vendor, demands, workgroup_bytes)]
         case Depthwise() as depthwise:
             return [*_depthwise_tiles(vendor, depthwise)]
         case Reduced() as reduced:
@@ -62,8 +64,23 @@ def _depthwise_tiles(vendor: Vendor, depthwise: Depthwise) -> list[DepthwiseTile
     return sorted((DepthwiseTile(*block) for block in _DEPTHWISE_BLOCKS), key=is_unsuited)
 
 
-def _fitted(tile: MatrixTile, product: Product) -> MatrixTile:
-    depth = ceil_div(quads(product.depth), tile.z)
+@lru_cache(256)
+def _matrix_tiles(vendor: Vendor, demands: Demands, workgroup_bytes: int) -> list[MatrixTile]:
+    """The best two numbers of rows for each tile. The right one gives every core an equal share."""
+    times: dict[MatrixTile, float] = {}
+    for tile in dict.fromkeys(_fitted(tile, demands.extents) for tile in vendor.matrix_tiles):
+        variants = {
+            each: cycles(each, demands, vendor.cores)
+            for each in (replace(tile, rows=rows) for rows in range(1, tile.rows + 1))
+            if each.workgroup_bytes(demands.extents, demands.half) <= workgroup_bytes
+        }
+        times.update(sorted(variants.items(), key=itemgetter(1))[:2])
+    return sorted(times, key=times.__getitem__)
+
+
+def _fitted(tile: MatrixTile, extents: Extents) -> MatrixTile:
+    depth = ceil_div(extents.depth, tile.z)
+    tile = replace(tile, rows=min(tile.rows, ceil_div(extents.rows, tile.y)))
     return replace(tile, depth=depth) if depth <= min(_DEEPEST_STEP, 2 * tile.depth) else tile
 
 
@@ -72,20 +89,5 @@ def _fetch_cost(layer: Layer, product: Product) -> int:
     left = product.inputs[0]
     inlined = layer.values[: layer.values.index(product)]
     if any(isinstance(value, Depthwise) for value in inlined):
-        return 70
-    return 11 if len(inlined) > 1 or (isinstance(left, Patches) and left.sweep.taps > 1) else 0
-
-
-def _cycles(tile: MatrixTile, product: Product, fetch: int, half: bool, cores: int) -> float:
-    """A rough model of the time that a tile takes. Its weights are fitted to timings on an H200."""
-    cells, steps = tile.rows * tile.columns, tile.steps(product)
-    lefts, rights = tile.depth * tile.rows, tile.depth * tile.columns * 4
-    step = 16 * tile.depth * cells * (1 if half else 1.2)
-    if tile.staged:
-        step += (2 if half else 4) * (lefts + rights)
-        lefts, rights = ceil_div(lefts, tile.x), ceil_div(rights, tile.y)
-    narrowness = max(8 / tile.x, 1) ** 0.4  # short runs of columns waste part of each cache line
-    step += lefts * ((16 if tile.staged else 4) + fetch) + rights * (25 if tile.staged else 10) * narrowness
-    thread = steps * step + cells * (30 / tile.z + 17 * (tile.z > 1))
-    groups_per_core = ceil_div(product.batches * math.prod(tile.blocks(product)), cores)
-    return float(thread * groups_per_core * tile.threads / 128 + steps * (300 + 2 * fetch * lefts))
+        return 180
+    return 13 if len(inlined) > 1 or (isinstance(left, Patches) and left.sweep.taps > 1) else 0

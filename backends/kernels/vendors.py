@@ -6,29 +6,31 @@ from typing import Any
 
 from vulcam.backends.kernels.matrix import MatrixTile
 
-# Threads along x, y and z; each thread's rows and columns; its depth a step.
+# Threads along x, y and z; each thread's most rows, its columns, and its depth a step.
 _STAGED = tuple(
     MatrixTile(*numbers, staged=True)
     for numbers in [
-        (16, 8, 1, 8, 1, 8),
-        (16, 8, 1, 4, 1, 8),
-        (16, 16, 1, 4, 1, 8),
-        (8, 16, 1, 8, 1, 8),
-        (8, 16, 1, 4, 2, 8),
-        (8, 16, 1, 4, 1, 8),
-        (8, 8, 2, 8, 1, 8),
-        (8, 8, 2, 4, 1, 8),
-        (8, 8, 2, 2, 1, 8),
-        (8, 8, 4, 4, 1, 8),
-        (8, 8, 4, 2, 1, 4),
-        (8, 4, 4, 8, 1, 8),
-        (8, 4, 4, 4, 1, 8),
-        (4, 32, 1, 4, 1, 8),
-        (4, 32, 1, 2, 1, 8),
-        (4, 16, 2, 2, 1, 8),
-        (4, 8, 8, 2, 1, 4),
-        (4, 4, 8, 4, 1, 8),
-        (4, 4, 16, 4, 1, 4),
+        (16, 16, 1, 10, 1, 8),
+        (16, 8, 1, 10, 1, 8),
+        (16, 8, 1, 10, 1, 4),
+        (8, 16, 1, 10, 1, 8),
+        (8, 16, 1, 7, 2, 8),
+        (8, 16, 1, 8, 2, 4),
+        (4, 32, 1, 8, 1, 8),
+        (16, 8, 2, 9, 1, 8),
+        (16, 4, 2, 10, 1, 8),
+        (8, 8, 2, 9, 2, 8),
+        (8, 8, 2, 10, 1, 8),
+        (8, 8, 2, 10, 1, 4),
+        (4, 16, 2, 4, 1, 8),
+        (16, 4, 4, 10, 1, 4),
+        (8, 8, 4, 9, 1, 4),
+        (8, 4, 4, 10, 1, 8),
+        (8, 4, 4, 10, 1, 4),
+        (8, 4, 8, 9, 1, 8),
+        (4, 8, 8, 5, 1, 4),
+        (4, 4, 8, 10, 1, 4),
+        (4, 4, 16, 10, 1, 4),
     ]
 )
 # For products with very few rows, where there is nothing to share.
@@ -49,7 +51,7 @@ _DIRECT = tuple(
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Vendor:
     pci_ids: tuple[int, ...]
     #: How many groups of 128 lanes a GPU of the family has. WebGPU does not tell.

@@ -16,12 +16,12 @@ $$ macro quad(first)
 ({{ item(first, left_count) }} % {{ tile.block_depth }})
 $$- endmacro
 
-{# A right item is a depth and a vector of columns. Depths go in pairs, which share 16 bytes in f16. #}
+{# A right item is a depth and a vector of columns. Depths go in runs that fill 16 bytes. #}
 $$ macro depth(first)
-({{ item(first, right_count) }} / {{ 2 * tile.block_columns }} * 2 + thread % 2)
+({{ item(first, right_count) }} / {{ run * tile.block_columns }} * {{ run }} + thread % {{ run }})
 $$- endmacro
 $$ macro column(first)
-({{ item(first, right_count) }} / 2 % {{ tile.block_columns }})
+({{ item(first, right_count) }} / {{ run }} % {{ tile.block_columns }})
 $$- endmacro
 
 $$ macro fetch(start)
