@@ -1,54 +1,28 @@
-"""Copying large arrays on several cores. One core moves about 12 GB/s, far less than the bus carries."""
+"""Copying large arrays on several cores. One core moves about 7 GB/s, far less than the bus carries."""
 
-import math
-import os
-import threading
-from functools import cache
-from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vulcam.backends.sizes import ceil_div
-
-# Waking a thread costs as much as copying this many bytes.
-_BYTES_PER_WAKE = 250_000
-_MOST_THREADS = min(6, (os.cpu_count() or 1) // 2)
-
-_Task = tuple[NDArray[Any], NDArray[Any], SimpleQueue[None]]
+# Waking a thread costs about as much as copying this many bytes.
+_BYTES_PER_THREAD = 300_000
+_MOST_THREADS = 8
+_CACHE_LINE = 64
 
 
 def copy_array(target: NDArray[Any], source: NDArray[Any]) -> None:
     """Copy into a contiguous array of the same shape and type."""
-    threads = min(_MOST_THREADS, math.isqrt(target.nbytes // _BYTES_PER_WAKE))
-    if threads < 2:
+    threads = min(_MOST_THREADS, target.nbytes // _BYTES_PER_THREAD)
+    if threads < 2 or not source.flags.c_contiguous:
         np.copyto(target, source)
         return
-    if source.flags.c_contiguous:
-        target, source = target.reshape(-1), source.reshape(-1)
-    target, source = target.squeeze(), source.squeeze()
-    rows, finished = ceil_div(len(target), threads), SimpleQueue[None]()
-    others = range(rows, len(target), rows)
-    for start in others:
-        _tasks().put((target[start : start + rows], source[start : start + rows], finished))
-    np.copyto(target[:rows], source[:rows])
-    for _ in others:
-        finished.get()
+    # Python's threads would queue for the GIL. OpenCV's pool has no plain copy, but it does have this
+    # one: keep every byte that is above zero. A thread takes a row.
+    import cv2
 
-
-@cache
-def _tasks() -> SimpleQueue[_Task]:
-    """Plain queues, because an executor's futures would take longer than the copy."""
-    tasks = SimpleQueue[_Task]()
-    for _ in range(_MOST_THREADS - 1):
-        threading.Thread(target=_serve, args=[tasks], name="vulcam-copy", daemon=True).start()
-    return tasks
-
-
-def _serve(tasks: SimpleQueue[_Task]) -> None:
-    while True:
-        target, source, finished = tasks.get()
-        np.copyto(target, source)
-        finished.put(None)
-        del target, source  # or the caller's array would stay alive until the next copy
+    target, source = target.reshape(-1).view(np.uint8), source.reshape(-1).view(np.uint8)
+    end = len(source) - len(source) % (threads * _CACHE_LINE)
+    rows = threads, end // threads
+    cv2.threshold(source[:end].reshape(rows), 0, 0, cv2.THRESH_TOZERO, target[:end].reshape(rows))
+    target[end:] = source[end:]

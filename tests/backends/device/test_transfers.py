@@ -1,17 +1,22 @@
 import numpy as np
 import pytest
 
-from vulcam.backends.device import copying, native
+from vulcam.backends.device import native
 from vulcam.backends.device.routine import Routine
 
 PICTURE = np.random.default_rng(0).integers(0, 256, (701, 853, 3), np.uint8)
-VIEWS = [PICTURE, PICTURE[:, :1], PICTURE[3:, :63], PICTURE[::-1, :641, ::-1], PICTURE[None, 1:, 1:]]
+VIEWS = [
+    PICTURE,
+    PICTURE[:300],
+    PICTURE[:, :1],
+    PICTURE[3:, :63],
+    PICTURE[::-1, :641, ::-1],
+    PICTURE[None, 1:, 1:],
+]
 
 
 @pytest.mark.parametrize("array", VIEWS, ids=lambda array: str(array.shape))
-def test_any_view_survives_the_round_trip(gpu, array, monkeypatch):
-    monkeypatch.setattr(copying, "_MOST_THREADS", 3)
-    monkeypatch.setattr(copying, "_tasks", copying.cache(copying._tasks.__wrapped__))
+def test_any_view_survives_the_round_trip(gpu, array):
     buffer = gpu.buffer(array.nbytes)
     (downloaded,) = Routine(gpu, [], [buffer], [buffer]).submit([array], list).result()
     np.testing.assert_array_equal(downloaded[: array.size].reshape(array.shape), array)
