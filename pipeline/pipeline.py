@@ -18,6 +18,7 @@ from vulcam.pipeline.plan import recipe_for
 from vulcam.pipeline.result import Result
 from vulcam.pipeline.settings import FIXED_SETTINGS, Settings
 from vulcam.pipeline.sources import open_source
+from vulcam.pipeline.sources.source import Source
 from vulcam.pipeline.workshop import Workshop
 
 Frames = str | os.PathLike[str] | int | Iterable[Pixels | Frame]
@@ -114,6 +115,8 @@ class Pipeline:
             lane = stack.enter_context(closing(Lane(self._workshop, lambda: self._setup, remembers=True)))
             frames = (as_frame(each, index, index * USUAL_INTERVAL) for index, each in enumerate(source))
             if ahead and budget is None:
+                if isinstance(source, Source) and not source.is_live:
+                    frames = stack.enter_context(closing(schedules.prefetched(frames)))
                 yield from schedules.ahead(lane, frames)
             else:
                 yield from schedules.on_demand(lane, frames, budget if callable(budget) else lambda: budget)

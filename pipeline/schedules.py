@@ -3,13 +3,30 @@
 import queue
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 from vulcam.errors import UsageError
 from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.lane import Flight, Lane
 from vulcam.pipeline.plan import FRAMES_IN_FLIGHT, Layout
 from vulcam.pipeline.result import Result
+
+# A decoder gives its frames in bursts, and its threads idle until the last of a burst has been taken.
+_DECODED_FRAMES = 8
+
+
+def prefetched(frames: Iterator[Frame]) -> Generator[Frame, None, None]:
+    """Read frames on a thread. Each must have memory of its own."""
+    reader = ThreadPoolExecutor(1, thread_name_prefix="vulcam-decoder")
+    try:
+        waiting = deque(reader.submit(next, frames, None) for _ in range(_DECODED_FRAMES))
+        while (frame := waiting.popleft().result()) is not None:
+            waiting.append(reader.submit(next, frames, None))
+            yield frame
+    finally:
+        reader.shutdown(cancel_futures=True)
 
 
 def ahead(lane: Lane, frames: Iterator[Frame]) -> Iterator[Result]:

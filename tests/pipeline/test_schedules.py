@@ -8,7 +8,9 @@ import pytest
 from tests.support.models import red_model
 from tests.support.toys import GREEN, RED, room, with_person
 from vulcam import Pipeline, SourceError, UsageError
+from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.plan import FRAMES_IN_FLIGHT
+from vulcam.pipeline.sources.source import Source
 
 MODEL = red_model(size=(64, 48))
 EMPTY = np.full((120, 160, 3), (90, 60, 0), np.uint8)
@@ -70,6 +72,25 @@ def test_reading_ahead_gives_a_result_before_the_next_frame_arrives(backend):
         delivered.set()
         with pytest.raises(SourceError, match="cut off"):
             next(results)
+
+
+def test_a_file_is_read_on_a_thread_that_ends_with_the_stream():
+    class File(Source):
+        def __iter__(self):
+            for index in range(20):
+                readers.add(threading.current_thread())
+                yield Frame((EMPTY,), index=index)
+            raise SourceError("cut off")
+
+    readers, indices = set(), []
+    with Pipeline(MODEL, backend="cpu") as pipeline:
+        with pytest.raises(SourceError, match="cut off"):
+            indices.extend(result.index for result in pipeline.stream(File()))
+        abandoned = pipeline.stream(File())
+        next(abandoned)
+        abandoned.close()
+    assert indices == list(range(20))
+    assert [thread.is_alive() for thread in readers] == [False, False]
 
 
 def until_fresh(results, count):
