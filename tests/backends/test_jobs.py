@@ -87,6 +87,26 @@ def test_sliced_output_is_identical(slicing_worker, amount):
         assert len(progress) - 1 > 2 * whole_steps
 
 
+def test_the_last_step_is_enough_for_a_job_to_finish(slicing_worker):
+    expected, results = slicing_worker.run(FEEDS), SimpleQueue()
+    job = slicing_worker.start(FEEDS)
+    job.add_done_callback(lambda job: results.put(job.result()))
+    step_to_the_end(job, steps=3)
+    del job
+    assert_identical(results.get(timeout=30), expected)
+
+
+def test_nothing_depends_on_a_courier_that_is_late(compiled, monkeypatch):
+    worker = vulcam.Worker(MODEL, "compute")
+    expected = worker.run(FEEDS)
+    worker.run(FRAMES[1])
+    monkeypatch.setattr(worker.choice.gpu, "courier", Mock())
+    job = worker.start(FEEDS)
+    step_to_the_end(job, steps=3)
+    assert worker.choice.gpu.courier.submit.called
+    assert_identical({"output": worker.peek().numpy()}, expected)
+
+
 def test_steps_are_timed(slicing_worker):
     job, finished = slicing_worker.start(FEEDS), threading.Event()
     job.add_done_callback(lambda _: finished.set())
