@@ -6,14 +6,12 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import NDArray
 
 from vulcam.backends.job import MAX_JOBS_IN_FLIGHT, Job, call_back
 from vulcam.errors import JobCancelledError, JobTimeoutError, ModelError, UsageError
 from vulcam.models.model import Model
 from vulcam.models.passes import check_limits
-from vulcam.models.structure import transposed_name, with_transposed_inputs
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -26,11 +24,9 @@ class CpuRunner:
         options.log_severity_level = 4  # its errors reach the caller as exceptions
         # Its threads would otherwise spin between frames, on cores that the other stages need.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        # onnxruntime transposes on one core, and slower than NumPy. An array that lies so already is free.
-        proto, self._axes = with_transposed_inputs(model.proto)
         try:
             self._session = onnxruntime.InferenceSession(
-                proto.SerializeToString(), options, providers=["CPUExecutionProvider"]
+                model.proto.SerializeToString(), options, providers=["CPUExecutionProvider"]
             )
         except Exception as error:  # its exception classes share no base
             raise ModelError(f"onnxruntime cannot load {model.name}: {_one_line(error)}") from error
@@ -44,17 +40,14 @@ class CpuRunner:
     def run(self, inputs: Mapping[str, NDArray[Any]]) -> Arrays:
         self._check_limits(tuple((name, array.shape) for name, array in inputs.items()))
         names = [spec.name for spec in self._model.outputs]
-        feeds = dict(inputs)
-        for name, axes in self._axes.items():
-            feeds[transposed_name(name)] = np.ascontiguousarray(feeds.pop(name).transpose(axes))
         try:
-            return dict(zip(names, self._session.run(names, feeds), strict=True))
+            return dict(zip(names, self._session.run(names, inputs), strict=True))
         except Exception as error:
             raise UsageError(f"{self._model.name} cannot run on these inputs: {_one_line(error)}") from error
 
     def submit(self, inputs: Mapping[str, NDArray[Any]], *, sliced: bool) -> Job[Arrays]:
         """A thread cannot be stepped, so a `sliced` job runs like any other."""
-        copies = {name: array.copy("K") for name, array in inputs.items()}
+        copies = {name: array.copy() for name, array in inputs.items()}
         self._room.acquire()
         future = self._thread.submit(self.run, copies)
         future.add_done_callback(lambda _: self._room.release())

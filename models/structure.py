@@ -1,6 +1,5 @@
 """Walking, ordering, typing and cutting ONNX graphs whose shapes may still be dynamic."""
 
-import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from math import prod
@@ -92,34 +91,3 @@ def extract(proto: onnx.ModelProto, outputs: Sequence[onnx.ValueInfoProto]) -> o
         if tensor.name in needed:
             part.graph.initializer.add().CopyFrom(tensor)  # `append` would serialise and parse it
     return part
-
-
-def with_transposed_inputs(proto: onnx.ModelProto) -> tuple[onnx.ModelProto, dict[str, list[int]]]:
-    """A model whose inputs come with their first Transpose done, and the order of axes for each that does.
-
-    The inverse goes in front, for any other readers. An optimiser cancels the pair.
-    """
-    ranks = {value.name: len(value.type.tensor_type.shape.dim) for value in proto.graph.input}
-    orders = {
-        node.input[0]: list(order.ints)
-        for node in proto.graph.node
-        if node.op_type == "Transpose"
-        for order in node.attribute
-        if order.ints and sorted(order.ints) == list(range(ranks.get(node.input[0], 0)))
-    }
-    if not orders:
-        return proto, {}
-    changed = copy.deepcopy(proto)
-    for value in (value for value in changed.graph.input if value.name in orders):
-        order, axes = orders[value.name], value.type.tensor_type.shape.dim
-        turned = [copy.copy(axes[axis]) for axis in order]
-        del axes[:]
-        axes.extend(turned)
-        name, value.name = value.name, transposed_name(value.name)
-        inverse = [order.index(axis) for axis in range(len(order))]
-        changed.graph.node.insert(0, onnx.helper.make_node("Transpose", [value.name], [name], perm=inverse))
-    return changed, orders
-
-
-def transposed_name(name: str) -> str:
-    return f"{name} (transposed)"

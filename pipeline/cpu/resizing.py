@@ -63,9 +63,5 @@ def network_input(pyramid: Pyramid, view: View, card: Card) -> Floats:
     (left, top), (width, height) = view.margin, view.content
     boxed = np.zeros((view.network[1], view.network[0], 3), np.uint8)
     boxed[top : top + height, left : left + width] = content
-    # Plane by plane, which is how onnxruntime wants it in either layout.
-    colours, planes = cv2.split(boxed), np.empty((3, *boxed.shape[:2]), np.float32)
-    for plane, (*weights, bias) in zip(planes, normalisation(card), strict=True):
-        source = np.flatnonzero(weights).item()
-        cv2.addWeighted(colours[source], weights[source], colours[source], 0, bias, plane, cv2.CV_32F)
-    return planes[None] if card.layout == "nchw" else planes.transpose(1, 2, 0)[None]
+    tensor = cast(Floats, cv2.transform(boxed.astype(np.float32), normalisation(card)))
+    return tensor[None] if card.layout == "nhwc" else np.ascontiguousarray(tensor.transpose(2, 0, 1))[None]
