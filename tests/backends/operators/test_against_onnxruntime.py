@@ -154,7 +154,6 @@ EDGES = {
     ),
     "float remainder": (DIVIDENDS, lambda g, x: g.Mod(x, DIVISORS, fmod=1)),
     "integer remainder": (np.array([-(2**31), 7, -7, -7]), lambda g, x: g.Mod(x, [3, -2, 2, -(2**31)])),
-    "top k": (floats(1, NAN, -3, 2, -NAN, -0.0, 0, -INF), lambda g, x: g.TopK(x, [7], outputs=2)[1]),
     "integer maximum": (np.array([[-5, -(2**31), -9]]), lambda g, x: g.ReduceMax(x, [1])),
     "truth": (floats(NAN, -0.0, 0.1), lambda g, x: g.Cast(x, to=onnx.TensorProto.BOOL)),
     "crop": (floats(3, -1, 4, 9, 5)[None], lambda g, x: g.Resize(x, [0, -0.9, 1, 1.1], "", [1, 17], **CROP)),
@@ -175,6 +174,15 @@ def test_edge_values_one_by_one(gpu, case, backend):
     expected = (run_onnxruntime if case in EDGES else run_reference)(proto, g.feeds)[output]
     with Worker(proto, backend, precision="f32") as worker:
         np.testing.assert_allclose(worker.run(g.feeds)[output], expected, 1e-4, strict=True)
+
+
+@pytest.mark.parametrize("backend", ["compute", "pixel"])
+def test_top_k_puts_nan_first(gpu, backend):
+    """ONNX does not say where it goes, and onnxruntime's versions differ."""
+    g = GraphBuilder()
+    places = g.TopK(g.input(value=floats(1, NAN, -3, 2, -NAN, -0.0, 0, -INF)), [7], outputs=2)[1]
+    outputs = Worker(g.model(places), backend, precision="f32").run(g.feeds)
+    assert outputs[places].tolist() == [1, 4, 3, 0, 5, 6, 2]
 
 
 def test_a_transformer_block(gpu):
