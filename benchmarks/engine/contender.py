@@ -64,17 +64,21 @@ class _Bench:
             self._runner.run({name: -array for name, array in case.inputs.items()})
         return self._runner.device, case.error(self._runner.run(case.inputs))
 
-    def time(self, seconds: float, period: float) -> list[float]:
-        """Milliseconds of each call, begun `period` seconds apart. The first only wakes the engine."""
+    def time(self, seconds: float, period: float = 0, settling: float = 0) -> list[float]:
+        """Milliseconds of each call, begun `period` seconds apart, after `settling` seconds of the same."""
+        self._calls(settling, period)
+        return self._calls(seconds, period)
+
+    def _calls(self, seconds: float, period: float) -> list[float]:
         samples: list[float] = []
         end = time.perf_counter() + seconds
-        while (began := time.perf_counter()) < end or len(samples) < 2:
+        while (began := time.perf_counter()) < end or not samples:
             self._runner.run(self._inputs)
             elapsed = time.perf_counter() - began
             samples.append(elapsed * 1000)
             if elapsed < period:
                 time.sleep(period - elapsed)
-        return samples[1:]
+        return samples
 
     def gpu_milliseconds(self) -> float | None:
         measure = self._runner.gpu_milliseconds

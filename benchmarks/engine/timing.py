@@ -15,6 +15,8 @@ from benchmarks.engine.contender import Contender, ContenderError
 
 LARGEST_ERROR = 1e-2
 CAMERA_PERIOD = 1 / 30
+# A GPU holds its clock for about two seconds after a burst. This is in units of the time that is measured.
+SETTLING = 2.5
 
 
 @dataclass(frozen=True)
@@ -55,36 +57,36 @@ def contest(case: Case, contenders: Sequence[Contender], seconds: float) -> list
         if entry.error is not None and entry.error > LARGEST_ERROR:
             entry.failure = f"error {entry.error:.1e}"
 
-    def take_turns(players: list[Contender], seconds: float, period: float) -> dict[Contender, list[float]]:
+    def take_turns(players: list[Contender], seconds: float) -> dict[Contender, list[float]]:
         """Forwards and then backwards, so that a drifting clock favours nobody."""
         samples = defaultdict(list)
         for contender in players + players[::-1]:
-            samples[contender] += ask(contender, "time", seconds / 2, period) or []
+            samples[contender] += ask(contender, "time", seconds / 2) or []
         return {contender: times for contender, times in samples.items() if not entries[contender].failure}
 
     with ThreadPoolExecutor(len(contenders)) as pool:
         list(pool.map(load, contenders))
 
-    trials = {
-        c: statistics.median(times) for c, times in take_turns(list(contenders), seconds / 12, 0).items()
-    }
+    trials = {c: statistics.median(times) for c, times in take_turns(list(contenders), seconds / 12).items()}
     best: dict[str, Contender] = {}
     for contender in sorted(trials, key=trials.__getitem__):
         entries[contender].trial = trials[contender]
         best.setdefault(contender.engine, contender)
     finalists = list(best.values())
 
-    def record(schedule: str, seconds: float, period: float) -> None:
-        for contender, times in take_turns(finalists, seconds, period).items():
-            median, p99 = np.percentile(times, [50, 99]).tolist()
-            entries[contender].timings[schedule] = Timing(median, p99, len(times))
+    def record(contender: Contender, schedule: str, times: list[float]) -> None:
+        median, p99 = np.percentile(times, [50, 99]).tolist()
+        entries[contender].timings[schedule] = Timing(median, p99, len(times))
 
-    record("back to back", seconds / 3, 0)
+    for contender, times in take_turns(finalists, seconds / 3).items():
+        record(contender, "back to back", times)
     for contender in finalists:
         try:
             entries[contender].gpu_milliseconds = contender.call("gpu_milliseconds")
         except ContenderError as error:
             print(f"{case.name}: no GPU time from {contender.engine}: {error}")
-    time.sleep(seconds / 2)  # for the GPU's clocks to fall, as they do at a camera's pace
-    record("paced", seconds, CAMERA_PERIOD)
+    time.sleep(seconds)
+    for contender in finalists:
+        if times := ask(contender, "time", seconds, CAMERA_PERIOD, SETTLING * seconds):
+            record(contender, "paced", times)
     return list(entries.values())
