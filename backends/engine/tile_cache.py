@@ -27,13 +27,11 @@ class TileCache:
     def choose(self, default_source: str, tiles: Iterable[Tile]) -> Tile | None:
         """The tile that beat the default on the shader which the default gives, if any did."""
         shader = self._names and _digest(default_source)
-        return next(
-            (tile for tile in tiles if shader and f"{shader}-{_digest(repr(tile))}" in self._names), None
-        )
+        return next((tile for tile in tiles if shader and _name(shader, tile) in self._names), None)
 
     def save(self, default_source: str, tile: Tile) -> None:
         shader = _digest(default_source)
-        name = f"{shader}-{_digest(repr(tile))}"
+        name = _name(shader, tile)
         outdated = {each for each in self._names if each.startswith(shader)} - {name}
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -45,6 +43,10 @@ class TileCache:
                 f"Cannot save tiles in {self.folder}: {error.strerror}. Set VULCAM_CACHE."
             ) from error
         self._names = self._names - outdated | {name}
+
+
+def _name(shader: str, tile: Tile) -> str:
+    return f"{shader}-{_digest(repr(tile))}"
 
 
 def _digest(text: str) -> str:
