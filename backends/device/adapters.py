@@ -34,8 +34,8 @@ def adapters() -> tuple[wgpu.GPUAdapter, ...]:
 def _is_sound(adapter: wgpu.GPUAdapter) -> bool:
     """Desktop OpenGL before 4.3 may offer compute as an extension, as NVIDIA's driver does.
 
-    wgpu then writes GLSL of the older version, in which compute shaders do not compile and a shader
-    with several textures gives wrong results.
+    There wgpu's compute shaders do not compile, and fragment shaders with several textures give wrong
+    results, probably because it writes GLSL of the older version.
     """
     version = re.match(r"(\d+)\.(\d+)", adapter.info["description"]) if is_opengl(adapter) else None
     is_old = version is not None and tuple(map(int, version.groups())) < (4, 3)
