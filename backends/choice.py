@@ -95,10 +95,12 @@ def _matching(wanted: str | int | None) -> list[wgpu.GPUAdapter]:
 @cache
 def _open(adapter: wgpu.GPUAdapter) -> Gpu:
     from vulcam.backends.device.adapters import is_hardware, open_device
+    from vulcam.backends.device.courier import Courier
     from vulcam.backends.device.gpu import Gpu
 
     gpu = Gpu.of(open_device(adapter))
-    gpu.works_ahead = is_hardware(adapter)  # a software driver has no idle core to do it on
+    if is_hardware(adapter):  # a software driver leaves no core idle for it
+        gpu.courier = Courier()
     return gpu
 
 

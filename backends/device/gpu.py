@@ -2,9 +2,7 @@
 
 import math
 import threading
-from collections import deque
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
@@ -14,6 +12,7 @@ from numpy.typing import NDArray
 
 from vulcam.backends.device import native
 from vulcam.backends.device.adapters import describe, has_compute, is_opengl
+from vulcam.backends.device.courier import Courier
 from vulcam.backends.device.steps import Dispatch, Span, Step, aligned, record
 from vulcam.backends.device.waiting import Submission, Watcher
 from vulcam.errors import DeviceError, UsageError
@@ -38,11 +37,9 @@ class Gpu:
         self.has_half = "shader-f16" in device.features
         self.has_timestamps = "timestamp-query-inside-encoders" in device.features
         self.watcher = Watcher()
-        #: Whether commands may be recorded before they are needed, and submitted by the `courier`. Not on a
-        #: caller's device, which may be destroyed (see `dispose`) or given a surface (see `submitting`).
-        self.works_ahead = False
-        self.courier = ThreadPoolExecutor(1, thread_name_prefix="vulcam-courier")
-        self._disposed: deque[wgpu.GPUCommandBuffer] = deque()
+        #: Where there is one, commands may also be recorded before they are needed. A caller's device has
+        #: none: a submit that meets its destruction, or the configuring of a surface, aborts the process.
+        self.courier: Courier | None = None
         #: Held around every submit. Configuring a window's surface during one is fatal.
         self.submitting = threading.Lock()
         #: Pipelines live as long as a step uses them. These few serve steps that are made per call.
@@ -140,21 +137,34 @@ class Gpu:
     def submit(
         self, commands: Sequence[wgpu.GPUCommandBuffer], then_map: Sequence[wgpu.GPUBuffer] = ()
     ) -> Submission:
+        """Queue commands, after all that were given to `submit_soon`."""
+        if self.courier:
+            self.courier.wait()
+        return Submission(self.device, self._send(commands, then_map))
+
+    def submit_soon(
+        self, commands: Callable[[], Sequence[wgpu.GPUCommandBuffer]], then_map: Sequence[wgpu.GPUBuffer] = ()
+    ) -> Submission:
+        """Like `submit`, but the courier, if there is one, makes the commands and queues them."""
+        if not self.courier:
+            return self.submit(commands(), then_map)
+        submission = Submission(self.device, [sent := native.Signal()])
+
+        def send() -> None:
+            try:
+                submission.signals.extend(self._send(commands(), then_map))
+            finally:
+                sent.failed, sent.fired = len(submission.signals) == 1, True
+
+        self.courier.post(send)
+        return submission
+
+    def _send(
+        self, commands: Sequence[wgpu.GPUCommandBuffer], then_map: Sequence[wgpu.GPUBuffer]
+    ) -> list[native.Signal]:
         with self.submitting:
-            disposed = [self._disposed.pop() for _ in range(len(self._disposed))]
-            finished = native.submit(self.device, [*disposed, *commands])
-        return Submission(self.device, [finished, *map(native.request_map, then_map)])
-
-    def dispose(self, commands: wgpu.GPUCommandBuffer) -> None:
-        """Run commands that are no longer wanted, which is the only way to free them and all that they use.
-
-        wgpu-native 29 never drops a command buffer that was not submitted. On a device that its
-        owner has destroyed, this submit would abort the process.
-        """
-        self._disposed.append(commands)
-        # The garbage collector may call this in the middle of a submit. Then the next one takes them.
-        if not self.submitting.locked():
-            self.submit([])
+            finished = native.submit(self.device, commands)
+        return [finished, *map(native.request_map, then_map)]
 
     def run(self, steps: Sequence[Step]) -> Submission:
         """Record and submit steps once. A `Routine` is faster for steps that run every frame."""

@@ -1,9 +1,7 @@
 """Jobs on a GPU: submitted whole, or a slice at a time."""
 
 import threading
-import weakref
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Any, Self, TypeVar
 
@@ -13,7 +11,7 @@ from vulcam.backends.device.slot import Slot
 from vulcam.backends.device.staging import Bytes
 from vulcam.backends.device.steps import Piece
 from vulcam.backends.device.waiting import Submission
-from vulcam.backends.job import Job, call_back
+from vulcam.backends.job import Job
 from vulcam.errors import JobCancelledError, JobTimeoutError
 
 T = TypeVar("T")
@@ -105,19 +103,14 @@ class SubmittedJob(Job[T]):
 
 
 class SlicedJob(SubmittedJob[T]):
-    """A job that submits its steps as it is told to.
-
-    Recording and submitting a slice takes about a millisecond on a core that has just woken, so a step
-    only plans it, and the GPU's courier sends it. Whoever needs it gone sooner calls `send`.
-    """
+    """A job that submits its steps as it is told to."""
 
     def __init__(self, gpu: Gpu, slot: Slot, finish: Callable[[list[Bytes]], T], slicer: Slicer) -> None:
         super().__init__(gpu, slot, finish, None)
         self._slicer, self._steps = slicer, slot.steps
-        #: The step, and the part of it, with which the next slice begins.
-        self._next = 0, 0
-        self._unsent: list[Piece] = []
+        self._position = self._part = 0
         self._times: list[float] = []
+        self._slices: list[Submission] = []
         #: Set once every step has gone out. A cancelled job never sets it.
         self.handed_over = threading.Event()
         #: What must outlive the steps for their buffers to be left alone.
@@ -127,14 +120,13 @@ class SlicedJob(SubmittedJob[T]):
     @property
     def is_stepping(self) -> bool:
         """Whether steps remain, so that the routine's buffers must be left alone."""
-        if self.progress == 1:
-            self.send()
         return self._submission is None
 
     @property
     def progress(self) -> float:
-        position, part = self._next
-        return (position + (part and part / self._steps[position].parts)) / len(self._steps)
+        with self._lock:
+            within = self._part and self._part / self._steps[self._position].parts
+            return (self._position + within) / len(self._steps)
 
     @property
     def step_times(self) -> tuple[float, ...]:
@@ -142,52 +134,41 @@ class SlicedJob(SubmittedJob[T]):
         return tuple(self._times)
 
     def result(self, timeout: float | None = None) -> T:
-        with self._lock:
-            self._plan(len(self._steps), None)
-            self.send()
-        return super().result(timeout)
+        self._advance(len(self._steps), None)
+        result = super().result(timeout)
+        for each in self._slices:
+            each.wait()  # which raises if the courier failed to send it
+        return result
 
-    def send(self) -> None:
-        """Submit the slice that was planned last, unless it has gone out."""
+    def _advance(self, steps: int, budget_ms: float | None) -> None:
         with self._lock:
-            if self._slot is None or not self._unsent:
+            if self._slot is None or not self.is_stepping:
                 return
+            if budget_ms is None:
+                pieces = self._next_steps(steps)
+            else:
+                pieces = self._slicer.plan(self._position, self._part, budget_ms)
             try:
                 with self._slot as slot:
-                    pieces, self._unsent, is_last = self._unsent, [], self.progress == 1
-                    then_map = slot.to_map() if is_last else ()
-                    submission = self._slicer.submit(self._steps, pieces, then_map, self._times)
-                    if is_last:
-                        self.handed_over.set()
-                        self._close(submission)
+                    self._hand_over(slot, pieces)
             except BaseException:  # the slice may or may not have gone out
                 self.cancel()
                 raise
 
-    def _advance(self, steps: int, budget_ms: float | None) -> None:
-        with self._lock:
-            self._plan(steps, budget_ms)
-            if not self._gpu.works_ahead:
-                self.send()
-            elif self._unsent:
-                # A job that is dropped halfway must free its memory at once, so only its end holds it.
-                task = self.send if self.progress == 1 else partial(_send, weakref.ref(self))
-                with suppress(RuntimeError):  # Python is exiting, and executors take no more work
-                    self._gpu.courier.submit(call_back, task)
-
-    def _plan(self, steps: int, budget_ms: float | None) -> None:
-        self.send()
-        if self._slot is None or self.progress == 1:
-            return
-        pieces = self._next_steps(steps) if budget_ms is None else self._slicer.plan(*self._next, budget_ms)
-        position, _, stop = pieces[-1]
-        following = (position + 1, 0) if stop == self._steps[position].parts else (position, stop)
-        self._unsent, self._next = pieces, following
-
     def _next_steps(self, count: int) -> list[Piece]:
-        first, part = self._next
-        positions = range(first, min(first + count, len(self._steps)))
-        return [Piece(i, part if i == first else 0, self._steps[i].parts) for i in positions]
+        positions = range(self._position, min(self._position + count, len(self._steps)))
+        return [Piece(i, self._part if i == self._position else 0, self._steps[i].parts) for i in positions]
+
+    def _hand_over(self, slot: Slot, pieces: list[Piece]) -> None:
+        position, _, stop = pieces[-1]
+        is_whole = stop == self._steps[position].parts
+        self._position, self._part = (position + 1, 0) if is_whole else (position, stop)
+        is_last = self._position == len(self._steps)
+        submission = self._slicer.submit(self._steps, pieces, slot.to_map() if is_last else (), self._times)
+        self._slices.append(submission)
+        if is_last:
+            self.handed_over.set()
+            self._close(submission)
 
     def _close(self, submission: Submission) -> None:
         super()._close(submission)
@@ -195,8 +176,3 @@ class SlicedJob(SubmittedJob[T]):
 
     def _prepare_next(self) -> None:
         """Slices are recorded as they go."""
-
-
-def _send(reference: weakref.ref[SlicedJob[Any]]) -> None:
-    if job := reference():
-        job.send()

@@ -29,7 +29,7 @@ class Routine:
 
     The GPU runs submissions in order, so submitted jobs may share all their buffers. A started job
     needs them to itself until its last step has gone out. When a routine is dropped, its steps may
-    run again on old inputs (`Gpu.dispose`), so drop it with the buffers whose content they change.
+    run again on old inputs (slot.py), so drop it with the buffers whose content they change.
     """
 
     def __init__(

@@ -56,8 +56,14 @@ class Slicer:
         then_map: Sequence[wgpu.GPUBuffer],
         log: list[float],
     ) -> Submission:
-        """Queue one slice. Its milliseconds are added to `log` once they are known."""
+        """Queue one slice. Its milliseconds are added to `log` once they are known.
+
+        Recording and submitting take about a millisecond on a core that has just woken, and retiring
+        the slice a fifth of that. Where there is a courier, none of it is on the caller's time.
+        """
         gpu = self._gpu
+        if gpu.courier:  # A caller that is busy in Python starves it, and slices would then bunch up.
+            gpu.courier.wait()
         if not self._idle:
             self.catch_up()
         with self._lock:
@@ -65,15 +71,16 @@ class Slicer:
             apart = self._costs.is_learning and len(pieces) <= MAX_TIMED_GROUPS
             groups = [[piece] for piece in pieces] if apart else [pieces]
             stopwatch = self._idle.pop() if self._idle else None
-            commands = record_groups(gpu, steps, groups, stopwatch)
-            start = time.perf_counter()
-            submission = gpu.submit([commands], [*then_map, stopwatch.buffer] if stopwatch else then_map)
+            submission = gpu.submit_soon(
+                lambda: [record_groups(gpu, steps, groups, stopwatch)],
+                [*then_map, stopwatch.buffer] if stopwatch else then_map,
+            )
             if stopwatch:
                 self._running.append((submission, stopwatch, partial(self._learn, log, groups)))
         if not gpu.has_timestamps:
-            gpu.watcher.watch(submission, partial(self._completed, log, pieces, start))
-        elif gpu.works_ahead:  # or the next step would spend the caller's time on retiring this one
-            gpu.watcher.watch(submission, self.catch_up)
+            gpu.watcher.watch(submission, partial(self._completed, log, pieces, time.perf_counter()))
+        elif gpu.courier:
+            gpu.courier.post(partial(gpu.watcher.watch, submission, self.catch_up))
         return submission
 
     def _completed(self, log: list[float], pieces: Sequence[Piece], submitted: float) -> None:

@@ -59,7 +59,7 @@ class Slot:
 
     def record_ahead(self) -> None:
         """Command buffers are single-use. Recording the next while the GPU is busy costs no time."""
-        if self._gpu.works_ahead and not self._recorded:
+        if self._gpu.courier and not self._recorded:
             self._recorded.append(record(self._gpu.device, self.steps))
 
     def submit(self) -> Submission:
@@ -70,7 +70,7 @@ class Slot:
     def skip(self) -> Submission:
         """Bring the buffers round without running the remaining steps."""
         with self:
-            self.submission = self._gpu.submit([], self.to_map())
+            self.submission = self._gpu.submit_soon(list, self.to_map())
         return self.submission
 
     def read(self) -> list[Bytes]:
@@ -96,7 +96,15 @@ class Slot:
 
 
 def _dispose(gpu: Gpu, upload: Upload, download: Download, recorded: list[wgpu.GPUCommandBuffer]) -> None:
-    if recorded:
+    """Run commands that are no longer wanted, which is the only way to free them and all that they use.
+
+    wgpu-native 29 never drops a command buffer that was not submitted.
+    """
+
+    def commands() -> list[wgpu.GPUCommandBuffer]:
         upload.unmap()
         download.unmap()
-        gpu.dispose(recorded.pop())
+        return recorded
+
+    if recorded:
+        gpu.submit_soon(commands)

@@ -59,8 +59,9 @@ class Watcher:
     def watch(self, submission: Submission, callback: Callable[[], object]) -> None:
         with self._lock:
             self._watched.append((submission, callback))
-            if len(self._watched) == 1:
-                threading.Thread(target=self._run, name="vulcam-watcher").start()
+            is_first = len(self._watched) == 1
+        if is_first:
+            threading.Thread(target=self._run, name="vulcam-watcher").start()
 
     def _run(self) -> None:
         start = time.perf_counter()

@@ -74,7 +74,7 @@ class GpuWork:
         return results
 
     def close(self) -> None:
-        if self.is_ready() and not self._job.cancelled():
+        if self._job.done() and not self._job.cancelled():
             self._job.result()  # which frees its staging memory for the slot's next frame
         self._job.cancel()
         self._stages.free.append(self._slot)

@@ -2,10 +2,11 @@ import asyncio
 import gc
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from queue import SimpleQueue
-from unittest.mock import Mock
+from unittest.mock import patch
 
 import pytest
 import wgpu
@@ -15,6 +16,8 @@ from tests.support.networks import assert_identical, limited_device, small_netwo
 from vulcam.backends.choice import choose
 from vulcam.backends.cpu import CpuRunner
 from vulcam.backends.device import native
+from vulcam.backends.device.courier import Courier
+from vulcam.backends.device.timing import record_groups
 from vulcam.backends.device.waiting import Submission
 from vulcam.backends.job import MAX_JOBS_IN_FLIGHT
 
@@ -96,15 +99,36 @@ def test_the_last_step_is_enough_for_a_job_to_finish(slicing_worker):
     assert_identical(results.get(timeout=30), expected)
 
 
-def test_nothing_depends_on_a_courier_that_is_late(compiled, monkeypatch):
+def test_later_work_waits_for_a_courier_that_is_late(compiled, courier):
     worker = vulcam.Worker(MODEL, "compute")
     expected = worker.run(FEEDS)
     worker.run(FRAMES[1])
-    monkeypatch.setattr(worker.choice.gpu, "courier", Mock())
-    job = worker.start(FEEDS)
-    step_to_the_end(job, steps=3)
-    assert worker.choice.gpu.courier.submit.called
-    assert_identical({"output": worker.peek().numpy()}, expected)
+    tensor, job = worker.peek(), worker.start(FEEDS)
+    with patch(
+        "vulcam.backends.device.slicing.record_groups", lambda *a: time.sleep(0.1) or record_groups(*a)
+    ):
+        job.step(steps=1000)
+        assert_identical({"output": tensor.numpy()}, expected)
+
+
+def test_a_slice_that_the_courier_cannot_send_fails_its_job(compiled, courier):
+    job = vulcam.Worker(MODEL, "compute").start(FEEDS)
+    with patch("vulcam.backends.device.slicing.record_groups", side_effect=MemoryError):
+        job.step()
+        courier.wait()
+    with pytest.raises(vulcam.DeviceError):
+        job.result()
+
+
+def test_a_job_may_be_cancelled_in_the_middle_of_sending_its_slice(compiled, courier):
+    """As the garbage collector does, on the courier's thread, when it closes a stream."""
+    worker = vulcam.Worker(MODEL, "compute")
+    expected, job = worker.run(FEEDS), worker.start(FRAMES[1])
+    with patch("vulcam.backends.device.slicing.record_groups", lambda *a: job.cancel() and record_groups(*a)):
+        job.step()
+        courier.wait()
+    assert job.cancelled()
+    assert_identical(worker.start(FEEDS).result(), expected)
 
 
 def test_steps_are_timed(slicing_worker):
@@ -217,9 +241,17 @@ def test_a_callback_may_wait_for_another_job(worker, held):
 def test_a_worker_survives_ctrl_c(compiled, monkeypatch, begin, call):
     """A staging buffer that was left half mapped would abort the process at its next use."""
     worker = vulcam.Worker(MODEL, "compute")
-    expected = worker.submit(FEEDS).result()
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(native, call, Mock(side_effect=KeyboardInterrupt))
+    expected, usual = worker.submit(FEEDS).result(), getattr(native, call)
+
+    def interrupted(*arguments):
+        if threading.current_thread() is threading.main_thread():
+            raise KeyboardInterrupt
+        return usual(*arguments)
+
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(native, call, interrupted)
+        if call != "unmap" and begin == "start":  # Only without a courier does a step make these calls.
+            patched.setattr(worker.choice.gpu, "courier", None)
         getattr(worker, begin)(FRAMES[1]).result()
     gc.collect()
     assert_identical(getattr(worker, begin)(FEEDS).result(), expected)
@@ -252,13 +284,20 @@ def test_threads_share_a_worker_and_its_jobs(worker):
 
 def live_objects():
     gc.collect()
+    choose("compute").gpu.submit([]).wait()
     return {kind: row["count"] for kind, row in wgpu.diagnostics.wgpu_native_counts.get_dict().items()}
 
 
-@pytest.fixture(autouse=True)
-def _work_ahead_as_on_hardware(monkeypatch):
-    with suppress(vulcam.DeviceError):
-        monkeypatch.setattr(choose("compute").gpu, "works_ahead", True)
+@pytest.fixture(autouse=True, scope="module")
+def courier():
+    """As on hardware."""
+    courier = Courier()
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        with suppress(vulcam.DeviceError):
+            monkeypatch.setattr(choose("compute").gpu, "courier", courier)
+        yield courier
+        gc.collect()
+        courier.wait()
 
 
 def test_a_started_job_outlives_its_worker(gpu):
@@ -293,9 +332,6 @@ def test_abandoned_jobs_and_closed_workers_leak_nothing(gpu):
 
     before = live_objects()
     worker = vulcam.Worker(model, "compute")
-    # A dropped job keeps its memory while a slice is on its way, so there may be two sets.
-    first, second = worker.start(feeds), worker.start(feeds)
-    del first, second
     early = abandon(5)
     assert early > before["Buffer"]
     assert abandon(60) <= early + 4 * MAX_JOBS_IN_FLIGHT  # the staging ring may still grow to its bound

@@ -112,6 +112,7 @@ def test_a_closed_pipeline_says_so():
 def test_gpu_objects_stay_flat_through_size_changes_and_abandoned_streams(gpu):
     def live_objects():
         gc.collect()
+        gpu.submit([]).wait()  # for the courier to free what was recorded ahead
         counts = wgpu.diagnostics.object_counts.get_dict()
         return {kind: counts[kind]["count"] for kind in ("Buffer", "BindGroup", "Texture", "ComputePipeline")}
 
