@@ -18,10 +18,11 @@ from vulcam.backends.values.value import Value
 
 
 class Instance:
-    """Fill `inputs`, run `steps`, and read `outputs`. The steps may run among others of the caller's."""
+    """Fill `inputs` anew, run `steps`, and read `outputs`. The steps may run among others of the caller's."""
 
-    def __init__(self, program: Program[Any]) -> None:
-        self.gpu, self.plan, memory = program.target.gpu, program.plan, program.allocate()
+    def __init__(self, program: Program[Any], *, keeps_inputs: bool = False) -> None:
+        self.gpu, self.plan = program.target.gpu, program.plan
+        memory = program.allocate(keeps_inputs=keeps_inputs)
         self.steps = [program.step(shader, memory) for shader in self.plan.shaders]
 
         def own(value: Value) -> Any:
@@ -65,7 +66,7 @@ class Instance:
     @property
     def has_outputs(self) -> bool:
         """Whether all of the latest job's steps have gone out. It may have been dropped since."""
-        return self.is_free and (self._handed_over is None or self._handed_over.is_set())
+        return self._handed_over is None or self._handed_over.is_set()
 
     @property
     def is_free(self) -> bool:

@@ -23,10 +23,11 @@ class Program(Generic[Memory]):
     def __init__(self, graph: Graph, target: Target[Memory]) -> None:
         self.target, self.plan = target, Plan(graph, target)
 
-    def allocate(self) -> dict[Value, Memory]:
-        """Fresh working memory for every stored value."""
+    def allocate(self, *, keeps_inputs: bool = False) -> dict[Value, Memory]:
+        """Fresh working memory for every stored value. A run overwrites the inputs, unless it keeps them."""
+        apart: list[list[Value]] = [[each] for each in self.plan.inputs.values() if keeps_inputs]
         memory: dict[Value, Memory] = {}
-        for group in self.plan.memory_groups:
+        for group in [*self.plan.memory_groups, *apart]:
             memory |= dict.fromkeys(group, self.target.memory(self.plan.layouts[group[0]]))
         return memory
 

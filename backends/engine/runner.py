@@ -50,12 +50,7 @@ class GpuRunner:
     ) -> Job[dict[str, Any]]:
         with self._lock:
             instance = self._latest = self.free_instance(inputs)
-            given = {name: inputs[name] for name in instance.plan.inputs}
-            arrays = {
-                name: _words(name, each) for name, each in given.items() if isinstance(each, np.ndarray)
-            }
-            if on_gpu := given.keys() - arrays.keys():
-                self._target.gpu.run([given[name].fill(instance.inputs[name]) for name in on_gpu])
+            arrays = self._fill(instance, inputs)
             routine = instance.routine(list(arrays), readback)
             finish = partial(_read, instance.plan.outputs) if readback else partial(_leave, instance.outputs)
             if not sliced:
@@ -74,8 +69,10 @@ class GpuRunner:
 
     def profile(self, inputs: Inputs) -> list[LayerTime]:
         with self._lock:
-            self.run(inputs)
-            return profile(self.free_instance(inputs))
+            instance = Instance(self.program(inputs), keeps_inputs=True)
+        arrays = self._fill(instance, inputs)
+        instance.routine(list(arrays), readback=False).submit(list(arrays.values()), list).result()
+        return profile(instance)
 
     def plan(self, shapes: Shapes) -> Plan:
         with self._lock:
@@ -99,6 +96,14 @@ class GpuRunner:
                 raise UsageError(f"{len(instances)} started jobs are unfinished. Finish or cancel one first.")
             instances.append(free := Instance(program))
         return free
+
+    def _fill(self, instance: Instance, inputs: Inputs) -> dict[str, NDArray[Any]]:
+        """Copy in the inputs that are on the GPU, and return the arrays that remain to be uploaded."""
+        given = {name: inputs[name] for name in instance.plan.inputs}
+        arrays = {name: _words(name, each) for name, each in given.items() if isinstance(each, np.ndarray)}
+        if on_gpu := given.keys() - arrays.keys():
+            self._target.gpu.run([given[name].fill(instance.inputs[name]) for name in on_gpu])
+        return arrays
 
     def _entry_for(self, inputs: Inputs) -> tuple[Program[Any], list[Instance]]:
         static = {

@@ -49,7 +49,7 @@ def tune(
         alike.setdefault(shader.source, []).append(shader)
 
     # Timings taken just after compiling are far too slow, so all compiling comes first.
-    memory, trials = program.allocate(), []
+    memory, trials = program.allocate(keeps_inputs=True), []
     steps: list[Step] = []
     with ThreadPoolExecutor(os.cpu_count()) as compilers:
         for shaders in progress(list(alike.values())):
