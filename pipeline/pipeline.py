@@ -115,8 +115,7 @@ class Pipeline:
             lane = stack.enter_context(closing(Lane(self._workshop, lambda: self._setup, remembers=True)))
             frames = (as_frame(each, index, index * USUAL_INTERVAL) for index, each in enumerate(source))
             if ahead and budget is None:
-                if isinstance(source, Source) and not source.is_live:
-                    frames = stack.enter_context(closing(schedules.prefetched(frames)))
-                yield from schedules.ahead(lane, frames)
+                is_stored = isinstance(source, Source) and source.is_stored
+                yield from schedules.ahead(lane, schedules.prefetched(frames) if is_stored else frames)
             else:
                 yield from schedules.on_demand(lane, frames, budget if callable(budget) else lambda: budget)

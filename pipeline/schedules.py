@@ -3,9 +3,10 @@
 import queue
 import sys
 import threading
-from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from typing import TypeVar
 
 from vulcam.errors import UsageError
 from vulcam.pipeline.frame import Frame
@@ -16,31 +17,41 @@ from vulcam.pipeline.result import Result
 # A decoder gives its frames in bursts, and its threads idle until the last of a burst has been taken.
 _DECODED_FRAMES = 8
 
-
-def prefetched(frames: Iterator[Frame]) -> Generator[Frame, None, None]:
-    """Read frames on a thread. Each must have memory of its own."""
-    reader = ThreadPoolExecutor(1, thread_name_prefix="vulcam-decoder")
-    try:
-        waiting = deque(reader.submit(next, frames, None) for _ in range(_DECODED_FRAMES))
-        while (frame := waiting.popleft().result()) is not None:
-            waiting.append(reader.submit(next, frames, None))
-            yield frame
-    finally:
-        reader.shutdown(cancel_futures=True)
+Begun = TypeVar("Begun")
+Finished = TypeVar("Finished")
+Frames = Generator[Frame, None, None]
 
 
-def ahead(lane: Lane, frames: Iterator[Frame]) -> Iterator[Result]:
-    """Read and begin frames on a thread, so that decoding, the network and the consumer overlap."""
-    begun: queue.SimpleQueue[Flight | BaseException | None] = queue.SimpleQueue()
-    room, stopped = threading.Semaphore(FRAMES_IN_FLIGHT["ahead"]), threading.Event()
+def ahead(lane: Lane, frames: Frames) -> Iterator[Result]:
+    """Read and begin frames on a thread, so that the source, the network and the consumer overlap."""
+    begin = partial(lane.begin, schedule="ahead")
+    return _fed(frames, FRAMES_IN_FLIGHT["ahead"], begin, lane.finish, lambda flight: flight.work.close())
+
+
+def prefetched(frames: Frames) -> Frames:
+    """Only read frames on a thread. Each must have memory of its own."""
+    return _fed(frames, _DECODED_FRAMES, lambda frame: frame, lambda frame: frame, lambda _: None)
+
+
+def _fed(
+    frames: Frames,
+    limit: int,
+    begin: Callable[[Frame], Begun],
+    finish: Callable[[Begun], Finished],
+    abandon: Callable[[Begun], None],
+) -> Generator[Finished, None, None]:
+    """A thread begins up to `limit` frames. Each is then finished here, or abandoned."""
+    begun: queue.SimpleQueue[Begun | BaseException | None] = queue.SimpleQueue()
+    room, stopped = threading.Semaphore(limit), threading.Event()
 
     def feed() -> None:
         try:
-            for frame in frames:
-                room.acquire()
-                if stopped.is_set():
-                    break
-                begun.put(lane.begin(frame, "ahead"))
+            with closing(frames):
+                for frame in frames:
+                    room.acquire()
+                    if stopped.is_set():
+                        break
+                    begun.put(begin(frame))
         except BaseException as error:
             begun.put(error)
         begun.put(None)
@@ -48,20 +59,20 @@ def ahead(lane: Lane, frames: Iterator[Frame]) -> Iterator[Result]:
     feeder = threading.Thread(target=feed, name="vulcam-feeder", daemon=True)
     feeder.start()
     try:
-        while (flight := begun.get()) is not None:
-            if isinstance(flight, BaseException):
-                raise flight
-            result = lane.finish(flight)
+        while (item := begun.get()) is not None:
+            if isinstance(item, BaseException):
+                raise item
+            finished = finish(item)
             room.release()
-            yield result
+            yield finished
     finally:
         stopped.set()
         room.release()
         if not sys.is_finalizing():  # by then a daemon thread is frozen, and would never be joined
             feeder.join()
             while not begun.empty():
-                if isinstance(flight := begun.get(), Flight):
-                    flight.work.close()
+                if not isinstance(item := begun.get(), BaseException | None):
+                    abandon(item)
 
 
 def on_demand(lane: Lane, frames: Iterator[Frame], budget: Callable[[], float | None]) -> Iterator[Result]:

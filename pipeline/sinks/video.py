@@ -162,7 +162,7 @@ class _Movie:
         self._stream = self._add_video(encoder, first, rate / original.span.every if original else rate)
         self._fit = Filters(partial(_fitting, first.width, first.height, encoder.pixel_format))
         self._sound = None
-        if original and original.path.is_file():  # A pipe cannot be read twice.
+        if original and original.is_stored:  # A pipe cannot be read twice.
             start = first_time if is_excerpt else -inf
             self._sound = Soundtrack(
                 original.path, self._container, form.copied_sound, form.sound_encoder, zero, start

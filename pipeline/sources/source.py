@@ -23,6 +23,8 @@ class Source(ABC):
     frame_count: int | None = None
     #: Whether frames keep coming whether or not they are read, as from a camera.
     is_live: bool = False
+    #: Whether all frames are there already, as in a video file, so that reading never waits for one.
+    is_stored: bool = False
 
     @abstractmethod
     def __iter__(self) -> Iterator["Frame"]: ...

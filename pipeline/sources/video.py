@@ -34,6 +34,7 @@ class VideoSource(Source):
 
     def __init__(self, path: str | os.PathLike[str], span: Span = WHOLE) -> None:
         self.path, self.span = Path(path), span
+        self.is_stored = self.path.is_file()
         self.damage: str | None = None
         self._container = open_media(self.path)
         try:

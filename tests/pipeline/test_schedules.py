@@ -76,6 +76,8 @@ def test_reading_ahead_gives_a_result_before_the_next_frame_arrives(backend):
 
 def test_a_file_is_read_on_a_thread_that_ends_with_the_stream():
     class File(Source):
+        is_stored = True
+
         def __iter__(self):
             for index in range(20):
                 readers.add(threading.current_thread())
