@@ -39,7 +39,7 @@ class VideoFormat:
 
 
 # Without B-frames a frame's duration is the gap to the next, which keeps variable rates exact in every muxer.
-# Equal runs must give equal files. On some processors they can differ with the macroblock tree on.
+# Equal runs must give equal files. With the macroblock tree on they may not, probably owing to AVX-512.
 H264 = Encoder("libx264", "yuv420p", {"preset": "veryfast", "crf": "20", "bf": "0", "mbtree": "0"})
 _VP9_OPTIONS = {"crf": "26", "deadline": "realtime", "cpu-used": "7", "row-mt": "1", "lag-in-frames": "0"}
 _VP9 = Encoder("libvpx-vp9", "yuv420p", _VP9_OPTIONS)

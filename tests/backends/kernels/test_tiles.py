@@ -1,5 +1,6 @@
 """Every tile of every vendor, on prime-sized shapes."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,9 @@ from tests.support.networks import assert_identical, assert_like_onnxruntime, co
 from vulcam.backends.engine.compute import ComputeWriter
 from vulcam.backends.kernels import selection
 from vulcam.backends.kernels.depthwise import DepthwiseTile
+from vulcam.backends.kernels.estimate import Demands
 from vulcam.backends.kernels.map import MapTile
+from vulcam.backends.kernels.matrix import Extents
 from vulcam.backends.kernels.vendors import VENDORS, vendor_of
 from vulcam.backends.values import winograd
 
@@ -48,6 +51,15 @@ def test_matrix_tile(gpu, monkeypatch, tile):
 def test_a_matrix_tile_fitted_to_an_odd_depth(gpu, monkeypatch, depth):
     force(monkeypatch, replace(MATRIX_TILES[0], x=4, y=4, z=2, rows=2, depth=depth))
     assert_like_onnxruntime(*one_layer(8 * depth - 1, 23, (5, 3)), TOLERANCES["f32"])
+
+
+@pytest.mark.parametrize("half", [False, True])
+@pytest.mark.parametrize("rows", [289, 441, 1089, 1271])
+def test_a_default_tile_gives_every_core_a_like_share(rows, half):
+    extents, vendor = Extents(1, rows, 128, 256), VENDORS["nvidia"]
+    tile, *_ = selection._matrix_tiles(vendor, Demands(extents, half, 0), 49152)
+    share = math.prod(tile.blocks(extents)) / vendor.cores
+    assert share / math.ceil(share) > 0.8
 
 
 def test_a_long_product_in_f16_keeps_its_digits(gpu):
