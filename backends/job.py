@@ -1,6 +1,5 @@
 """The handle on one inference, whichever backend runs it."""
 
-import asyncio
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator
@@ -72,6 +71,8 @@ class Job(ABC, Generic[T]):
     def _advance(self, steps: int, budget_ms: float | None) -> None: ...
 
     def __await__(self) -> Generator[Any, None, T]:
+        import asyncio  # slow to load, and a caller that awaits has it already
+
         loop = asyncio.get_running_loop()
         finished = asyncio.Event()
         self.add_done_callback(lambda _: loop.is_closed() or loop.call_soon_threadsafe(finished.set))
