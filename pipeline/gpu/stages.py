@@ -74,7 +74,9 @@ class GpuWork:
         return results
 
     def close(self) -> None:
-        if self._job.done() and not self._job.cancelled():
+        # Never wait for slices: the garbage collector may call this on the thread that sends them.
+        may_wait = self._stages.plan.schedule != "sliced" or self._job.done()
+        if may_wait and not self._job.cancelled():
             self._job.result()  # which frees its staging memory for the slot's next frame
         self._job.cancel()
         self._stages.free.append(self._slot)
