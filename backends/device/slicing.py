@@ -71,14 +71,18 @@ class Slicer:
             apart = self._costs.is_learning and len(pieces) <= MAX_TIMED_GROUPS
             groups = [[piece] for piece in pieces] if apart else [pieces]
             stopwatch = self._idle.pop() if self._idle else None
-            submission = gpu.submit_soon(
-                lambda: [record_groups(gpu, steps, groups, stopwatch)],
-                [*then_map, stopwatch.buffer] if stopwatch else then_map,
-            )
+            began: list[float] = []
+
+            def commands() -> list[wgpu.GPUCommandBuffer]:
+                recorded = record_groups(gpu, steps, groups, stopwatch)
+                began.append(time.perf_counter())  # before the submit, in which some drivers do the work
+                return [recorded]
+
+            submission = gpu.submit_soon(commands, [*then_map, stopwatch.buffer] if stopwatch else then_map)
             if stopwatch:
                 self._running.append((submission, stopwatch, partial(self._learn, log, groups)))
         if not gpu.has_timestamps:
-            gpu.watcher.watch(submission, partial(self._completed, log, pieces, time.perf_counter()))
+            gpu.watcher.watch(submission, lambda: self._completed(log, pieces, began[0]))
         elif gpu.courier:
             gpu.courier.post(partial(gpu.watcher.watch, submission, self.catch_up))
         return submission

@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from queue import SimpleQueue
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import pytest
 import wgpu
@@ -139,6 +139,23 @@ def test_steps_are_timed(slicing_worker):
     assert finished.wait(30)
     assert job.step_times
     assert all(time > 0 for time in job.step_times)
+
+
+def test_without_timestamps_a_step_counts_the_time_that_a_driver_spends_in_submit(gpu, monkeypatch):
+    """Some drivers do the work there. The clock is a fake that only a submit moves."""
+    job, clock = vulcam.Worker(MODEL, device=limited_device(gpu)).start(FEEDS), Mock()
+    clock.perf_counter.return_value, submit, finished = 1, native.submit, threading.Event()
+
+    def slow_submit(device, commands):
+        clock.perf_counter.return_value += 2 * (device is not gpu.device)
+        return submit(device, commands)
+
+    monkeypatch.setattr("vulcam.backends.device.slicing.time", clock)
+    monkeypatch.setattr(native, "submit", slow_submit)
+    job.add_done_callback(lambda _: finished.set())
+    job.result()
+    assert finished.wait(30)
+    assert job.step_times == (2000,)
 
 
 def test_other_jobs_leave_a_started_one_alone(slicing_worker):
