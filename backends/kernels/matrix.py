@@ -90,7 +90,7 @@ class MatrixTile:
 
     def _strides(self, half: bool) -> tuple[int, int]:
         """The vectors that a thread reads in a step, padded to an odd multiple of 16 bytes."""
-        run = 2 if half else 1
+        run = _run(half)
         left, right = self.rows * self.depth, self.columns * self.depth * 4
         return (ceil_div(left, run) | 1) * run, (ceil_div(right, run) | 1) * run
 
@@ -122,5 +122,10 @@ class MatrixTile:
             left_stride=left_stride,
             right_stride=right_stride,
             total=self._total(extents, code.half),
-            run=2 if code.half else 1,
+            run=_run(code.half),
         )
+
+
+def _run(half: bool) -> int:
+    """How many vectors share 16 bytes of workgroup memory."""
+    return 2 if half else 1
