@@ -21,17 +21,16 @@ class _Block:
 
 
 def share_memory(
-    inputs: Mapping[Value, Layout], shaders: Sequence[Shader], kind_of: Callable[[Layout], object]
+    shaders: Sequence[Shader], layouts: Mapping[Value, Layout], kind_of: Callable[[Layout], object]
 ) -> list[list[Value]]:
     """Groups of inputs and layers' results that can share one piece of memory, the largest of each first."""
     last_read = {value: number for number, shader in enumerate(shaders) for value in shader.inputs}
     born = {shader.layer.root: number for number, shader in enumerate(shaders)}
-    layouts = {**inputs, **{shader.layer.root: shader.layout for shader in shaders}}
     blocks: list[_Block] = []
     for value in sorted(layouts, key=lambda value: -layouts[value].nbytes):
         first, kind = born.get(value, 0), kind_of(layouts[value])
         alive = (2 << last_read.get(value, first)) - (1 << first)
-        if value in inputs:  # One run's outputs may be copied into the next one's inputs.
+        if value not in born:  # an input, into which the last run's outputs may be copied
             alive |= 1 << len(shaders) - 1
         block = next((each for each in blocks if each.kind == kind and not each.busy & alive), None)
         if block is None:

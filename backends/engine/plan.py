@@ -40,8 +40,9 @@ class Plan:
         }
 
         layers = fuse(self.packed_outputs, writer.most_inputs, writer.fuses_depthwise)
-        given: dict[Value, Layout] = {each: Layout.of(each, writer.half) for each in self.inputs.values()}
-        self.layouts = dict(given)
+        self.layouts: dict[Value, Layout] = {
+            each: Layout.of(each, writer.half) for each in self.inputs.values()
+        }
         for layer in layers:
             # An epilogue is computed where the anchor's result is, so it takes the anchor's order.
             anchor = layer.anchor or layer.root
@@ -58,7 +59,7 @@ class Plan:
             if isinstance(value, Constant)
         }
         #: Groups of values that share one piece of memory, the largest of each first.
-        self.memory_groups = share_memory(given, self.shaders, writer.memory_kind)
+        self.memory_groups = share_memory(self.shaders, self.layouts, writer.memory_kind)
 
     @property
     def weight_bytes(self) -> int:
