@@ -16,12 +16,12 @@ import click
 import cv2
 import numpy as np
 
-from vulcam.pipeline.frame import Frame
+from vulcam.pipeline.frame import Frame, Frames
 from vulcam.pipeline.live.outputs import Outputs
 from vulcam.pipeline.live.session import Session
 from vulcam.pipeline.result import Result
 from vulcam.pipeline.settings import Settings
-from vulcam.pipeline.sources.live import Frames, LiveSource
+from vulcam.pipeline.sources.live import LiveSource
 
 WARM_UP_SECONDS = 1
 

@@ -1,5 +1,6 @@
 """A picture as it was decoded, with what is needed to show it upright and in true colour."""
 
+from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -72,6 +73,9 @@ class Frame:
         from vulcam.pipeline.cpu.conversion import upright_bgr
 
         return upright_bgr(self)
+
+
+Frames = Generator[Frame, None, None]
 
 
 def as_frame(picture: object, index: int = 0, timestamp: float = 0.0) -> Frame:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import TypeVar
 
 from vulcam.errors import UsageError
-from vulcam.pipeline.frame import Frame
+from vulcam.pipeline.frame import Frame, Frames
 from vulcam.pipeline.lane import Flight, Lane
 from vulcam.pipeline.plan import FRAMES_IN_FLIGHT, Layout
 from vulcam.pipeline.result import Result
@@ -19,7 +19,6 @@ _DECODED_FRAMES = 8
 
 Begun = TypeVar("Begun")
 Finished = TypeVar("Finished")
-Frames = Generator[Frame, None, None]
 
 
 def ahead(lane: Lane, frames: Frames) -> Iterator[Result]:

@@ -8,8 +8,8 @@ import cv2_enumerate_cameras
 import numpy as np
 
 from vulcam.errors import SourceError
-from vulcam.pipeline.frame import Frame
-from vulcam.pipeline.sources.live import Frames, LiveSource
+from vulcam.pipeline.frame import Frame, Frames
+from vulcam.pipeline.sources.live import LiveSource
 
 # V4L2, DirectShow or AVFoundation. Numbers mean something only together with their interface.
 _INTERFACE = cv2_enumerate_cameras.supported_backends[-1]

@@ -5,12 +5,12 @@ import math
 import threading
 import time
 from abc import abstractmethod
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 
 from vulcam.errors import SourceError
-from vulcam.pipeline.frame import Frame
+from vulcam.pipeline.frame import Frame, Frames
 from vulcam.pipeline.sources.source import Source
 
 logger = logging.getLogger(__name__)
@@ -19,8 +19,6 @@ RETRY_SECONDS = 0.5
 _MOST_STUCK_THREADS = 4
 _LONGEST_WAIT = 0.1  # Windows delivers Ctrl-C only between waits.
 _CLOCK_JUMP_SECONDS = 10
-
-Frames = Generator[Frame, None, None]
 
 
 class LiveSource(Source):

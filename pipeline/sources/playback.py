@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 
-from vulcam.pipeline.frame import Frame
+from vulcam.pipeline.frame import Frame, Frames
 from vulcam.pipeline.sources import open_source
-from vulcam.pipeline.sources.live import Frames, LiveSource
+from vulcam.pipeline.sources.live import LiveSource
 
 
 class Playback(LiveSource):

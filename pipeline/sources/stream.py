@@ -8,9 +8,9 @@ import av
 from av.container import InputContainer
 
 from vulcam.errors import SourceError
-from vulcam.pipeline.frame import Frame
+from vulcam.pipeline.frame import Frame, Frames
 from vulcam.pipeline.sources.conversion import Converter
-from vulcam.pipeline.sources.live import Frames, LiveSource
+from vulcam.pipeline.sources.live import LiveSource
 
 TIMEOUT_SECONDS = 10.0
 _OPTIONS = {
