@@ -85,7 +85,7 @@ def contest(case: Case, contenders: Sequence[Contender], seconds: float) -> list
             entries[contender].gpu_milliseconds = contender.call("gpu_milliseconds")
         except ContenderError as error:
             print(f"{case.name}: no GPU time from {contender.engine}: {error}")
-    time.sleep(seconds)
+    time.sleep(seconds)  # The first engine follows the burst above, and needs longer to settle.
     for contender in finalists:
         if times := ask(contender, "time", seconds, CAMERA_PERIOD, SETTLING * seconds):
             record(contender, "paced", times)
