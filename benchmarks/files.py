@@ -116,17 +116,20 @@ def endurance(folder, backend, frames):
         folder / "clip.h264", frames, [(1280, 720), (640, 480), (720, 1280), (960, 540), (854, 480)], 4
     )
     to = Destinations(folder / "out.mp4", json=folder / "poses.jsonl", masks=folder / "masks")
-    # Each reading is in the middle of a group of the same size, so that like is compared with like.
-    checkpoints = {mark - GROUP // 2 for mark in (500, frames // 2, frames)}
+    # Readings are from the middle of groups of one size, so that like is compared with like. Each is a
+    # median, because another thread may be halfway through recording a frame's commands.
+    readings = {mark - GROUP // 2: [] for mark in (500, frames // 2, frames)}
 
     def measure(progress):
-        if progress.frames in checkpoints:
-            objects = gpu_objects() if pipeline.choice.gpu else 0
-            print(f"frame {progress.frames:6}: {resident_megabytes():5.0f} MB, {objects} GPU objects")
+        for middle, taken in readings.items():
+            if abs(progress.frames - middle) <= 7:
+                taken.append((resident_megabytes(), gpu_objects() if pipeline.choice.gpu else 0))
 
     with Pipeline(backend=backend, effect=["blur", "skeleton"]) as pipeline:
         print(pipeline.choice)
         Batch([clip], to).run(pipeline, on_progress=measure)
+    for middle, taken in readings.items():
+        print("frame {:6}: {:5.0f} MB, {:.0f} GPU objects".format(middle, *np.median(taken, axis=0)))
 
 
 def length(folder, backend, frames):

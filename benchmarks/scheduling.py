@@ -73,7 +73,7 @@ def heavy_model(layers, side):
 
 def busy_gpu(backend, size):
     """The calls go to a second worker, so that they carry a real network and a real frame."""
-    heavy = vulcam.Worker(heavy_model(layers=80, side=size // 2 - size // 2 % 16), backend, "f16")
+    heavy = vulcam.Worker(heavy_model(layers=90, side=size // 2 - size // 2 % 16), backend, "f16")
     heavy_inputs = {"input": np.random.default_rng(0).normal(size=(1, 16, 16, 16)).astype(np.float32)}
     model, inputs = WORKLOADS["mobilenet-050"]((size, size))
     worker = vulcam.Worker(model, backend, "f16")

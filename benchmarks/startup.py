@@ -16,7 +16,7 @@ import click
 import vulcam
 from benchmarks.engine.workloads import GENERATED, WORKLOADS
 
-HELP = "from vulcam.app.cli import main; main()"
+HELP = "from vulcam.app.__main__ import start; start()"
 FIRST_RESULT = """
 import sys, numpy, vulcam
 vulcam.Pipeline("bodypix", backend=sys.argv[1]).process(numpy.full((720, 1280, 3), 128, numpy.uint8))
