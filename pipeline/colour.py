@@ -1,4 +1,4 @@
-"""Between YUV, BGR and a network's channels. The matrices serve OpenCV here and the shaders on the GPU."""
+"""Between YUV, BGR and a network's channels. The YUV matrices serve OpenCV as well as the shaders."""
 
 from functools import cache
 

@@ -8,7 +8,7 @@ import numpy as np
 from vulcam.models.card import Head
 from vulcam.pipeline.body import KEYPOINT_COUNT, ROUTES, STEP_ENDS
 from vulcam.pipeline.constants import ROOT_LOGIT, VOTE_SPREAD
-from vulcam.pipeline.cpu.grids import Cells, Indices, sigmoid, vectors
+from vulcam.pipeline.cpu.grids import Cells, Indices, cells_of, sigmoid, vectors
 from vulcam.pipeline.frame import Floats
 from vulcam.pipeline.geometry import View
 from vulcam.pipeline.plan import Recipe
@@ -21,7 +21,8 @@ _AROUND = np.arange(-1, 2).reshape(3, 1)
 
 def find_candidates(heads: Mapping[Head, Floats], view: View, recipe: Recipe) -> Candidates:
     """A keypoint always lies where one short offset points, so it is held as that offset's flat index."""
-    cells, logits = Cells(view, heads["heatmaps"]), heads["heatmaps"].reshape(-1, KEYPOINT_COUNT)
+    cells = cells_of(view, *heads["heatmaps"].shape[:2])
+    logits = heads["heatmaps"].reshape(-1, KEYPOINT_COUNT)
     targets = cells.targets(heads["offsets"])
     if recipe.single:
         roots = _EVERY[:1]
@@ -80,7 +81,7 @@ _STEP_STARTS = np.roll(STEP_ENDS, len(STEP_ENDS) // 2)
 def _vote(offsets: Indices, logits: Floats, targets: Points, cells: Cells) -> Points:
     """Move each keypoint to the weighted mean of where the nine cells around it say that it is."""
     # One person's candidates share most of their keypoints.
-    distinct, which = np.unique(offsets, return_inverse=True)
+    distinct = np.flatnonzero(np.bincount(offsets.ravel()))
     points = targets.take(distinct)
     columns, rows = cells.coordinates(points)
     columns, rows = columns + _AROUND, rows + _AROUND[:, None]
@@ -90,4 +91,4 @@ def _vote(offsets: Indices, logits: Floats, targets: Points, cells: Cells) -> Po
     nearness = np.exp(np.abs(pulls) ** 2 * (-0.5 / (VOTE_SPREAD * cells.stride) ** 2))
     weights = sigmoid(logits.take(index, mode="clip")) * nearness * inside
     moves = (pulls * weights).sum(axis=(0, 1)) / (weights.sum(axis=(0, 1)) + 1e-9)
-    return np.asarray((points + moves).take(which), np.complex64)
+    return np.asarray((points + moves).take(distinct.searchsorted(offsets)), np.complex64)

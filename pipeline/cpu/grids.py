@@ -37,11 +37,14 @@ def vectors(grid: Floats) -> Points:
 class Cells:
     """Where a grid's cells, numbered row by row, lie in network pixels."""
 
-    def __init__(self, view: View, grid: Floats) -> None:
-        self.height, self.width = grid.shape[:2]
-        self._to_network = view.network_from_grid((self.width, self.height))
-        self.stride = self._to_network.scale[0]
-        self._to_grid = self._to_network.inverse().then(Affine(offset=(0.5, 0.5)))  # halves round up
+    def __init__(self, view: View, height: int, width: int) -> None:
+        self.height, self.width = height, width
+        to_network = view.network_from_grid((width, height))
+        self.stride = to_network.scale[0]
+        self._to_grid = to_network.inverse().then(Affine(offset=(0.5, 0.5)))  # halves round up
+        (x_scale, y_scale), (left, top) = to_network.scale, to_network.offset
+        x, y = np.arange(width) * x_scale + left, np.arange(height)[:, None] * y_scale + top
+        self._places = (x + 1j * y).reshape(-1, 1).astype(np.complex64)
 
     def nearest(self, points: Points) -> Indices:
         columns, rows = self.coordinates(points)
@@ -56,10 +59,10 @@ class Cells:
 
     def targets(self, offsets: Floats) -> Points:
         """Cells x keypoints: the place that each offset points to."""
-        x, y = np.arange(self.width), np.arange(self.height)[:, None]
-        (x_scale, y_scale), (left, top) = self._to_network.scale, self._to_network.offset
-        places = x * x_scale + left + 1j * (y * y_scale + top)
-        return vectors(offsets) + places.reshape(-1, 1).astype(np.complex64)
+        return vectors(offsets) + self._places
+
+
+cells_of = lru_cache(64)(Cells)
 
 
 def sampled(grid: Floats, view: View, extent: Extent) -> Floats:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from vulcam.models.card import Card, Head
 from vulcam.pipeline import constants
-from vulcam.pipeline.cpu.grids import Cells, sampled, sigmoid
+from vulcam.pipeline.cpu.grids import cells_of, sampled, sigmoid
 from vulcam.pipeline.frame import Floats, Pixels
 from vulcam.pipeline.geometry import Extent, View
 from vulcam.pipeline.plan import mask_head
@@ -113,7 +113,7 @@ def labels(grid: Floats, view: View, extent: Extent, first: int) -> Pixels:
 
 def claims(long_offsets: Floats, view: View, poses: list[Pose]) -> Floats:
     """A grid with a channel for each pose: how near to its keypoints the cell's long offsets lead."""
-    cells = Cells(view, long_offsets)
+    cells = cells_of(view, *long_offsets.shape[:2])
     ends = targets = cells.targets(long_offsets)
     every = np.arange(targets.shape[1])
     for _ in range(constants.LONG_OFFSET_HOPS - 1):

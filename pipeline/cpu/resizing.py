@@ -1,12 +1,12 @@
 """From a frame to small upright pictures and network inputs. The twin of stages/picture.wgsl."""
 
+from functools import lru_cache
 from typing import cast
 
 import cv2
 import numpy as np
 
 from vulcam.models.card import Card
-from vulcam.pipeline.colour import normalisation
 from vulcam.pipeline.cpu.conversion import separate_planes, to_bgr, upright, upright_bgr
 from vulcam.pipeline.frame import Floats, Frame, Pixels
 from vulcam.pipeline.geometry import Extent, View, halvings
@@ -60,8 +60,18 @@ def network_input(pyramid: Pyramid, view: View, card: Card) -> Floats:
     content = pyramid.at(view.content)
     if view.flipped:
         content = cast(Pixels, cv2.flip(content, 1))
+    if card.channel_order == "rgb":
+        content = cast(Pixels, cv2.cvtColor(content, cv2.COLOR_BGR2RGB))
     (left, top), (width, height) = view.margin, view.content
     boxed = np.zeros((view.network[1], view.network[0], 3), np.uint8)
     boxed[top : top + height, left : left + width] = content
-    tensor = cast(Floats, cv2.transform(boxed.astype(np.float32), normalisation(card)))
+    table = _normalising_table(card.mean, card.std)
+    tensor = cast(Floats, cv2.LUT(boxed.reshape(len(boxed), -1, table.shape[2]), table)).reshape(boxed.shape)
     return tensor[None] if card.layout == "nhwc" else np.ascontiguousarray(tensor.transpose(2, 0, 1))[None]
+
+
+@lru_cache(16)
+def _normalising_table(mean: tuple[float, ...], std: tuple[float, ...]) -> Floats:
+    """1 x 256 x channels. Where one channel serves for all, OpenCV shares the work among more threads."""
+    table = (np.arange(256).reshape(1, 256, 1) - mean) / std
+    return np.array(table[..., :1] if (table == table[..., :1]).all() else table, np.float32)

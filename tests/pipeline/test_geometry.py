@@ -96,6 +96,19 @@ def test_a_card_drives_a_class_map(backend, layout, channel_order, size):
     assert (result.rendered[45, 120] != picture[45, 120]).any()
 
 
+@pytest.mark.parametrize("channel_order", ["rgb", "bgr"])
+@pytest.mark.parametrize(("mean", "std"), [([200, 120, 40], 60), (100, [20, 60, 200])])
+def test_each_channel_has_its_own_mean_and_deviation(backend, channel_order, mean, std):
+    picture = np.random.default_rng(0).integers(0, 256, (32, 48, 3), np.uint8)
+    model = class_model(layout="nhwc", channel_order=channel_order, size=(48, 32), mean=mean, std=std)
+    with Pipeline(model, backend=backend, quality="plain", outputs=["classes"]) as pipeline:
+        classes = pipeline.process(picture).classes
+    ordered = picture[..., ::-1] if channel_order == "rgb" else picture
+    values = (ordered.astype(float) - mean) / std
+    winners = np.take_along_axis(values, classes[..., None], axis=2)[..., 0]
+    np.testing.assert_allclose(winners, values.max(axis=2), atol=1e-5)
+
+
 def test_a_model_may_take_bytes_and_give_a_mask_without_a_channel_axis(backend):
     graph = GraphBuilder()
     pixels = graph.Cast(graph.input(value=np.zeros((1, 40, 64, 3), np.uint8)), to=1)

@@ -58,14 +58,14 @@ def failing_model():
     return load_model(graph.model(graph.Add(red, failure, name="mask")), card=tomllib.loads(RED_CARD))
 
 
-def class_model(*, layout, channel_order, size=None):
+def class_model(*, layout, channel_order, size=None, **card):
     """Each of the input's channels is the logit of a class, and red is the person."""
     graph = GraphBuilder()
     width, height = size or ("width", "height")
     shape = (1, 3, height, width) if layout == "nchw" else (1, height, width, 3)
     graph.Mul(graph.input(*shape), 10.0, name="logits")
     labels = [{"r": "person", "g": "tree", "b": "sky"}[letter] for letter in channel_order]
-    card = {"channel_order": channel_order, "layout": layout, "scores": "logits", "labels": labels}
+    card |= {"channel_order": channel_order, "layout": layout, "scores": "logits", "labels": labels}
     return load_model(graph.model("logits"), card=RGB | card | {"outputs": {"classes": "logits"}})
 
 
