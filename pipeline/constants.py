@@ -15,6 +15,7 @@ LONG_OFFSET_HOPS = 10
 # Masks
 GUIDE_RADIUS = 2  # of the guided filter's window, in pixels of the field
 GUIDE_EPSILON = 50.0  # in squared levels: variation below this is noise, not an edge
+MASK_SCALE = 255.001  # half of it, the threshold's level, must round up to 128 whatever its last bit
 MASK_SECONDS = 0.6  # how long a mask is averaged over where nothing moves
 MOTION_RADIUS = 2  # in coarse pixels
 MOTION_LEVELS = (1.0, 3.0)  # across this change in mean colour, the new mask takes over from the old

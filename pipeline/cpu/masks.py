@@ -103,7 +103,7 @@ def levels(chance: Floats, threshold: float) -> Pixels:
     odds = (1 - threshold) / threshold
     total = chance * (odds - 1)
     total += 1
-    return cast(Pixels, cv2.divide(chance, total, scale=255 * odds, dtype=cv2.CV_8U))
+    return cast(Pixels, cv2.divide(chance, total, scale=constants.MASK_SCALE * odds, dtype=cv2.CV_8U))
 
 
 def labels(grid: Floats, view: View, extent: Extent, first: int) -> Pixels:

@@ -47,15 +47,15 @@ def test_only_what_is_asked_for_is_returned(backend):
     assert (result.poses, result.mask, result.people, result.rendered) == ([], None, None, None)
 
 
-@pytest.mark.parametrize("threshold", [0.1, 0.4, 0.7])
-def test_the_threshold_lands_on_128(backend, threshold):
+def test_the_threshold_lands_on_128(backend):
     ramp = np.broadcast_to(np.arange(256, dtype=np.uint8)[:, None], (4, 256, 3))
-    with Pipeline(
-        red_model(), backend=backend, size=256, quality="plain", mask_threshold=threshold
-    ) as pipeline:
-        mask = pipeline.process(ramp).mask[0]
-    assert np.array_equal(mask >= 128, np.arange(256) / 255 >= threshold - 1e-6)
-    assert (mask[0], mask[-1]) == (0, 255)
+    with Pipeline(red_model(), backend=backend, size=256, quality="plain") as pipeline:
+        for level in range(2, 255, 5):
+            pipeline.update(mask_threshold=level / 255)
+            mask = pipeline.process(ramp).mask[0]
+            assert mask[level] == 128
+            assert np.array_equal(mask >= 128, np.arange(256) >= level)
+            assert (mask[0], mask[-1]) == (0, 255)
 
 
 def test_settings_change_in_mid_stream_and_ids_survive(backend):

@@ -21,6 +21,6 @@ $$ if steadies
     past[index] = value;
 $$ endif
     let odds = (1 - controls[0].x) / controls[0].x;
-    matte[index] = u32(255 * odds * value / (1 + (odds - 1) * value) + 0.5);
+    matte[index] = u32({{ MASK_SCALE }} * odds * value / (1 + (odds - 1) * value) + 0.5);
 }
 $$ endblock
