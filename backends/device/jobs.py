@@ -36,7 +36,7 @@ class SubmittedJob(Job[T]):
         return self._cancelled or (self._submission is not None and self._submission.done())
 
     def result(self, timeout: float | None = None) -> T:
-        if not (self._cancelled or self.collect(timeout)):
+        if not (self._result or self._cancelled or self.collect(timeout)):
             raise JobTimeoutError
         with self._lock:
             if self._cancelled:
