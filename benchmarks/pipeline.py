@@ -4,19 +4,20 @@ python -m benchmarks.pipeline PHOTO [--backend gpu --backend cpu] [--frame 1280 
 """
 
 import argparse
-import time
 from collections.abc import Callable
-from functools import partial
+from itertools import cycle
 from typing import Any
 
 import cv2
 import numpy as np
 
 import vulcam
+from benchmarks.clock import CAMERA_PERIOD, time_calls
 from benchmarks.pipeline_script import Array, Script
 
 MODEL, SIZE = "bodypix-mobilenet-050", (641, 353)
-TURNS = 4
+TURNS = 2
+SETTLING_SECONDS = 2
 TASKS: dict[str, dict[str, Any]] = {
     "poses": {"outputs": ["poses"]},
     "blur": {"outputs": [], "effect": ["blur"]},
@@ -44,16 +45,9 @@ def disagreement(result: vulcam.Result, theirs: Any) -> str:
     return f"{max(misses):.1f} px" if misses else "nobody found"
 
 
-def milliseconds(call: Call, frames: list[Array], seconds: float, period: float) -> list[float]:
-    time.sleep(0.1)  # for the last contender's threads to stop spinning
-    times: list[float] = []
-    end = time.perf_counter() + seconds
-    while (start := time.perf_counter()) < end or len(times) < 3:
-        call(frames[len(times) % len(frames)])
-        times.append((time.perf_counter() - start) * 1000)
-        if period:
-            time.sleep(max(0, start + period - time.perf_counter()))
-    return times[1:]
+def take_turn(call: Call, frames: list[Array], seconds: float, paced: bool) -> list[float]:
+    arriving = cycle(frames)
+    return time_calls(lambda: call(next(arriving)), seconds, paced * CAMERA_PERIOD, SETTLING_SECONDS)
 
 
 def main() -> None:
@@ -80,12 +74,9 @@ def main() -> None:
             pipeline = vulcam.Pipeline(model, size=SIZE, backend=backend, **settings)
             name = f"Vulcam, {pipeline.choice.gpu.name if pipeline.choice.gpu else 'CPU'}"
             calls[name], notes[name] = pipeline.process, disagreement(pipeline.process(frames[0]), reference)
-        turn = partial(
-            milliseconds, frames=frames, seconds=options.seconds / TURNS, period=options.paced / 30
-        )
         times: dict[str, list[float]] = {name: [] for name in calls}
         for name in list(calls) * TURNS:
-            times[name] += turn(calls[name])
+            times[name] += take_turn(calls[name], frames, options.seconds / TURNS, options.paced)
         script = min(np.median(times[name]) for name in calls if name not in notes)
         for name, samples in times.items():
             median, worst = np.percentile(samples, [50, 99])

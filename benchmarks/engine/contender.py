@@ -1,10 +1,11 @@
 """One engine at one setting, in a process of its own, where a crash or a hang harms nobody else."""
 
 import multiprocessing
-import time
+from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
 
+from benchmarks.clock import time_calls
 from benchmarks.engine.cases import Case
 from benchmarks.engine.peers import ENGINES
 
@@ -65,20 +66,7 @@ class _Bench:
         return self._runner.device, case.error(self._runner.run(case.inputs))
 
     def time(self, seconds: float, period: float = 0, settling: float = 0) -> list[float]:
-        """Milliseconds of each call, begun `period` seconds apart, after `settling` seconds of the same."""
-        self._calls(settling, period)
-        return self._calls(seconds, period)
-
-    def _calls(self, seconds: float, period: float) -> list[float]:
-        samples: list[float] = []
-        end = time.perf_counter() + seconds
-        while (began := time.perf_counter()) < end or not samples:
-            self._runner.run(self._inputs)
-            elapsed = time.perf_counter() - began
-            samples.append(elapsed * 1000)
-            if elapsed < period:
-                time.sleep(period - elapsed)
-        return samples
+        return time_calls(partial(self._runner.run, self._inputs), seconds, period, settling)
 
     def gpu_milliseconds(self) -> float | None:
         measure = self._runner.gpu_milliseconds

@@ -10,13 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.clock import CAMERA_PERIOD
 from benchmarks.engine.cases import Case
 from benchmarks.engine.contender import Contender, ContenderError
 
 LARGEST_ERROR = 1e-2
-CAMERA_PERIOD = 1 / 30
-# A GPU holds its clock for about two seconds after a burst. This is in units of the time that is measured.
-SETTLING = 2.5
+SETTLING = 2.5  # Before the paced calls, in units of the time that is measured.
 
 
 @dataclass(frozen=True)
