@@ -67,7 +67,8 @@ class FusedGraph:
         values = lower(graph, {name: reshape(self._inputs[name], spec.shape) for name, spec in specs.items()})
         self._names = {value: name for name, value in values.items()}
         self._packed, self._offsets = _pack([values[name] for name in graph.outputs])
-        self.layers = fuse(self._packed, writer.most_inputs, writer.fuses_depthwise)
+        pictures = next((max(spec.shape[0], 1) for spec in specs.values() if len(spec.shape) == 4), 1)
+        self.layers = fuse(self._packed, pictures, writer.most_inputs, writer.fuses_depthwise)
         layouts: dict[Value, Layout] = {each: Layout.of(each, writer.half) for each in self._inputs.values()}
         for layer in self.layers:
             # An epilogue is computed where the anchor's result is, so it takes the anchor's order.

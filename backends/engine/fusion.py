@@ -29,6 +29,8 @@ class Layer:
     anchor: Value | None
     #: Every value that it computes, inputs first.
     values: tuple[Value, ...]
+    #: How many the graph takes at once.
+    pictures: int
 
     @cached_property
     def sources(self) -> set[Value]:
@@ -56,7 +58,9 @@ class Layer:
         return "+".join(dict.fromkeys(kinds) if len(kinds) > _LONGEST_LABEL else kinds) or "copy"
 
 
-def fuse(output: Value, most_inputs: int, fuses_depthwise: Callable[[Value, Value], bool]) -> list[Layer]:
+def fuse(
+    output: Value, pictures: int, most_inputs: int, fuses_depthwise: Callable[[Value, Value], bool]
+) -> list[Layer]:
     """The layers that compute `output`, in running order, none reading more than `most_inputs` tensors.
 
     `fuses_depthwise(depthwise, product)` says whether the first is computed inside the second.
@@ -79,7 +83,8 @@ def fuse(output: Value, most_inputs: int, fuses_depthwise: Callable[[Value, Valu
     layers = []
     for root in (value for value in graph.values if value in stored):
         values = tuple(_inputs_first(root, lambda value: value not in stored and bool(value.inputs)))
-        layers.append(Layer(root, next((value for value in values if value in anchors), None), values))
+        anchor = next((value for value in values if value in anchors), None)
+        layers.append(Layer(root, anchor, values, pictures))
     return layers
 
 

@@ -9,9 +9,10 @@ from vulcam.backends.sizes import ceil_div
 from vulcam.backends.values.code import Code
 from vulcam.backends.values.layout import Layout, quads
 from vulcam.backends.values.product import Product
+from vulcam.backends.values.value import Constant
 from vulcam.wgsl import render
 
-# In f16, the total of more steps than this is kept in f32.
+# In f16, the total of a slice of more steps than this is kept in f32.
 _MOST_STEPS_IN_HALF = 48
 # The most cells that slices exchange at a time.
 _MOST_EXCHANGED = 4
@@ -29,6 +30,14 @@ class Extents(NamedTuple):
     def of(cls, product: Product) -> "Extents":
         return cls(product.batches, product.rows, quads(product.columns), quads(product.depth))
 
+    @classmethod
+    def of_one_picture(cls, product: Product, pictures: int) -> "Extents":
+        """Those that it would have in a batch of one. Pictures share weights, but no computed operand."""
+        extents = cls.of(product)
+        if isinstance(product.inputs[1], Constant):
+            return extents._replace(rows=ceil_div(extents.rows, pictures))
+        return extents._replace(batches=ceil_div(extents.batches, pictures))
+
 
 @dataclass(frozen=True)
 class MatrixTile:
@@ -37,6 +46,9 @@ class MatrixTile:
     `x`, `y` and `z` threads lie along columns, rows and depth. Each holds `rows` by `columns`
     vectors, and takes `depth` vectors of depth a step. A `staged` tile passes its operands through
     workgroup memory; any other reads them straight from the cache.
+
+    The depth is summed in slices, which are then added up. There is one for each `z`; or else a
+    single thread does all of them in `turns`, which gives the same bits.
     """
 
     x: int
@@ -46,6 +58,16 @@ class MatrixTile:
     columns: int
     depth: int
     staged: bool
+    turns: int = 1
+
+    @property
+    def slices(self) -> int:
+        return self.z * self.turns
+
+    @property
+    def summing(self) -> tuple[int, int]:
+        """Tiles for which this is equal add in the same order."""
+        return self.slices, self.depth
 
     @property
     def threads(self) -> int:
@@ -73,14 +95,18 @@ class MatrixTile:
 
     def __str__(self) -> str:
         kind = "staged" if self.staged else "direct"
-        return f"{kind} {self.x}x{self.y}x{self.z}, each {self.rows}x{self.columns}x{self.depth}"
+        turns = f", {self.turns} turns" * (self.turns > 1)
+        return f"{kind} {self.x}x{self.y}x{self.z}, each {self.rows}x{self.columns}x{self.depth}{turns}"
 
     def blocks(self, extents: Extents) -> tuple[int, int]:
         """Down and across."""
         return ceil_div(extents.rows, self.block_rows), ceil_div(extents.columns, self.block_columns)
 
     def steps(self, extents: Extents) -> int:
-        return ceil_div(extents.depth, self.block_depth)
+        return self.steps_per_slice(extents) * self.turns
+
+    def steps_per_slice(self, extents: Extents) -> int:
+        return ceil_div(extents.depth, self.slices * self.depth)
 
     def workgroup_bytes(self, extents: Extents, half: bool) -> int:
         left, right = self._strides(half)
@@ -95,7 +121,7 @@ class MatrixTile:
         return (ceil_div(left, run) | 1) * run, (ceil_div(right, run) | 1) * run
 
     def _total(self, extents: Extents, half: bool) -> str:
-        return "f16" if half and self.steps(extents) <= _MOST_STEPS_IN_HALF else "f32"
+        return "f16" if half and self.steps_per_slice(extents) <= _MOST_STEPS_IN_HALF else "f32"
 
     def groups(self, layer: Layer, layout: Layout) -> int:
         assert isinstance(layer.anchor, Product)
@@ -107,7 +133,7 @@ class MatrixTile:
         assert isinstance(product, Product)
         extents = Extents.of(product)
         (down, across), steps = self.blocks(extents), self.steps(extents)
-        ragged = product.depth % (4 * self.block_depth) != 0
+        ragged = product.depth % (4 * self.slices * self.depth) != 0
         left_stride, right_stride = self._strides(code.half)
         return render(
             "engine/matrix.wgsl",
@@ -119,6 +145,8 @@ class MatrixTile:
             blocks_down=down,
             blocks_across=across,
             steps=steps,
+            steps_per_slice=self.steps_per_slice(extents),
+            half=code.half,
             left_stride=left_stride,
             right_stride=right_stride,
             total=self._total(extents, code.half),

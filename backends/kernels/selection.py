@@ -1,7 +1,11 @@
-"""How a vendor's row picks the tiles of a layer, and which depthwise convolutions it fuses."""
+"""How a vendor's row picks the tiles of a layer, and which depthwise convolutions it fuses.
+
+Each choice that could change how a result is rounded is made as if for one picture. So a picture gives the
+same bits in a batch of any size.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import takewhile
@@ -35,21 +39,23 @@ _LARGEST_TOTAL = 32
 
 def fuses_depthwise(vendor: Vendor, depthwise: Value, product: Value) -> bool:
     """Fusing saves a dispatch and a trip through memory, but every block of columns repeats the filter."""
-    flops_per_core = depthwise.flops * ceil_div(product.shape[1], 64) / vendor.cores
-    return flops_per_core <= (240_000 if depthwise.shape[1] <= 96 else 32_000)
+    flops = depthwise.flops // depthwise.shape[0] * ceil_div(product.shape[1], 64)
+    return flops / vendor.cores <= (240_000 if depthwise.shape[1] <= 96 else 32_000)
 
 
 def tiles_for(vendor: Vendor, layer: Layer, half: bool, workgroup_bytes: int) -> list[Tile]:
     """Every tile that could run the layer, the most promising first."""
     match layer.anchor:
         case Product() as product:
-            return [*_matrix_tiles(vendor, _demands(layer, product, half), workgroup_bytes)]
+            alone = Extents.of_one_picture(product, layer.pictures)
+            return [*_matrix_tiles(vendor, _demands(layer, product, half), alone, workgroup_bytes)]
         case Depthwise() as depthwise:
             return [*_depthwise_tiles(vendor, depthwise)]
         case Reduced() as reduced:
             # A few vectors for each thread, or more if the outputs alone fill the GPU.
             wanted = 1 << (reduced.count // reduced.steps_per_thread).bit_length()
-            slices = min(max(wanted, 4), 256 if quads(reduced.size) < vendor.cores else 128)
+            is_few = quads(reduced.size // layer.pictures) < vendor.cores
+            slices = min(max(wanted, 4), 256 if is_few else 128)
             return [ReduceTile(256 // each, each) for each in (slices, slices // 2, slices // 4)]
     return [MapTile()]
 
@@ -59,8 +65,10 @@ def sharing_tiles(vendor: Vendor, layer: Layer, tiles: Sequence[Tile], half: boo
     match best := tiles[0]:
         case MatrixTile():
             assert isinstance(layer.anchor, Product)
-            matrix_tiles = tuple(tile for tile in tiles if isinstance(tile, MatrixTile))
-            return _near_best(vendor, _demands(layer, layer.anchor, half), matrix_tiles)
+            alike = tuple(
+                tile for tile in tiles if isinstance(tile, MatrixTile) and tile.summing == best.summing
+            )
+            return _near_best(vendor, _demands(layer, layer.anchor, half), alike)
         case MapTile() | DepthwiseTile():
             return {replace(best, threads=threads): 0 for threads in (best.threads, 256, 64, 32)}
     return {best: best.threads * _LARGEST_TOTAL}
@@ -90,23 +98,35 @@ def _depthwise_tiles(vendor: Vendor, depthwise: Depthwise) -> list[DepthwiseTile
 
 
 @lru_cache(256)
-def _matrix_tiles(vendor: Vendor, demands: Demands, workgroup_bytes: int) -> list[MatrixTile]:
+def _matrix_tiles(vendor: Vendor, demands: Demands, alone: Extents, workgroup_bytes: int) -> list[MatrixTile]:
+    """First those that add in the order that suits one picture, whose extents are `alone`."""
+    any_order = _ranked(vendor, _fitted(vendor, alone), demands._replace(extents=alone), workgroup_bytes)
+    slices, depth = any_order[0].summing
+    shapes = [tile for tile in vendor.matrix_tiles if tile.z in (1, slices)]
+    alike = [replace(tile, depth=depth, turns=slices // tile.z) for tile in shapes]
+    return list(dict.fromkeys([*_ranked(vendor, alike, demands, workgroup_bytes), *any_order]))
+
+
+def _ranked(
+    vendor: Vendor, tiles: Iterable[MatrixTile], demands: Demands, workgroup_bytes: int
+) -> list[MatrixTile]:
     """The best two numbers of rows for each tile. The right one gives every core an equal share."""
     times: dict[MatrixTile, float] = {}
-    for tile in dict.fromkeys(_fitted(tile, demands.extents) for tile in vendor.matrix_tiles):
+    for tile in dict.fromkeys(tiles):
+        most_rows = min(tile.rows, ceil_div(demands.extents.rows, tile.y))
         variants = {
             each: cycles(each, demands, vendor.cores)
-            for each in (replace(tile, rows=rows) for rows in range(1, tile.rows + 1))
+            for each in (replace(tile, rows=rows) for rows in range(1, most_rows + 1))
             if each.workgroup_bytes(demands.extents, demands.half) <= workgroup_bytes
         }
         times.update(sorted(variants.items(), key=itemgetter(1))[:2])
     return sorted(times, key=times.__getitem__)
 
 
-def _fitted(tile: MatrixTile, extents: Extents) -> MatrixTile:
-    depth = ceil_div(extents.depth, tile.z)
-    tile = replace(tile, rows=min(tile.rows, ceil_div(extents.rows, tile.y)))
-    return replace(tile, depth=depth) if depth <= min(_DEEPEST_STEP, 2 * tile.depth) else tile
+def _fitted(vendor: Vendor, extents: Extents) -> Iterator[MatrixTile]:
+    for tile in vendor.matrix_tiles:
+        depth = ceil_div(extents.depth, tile.z)
+        yield replace(tile, depth=depth) if depth <= min(_DEEPEST_STEP, 2 * tile.depth) else tile
 
 
 def _fetch_cost(layer: Layer, product: Product) -> int:

@@ -38,7 +38,7 @@ _STAGED = tuple(
 # For products with very few rows, where there is nothing to share.
 _FEW_ROWS = tuple(
     MatrixTile(*numbers, staged=False)
-    for numbers in [(8, 1, 16, 1, 1, 4), (4, 1, 32, 1, 1, 4), (4, 1, 64, 1, 1, 4), (4, 4, 16, 2, 1, 4)]
+    for numbers in [(8, 1, 16, 1, 1, 4), (4, 1, 32, 4, 1, 4), (4, 1, 64, 4, 1, 4), (4, 4, 16, 2, 1, 4)]
 )
 # For GPUs whose workgroup memory is no faster than their cache.
 _DIRECT = tuple(

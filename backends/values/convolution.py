@@ -31,7 +31,7 @@ def convolve(source: Value, weights: NDArray[Any], sweep: Sweep, groups: int = 1
         if channels > 1:
             return Depthwise(channels_last(source), weights[:, 0], sweep)
     source = channels_last(source)
-    if groups == 1 and suits_winograd(source, weights, sweep):
+    if groups == 1 and suits_winograd(weights, sweep):
         return winograd(source, weights, sweep)
 
     weights, groups = _whole_vector_groups(weights, groups)
@@ -44,7 +44,7 @@ def convolve(source: Value, weights: NDArray[Any], sweep: Sweep, groups: int = 1
     product = Product(left, right, shape, order)
     # The layers after a picture's first often amplify its smallest differences.
     product.precise = channels <= 4 and not product.gains_from_half
-    if filters == 1 and product.depth <= _DEEPEST_PLANE and product.rows >= _SMALLEST_PLANE:
+    if filters == 1 and product.depth <= _DEEPEST_PLANE and math.prod(sweep.output) >= _SMALLEST_PLANE:
         product.heavy = False
         return Arranged(product, tuple(range(source.rank)))
     return product

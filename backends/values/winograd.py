@@ -23,16 +23,16 @@ _FILTER_TRANSFORM = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 
 
 # The transforms cost two dispatches, and memory traffic that only wide layers earn back.
 FEWEST_CHANNELS = 128
-FEWEST_MULTIPLICATIONS = 140_000_000
+FEWEST_MULTIPLICATIONS = 140_000_000  # for each picture, so that the size of a batch changes no result
 
 
-def suits_winograd(source: Value, weights: NDArray[Any], sweep: Sweep) -> bool:
+def suits_winograd(weights: NDArray[Any], sweep: Sweep) -> bool:
     return (
         sweep.kernel == (3, 3)
         and sweep.strides == (1, 1)
         and min(weights.shape[:2]) >= FEWEST_CHANNELS
         and all(4 * dilation <= size for dilation, size in zip(sweep.dilations, sweep.output, strict=True))
-        and weights.size * source.shape[0] * sweep.output[0] * sweep.output[1] >= FEWEST_MULTIPLICATIONS
+        and weights.size * sweep.output[0] * sweep.output[1] >= FEWEST_MULTIPLICATIONS
     )
 
 

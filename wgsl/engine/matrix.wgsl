@@ -5,6 +5,16 @@
 fn left(batch: i32, row: i32, depth: i32) -> vec4<real> { return {{ left }}; }
 fn right(batch: i32, depth: i32, column: i32) -> vec4<real> { return {{ right }}; }
 
+// The depth at which a step begins.
+fn depth_at(step: i32) -> i32 {
+$$ if tile.turns == 1
+    return step * {{ tile.block_depth * 4 }};
+$$ else
+    // Slices are interleaved, and the thread finishes one before it turns to the next.
+    return i32(u32(step) % {{ steps_per_slice }} * {{ tile.turns }} + u32(step) / {{ steps_per_slice }}) * {{ tile.depth * 4 }};
+$$ endif
+}
+
 fn finish(batch: i32, row: i32, column: i32, sum: vec4<{{ total }}>) {
     if row < {{ product.rows }} && column < {{ product.columns }} {
         store({{ indices | join(", ") }}, vec4f(sum));
@@ -34,6 +44,9 @@ fn work(group: u32, thread: u32) {
     let column = edge + i32(x * 4);
 $$ for r, c in tile.cells
     var total_{{ r }}_{{ c }} = vec4<{{ total }}>();
+$$ if tile.turns > 1
+    var slices_{{ r }}_{{ c }} = vec4<{{ total }}>();
+$$ endif
 $$ endfor
 $$ if tile.staged
 {{ staging.fetch("0") }}
@@ -44,11 +57,11 @@ $$ endif
 $$ if tile.staged
 $$ if steps > 1
         // Fetch the next step's operands while these are multiplied.
-{{ staging.fetch("(step + 1) * %d" % (tile.block_depth * 4)) | indent(4, true) }}
+{{ staging.fetch("depth_at(step + 1)") | indent(4, true) }}
 $$ endif
         workgroupBarrier();
 $$ else
-        let start = step * {{ tile.block_depth * 4 }} + i32(z * {{ tile.depth * 4 }});
+        let start = depth_at(step) + i32(z * {{ tile.depth * 4 }});
 $$ endif
 $$ for depth in range(tile.depth * 4)
 $$ set quad = depth // 4
@@ -67,17 +80,28 @@ $$ else
 $$ endif
 $$ endfor
 $$ for r, c in tile.cells
-$$ if depth == 0
-        var sum_{{ r }}_{{ c }} = a_0_{{ r }}.x * b_0_{{ c }};
+$$ set sum = "%s_%d_%d" % ("sum" if half else "total", r, c)
+$$ if half and depth == 0
+        var {{ sum }} = a_0_{{ r }}.x * b_0_{{ c }};
 $$ else
-        sum_{{ r }}_{{ c }} = fma(a_{{ quad }}_{{ r }}.{{ "xyzw"[depth % 4] * 4 }}, b_{{ depth }}_{{ c }}, sum_{{ r }}_{{ c }});
+        {{ sum }} = fma(a_{{ quad }}_{{ r }}.{{ "xyzw"[depth % 4] * 4 }}, b_{{ depth }}_{{ c }}, {{ sum }});
 $$ endif
 $$ endfor
 $$ endfor
+$$ if half
         // Each step has a sum of its own, because one long sum would lose many of f16's digits.
 $$ for r, c in tile.cells
         total_{{ r }}_{{ c }} += vec4<{{ total }}>(sum_{{ r }}_{{ c }});
 $$ endfor
+$$ endif
+$$ if tile.turns > 1
+        if u32(step + 1) % {{ steps_per_slice }} == 0 {
+$$ for r, c in tile.cells
+            slices_{{ r }}_{{ c }} += total_{{ r }}_{{ c }};
+            total_{{ r }}_{{ c }} = vec4<{{ total }}>();
+$$ endfor
+        }
+$$ endif
 $$ if tile.staged and steps > 1
         workgroupBarrier();
 {{ staging.share() | indent(4, true) }}
@@ -86,7 +110,7 @@ $$ endif
 
 $$ if tile.z == 1
 $$ for r, c in tile.cells
-    finish(batch, row + {{ r }}, column + {{ c * tile.x * 4 }}, total_{{ r }}_{{ c }});
+    finish(batch, row + {{ r }}, column + {{ c * tile.x * 4 }}, {{ "slices" if tile.turns > 1 else "total" }}_{{ r }}_{{ c }});
 $$ endfor
 $$ else
     // Add up the slices, {{ tile.exchanged }} cells a round. Slice z adds and finishes the round's cell z.

@@ -14,7 +14,7 @@ from vulcam.backends.kernels import selection
 from vulcam.backends.kernels.depthwise import DepthwiseTile
 from vulcam.backends.kernels.estimate import Demands
 from vulcam.backends.kernels.map import MapTile
-from vulcam.backends.kernels.matrix import Extents
+from vulcam.backends.kernels.matrix import Extents, MatrixTile
 from vulcam.backends.kernels.vendors import VENDORS, row_for, vendor_of
 from vulcam.backends.values import winograd
 
@@ -53,11 +53,48 @@ def test_a_matrix_tile_fitted_to_an_odd_depth(gpu, monkeypatch, depth):
     assert_like_onnxruntime(*one_layer(8 * depth - 1, 23, (5, 3)), TOLERANCES["f32"])
 
 
+@pytest.mark.parametrize("precision", TOLERANCES)
+@pytest.mark.parametrize("staged", [False, True])
+def test_slices_in_turns_give_the_same_bits_as_side_by_side(gpu, monkeypatch, precision, staged):
+    model, feeds = one_layer(19, 23, (5, 3), kernel=3)
+    outputs = []
+    for z, turns in ((4, 1), (1, 4), (1, 1)):
+        force(monkeypatch, MatrixTile(4, 4, z, rows=2, columns=1, depth=3, staged=staged, turns=turns))
+        worker = assert_like_onnxruntime(model, feeds, TOLERANCES[precision], precision=precision)
+        outputs += worker.run(feeds).values()
+    np.testing.assert_array_equal(outputs[0], outputs[1])
+    assert (outputs[0] != outputs[2]).any()
+
+
+@pytest.mark.parametrize("precision", TOLERANCES)
+def test_a_picture_gives_the_same_bits_in_a_batch_of_any_size(gpu, monkeypatch, precision):
+    """With four cores, these few pixels already call for other tiles in a larger batch."""
+    monkeypatch.setitem(VENDORS, "intel", replace(VENDORS["intel"], cores=4))
+    graph = GraphBuilder()
+    wide = graph.Relu(conv(graph, graph.input("batch", 3, 5, 7, name="image"), 3, 40, 3))
+    deep = conv(graph, conv(graph, conv(graph, wide, 40, 40, 3, group=40), 40, 24), 24, 16, 3)
+    tokens = graph.Reshape(deep, np.array([0, 16, 35]))
+    mixed = graph.MatMul(
+        graph.Softmax(graph.MatMul(graph.Transpose(tokens, perm=[0, 2, 1]), tokens)), graph.random(35, 9)
+    )
+    worker = vulcam.Worker(graph.model(mixed), "compute", precision, vendor="intel")
+    pictures = graph.random(16, 3, 5, 7)
+    tiles = [
+        {each.tile for each in worker.engine.program({"image": x}).compiled.shaders}
+        for x in (pictures, pictures[:1])
+    ]
+    assert any("turns" in tile for tile in tiles[0] - tiles[1])
+    (together,) = worker.run({"image": pictures}).values()
+    for row in (0, 15):
+        (alone,) = worker.run({"image": pictures[row : row + 1]}).values()
+        np.testing.assert_array_equal(together[row], alone[0])
+
+
 @pytest.mark.parametrize("half", [False, True])
 @pytest.mark.parametrize("rows", [289, 441, 1089, 1271])
 def test_a_default_tile_gives_every_core_a_like_share(rows, half):
     extents, vendor = Extents(1, rows, 128, 256), VENDORS["nvidia"]
-    tile, *_ = selection._matrix_tiles(vendor, Demands(extents, half, 0), 49152)
+    tile, *_ = selection._matrix_tiles(vendor, Demands(extents, half, 0), extents, 49152)
     share = math.prod(tile.blocks(extents)) / vendor.cores
     assert share / math.ceil(share) > 0.8
 
