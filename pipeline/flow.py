@@ -112,11 +112,12 @@ class PendingFrame:
         maps.renewal = self._stream.renewal(maps, request, scene.moment, scene.picture.ops)
         scene.picture.ops.paste(scene.picture, maps)
 
-    def _draw(self, later: Frame | None) -> Result:
+    def _draw(self, later: Frame | None) -> Callable[[], Result]:
         """5. Draw the effects, and read back only what was asked for."""
         things = self._settled()
         request, picture, shown = self.request, self._scene.picture, later or self.frame
         contents: dict[str, Any] = {kind: list(each) for kind, each in things.items()}
+        drawn: Callable[[], dict[str, Any]] = dict
         if request.form.maps or request.form.pictures:
             background = self._stream.background(request, picture.extent, self.moment.seconds)
             drawing = drawing_for(
@@ -130,16 +131,17 @@ class PendingFrame:
             )
             if later and request.form.pictures:
                 picture = picture.ops.upload(later)
-            contents |= picture.ops.draw(picture, drawing)
+            drawn = picture.ops.draw(picture, drawing)
         # What an effect would hide stays hidden, also where no picture was asked for.
         preview = WITHOUT_FRAME if request.settings.effects else Preview(shown, mirror=request.form.mirror)
         is_fresh, self.is_fresh = self.is_fresh, False
-        return Result(
+        return lambda: Result(
             shown.index,
             shown.timestamp,
             picture.extent[0],
             picture.extent[1],
             **contents,
+            **drawn(),
             lag=shown.index - self.frame.index,
             age=shown.timestamp - self.frame.timestamp,
             fresh=is_fresh,
@@ -151,6 +153,10 @@ class PendingFrame:
 
     def collect(self, later: Frame | None = None) -> Result:
         """Wait for the frame's result. With a `later` frame of its size, show the same findings on that."""
+        return self.draw(later)()
+
+    def draw(self, later: Frame | None = None) -> Callable[[], Result]:
+        """The first half of `collect`. Returns the second, which waits for what is being drawn."""
         return self._guarded(lambda: self._draw(later))
 
     def track(self) -> None:

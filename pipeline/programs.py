@@ -2,9 +2,9 @@
 
 import logging
 import threading
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 from vulcam.backends.choice import Choice, choose
@@ -16,6 +16,10 @@ from vulcam.pipeline.inference.cache import Cache
 from vulcam.pipeline.inference.network import InstanceCache, Network
 from vulcam.pipeline.inference.ops import Ops
 from vulcam.pipeline.settings import Settings
+
+if TYPE_CHECKING:
+    from vulcam.backends.device.gpu import Gpu
+    from vulcam.pipeline.gpu.ops import OpsPool
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +36,7 @@ class ProgramCache:
         self._recent = Cache(_MOST_IDLE_NETWORKS)
         self._instances = InstanceCache()
         self._networks: WeakSet[Network] = WeakSet()
-        self._new_gpu_ops: Callable[[], Ops] | None = None
+        self._gpu_ops: OpsPool | None = None
         self._is_closed = False
 
     def network(
@@ -62,21 +66,14 @@ class ProgramCache:
             from vulcam.pipeline.cpu.ops import CpuOps
 
             return CpuOps()
-        from vulcam.pipeline.gpu.ops import OpsPool
-
-        if (lend := self._new_gpu_ops) is None:
-            with self._lock:
-                lend = self._new_gpu_ops = self._new_gpu_ops or OpsPool(choice.gpu, self._instances).lend
-        return lend()
+        return self._ops_pool(choice.gpu).lend()
 
     def one_submit(self) -> AbstractContextManager[object]:
-        """The uploads and networks that this thread starts in the block go to the GPU together."""
+        """What this thread starts in the block goes to the GPU at its end, when the frames are read."""
         choice = self._choice
         if choice.gpu is None or choice.backend != "compute":
             return nullcontext()
-        from vulcam.pipeline.gpu.gathering import gathered
-
-        return gathered(choice.gpu)
+        return self._ops_pool(choice.gpu).one_submit()
 
     def fall_back(self, error: UnsupportedModelError) -> None:
         """Under `auto`, go on with the CPU after the GPU has refused a shader. Otherwise raise the error."""
@@ -85,7 +82,7 @@ class ProgramCache:
         with self._lock:
             if self._choice.gpu is not None:
                 logger.warning("Running on the CPU: %s", " ".join(str(error).split()))
-                self._choice, self._new_gpu_ops = Choice("cpu"), None
+                self._choice, self._gpu_ops = Choice("cpu"), None
                 for network in self._networks:
                     network.move_to_cpu()
 
@@ -95,12 +92,20 @@ class ProgramCache:
 
     def close(self) -> None:
         with self._lock:
-            self._is_closed, self._new_gpu_ops = True, None
+            self._is_closed, self._gpu_ops = True, None
             self._recent.clear()
             with self._instances.lock:
                 self._instances.clear()
             for network in self._networks:
                 network.close()
+
+    def _ops_pool(self, gpu: "Gpu") -> "OpsPool":
+        if (pool := self._gpu_ops) is None:
+            from vulcam.pipeline.gpu.ops import OpsPool
+
+            with self._lock:
+                pool = self._gpu_ops = self._gpu_ops or OpsPool(gpu, self._instances)
+        return pool
 
     def _open_worker(self, model: Model, threads: int | None) -> Worker:
         settings = self._settings

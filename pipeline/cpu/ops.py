@@ -1,6 +1,6 @@
 """The pipeline's `Ops` in NumPy and OpenCV. They are also the oracle for the shaders' tests."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -67,7 +67,7 @@ class CpuOps:
         if is_fine:
             self._edge = FineEdge(picture.pyramid, self._maps["mask"], guide, slopes, maps.resolutions.inner)
 
-    def draw(self, picture: CpuPicture, drawing: Drawing) -> dict[str, Any]:
+    def draw(self, picture: CpuPicture, drawing: Drawing) -> Callable[[], dict[str, Any]]:
         form = drawing.form
         maps = self._stretched(form.maps_used, picture.extent, form.mirror)
         results = {name: maps[name] for name in form.maps}
@@ -77,7 +77,7 @@ class CpuOps:
                 results["rendered"] = canvas
             if "i420" in form.pictures:
                 results["i420"] = to_i420(np.ascontiguousarray(canvas[..., :3]))
-        return results
+        return lambda: results
 
     def _stretched(self, names: Sequence[str], extent: Extent, mirror: bool) -> dict[str, Pixels]:
         maps: dict[str, Any] = {}

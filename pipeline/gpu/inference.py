@@ -1,13 +1,14 @@
 """Sampling regions into a network's input and running it, all on the GPU. The twin of cpu/inference.py."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from vulcam.backends.device.staging import Bytes
 from vulcam.backends.device.tensor import GpuTensor, unpack
 from vulcam.backends.engine.instance import Instance
 from vulcam.errors import UnsupportedModelError
@@ -16,15 +17,16 @@ from vulcam.models.families.posenet.family import CANDIDATES, PoseNet, pose_head
 from vulcam.models.family import Outputs
 from vulcam.models.geometry import Extent
 from vulcam.pipeline.gpu import posenet
-from vulcam.pipeline.gpu.gathering import GatheredSequence, gathered, open_gathering
+from vulcam.pipeline.gpu.gathering import gathered
 from vulcam.pipeline.gpu.kernel import Array, Given, Kernel, threads_for
 from vulcam.pipeline.gpu.pictures import UploadedPicture
 from vulcam.pipeline.gpu.state import Carry
-from vulcam.pipeline.gpu.workspace import Call, Stage, power_of_two
+from vulcam.pipeline.gpu.workspace import Call, FrameBuffers, Stage, Workspace, power_of_two
 from vulcam.pipeline.inference.ops import STATE, Run, Schedule, rows_of
 from vulcam.pipeline.regions.region import Region
 
-_commands: WeakKeyDictionary[Instance, tuple[Stage, GatheredSequence]] = WeakKeyDictionary()
+# A network's own stage, for the batches that several pictures share.
+_stages: WeakKeyDictionary[Instance, Stage] = WeakKeyDictionary()
 
 
 class GpuGrid(NamedTuple):
@@ -33,6 +35,16 @@ class GpuGrid(NamedTuple):
     array: Array
     shape: tuple[int, int, int]  # rows, columns and channels, whatever the layout
     layout: Layout
+
+
+class _Part(NamedTuple):
+    """What one picture adds to a batch, in the order of running. The network comes before `keeps`."""
+
+    buffers: FrameBuffers
+    table: Call
+    halvings: list[Call]
+    sample: Stage
+    keeps: list[Stage]
 
 
 class GpuInference:
@@ -52,33 +64,20 @@ class GpuInference:
         carry = (
             Carry(first.workspace, self._instance, network.feeds, runs[0].state) if network.feeds else None
         )
-        tables = {picture: self._table(picture) for picture in self._rows}
-        samples = {picture: self._sample(picture, table) for picture, (table, _) in tables.items()}
-        keeps = {picture: self._keep(picture, sample) for picture, sample in samples.items()}
+        parts = [self._part_of(picture) for picture in self._rows]
         if carry:
             self._grids[0] = {**self._grids[0], STATE: carry.after}
-        if carry or (len(self._rows) == 1 and not open_gathering(shared.gpu)):
-            key = self._instance, carry and carry.places
-            self._stage = first.buffers.stage(key, lambda: self._network_stage(carry))
-            calls = [tables[first], (samples[first], ()), (self._stage, ()), *keeps[first]]
-            self._job = first.buffers.submit(calls, sliced=self._is_sliced)
+        if len(parts) > 1:
+            self._stage = _stages.get(shared) or _stages.setdefault(shared, self._network_stage(None))
+            self._downloads = self._gather(parts, first.workspace)
             return
-        self._stage, sequence = self._shared_commands(first)
-        before = [step for picture, sample in samples.items() for step in picture.buffers.steps([sample])]
-        after = [
-            step
-            for picture, calls in keeps.items()
-            for step in picture.buffers.steps([stage for stage, _ in calls])
-        ]
-        with gathered(shared.gpu) as gathering:
-            # Copies come first, since each would end a compute pass.
-            for picture, (table, contents) in tables.items():
-                picture.keep()
-                if not table.holds(contents):
-                    picture.buffers.submit([(table, contents)])
-            gathering.steps.extend(before)
-            self._job = sequence.join(gathering, ())
-            gathering.steps.extend(after)
+        key = self._instance, carry and carry.places
+        self._stage = first.buffers.stage(key, lambda: self._network_stage(carry))
+        (_, table, halvings, sample, keeps), *_ = parts
+        calls = [table, *halvings, *((stage, ()) for stage in (sample, self._stage, *keeps))]
+        if self._is_sliced:
+            self._job = first.buffers.start(calls)
+        self._downloads = self._job.result if self._is_sliced else first.buffers.submit(calls)
 
     def step(self, budget_ms: float) -> bool:
         if budget_ms > 0:
@@ -88,9 +87,7 @@ class GpuInference:
     def outputs(self) -> list[Outputs]:
         if not (self._stage.downloads or self._is_sliced):
             return list(self._grids)
-        for picture in self._rows:
-            picture.buffers.tidy()
-        downloads, read = self._job.result(), self._stage.made
+        downloads, read = self._downloads(), self._stage.made
         arrays = {
             name: unpack(data, 0, tensor.shape, tensor.dtype)
             for data, (name, tensor) in zip(downloads, read.items(), strict=False)
@@ -106,15 +103,24 @@ class GpuInference:
                 each[CANDIDATES] = posenet.read_candidates(downloads[-1], row, self._network.how)
         return list(outputs)
 
-    def _shared_commands(self, picture: UploadedPicture) -> tuple[Stage, GatheredSequence]:
-        """The network's part of a gathering, which is the same whichever pictures are in it."""
-        if (commands := _commands.get(self._instance)) is None:
-            stage = self._network_stage(None)
-            sequence = GatheredSequence(
-                self._instance.gpu, picture.buffers.steps([stage]), (), stage.downloads
-            )
-            commands = _commands[self._instance] = stage, sequence
-        return commands
+    def _gather(self, parts: Sequence[_Part], workspace: Workspace) -> Callable[[], list[Bytes]]:
+        with gathered(workspace.staging) as gathering:
+            for part in parts:  # Copies come first, since each would end a compute pass.
+                part.buffers.submit([part.table])
+            for part in parts:
+                part.buffers.submit(part.halvings)
+            steps = [step for part in parts for step in part.buffers.steps([part.sample])]
+            steps += parts[0].buffers.steps([self._stage])
+            steps += [step for part in parts for step in part.buffers.steps(part.keeps)]
+            return gathering.add((), steps, self._stage.downloads, parts[0].buffers.forget)
+
+    def _part_of(self, picture: UploadedPicture) -> _Part:
+        rows = self._rows[picture]
+        regions = [_region_rows(self._runs[row].region, picture.extent, self._size, row) for row in rows]
+        table = self._table(picture, regions)
+        sample = self._sample(picture, table[0])
+        halvings = picture.halvings(int(max([region[3] for region in regions])))
+        return _Part(picture.buffers, table, halvings, sample, self._keep(picture, sample))
 
     def _network_stage(self, carry: Carry | None) -> Stage:
         """It reads back every output that is not used on the GPU, and notes in `made` which those are."""
@@ -142,18 +148,16 @@ class GpuInference:
         names = () if self._network.worker.tail else self._network.grids
         return {name: self._instance.outputs[name] for name in names}
 
-    def _table(self, picture: UploadedPicture) -> Call:
+    def _table(self, picture: UploadedPicture, rows: list[tuple[float, ...]]) -> Call:
         """The upload of this picture's regions. All networks read them from the same place."""
-        rows, gpu = self._rows[picture], self._instance.gpu
         room = power_of_two(len(rows))
 
         def make() -> Stage:
-            regions = Array.new(gpu, "vec4f", room, 3)
-            return Stage((), [regions.span], made=regions, uploaded=b"")
+            regions = Array.new(self._instance.gpu, "vec4f", room, 3)
+            return Stage((), [regions.span], made=regions, lasts=True)
 
-        table = [_region_rows(self._runs[row].region, picture.extent, self._size, row) for row in rows]
         stage = picture.buffers.stage(("regions", room), make)
-        return stage, [np.array(table + [(-1,) * 12] * (room - len(rows)), np.float32)]
+        return stage, [np.array(rows + [(-1,) * 12] * (room - len(rows)), np.float32)]
 
     def _sample(self, picture: UploadedPicture, table: Stage) -> Stage:
         size, card = self._size, self._network.card
@@ -174,7 +178,7 @@ class GpuInference:
 
         return picture.buffers.stage((self._instance, picture.format, table), make)
 
-    def _keep(self, picture: UploadedPicture, sample: Stage) -> list[Call]:
+    def _keep(self, picture: UploadedPicture, sample: Stage) -> list[Stage]:
         """Copy this picture's rows of the grids out of the network's memory, and note where they went."""
         if not (tensors := self._kept_outputs()):
             return []
@@ -204,7 +208,7 @@ class GpuInference:
         stage = picture.buffers.stage((sample, len(rows), picture.runs[self._instance]), make)
         for row, grids in zip(rows, stage.made, strict=True):
             self._grids[row] = grids
-        return [(stage, ())]
+        return [stage]
 
 
 @lru_cache(256)

@@ -2,14 +2,17 @@
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 from vulcam.backends.device.gpu import Gpu
+from vulcam.backends.device.transfer import StagingPool
 from vulcam.pipeline.effects.drawing import Drawing
 from vulcam.pipeline.effects.maps import Maps, Resolutions
 from vulcam.pipeline.frame import Frame, Pixels
 from vulcam.pipeline.gpu.drawing import Drawn, drawing_call
+from vulcam.pipeline.gpu.gathering import gathered
 from vulcam.pipeline.gpu.inference import GpuInference
 from vulcam.pipeline.gpu.kernel import Array, ShaderCache
 from vulcam.pipeline.gpu.masks import Pasting
@@ -27,13 +30,17 @@ class OpsPool:
 
     def __init__(self, gpu: Gpu, instances: Cache) -> None:
         self._shaders, self._instances = ShaderCache(gpu), instances
+        self._staging = StagingPool(gpu)
         self._idle: deque[Workspace] = deque(maxlen=_MOST_IDLE_WORKSPACES)
+
+    def one_submit(self) -> AbstractContextManager[object]:
+        return gathered(self._staging)
 
     def lend(self) -> "GpuOps":
         try:
             return GpuOps(self._idle.pop(), self._idle)
         except IndexError:
-            return GpuOps(Workspace(self._shaders, self._instances), self._idle)
+            return GpuOps(Workspace(self._shaders, self._instances, self._staging), self._idle)
 
 
 class GpuOps:
@@ -56,25 +63,28 @@ class GpuOps:
     def paste(self, picture: UploadedPicture, maps: Maps) -> None:
         """The commands wait, to share one submit with the drawing."""
         self._resolutions = maps.resolutions
-        self._pasting = list(Pasting(picture, maps.resolutions).calls(maps))
+        self._pasting = [*picture.halvings(), *Pasting(picture, maps.resolutions).calls(maps)]
 
-    def draw(self, picture: UploadedPicture, drawing: Drawing) -> dict[str, Any]:
+    def draw(self, picture: UploadedPicture, drawing: Drawing) -> Callable[[], dict[str, Any]]:
         call = drawing_call(picture, drawing, self._resolutions if drawing.form.maps_used else None)
         drawn: Drawn = call[0].made
         if drawn.background and drawing.background is not None:
             self._upload_background(picture, drawing.background, drawn.background)
         calls, self._pasting = [*self._pasting, call], []
-        job = picture.buffers.submit(calls)
-        picture.buffers.tidy()
-        results: dict[str, Any] = {
-            name: data[: math.prod(shape)].reshape(shape)
-            for (name, shape), data in zip(drawn.shapes.items(), job.result(), strict=True)
-        }
+        downloads, textures = picture.buffers.submit(calls), {}
         if drawn.canvas and "gpu" in drawing.form.pictures:
+            downloads()  # The copy must follow these commands, and come before the next frame's.
             gpu, extent = self._workspace.gpu, picture.extent
-            textures = self._workspace.own.get(extent, lambda: TexturePool(gpu, extent))
-            results["on_gpu"] = textures.copy(drawn.canvas)
-        return results
+            textures["on_gpu"] = self._workspace.own.get(extent, lambda: TexturePool(gpu, extent)).copy(
+                drawn.canvas
+            )
+        return lambda: (
+            textures
+            | {
+                name: data[: math.prod(shape)].reshape(shape)
+                for (name, shape), data in zip(drawn.shapes.items(), downloads(), strict=True)
+            }
+        )
 
     def _upload_background(self, picture: UploadedPicture, background: Pixels, place: Array) -> None:
         held = self._workspace.background

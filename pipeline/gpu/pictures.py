@@ -14,7 +14,7 @@ from vulcam.backends.device.steps import Span
 from vulcam.models.geometry import Extent
 from vulcam.pipeline.frame import MAX_SIDE, Format, Frame, Matrix, Orientation, Pixels
 from vulcam.pipeline.gpu.kernel import Kernel, threads_for
-from vulcam.pipeline.gpu.workspace import Stage, Workspace, rounded_up
+from vulcam.pipeline.gpu.workspace import Call, Stage, Workspace, rounded_up
 from vulcam.pipeline.inference.ops import Ops
 from vulcam.pipeline.pixels.colour import bgr_from_yuv
 from vulcam.pipeline.regions.region import halvings
@@ -46,18 +46,26 @@ class UploadedPicture:
         )
         self.buffers, self.workspace = workspace.buffers(size), workspace
         _lent[self], _lent[ops] = self.buffers, workspace
-        self.buffers.tidy(waits=True)
-        description = self.buffers.stage(
-            "header", lambda: Stage((), [self.buffers.header.span], uploaded=b"")
-        )
-        if not description.holds([header]):
-            self.buffers.submit([(description, [header])])
-        stage = self.buffers.stage((frame.format, placement), lambda: self._upload_stage(placement))
-        self.buffers.deferred = [(stage, frame.planes)]
+        self._placement = placement
+        upload = self.buffers.stage(placement.planes, self._upload_stage)
+        self.buffers.begin((upload, frame.planes))
+        described = self.buffers.stage("header", lambda: Stage((), [self.buffers.header.span], lasts=True))
+        self.buffers.deferred.append((described, [header]))
 
     def keep(self) -> None:
-        if self.buffers.deferred:
-            self.buffers.submit([])
+        self.buffers.submit([])
+
+    def halvings(self, level: int = _MOST_LEVELS) -> list[Call]:
+        """What must be submitted before a kernel reads the halved copies up to this one."""
+        count = self._placement.planes[0] // (3 if self.format == "bgr" else 1)
+
+        def make() -> list[Call]:
+            return [
+                (Stage([self._halver(count, each)], lasts=True), ())
+                for each in range(1, self._placement.levels)
+            ]
+
+        return self.buffers.stage((self.format, self._placement), make)[:level]
 
     def __del__(self) -> None:
         if hasattr(self, "workspace"):
@@ -74,23 +82,14 @@ class UploadedPicture:
             options={"format": self.format, "MOST_LEVELS": _MOST_LEVELS, **kernel.options},
         )
 
-    def _upload_stage(self, placement: _Placement) -> Stage:
-        pixels = self.buffers.pixels
-        starts = accumulate(placement.planes, initial=0)
-        planes = [Span(pixels.span.buffer, *place) for place in zip(starts, placement.planes, strict=False)]
-        count = placement.planes[0] // (3 if self.format == "bgr" else 1)
-        halvers = [
-            Kernel(
-                "halve",
-                threads_for(count // 4**level + 1),
-                {},
-                {"picture": pixels},
-                {"level": level},
-                workgroup=(128, 1),
-            )
-            for level in range(1, placement.levels)
-        ]
-        return Stage([*map(self.read_by, halvers)], planes)
+    def _upload_stage(self) -> Stage:
+        sizes = self._placement.planes
+        places = zip(accumulate(sizes, initial=0), sizes, strict=False)
+        return Stage((), [Span(self.buffers.pixels.span.buffer, *place) for place in places])
+
+    def _halver(self, pixels: int, level: int) -> Kernel:
+        threads, writes = threads_for(pixels // 4**level + 1), {"picture": self.buffers.pixels}
+        return self.read_by(Kernel("halve", threads, {}, writes, {"level": level}, workgroup=(128, 1)))
 
 
 @lru_cache(256)

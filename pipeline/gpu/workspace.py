@@ -3,19 +3,24 @@
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 import wgpu
 from numpy.typing import NDArray
 
-from vulcam.backends.device.jobs import SubmittedJob
+from vulcam.backends.device.jobs import SlicedJob, SubmittedJob
+from vulcam.backends.device.sequence import CommandSequence
 from vulcam.backends.device.staging import Bytes
 from vulcam.backends.device.steps import Span, Step, aligned
-from vulcam.pipeline.gpu.gathering import GatheredSequence, open_gathering
+from vulcam.backends.device.transfer import StagingPool
+from vulcam.pipeline.gpu.gathering import open_gathering
 from vulcam.pipeline.gpu.kernel import ELEMENT_BYTES, Array, Kernel, ShaderCache
 from vulcam.pipeline.inference.cache import Cache
+
+T = TypeVar("T")
 
 _MOST_STAGES = 2048
 _MOST_STAGING_BYTES = 2**27  # of one frame's sequences; an empty one counts as a small one
@@ -31,11 +36,8 @@ class Stage:
     downloads: Sequence[Span] = ()
     made: Any = None  # whatever its maker wants to find again, such as the arrays that it fills
     steps: Sequence[Step] | None = None  # the work, compiled and bound when it is first submitted
-    #: Only for a small table that seldom changes: what its one upload holds already, and so need not send.
-    uploaded: bytes | None = None
-
-    def holds(self, arrays: Sequence[NDArray[Any]]) -> bool:
-        return self.uploaded is not None and self.uploaded == arrays[0].tobytes()
+    #: Whether its result stays in the frame's buffers, so that it need not run again with the same array.
+    lasts: bool = False
 
 
 #: A stage, and an array for each of its uploads.
@@ -52,8 +54,8 @@ def power_of_two(count: int, least: int = 1) -> int:
 
 
 class Workspace:
-    def __init__(self, shaders: ShaderCache, instances: Cache) -> None:
-        self.gpu, self.shaders, self.instances = shaders.gpu, shaders, instances
+    def __init__(self, shaders: ShaderCache, instances: Cache, staging: StagingPool) -> None:
+        self.gpu, self.shaders, self.instances, self.staging = shaders.gpu, shaders, instances, staging
         #: Of frames that are done with. Any thread may append, even in the garbage collector.
         self.spare: list[FrameBuffers] = []
         #: Whatever else the stream has for itself.
@@ -92,7 +94,7 @@ class FrameBuffers:
     HEADER_BYTES = 256
 
     def __init__(self, workspace: Workspace, size: int) -> None:
-        self._gpu, self._shaders = workspace.gpu, workspace.shaders
+        self._gpu, self._shaders, self._staging = workspace.gpu, workspace.shaders, workspace.staging
         self.evictions = workspace.instances.evictions
         self.pixels = Array.new(self._gpu, "u32", size // 4)
         self.header = Array(
@@ -103,50 +105,97 @@ class FrameBuffers:
         self._stages = Cache(_MOST_STAGES)
         self._sequences = Cache(_MOST_STAGING_BYTES, lambda pair: pair[1])
         self._unread: list[SubmittedJob[Any]] = []
+        #: The stages whose results have lasted, with what each was given.
+        self._done: dict[Stage, bytes] = {}
 
-    def stage(self, key: Hashable, make: Callable[[], Stage]) -> Stage:
-        """`key` must hold all that `make` depends on."""
+    def begin(self, upload: Call) -> None:
+        """Take another frame. Tables still hold, but nothing that was worked out from the last frame."""
+        self._tidy(waits=True)
+        self.deferred = [upload]
+        self._done = {stage: given for stage, given in self._done.items() if stage.uploads}
+
+    def stage(self, key: Hashable, make: Callable[[], T]) -> T:
+        """A stage, or a list of them, made once. `key` must hold all that `make` depends on."""
         return self._stages.get(key, make)
 
-    def submit(self, calls: Sequence[Call], *, sliced: bool = False) -> SubmittedJob[list[Bytes]]:
-        """Run stages in one submit: the thread's gathering, if it has one. The job gives their downloads."""
-        calls = [(stage, given) for stage, given in (*self.deferred, *calls) if not stage.holds(given)]
-        self.deferred = []
-        stages = tuple([stage for stage, _ in calls])
-        sequence, _ = self._sequences.get(stages, lambda: self._sequence(stages))
-        arrays = [array for _, given in calls for array in given]
-        if sliced:
-            job: SubmittedJob[list[Bytes]] = sequence.start(arrays, list)
-        elif gathering := open_gathering(self._gpu):
-            job = sequence.join(gathering, arrays)
+    def submit(self, calls: Sequence[Call]) -> Callable[[], list[Bytes]]:
+        """Run stages in one submit: the thread's gathering, if any. Returns what waits for the downloads."""
+        stages, arrays, lasting = self._still_to_do([*self.deferred, *calls])
+        if not stages:
+            return list
+        if gathering := open_gathering(self._staging):
+            uploads, downloads = _ports(stages)
+            pairs = [*zip(uploads, arrays, strict=True)]
+            result = gathering.add(pairs, self.steps(stages), downloads, self.forget)
         else:
-            job = sequence.submit(arrays, list)
-        for stage, given in calls:
-            if stage.uploaded is not None:  # A sliced job may be dropped before its upload.
-                stage.uploaded = b"" if sliced else given[0].tobytes()
-        if not sliced and not any(stage.downloads for stage in stages):
-            self._unread.append(job)
-        return job
+            job: SubmittedJob[list[Bytes]] = self._sequence(stages).submit(arrays, list)
+            if not any(stage.downloads for stage in stages):
+                self._unread.append(job)
+            result = partial(self._downloads_of, job)
+        self.deferred = []
+        self._done |= lasting
+        return result
 
-    def tidy(self, *, waits: bool = False) -> None:
+    def start(self, calls: Sequence[Call]) -> SlicedJob[list[Bytes]]:
+        """A job that runs the stages as it is stepped. It may be dropped, so none of them counts as done."""
+        self.submit([])
+        stages, arrays, _ = self._still_to_do(calls)
+        return self._sequence(stages).start(arrays, list)
+
+    def forget(self) -> None:
+        """After commands that were submitted have failed to go out."""
+        self._done.clear()
+
+    def _still_to_do(
+        self, calls: Sequence[Call]
+    ) -> tuple[tuple[Stage, ...], list[NDArray[Any]], dict[Stage, bytes]]:
+        """The stages that must run, all their arrays, and the entries that they will have in `_done`."""
+        stages, arrays, lasting = [], list[NDArray[Any]](), {}
+        for stage, given in calls:
+            if stage.lasts:
+                content = given[0].tobytes() if given else b""
+                if self._done.get(stage) == content:
+                    continue
+                self._done.pop(stage, None)
+                lasting[stage] = content
+            stages.append(stage)
+            arrays += given
+        return tuple(stages), arrays, lasting
+
+    def _downloads_of(self, job: SubmittedJob[list[Bytes]]) -> list[Bytes]:
+        self._tidy()
+        return job.result()
+
+    def _tidy(self, *, waits: bool = False) -> None:
         """Free the staging memory of submits that nobody waits for, and record their next commands.
 
         Call it before waiting for the GPU, when that costs no time.
         """
-        self._unread = [job for job in self._unread if not job.collect(None if waits else 0)]
+        if self._unread:
+            self._unread = [job for job in self._unread if not job.collect(None if waits else 0)]
 
     def steps(self, stages: Sequence[Stage]) -> list[Step]:
         """Their work, without their uploads and downloads."""
-        new = [stage for stage in stages if stage.steps is None]
-        bound = iter(self._shaders.steps(each for stage in new for each in stage.work) if new else ())
-        for stage in new:
-            stage.steps = list(islice(bound, len(stage.work)))
+        if new := [stage for stage in stages if stage.steps is None]:
+            bound = iter(self._shaders.steps(each for stage in new for each in stage.work))
+            for stage in new:
+                stage.steps = list(islice(bound, len(stage.work)))
         return [step for stage in stages for step in stage.steps or ()]
 
-    def _sequence(self, stages: Sequence[Stage]) -> tuple[GatheredSequence, int]:
-        steps = self.steps(stages)
-        uploads = [span for stage in stages for span in stage.uploads]
-        downloads = [span for stage in stages for span in stage.downloads]
-        size = max(sum(span.size for span in (*uploads, *downloads)), _LEAST_SEQUENCE_BYTES)
-        # A frame's usual few must fit, however large it is.
-        return GatheredSequence(self._gpu, steps, uploads, downloads), min(size, _MOST_STAGING_BYTES // 8)
+    def _sequence(self, stages: tuple[Stage, ...]) -> CommandSequence:
+        def make() -> tuple[CommandSequence, int]:
+            uploads, downloads = _ports(stages)
+            size = max(sum(span.size for span in (*uploads, *downloads)), _LEAST_SEQUENCE_BYTES)
+            sequence = CommandSequence(self._gpu, self.steps(stages), uploads, downloads)
+            return sequence, min(
+                size, _MOST_STAGING_BYTES // 8
+            )  # A frame's usual few must fit, however large.
+
+        return self._sequences.get(stages, make)[0]
+
+
+def _ports(stages: Sequence[Stage]) -> tuple[list[Span], list[Span]]:
+    """All their uploads, and all their downloads."""
+    return [span for each in stages for span in each.uploads], [
+        span for each in stages for span in each.downloads
+    ]

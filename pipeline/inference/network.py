@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 #: A GPU compiles for these numbers of regions, and pads up to them.
 BATCH_SIZES = (1, 2, 4, 8, 16)
+# These save the host's time for crowds in many streams. Nobody waits for them, and they are never padded.
+_FULL_BATCH_SIZES = (64, 32)
 _MOST_BATCH_PIXELS = 4_000_000
 _MOST_WORKING_BYTES = 2**30  # of all the instances that a pipeline keeps
 _INSTANCE_BYTES = 2**22  # what each counts for besides, with its shaders and bindings
@@ -96,22 +98,30 @@ class Network:
         """The sizes of the batches that hold `count` regions. The last may have rows to spare."""
         if not self._takes_batches or (count == 1 and (self._name, size, 1) in self._instances):
             return [1] * count
-        sizes = [each for each in BATCH_SIZES if each == 1 or each * size[0] * size[1] <= _MOST_BATCH_PIXELS]
+        most = max(_MOST_BATCH_PIXELS // (size[0] * size[1]), 1)
+        sizes = [each for each in BATCH_SIZES if each <= most]
         if self.worker.choice.gpu is None:  # onnxruntime compiles nothing, so padding would only cost time
             sizes = list(range(1, sizes[-1] + 1))
-        batches = _cover(count, sizes)
         if compiling == "now" or self.worker.choice.backend != "compute":
-            return batches
+            return _cover(count, sizes)
         ready = [each for each in sizes if (self._name, size, each) in self._instances]
         if not ready:
-            return _cover(count, batches[:1])
-        for batch in set(batches) - set(ready):
-            self._missed[size, batch] += 1
-            if compiling == "meanwhile" and self._missed[size, batch] == 1:
-                self._compiler.submit(self.instance, size, batch)
-            elif compiling == "if_frequent" and self._missed[size, batch] >= _RUNS_PER_COMPILATION:
-                return batches
-        return _cover(count, ready)
+            return _cover(count, _cover(count, sizes)[:1])
+        full: list[int] = []
+        for batch in _FULL_BATCH_SIZES:
+            if batch <= min(count, most) and self._may_run(size, batch, compiling):
+                full, count = full + [batch] * (count // batch), count % batch
+        wanted = {batch for batch in set(_cover(count, sizes)) if self._may_run(size, batch, compiling)}
+        return full + _cover(count, sorted({*ready, *wanted}))
+
+    def _may_run(self, size: Extent, batch: int, compiling: Compiling) -> bool:
+        """Whether this size of batch is compiled, or it is now time to wait for that."""
+        if (self._name, size, batch) in self._instances:
+            return True
+        self._missed[size, batch] += 1
+        if compiling == "meanwhile" and self._missed[size, batch] == 1:
+            self._compiler.submit(self.instance, size, batch)
+        return compiling == "if_frequent" and self._missed[size, batch] >= _RUNS_PER_COMPILATION
 
     def instance(self, size: Extent, batch: int) -> "Instance":
         """The network's commands on the GPU. Fill its input and take its outputs within one submit."""

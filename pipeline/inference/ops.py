@@ -1,6 +1,6 @@
 """The few things that the GPU and the CPU each do their own way. gpu/ops.py and cpu/ops.py implement them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
 from vulcam.models.family import Outputs
@@ -28,7 +28,10 @@ class Picture(Protocol):
         """Its upright size."""
 
     def keep(self) -> None:
-        """Stop using the frame's own memory, which its source may then overwrite."""
+        """Stop using the frame's own memory, which its source may then overwrite.
+
+        Within `ProgramCache.one_submit`, that holds from the end of the block.
+        """
 
 
 class Run(NamedTuple):
@@ -70,8 +73,12 @@ class Ops(Protocol):
         The caller holds the picture until it has drawn.
         """
 
-    def draw(self, picture: Any, drawing: Drawing) -> dict[str, Any]:
-        """The maps and the finished pictures that were asked for, by their names in a `Result`."""
+    def draw(self, picture: Any, drawing: Drawing) -> Callable[[], dict[str, Any]]:
+        """Start on the maps and the finished pictures that were asked for.
+
+        Returns what waits for them, and gives them by their names in a `Result`. The caller holds the picture
+        until then.
+        """
 
 
 def rows_of(outputs: Mapping[str, Any], count: int, batch: int) -> list[Outputs]:

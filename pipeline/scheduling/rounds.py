@@ -6,8 +6,8 @@ round while the last one is decoded and the next is uploaded.
 
 import logging
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -36,9 +36,14 @@ class Participant:
     def __init__(self, stream: Stream) -> None:
         self.stream, self.delay = stream, Delay(stream)
 
+    def note_uploaded(self) -> None:
+        """Called once a round's frames have been read, so that their memory may be used again."""
+
 
 #: A participant's next frame, or its end.
 Arrival = tuple[Any, Frame | Ending]
+#: What waits for a participant's next result, or its end.
+_Outcome = tuple[Participant, Callable[[], Result] | Ending]
 
 
 def in_rounds(
@@ -46,18 +51,30 @@ def in_rounds(
 ) -> Iterator[tuple[Any, Result | Ending]]:
     """Each participant's results in order, and then its ending. One that fails ends alone.
 
-    A round may hold several frames of one stream. Each is uploaded before the next is asked for. A round's
-    results come out after the next has begun, so give an empty one before waiting for frames.
+    A round may hold several frames of one stream. A round's results come out after the next has begun, so
+    give an empty one before waiting for frames.
     """
     waves: deque[_Wave] = deque()
     for arrivals in chain(rounds, [()]):
         earlier = len(waves)
         waves += _submitted(programs, arrivals)
-        for _ in range(earlier):
-            outcomes = waves.popleft().collect()
+        while earlier:
+            # A second stage runs while the caller has the results of the wave before.
+            group = [waves.popleft() for _ in range(1 if waves[0].has_second_stage else earlier)]
+            earlier -= len(group)
+            group[0].finish()
+            with _one_submit(programs, sum(map(len, group))):
+                outcomes = [outcome for wave in group for outcome in wave.collect()]
             if waves:
                 waves[0].look_ahead()
-            yield from outcomes
+            for participant, outcome in outcomes:
+                yield participant, outcome if isinstance(outcome, Ending) else outcome()
+            del group, outcomes  # They hold their frames' memory.
+
+
+def _one_submit(programs: ProgramCache, frames: int) -> AbstractContextManager[object]:
+    """A lone frame's commands are the same each time, so they can be recorded while the GPU is busy."""
+    return programs.one_submit() if frames > 1 else nullcontext()
 
 
 def _submitted(programs: ProgramCache, arrivals: Iterable[Arrival]) -> list["_Wave"]:
@@ -78,6 +95,8 @@ def _submitted(programs: ProgramCache, arrivals: Iterable[Arrival]) -> list["_Wa
             for wave in waves:
                 wave.opening, wave.first, wave.hurried = opening, first, hurried
                 first += sum(wave.counts)
+    for participant in turns:
+        participant.note_uploaded()
     return waves
 
 
@@ -89,12 +108,15 @@ class _Wave:
         self._members: list[tuple[Participant, PendingFrame | Ending]] = []
         self._steps: list[Steps[Any]] = []
         self._task: Task[Any] | None = None
-        self._has_second_stage = False
+        self.has_second_stage = False
         #: The whole round's opening runs, the place of this wave's first, and how many each frame has.
         self.opening: Task[list[Outputs]] | None = None
         self.first = 0
         self.counts: list[int] = []
         self.hurried = False
+
+    def __len__(self) -> int:
+        return len(self._members)
 
     def add(self, participant: Participant, arrival: Frame | Ending) -> None:
         member: PendingFrame | Ending
@@ -103,7 +125,7 @@ class _Wave:
         else:
             try:
                 member = PendingFrame(participant.stream, arrival, "ahead", shared=self._steps)
-                self._has_second_stage |= member.request.has_second_stage
+                self.has_second_stage |= member.request.has_second_stage
             except Exception as error:
                 member = Ending(error)
         self._members.append((participant, member))
@@ -115,12 +137,22 @@ class _Wave:
 
     def look_ahead(self) -> None:
         """Start the second stage, if there is one. The wave before must have been collected."""
-        if self._has_second_stage:
+        if self.has_second_stage:
             self._start()
 
-    def collect(self) -> list[tuple[Participant, Result | Ending]]:
-        is_found = self._finish()
-        outcomes: list[tuple[Participant, Result | Ending]] = []
+    def finish(self) -> bool:
+        """Run the shared steps to their end, and return whether they got there."""
+        self._start()
+        task, self._task = self._task, None
+        if task is not None:
+            with _or_one_by_one():
+                task.result()
+                self._task = task
+        return self._task is not None
+
+    def collect(self) -> list[_Outcome]:
+        is_found = self.finish()
+        outcomes: list[_Outcome] = []
         for participant, member in self._members:
             delay = participant.delay
             if delay.has_ended:
@@ -135,8 +167,8 @@ class _Wave:
             except Exception as error:
                 delay.end(error)
             try:
-                while result := delay.next_result():
-                    outcomes.append((participant, result))
+                while drawing := delay.next_drawing():
+                    outcomes.append((participant, drawing))
                 if delay.has_ended:
                     outcomes.append((participant, Ending()))
             except Exception as error:
@@ -153,18 +185,9 @@ class _Wave:
             for steps, count in zip(self._steps, self.counts, strict=True):
                 resumed.append(_resumed(steps, outputs[first : first + count]))
                 first += count
-            with self._programs.one_submit():
+            with _one_submit(self._programs, len(self)):
                 task = Task(together(resumed), "ahead", hurried=self.hurried, thrifty=True)
             self._task = task
-
-    def _finish(self) -> bool:
-        """Whether the shared steps have run to their end."""
-        self._start()
-        if self._task is not None:
-            with _or_one_by_one():
-                self._task.result()
-                return True
-        return False
 
 
 @contextmanager

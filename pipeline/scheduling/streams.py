@@ -35,9 +35,12 @@ Opener = Callable[[ExitStack], OpenFootage]
 
 
 class _NamedStream(Participant):
-    def __init__(self, name: Any, stream: Stream) -> None:
+    def __init__(self, name: Any, stream: Stream, reader: "_Reader") -> None:
         super().__init__(stream)
-        self.name = name
+        self.name, self._reader = name, reader
+
+    def note_uploaded(self) -> None:
+        self._reader.note_uploaded()
 
 
 class _Reader:
@@ -69,7 +72,7 @@ class _Reader:
             with self._wakers:
                 stream, frames, source, is_stored = opener(self._wakers)
                 named, room = (
-                    _NamedStream(self._name, stream),
+                    _NamedStream(self._name, stream, self),
                     _FRAMES_AHEAD if is_stored or isinstance(source, Sequence) else 1,
                 )
                 with closing(frames):
@@ -116,8 +119,6 @@ def _ready_rounds(readers: list[_Reader], news: SimpleQueue[None]) -> Iterator[I
                 readers.remove(reader)
             if arrival:
                 yield arrival
-        for reader in ready:  # No sooner, or their threads would take the GIL at each call of the uploads.
-            reader.note_uploaded()
 
     is_idle = True
     while readers:
