@@ -9,7 +9,7 @@ import wgpu
 from numpy.typing import NDArray
 
 from vulcam.backends.device import native
-from vulcam.backends.device.copying import copy_array, like
+from vulcam.backends.device.copying import copy_array, copy_of, like
 from vulcam.backends.device.gpu import Gpu
 from vulcam.backends.device.steps import Port, Span, aligned
 from vulcam.backends.device.waiting import Submission
@@ -78,7 +78,4 @@ class Download(_Staging):
 
     def read(self) -> list[Bytes]:
         """The bytes of each span, in ordinary memory that the caller may keep."""
-        copies = [np.empty(span.size, np.uint8) for span in self.spans]
-        for copy, view in zip(copies, self._views(), strict=True):
-            copy_array(copy, view)
-        return copies
+        return [*map(copy_of, self._views())]

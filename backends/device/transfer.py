@@ -7,12 +7,11 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import wgpu
 from numpy.typing import NDArray
 
 from vulcam.backends.device import native
-from vulcam.backends.device.copying import copying, like
+from vulcam.backends.device.copying import copy_array, copy_of, like
 from vulcam.backends.device.gpu import Gpu
 from vulcam.backends.device.staging import Bytes, readable_buffer, writable_buffer
 from vulcam.backends.device.steps import Copy, Span, Step, aligned, record
@@ -111,11 +110,12 @@ class Transfer:
                 return Copy(Span(upload[0], offset, span.size), span)
             return Copy(span, Span(download[0], offset, span.size))
 
-        mapped = [*map(native.mapped_bytes, upload)]
-        with copying([(like(array, mapped[0][offset:]), array) for offset, array in self._arrays]):
-            commands = record(gpu.device, map(bound, self._steps))
         for buffer in upload:
+            mapped = native.mapped_bytes(buffer)
+            for offset, array in self._arrays:
+                copy_array(like(array, mapped[offset:]), array)
             native.unmap(buffer)
+        commands = record(gpu.device, map(bound, self._steps))
         submission = gpu.submit([commands], upload + download)
         pool.writable += [(buffer, submission) for buffer in upload]
         self._sent = (submission, download[0]) if download else None
@@ -126,17 +126,8 @@ class Transfer:
         if self._sent:
             (submission, buffer), self._sent = self._sent, None
             submission.wait()
-            mapped, copies = (
-                native.mapped_bytes(buffer),
-                [np.empty(at.span.size, np.uint8) for at in self._reads],
-            )
-            with copying(
-                [
-                    (copy, like(copy, mapped[at.offset :]))
-                    for copy, at in zip(copies, self._reads, strict=True)
-                ]
-            ):
-                pass
+            mapped = native.mapped_bytes(buffer)
+            copies = [copy_of(mapped[offset : offset + span.size]) for span, offset, _ in self._reads]
             native.unmap(buffer)
             self._pool.readable.append(buffer)
             self._downloads = copies

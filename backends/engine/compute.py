@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from vulcam.backends.device.gpu import Gpu
-from vulcam.backends.device.steps import Span, Step
+from vulcam.backends.device.steps import Span, Step, aligned
 from vulcam.backends.engine.fusion import Layer
 from vulcam.backends.engine.scheduling import Room, is_small, schedule
 from vulcam.backends.engine.target import Shader, Storage
@@ -27,6 +28,9 @@ from vulcam.wgsl import render
 _MOST_PARTS, _FEWEST_GROUPS_PER_PART = 256, 4
 # Devices allow far more bindings than it pays to use: for a layer's inputs, and for a whole dispatch.
 _MOST_INPUTS, _MOST_BINDINGS = 24, 48
+#: Each tensor's memory ends in this many bytes that nothing writes, which `vector_or_zero` reads.
+ZEROS = 16
+_SHARED_BUFFER_BYTES = 2**23
 #: What WebGPU promises on every device.
 DEFAULT_LIMITS = {"max-storage-buffers-per-shader-stage": 8, "max-compute-workgroup-storage-size": 16384}
 
@@ -134,9 +138,29 @@ class ComputeTarget(ComputeWriter):
     def compile(self, shader: Shader) -> object:
         return self.gpu.pipeline(shader.source)
 
-    def memory(self, layout: Layout, content: NDArray[Any] | None = None) -> Span:
-        # `vector_or_zero` reads the last vector, which nothing ever writes.
-        return Span.whole(self.gpu.buffer(layout.nbytes if content is None else content, spare=16))
+    def memory(self, layout: Layout) -> Span:
+        return Span.whole(self.gpu.buffer(layout.nbytes, spare=ZEROS))
+
+    def constants(self, arrays: Sequence[tuple[Layout, NDArray[Any]]]) -> list[Span]:
+        """Neighbours share a buffer, since wgpu's work for each submit grows with the number of buffers."""
+        groups: list[list[tuple[Layout, NDArray[Any]]]] = []
+        filled = _SHARED_BUFFER_BYTES
+        for layout, array in arrays:
+            if filled + layout.nbytes >= _SHARED_BUFFER_BYTES:
+                groups.append([])
+                filled = 0
+            groups[-1].append((layout, array))
+            filled += aligned(layout.nbytes + ZEROS)
+        return [span for group in groups for span in self._in_one_buffer(group)]
+
+    def _in_one_buffer(self, arrays: Sequence[tuple[Layout, NDArray[Any]]]) -> list[Span]:
+        sizes = [aligned(layout.nbytes, 16) + ZEROS for layout, _ in arrays]
+        *offsets, end = accumulate(map(aligned, sizes), initial=0)
+        content = np.zeros(end, np.uint8)
+        for offset, (layout, array) in zip(offsets, arrays, strict=True):
+            content[offset : offset + layout.nbytes] = layout.pack(array).reshape(-1).view(np.uint8)
+        buffer = self.gpu.buffer(content)
+        return [Span(buffer, offset, size) for offset, size in zip(offsets, sizes, strict=True)]
 
     def step(self, shader: Shader, outputs: Sequence[Span], inputs: Sequence[Span]) -> Step:
         return self.gpu.dispatch(

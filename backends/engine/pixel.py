@@ -68,6 +68,9 @@ class PixelTarget:
     def memory(self, layout: Layout, content: NDArray[Any] | None = None) -> TextureStorage:
         return TextureStorage(self.gpu, self._size(layout), _format(layout), content)
 
+    def constants(self, arrays: Sequence[tuple[Layout, NDArray[Any]]]) -> list[TextureStorage]:
+        return [self.memory(layout, layout.pack(array)) for layout, array in arrays]
+
     def memory_kind(self, layout: Layout) -> object:
         return _format(layout), self._size(layout)[0]
 

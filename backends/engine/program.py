@@ -1,12 +1,12 @@
 """A compiled graph on a device: its shaders and its weights."""
 
 from collections.abc import Callable, Mapping
-from typing import Generic
+from typing import Any, Generic
 
 from vulcam.backends.device.steps import Step
 from vulcam.backends.engine.compiled_graph import CompiledGraph
 from vulcam.backends.engine.target import Memory, Shader, StoredTensor, Target
-from vulcam.backends.engine.weights import SharedWeights
+from vulcam.backends.engine.weights import SharedWeights, upload
 from vulcam.errors import UnsupportedModelError
 from vulcam.models.graph import Graph
 from vulcam.threads import ThreadPool
@@ -35,8 +35,7 @@ class Program(Generic[Memory]):
         with ThreadPool(name="vulcam-compile") as compilers:
             distinct = {shader.source: shader for shader in self.compiled.shaders}
             pipelines = compilers.map(self._compile_shader, distinct.values())
-            for weights in self.weights.values():
-                weights.upload()
+            upload(self.target, self.weights.values())
             self._pipelines = list(pipelines)
 
     def allocate(self, *, keeps_inputs: bool = False) -> dict[StoredTensor, Memory]:
@@ -50,8 +49,8 @@ class Program(Generic[Memory]):
     def step(self, shader: Shader, memory: Mapping[StoredTensor, Memory]) -> Step:
         """The command that runs one shader, on working memory from `allocate`."""
         self.load()
-        inputs = [
-            memory[each] if each.array is None else self.weights[each].upload() for each in shader.inputs
+        inputs: list[Any] = [
+            memory[each] if each.array is None else self.weights[each].memory for each in shader.inputs
         ]
         return self.target.step(shader, [memory[each] for each in shader.outputs], inputs)
 

@@ -118,6 +118,9 @@ class Target(ShaderWriter, Protocol[Memory]):
     def compile(self, shader: Shader) -> object:
         """Compile ahead. `step` finds the result for as long as the caller holds it."""
 
-    def memory(self, layout: Layout, content: NDArray[Any] | None = None) -> Memory: ...
+    def memory(self, layout: Layout) -> Memory: ...
+
+    def constants(self, arrays: Sequence[tuple[Layout, NDArray[Any]]]) -> list[Memory]:
+        """Memory that holds each array in its layout."""
 
     def step(self, shader: Shader, outputs: Sequence[Memory], inputs: Sequence[Memory]) -> Step: ...

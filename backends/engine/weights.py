@@ -6,6 +6,7 @@ content, so nothing depends on how a model names them or on which passes have re
 
 import hashlib
 import threading
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, Generic
 from weakref import WeakSet, WeakValueDictionary
@@ -21,22 +22,18 @@ from vulcam.backends.values.layout import Layout
 _SAMPLES = 16
 
 _known: WeakValueDictionary[object, WeakSet["SharedWeights[Any]"]] = WeakValueDictionary()
-_lock = threading.Lock()
+_lock, _uploading = threading.Lock(), threading.Lock()
 
 
 class SharedWeights(Generic[Memory]):
     """One array in one layout on one device. It is freed with the last program that holds it."""
 
     def __init__(
-        self,
-        target: Target[Memory],
-        array: NDArray[Any],
-        layout: Layout,
-        lookalikes: WeakSet["SharedWeights[Any]"],
+        self, array: NDArray[Any], layout: Layout, lookalikes: WeakSet["SharedWeights[Any]"]
     ) -> None:
-        self.array, self._target, self._layout = array, target, layout
-        self._memory: Memory | None = None
-        self._lock = threading.Lock()
+        self.array, self.layout = array, layout
+        #: Where the GPU holds it, once it has been uploaded.
+        self.memory: Memory | None = None
         self._lookalikes = lookalikes  # which keeps them in `_known`
         lookalikes.add(self)
 
@@ -51,7 +48,7 @@ class SharedWeights(Generic[Memory]):
                 (each for each in lookalikes if np.array_equal(_bits(each.array), _bits(array))), None
             )
             if weights is None:
-                weights = cls(target, array, layout, lookalikes)
+                weights = cls(array, layout, lookalikes)
             return weights
 
     @cached_property
@@ -59,12 +56,14 @@ class SharedWeights(Generic[Memory]):
         """A hash of the array's bytes in row order."""
         return hashlib.sha256(self.array.tobytes()).hexdigest()[:32]
 
-    def upload(self) -> Memory:
-        """The GPU memory that holds the array. Only the first call packs and uploads it."""
-        with self._lock:
-            if self._memory is None:
-                self._memory = self._target.memory(self._layout, self._layout.pack(self.array))
-            return self._memory
+
+def upload(target: Target[Memory], weights: Iterable[SharedWeights[Memory]]) -> None:
+    """Give `memory` to those that have none yet."""
+    with _uploading:
+        missing = [each for each in dict.fromkeys(weights) if each.memory is None]
+        memories = target.constants([(each.layout, each.array) for each in missing])
+        for each, memory in zip(missing, memories, strict=True):
+            each.memory = memory
 
 
 def _bits(array: NDArray[Any]) -> NDArray[Any]:
