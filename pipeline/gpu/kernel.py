@@ -16,6 +16,7 @@ from vulcam.backends.device.gpu import Gpu
 from vulcam.backends.device.steps import Span, Step
 from vulcam.backends.device.tensor import GpuTensor
 from vulcam.backends.sizes import ceil_div
+from vulcam.models.cache_files import CacheFiles, cache_key
 from vulcam.models.geometry import Affine, Extent
 from vulcam.pipeline.effects import constants
 from vulcam.threads import ThreadPool
@@ -98,7 +99,14 @@ class ShaderCache:
         ]
 
     def _compile(self, kernel: Kernel) -> tuple[str, wgpu.GPUComputePipeline]:
-        source = wgsl.render(f"stages/{kernel.name}.wgsl", **_CONSTANTS, **kernel.template_values)
+        """Its source is cached, since parsing the templates would be a twentieth of a start."""
+        values, files = {**_CONSTANTS, **kernel.template_values}, CacheFiles()
+        key = cache_key(kernel.name, values)
+        try:
+            source = str(files.read(key), "utf-8")
+        except KeyError:
+            source = wgsl.render(f"stages/{kernel.name}.wgsl", **values)
+            files.write({key: source.encode})
         return source, self.gpu.pipeline(source)
 
     def _dispatch(self, kernel: Kernel, source: str) -> Step:
