@@ -15,10 +15,10 @@ def angle_between(keypoints: Floats, world: Floats | None, rows: tuple[int, int,
 
     None if any of the three is unsure, or if either end lies on the joint.
     """
-    if not all(keypoints[row, 2] >= SURE_SCORE for row in rows):
+    three = keypoints.take(rows, 0).tolist()
+    if not all(score >= SURE_SCORE for _, _, score in three):
         return None
-    points = keypoints[:, :2] if world is None else world
-    joint, *ends = (points[row].tolist() for row in rows)
+    joint, *ends = [each[:2] for each in three] if world is None else world.take(rows, 0).tolist()
     lengths = [math.dist(end, joint) for end in ends]
     if not all(0 < length < math.inf for length in lengths):
         return None

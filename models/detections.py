@@ -91,11 +91,12 @@ class Detections:
             keypoints[..., :2] = _mapped(keypoints[..., :2], corner_maps if from_corners else maps)
         return self.changed(boxes=boxes, keypoints=keypoints)
 
-    def with_sides_swapped(self) -> Self:
-        """For what a network found in a mirror image, where it calls left right."""
-        if self.keypoints is None or self.skeleton is None:
+    def with_sides_swapped(self, mirrored: Sequence[bool]) -> Self:
+        """For the rows that a network found in a mirror image, where it calls left right."""
+        if self.keypoints is None or self.skeleton is None or not any(mirrored):
             return self
-        return self.changed(keypoints=self.keypoints.take(self.skeleton.opposites, axis=1))
+        swapped = self.keypoints.take(self.skeleton.opposites, axis=1)
+        return self.changed(keypoints=np.where(np.reshape(mirrored, (-1, 1, 1)), swapped, self.keypoints))
 
 
 NOTHING = Detections(scores=np.zeros(0, np.float32))
@@ -235,5 +236,6 @@ def _factors(to: Affine, from_corners: bool) -> tuple[Floats, ...] | None:
 
 def _mapped(points: Floats, maps: Sequence[Affine]) -> Floats:
     """N x K x 2 points, through one map or N of them."""
-    matrices = np.array(maps, np.float32).reshape(-1, 2, 3).transpose(0, 2, 1)
+    numbers = [number for each in maps for number in each]  # NumPy is slow to read named tuples.
+    matrices = np.array(numbers, np.float32).reshape(-1, 2, 3).transpose(0, 2, 1)
     return np.asarray(points @ matrices[:, :2] + matrices[:, 2:])

@@ -90,7 +90,7 @@ class Yolox(Family):
         (rows,) = (scores[:, 0] >= how.min_score).nonzero()
         cells, boxes = _cells(size)[rows], boxes[rows]
         centres = (boxes[:, :2] + cells[:, :2]) * cells[:, 2:]
-        sizes = np.exp(boxes[:, 2:].clip(max=10)) * cells[:, 2:]
+        sizes = np.exp(np.minimum(boxes[:, 2:], 10)) * cells[:, 2:]
         return Detections(
             scores=scores[rows, 0], boxes=boxes_from_centres(centres, sizes), class_ids=classes[rows, 0]
         )

@@ -106,10 +106,12 @@ def drawing_for(
     if covers is not None:
         strokes.insert(0, _covering(covers, extent, form.mirror))
     labels = [_label(thing, extent, radius) for thing in shown("boxes")]
-    for pose in shown("angles"):
-        for mark in angle_marks(pose) if isinstance(pose, Pose) else ():
-            strokes.append(_strokes(mark.lines, max(radius / 2, 0.8), _WHITE))
-            labels.append(_angle_label(mark, extent, _colour(pose)))
+    if marks := [
+        (mark, pose) for pose in shown("angles") if isinstance(pose, Pose) for mark in angle_marks(pose)
+    ]:
+        lines = np.array([line for mark, _ in marks for line in mark.lines], np.complex64)
+        strokes.append(_strokes(lines.view(np.float32), max(radius / 2, 0.8), _WHITE))
+        labels += [_angle_label(mark, extent, _colour(pose)) for mark, pose in marks]
     people = colour_of([0, *(thing.id for thing in reversed(shown("people")))])
     return Drawing(form, _stacked(strokes), labels, people, background, look)
 

@@ -117,10 +117,10 @@ class AlignedFinder(TopDownFinder):
         own = {"next_box": boxes, "angle": angles, "is_followed": np.full(len(found), is_followed)}
         return found.changed(boxes=None, extras={**found.extras, **own})
 
-    def _region(self, box: list[float], angle: float, size: Extent, zoom: float) -> Region:
+    def _region(self, box: list[float], angle: float, size: Extent, zoom: float, flipped: bool) -> Region:
         """The square that holds the box. No margin is added: the crop rule has included it in the box."""
         skips_pixels = self.network.family.skips_pixels and self.how.quality == "plain"
-        return square(box, angle)._replace(edge=Edge.REPEATED, skips_pixels=skips_pixels)
+        return square(box, angle)._replace(flipped=flipped, edge=Edge.REPEATED, skips_pixels=skips_pixels)
 
     def _shown(self, found: Detections, scene: Scene) -> Detections:
         """With the keypoints of the model's skeleton alone, and a box around them."""

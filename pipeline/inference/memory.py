@@ -6,6 +6,7 @@ from weakref import WeakSet
 import wgpu
 
 from vulcam.backends.device.steps import Span
+from vulcam.backends.engine.compute import ZEROS
 from vulcam.backends.engine.instance import Instance
 from vulcam.backends.engine.program import Program
 from vulcam.backends.engine.target import StoredTensor
@@ -28,10 +29,10 @@ class SharedMemory:
         free = sorted(self._buffers, key=lambda buffer: buffer.size)
         memory: dict[StoredTensor, Span] = {}
         for group in compiled.memory_groups:
-            size = group[0].layout.nbytes + 16  # Shaders read zeros from a buffer's last vector.
+            size = group[0].layout.nbytes + ZEROS
             buffer = next((each for each in free if each.size >= size), None)
             if buffer is None:
-                self._buffers.add(buffer := gpu.buffer(max(size, min(int(size * _HEADROOM), most - 16))))
+                self._buffers.add(buffer := gpu.buffer(max(size, min(int(size * _HEADROOM), most - ZEROS))))
             else:
                 free.remove(buffer)
             memory |= dict.fromkeys(group, Span.whole(buffer))

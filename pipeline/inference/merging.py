@@ -41,13 +41,13 @@ def merge(passes: list[Detections]) -> Detections:
 
 
 def averaged(poses: Detections, again: Detections) -> Detections:
-    """Each pose, averaged with further estimates. `again.extras["row"]` says which pose each is of."""
+    """Each pose, averaged with further estimates. Those of one pose have its `extras["row"]`."""
     if poses.keypoints is None or poses.skeleton is None or again.keypoints is None:
         return poses
     keypoints, scores = poses.keypoints.copy(), poses.scores.copy()
     reaches = _AREA_SIDE * np.outer(spreads(keypoints), poses.skeleton.tolerances)
     for row, reach in enumerate(reaches):
-        is_of_it = again.extras["row"] == row
+        is_of_it = again.extras["row"] == poses.extras["row"][row]
         keypoints[row] = _consensus(
             np.concatenate([keypoints[row : row + 1], again.keypoints[is_of_it]]), reach
         )

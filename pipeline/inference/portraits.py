@@ -6,6 +6,7 @@ a crop around each person who does not fill the frame, and is believed only insi
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import isfinite
 from typing import NamedTuple, cast
 
 import cv2
@@ -119,7 +120,7 @@ class PortraitFinder:
         """One run's probabilities on the field, or on a box of it. Where the network failed, they are 0."""
         card = self.scan.family.card
         values = card.as_grid(outputs[card.heads["person"]])[..., 0]
-        if not np.isfinite(values.sum()):
+        if not isfinite(np.vdot(values, values)):
             values = np.nan_to_num(values, posinf=0, neginf=0)
         if region.letterbox == (0, 0, *values.shape[::-1]):  # the usual case, which is quicker
             return cast(Floats, cv2.resize(values[:, ::-1] if region.flipped else values, field))

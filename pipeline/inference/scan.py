@@ -107,7 +107,7 @@ class Scan:
         if seen.is_tile:
             found = found.where(~_is_cut(boxes_of(found), source, seen))
         found = found.moved(seen.region.to_source(seen.size), from_corners=self.family.keypoints_from_corners)
-        return found.with_sides_swapped() if seen.region.flipped else found
+        return found.with_sides_swapped([seen.region.flipped] * len(found))
 
 
 def inside(found: Detections, source: Extent) -> Detections:

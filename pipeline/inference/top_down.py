@@ -84,12 +84,17 @@ class TopDownFinder:
     def _poses(self, scene: Scene, boxes: Detections, *, tries_turns: bool) -> Steps[Detections]:
         if not boxes:
             return NOTHING
-        poses = yield from self._estimate(scene, boxes)
+        is_best = self.how.quality == "best"
+        if is_best and not tries_turns:  # All the crops are known, so they can share a batch.
+            estimates = [self._estimate(scene, boxes), self._estimate(scene, boxes, _FURTHER_VIEWS)]
+            poses = averaged(*(yield from together(estimates)))
+        else:
+            poses = yield from self._estimate(scene, boxes)
         if tries_turns and poses:
             poses = yield from self._turned_upright(scene, poses)
-        if self.how.quality == "best" and poses:
-            views = [self._estimate(scene, poses, zoom, flipped) for zoom, flipped in _FURTHER_VIEWS]
-            poses = averaged(poses, joined((yield from together(views))))
+            if is_best:
+                poses = poses.changed(extras={**poses.extras, "row": np.arange(len(poses))})
+                poses = averaged(poses, (yield from self._estimate(scene, poses, _FURTHER_VIEWS)))
         if not poses:
             return NOTHING
         poses = poses.changed(
@@ -99,31 +104,35 @@ class TopDownFinder:
         return scene.without_weak(self.kind, poses.first(self.how.most), self.how)
 
     def _estimate(
-        self, scene: Scene, boxes: Detections, zoom: float = 1, flipped: bool = False
+        self, scene: Scene, boxes: Detections, views: Sequence[tuple[float, bool]] = ((1, False),)
     ) -> Steps[Detections]:
-        """The pose in each box, with the box and its extras. `extras["row"]` is its row of `boxes`."""
+        """The pose in each view of each box, with the box and its extras. `extras["row"]` is its box's."""
         family = self.network.family
         size = family.input_size((3, 4), family.default_size, self.how.quality)
-        crops = zip(boxes_of(boxes).tolist(), boxes.extras["angle"].tolist(), strict=True)
-        regions = [self._region(box, angle, size, zoom)._replace(flipped=flipped) for box, angle in crops]
+        crops = [*zip(boxes_of(boxes).tolist(), boxes.extras["angle"].tolist(), strict=True)]
+        regions = [self._region(*crop, size, zoom, flipped) for zoom, flipped in views for crop in crops]
         if scene.moment.view and not family.next_crop:  # A model's own rule for its crops is kept exactly.
             regions = [*map(snapped, regions)]
         outputs = yield [Run(self.network, scene.picture, region, size) for region in regions]
         poses = family.decode_crops(outputs, size, self.how)
         if poses.keypoints is None or not poses:
             return NOTHING
-        rows = poses.extras.get("crop", np.arange(len(poses)))
-        boxes, maps = boxes.take(rows), [regions[row].to_source(size) for row in rows]
+        if len(poses) < len(regions):
+            regions = [regions[number] for number in poses.extras["crop"]]
+        rows = poses.extras.get("crop", np.arange(len(poses))) % len(boxes)
+        boxes = boxes if len(views) == 1 and len(poses) == len(boxes) else boxes.take(rows)
+        maps = [region.to_source(size) for region in regions]
         poses = poses.changed(boxes=None).moved(maps, from_corners=family.keypoints_from_corners)
         extras = {**poses.extras, **boxes.extras, "row": rows}
         if "mask" in extras:
             extras["to_source"] = np.array(maps)
-        poses = poses.changed(boxes=boxes.boxes, extras=extras)
-        return poses.with_sides_swapped() if flipped else poses
+        return poses.changed(boxes=boxes.boxes, extras=extras).with_sides_swapped(
+            [each.flipped for each in regions]
+        )
 
-    def _region(self, box: list[float], angle: float, size: Extent, zoom: float) -> Region:
+    def _region(self, box: list[float], angle: float, size: Extent, zoom: float, flipped: bool) -> Region:
         margin = self.network.family.margin(self.how.quality) if self.detector else 1
-        return around_box(box, size, margin / zoom, angle)
+        return around_box(box, size, margin / zoom, angle, flipped)
 
     def _turned_upright(self, scene: Scene, poses: Detections) -> Steps[Detections]:
         """A model sees upright people best. Try each doubtful crop at the other quarter turns too."""

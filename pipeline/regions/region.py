@@ -75,14 +75,17 @@ def whole_frame(source: Extent, size: Extent, fit: Fit = "stretch", flipped: boo
     )
 
 
-def around_box(box: list[float], size: Extent, margin: float, angle: float = 0.0) -> Region:
+def around_box(
+    box: list[float], size: Extent, margin: float, angle: float = 0.0, flipped: bool = False
+) -> Region:
     """The smallest region of the input's shape that holds the box when turned by `angle`, times `margin`."""
     x0, y0, x1, y1 = box
     # Near a diagonal this is no larger than at a quarter turn, since people do not fill a box's corners.
     lying = sin(angle) ** 2
     width, height = (x1 - x0) * (1 - lying) + (y1 - y0) * lying, (y1 - y0) * (1 - lying) + (x1 - x0) * lying
     scale = margin * max(width / size[0], height / size[1], 1 / max(size))
-    return Region((x0 + x1 - scale) / 2, (y0 + y1 - scale) / 2, scale * size[0], scale * size[1], angle)
+    x, y = (x0 + x1 - scale) / 2, (y0 + y1 - scale) / 2
+    return Region(x, y, scale * size[0], scale * size[1], angle, flipped)
 
 
 def snapped(region: Region) -> Region:

@@ -44,6 +44,6 @@ def test_passes_outvote_a_stray_wrist_and_a_mirrored_one_swaps_sides():
     stray[9, 0] = 200
     mirrored = true[[0, *(k + 1 if k % 2 else k - 1 for k in range(1, 17))]] * (-1, 1, 1) + (512, 0, 0)
     found = [select(candidates(each), Decoding("best")) for each in (stray, true, mirrored)]
-    found[2] = found[2].moved(Affine.mirroring(513)).with_sides_swapped()
+    found[2] = found[2].moved(Affine.mirroring(513)).with_sides_swapped([True])
     (keypoints,) = merge(found).keypoints
     np.testing.assert_allclose(keypoints, true, atol=0.01)

@@ -150,9 +150,12 @@ class PoseNet(Segmenter):
         # Another model's skeleton may have more keypoints than COCO's, or fewer.
         shared = [name for name in COCO.names if name in people.skeleton.names]
         keypoints = people.keypoints.take([people.skeleton.index(name) for name in shared], axis=1)
-        ends = targets = cells.targets(long_offsets).take([COCO.index(name) for name in shared], axis=1)
-        for _ in range(_LONG_OFFSET_HOPS - 1):
-            ends = targets[cells.nearest(ends), np.arange(len(shared))]
+        targets = cells.targets(long_offsets).take([COCO.index(name) for name in shared], axis=1)
+        # For each cell and keypoint: where `targets` has that keypoint of the cell that it leads to.
+        places = hops = cells.nearest(targets) * len(shared) + np.arange(len(shared))
+        for _ in range(_LONG_OFFSET_HOPS - 2):
+            places = hops.take(places)
+        ends = targets.take(places)
         # A pose claims by its sure keypoints, or by its best one if it has none.
         scores = keypoints[..., 2]
         sure = scores >= np.minimum(scores.max(axis=1, keepdims=True, initial=0), SURE_SCORE)
