@@ -5,7 +5,8 @@
     python -m benchmarks.files endurance               # 10,000 frames with size changes
     python -m benchmarks.files length --backend cpu    # time and peak memory at 1080p, for two lengths
 
-Clips are made from a photo in VULCAM_TEST_DATA, panned and given sensor noise.
+Clips are made from a photo in VULCAM_TEST_DATA, panned and given sensor noise, at 16 Mbit/s as a phone
+records. With `--clean` they have no noise and 1 Mbit/s, as a recorded call has, and decode far faster.
 """
 
 import argparse
@@ -54,10 +55,10 @@ print(frames / (time.perf_counter() - began))
 """
 
 
-def encode_group(size, megabits):
+def encode_group(size, megabits, is_noisy):
     photo = cv2.imread(str(Path(os.environ["VULCAM_TEST_DATA"], "photos/test_couple.jpg")))
     photo = cv2.resize(photo, (size[0] + 2 * GROUP, size[1]), interpolation=cv2.INTER_AREA)
-    noise = np.random.default_rng(0).integers(0, 7, (size[1] + GROUP, size[0], 3), np.uint8)
+    noise = np.random.default_rng(0).integers(0, 1 + 6 * is_noisy, (size[1] + GROUP, size[0], 3), np.uint8)
     encoder = av.CodecContext.create("libx264", "w")
     encoder.width, encoder.height, encoder.pix_fmt = *size, "yuv420p"
     encoder.framerate, encoder.bit_rate, encoder.thread_type = RATE, int(megabits * 1e6), "FRAME"
@@ -70,9 +71,9 @@ def encode_group(size, megabits):
     return b"".join(map(bytes, packets + encoder.encode(None)))
 
 
-def make_clip(path, frames, sizes=(FULL_HD,), megabits=16):
-    """Raw H.264, in which the size changes at every group. A phone records 1080p at about 16 Mbit/s."""
-    groups = [encode_group(size, megabits) for size in sizes]
+def make_clip(path, frames, sizes=(FULL_HD,), megabits=16, *, is_noisy=True):
+    """Raw H.264, in which the size changes at every group."""
+    groups = [encode_group(size, megabits, is_noisy) for size in sizes]
     with path.open("wb") as file:
         file.writelines(groups[index % len(groups)] for index in range(frames // GROUP))
     return path
@@ -96,8 +97,8 @@ def transcode(clip, path):
         container.mux(stream.encode(None))
 
 
-def speed(folder, backend, frames):
-    clip = make_clip(folder / "clip.h264", frames)
+def speed(folder, backend, frames, **quality):
+    clip = make_clip(folder / "clip.h264", frames, **quality)
     to_json, to_video = Destinations(json=folder / "poses.jsonl"), Destinations(folder / "blurred.mp4")
     with Pipeline("bodypix", backend=backend) as poses:
         blur = poses.variant(effect="blur")
@@ -120,8 +121,8 @@ def speed(folder, backend, frames):
         print(f"{name:24} {medians[place]:6.0f} frames/s{share}")
 
 
-def masks(folder, backend, frames, release=None):
-    clip, rates = make_clip(folder / "clip.h264", frames), []
+def masks(folder, backend, frames, release=None, **quality):
+    clip, rates = make_clip(folder / "clip.h264", frames, **quality), []
     for checkout in filter(None, (Path(__file__).parent.parent, release)):
         rates.append(figure_from(checkout, TO_MASKS, clip, folder / str(len(rates)), backend))
         print(f"{checkout} to masks: {rates[-1]:.0f} frames/s", flush=True)
@@ -205,9 +206,11 @@ def main():
     parser.add_argument("--backend", default="auto")
     parser.add_argument("--frames", type=int, help=f"a multiple of {GROUP}")
     parser.add_argument("--release", type=Path, help="for masks: another checkout to compare with")
+    parser.add_argument("--clean", action="store_true", help="for speed and masks")
     arguments = parser.parse_args()
     check, frames = checks[arguments.check]
     check = partial(masks, release=arguments.release) if check is masks else check
+    check = partial(check, megabits=1, is_noisy=False) if arguments.clean else check
     with tempfile.TemporaryDirectory() as folder:
         os.environ["VULCAM_CACHE"] = folder
         check(Path(folder), arguments.backend, arguments.frames or frames)

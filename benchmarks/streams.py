@@ -4,7 +4,8 @@
     python -m benchmarks.streams cameras                  # 16 at 1080p and 30 a second, default models
     python -m benchmarks.streams agreement                # each among the others, against itself alone
 
-Frames are made from photos/pose.jpg in VULCAM_TEST_DATA. `--masks` asks for a mask as well as for poses.
+Frames are made from photos/pose.jpg in VULCAM_TEST_DATA. `--masks` asks for a mask as well as for poses,
+and `--processes 4` shares the streams among that many.
 """
 
 import argparse
@@ -13,7 +14,8 @@ import statistics
 import tempfile
 import time
 from collections import defaultdict
-from contextlib import ExitStack, closing
+from contextlib import closing
+from dataclasses import dataclass
 from itertools import count, cycle, islice
 from pathlib import Path
 
@@ -71,6 +73,19 @@ class SimulatedCamera(LiveSource):
         )
 
 
+@dataclass
+class CameraRecipe:
+    """Makes a `SimulatedCamera` in whichever process reads it."""
+
+    seed: int
+    rate: float
+    is_live = True
+
+    def __iter__(self):
+        with SimulatedCamera(str(self.seed), swaying((1920, 1080), 5, self.seed), self.rate) as camera:
+            yield from camera
+
+
 def for_seconds(results, seconds):
     end = time.perf_counter() + seconds
     while time.perf_counter() < end:
@@ -80,14 +95,17 @@ def for_seconds(results, seconds):
 def total(options):
     clips = [swaying((1280, 720), 2, seed) for seed in range(options.streams)]
     with Pipeline("bodypix", backend=options.backend, outputs=options.outputs) as pipeline:
-        with closing(pipeline.streams({n: clip * 100_000 for n, clip in enumerate(clips)})) as results:
-            next(results)
+        sources = {n: clip * 100_000 for n, clip in enumerate(clips)}
+        with closing(pipeline.streams(sources, processes=options.processes)) as results:
+            waiting = set(sources)
+            while waiting:
+                waiting.discard(next(results)[0])
             for _ in range(3):  # The first turns compile for batches, and let the clock rise.
                 began, busy = time.perf_counter(), time.thread_time()
                 poses = [len(result.poses) for _, result in for_seconds(results, options.seconds)]
             rate, busy = len(poses) / (time.perf_counter() - began), time.thread_time() - busy
         print(f"{pipeline}, {statistics.mean(poses):.1f} poses a frame")
-    print(f"{options.streams} streams: {rate:.0f} frames/s, {1e6 * busy / len(poses):.0f} us of Python each")
+    print(f"{options.streams} streams: {rate:.0f} frames/s, {1e6 * busy / len(poses):.0f} us each here")
     if options.release:
         with tempfile.TemporaryDirectory() as folder:
             np.save(path := Path(folder, "frames.npy"), clips[0])
@@ -98,26 +116,22 @@ def total(options):
 
 
 def cameras(options):
-    with ExitStack() as stack:
-        pipeline = stack.enter_context(Pipeline(backend=options.backend, outputs=options.outputs))
-        clips = [swaying((1920, 1080), 5, seed) for seed in range(options.streams)]
-        sources = {
-            n: stack.enter_context(SimulatedCamera(str(n), clip, options.rate))
-            for n, clip in enumerate(clips)
-        }
-        results = stack.enter_context(closing(pipeline.streams(sources)))
-        next(results)
+    sources = {n: CameraRecipe(n, options.rate) for n in range(options.streams)}
+    with (
+        Pipeline(backend=options.backend, outputs=options.outputs) as pipeline,
+        closing(pipeline.streams(sources, processes=options.processes)) as results,
+    ):
+        name, first = next(results)
         print(pipeline)
-        for _ in range(6):  # Until every size of batch has been compiled, frames are dropped.
-            before = sum(camera.dropped for camera in sources.values())
-            seen = [
-                (time.perf_counter() - r.origin, len(r.poses))
-                for _, r in for_seconds(results, options.seconds)
-            ]
-            dropped = sum(camera.dropped for camera in sources.values()) - before
-            delays, poses = np.transpose(seen)
+        latest = {name: first.index}
+        for _ in range(options.turns):  # Until every size of batch has been compiled, frames are dropped.
+            seen = []
+            for name, result in for_seconds(results, options.seconds):
+                dropped, latest[name] = result.index - latest.get(name, -1) - 1, result.index
+                seen.append((time.perf_counter() - result.origin, len(result.poses), dropped))
+            delays, poses, drops = np.transpose(seen)
             print(
-                f"{len(seen)} frames, {dropped} dropped, {poses.mean():.1f} poses a frame; latency "
+                f"{len(seen)} frames, {drops.sum():.0f} dropped, {poses.mean():.1f} poses a frame; latency "
                 f"{1000 * np.median(delays):.1f} ms, at worst {1000 * delays.max():.1f}",
                 flush=True,
             )
@@ -130,7 +144,7 @@ def agreement(options):
             model, backend=options.backend, outputs=options.outputs, precision=precision
         ) as pipeline:
             together = defaultdict(list)
-            for name, result in pipeline.streams(clips):
+            for name, result in pipeline.streams(clips, processes=options.processes):
                 together[name].append(result)
             differences = [compare_results(list(pipeline.stream(clips[n])), together[n]) for n in clips]
             print(f"{pipeline}, {precision}: {sum(map(bool, differences))} of {len(clips)} streams differ")
@@ -144,6 +158,8 @@ def main():
     parser.add_argument("check", choices=checks)
     parser.add_argument("--backend", default="gpu")
     parser.add_argument("--streams", type=int, default=16)
+    parser.add_argument("--processes", type=int, default=1)
+    parser.add_argument("--turns", type=int, default=6, help="of the cameras")
     parser.add_argument("--seconds", type=float, default=2.5, help="for each turn")
     parser.add_argument("--rate", type=float, default=30, help="of each camera")
     parser.add_argument(

@@ -117,17 +117,22 @@ class Pipeline:
         return self._stream(source, span, budget_ms, ahead, first_id)
 
     def streams(
-        self, sources: Mapping[Name, Footage], *, first_id: int = 1
+        self, sources: Mapping[Name, Footage], *, first_id: int = 1, processes: int = 1
     ) -> Generator[tuple[Name, Result], None, None]:
         """The results of several sources, each with its source's name. Ready frames share each batch.
 
         Each source has its own ids and memory, and never waits for another. One that fails is logged, and
-        its error is raised once the others have ended.
+        its error is raised once the others have ended. With several `processes`, each opens a share of the
+        sources, and has its own batches.
         """
         if not isinstance(sources, Mapping):
             raise UsageError('streams() takes a name for each source, as in {"door": 0, "hall": "hall.mp4"}.')
         for source in sources.values():
             _check_stream(source, first_id)
+        if not isinstance(processes, int) or processes < 1:
+            raise UsageError(f"processes must be a whole number from 1 up, not {processes!r}.")
+        if processes > 1:
+            return self._in_processes(sources, first_id, processes)
         openers = {name: partial(self._open, each, WHOLE, None, first_id) for name, each in sources.items()}
         return interleaved(self._programs, openers)
 
@@ -172,6 +177,21 @@ class Pipeline:
         if "replace" in settings.effects:
             background = background or Background(settings.background)
         return Request(settings, self.lineup, self._programs, background)
+
+    def _in_processes(
+        self, sources: Mapping[Name, Footage], first_id: int, count: int
+    ) -> Generator[tuple[Name, Result], None, None]:
+        from vulcam.pipeline.scheduling.processes import in_processes  # Few programs need multiprocessing.
+
+        def settings() -> Settings:
+            self._programs.require_open()
+            if self._programs.device is not None or "gpu" in (self.settings.pictures or ()):
+                raise UsageError("Other processes cannot use this one's GPU device or textures. Use one.")
+            return self.settings
+
+        return in_processes(
+            partial(Pipeline, self.lineup, **vars(settings())), settings, sources, first_id, count
+        )
 
     def _stream(
         self, source: Footage, span: TimeSpan, budget: Budget, ahead: bool | None, first_id: int

@@ -30,7 +30,9 @@ class ProgramCache:
     """Thread-safe."""
 
     def __init__(self, settings: Settings, device: Any) -> None:
-        self._settings, self._device = settings, device
+        self._settings = settings
+        #: The caller's own wgpu device, or None.
+        self.device = device
         self._choice = choose(settings.backend, settings.adapter, device)
         self._lock = threading.Lock()
         self._recent = Cache(_MOST_IDLE_NETWORKS)
@@ -77,7 +79,7 @@ class ProgramCache:
 
     def fall_back(self, error: UnsupportedModelError) -> None:
         """Under `auto`, go on with the CPU after the GPU has refused a shader. Otherwise raise the error."""
-        if self._settings.backend != "auto" or self._device is not None:
+        if self._settings.backend != "auto" or self.device is not None:
             raise error
         with self._lock:
             if self._choice.gpu is not None:
@@ -116,6 +118,6 @@ class ProgramCache:
             settings.backend,
             settings.precision,
             adapter=settings.adapter,
-            device=self._device,
+            device=self.device,
             threads=threads,
         )

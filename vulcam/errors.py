@@ -39,6 +39,10 @@ class VulcamError(Exception):
     def __init__(self, *args: object) -> None:
         super().__init__(*(without_secrets(each) if isinstance(each, str) else each for each in args))
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """It is unpickled without `__init__`, whose arguments may differ from `args` in a subclass."""
+        return type(self).__new__, (type(self),), {**vars(self), "args": self.args}
+
 
 class UsageError(VulcamError, ValueError):
     """An option or an argument is wrong."""

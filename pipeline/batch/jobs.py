@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from vulcam.errors import DeviceError, OutputError, SourceError, VulcamError
+from vulcam.errors import DeviceError, OutputError, SourceError
 from vulcam.pipeline.batch.plan import FileTask
 from vulcam.pipeline.batch.record import RecordEntry
 from vulcam.pipeline.result import Result
@@ -46,14 +46,6 @@ class FileOutcome:
         else:
             spares_others = isinstance(error, SourceError | OutputError)
         return cls(failure=error, ends_the_run=not spares_others)
-
-    def __reduce__(self) -> tuple[object, ...]:
-        """Errors with arguments of their own cannot be unpickled, so they travel as their base class."""
-        failure = self.failure
-        if isinstance(failure, VulcamError):
-            base = next(kind for kind in type(failure).__mro__ if kind.__module__ == VulcamError.__module__)
-            failure = base(str(failure))
-        return FileOutcome, (self.entry, self.renames, failure, self.ends_the_run)
 
 
 #: What the work on a file reports: any number of the first two, and then its outcome.

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from vulcam.backends.engine.instance import Instance
     from vulcam.pipeline.inference.memory import SharedMemory
 
-#: A GPU compiles for these numbers of regions, and pads up to them.
-BATCH_SIZES = (1, 2, 4, 8, 16)
+#: A GPU compiles for these numbers of regions, and pads up to them: at most a quarter of a batch.
+BATCH_SIZES = (1, 2, 4, 6, 8, 12, 16)
 # These save the host's time for crowds in many streams. Nobody waits for them, and they are never padded.
 _FULL_BATCH_SIZES = (64, 32)
 _MOST_BATCH_PIXELS = 4_000_000

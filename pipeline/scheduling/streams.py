@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _FRAMES_AHEAD = 8  # of a file or a list
-_LONGEST_WAIT = 0.1  # seconds. Windows delivers Ctrl-C only between waits.
+LONGEST_WAIT = 0.1  # seconds. Windows delivers Ctrl-C only between waits.
 
 
 class OpenFootage(NamedTuple):
@@ -128,4 +128,4 @@ def _ready_rounds(readers: list[_Reader], news: SimpleQueue[None]) -> Iterator[I
             yield taken(ready)
         else:
             with suppress(Empty):
-                news.get(timeout=_LONGEST_WAIT)
+                news.get(timeout=LONGEST_WAIT)

@@ -66,7 +66,9 @@ def test_unsure_joints_give_no_number_and_wrong_names_a_clear_error():
 def test_the_effect_marks_only_sure_joints_with_an_arc_between_their_bones():
     (mark,) = angle_marks(bent(90))
     assert (mark.text, mark.joint) == ("90°", 200 + 200j)
-    assert np.array(mark.lines).view(float).min() > 199.9 and mark.outwards.real < 0 and mark.outwards.imag < 0
+    assert (
+        np.array(mark.lines).view(float).min() > 199.9 and mark.outwards.real < 0 and mark.outwards.imag < 0
+    )
 
 
 def test_the_effect_is_drawn_at_the_joints(data, backend):

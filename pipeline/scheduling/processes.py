@@ -1,0 +1,168 @@
+"""Sources shared out among processes, for more frames than one Python can decode, track and smooth.
+
+Each process opens its own sources and runs them in rounds, on the same GPU. Only results come back.
+"""
+
+import logging
+import multiprocessing
+import os
+import pickle
+import signal
+import threading
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import ExitStack, closing, suppress
+from logging.handlers import QueueHandler
+from multiprocessing.connection import wait
+from types import SimpleNamespace
+from typing import Any, NamedTuple, TypeVar
+
+from vulcam.errors import DeviceError, UsageError, without_secrets
+from vulcam.pipeline.result import Result
+from vulcam.pipeline.scheduling.streams import LONGEST_WAIT
+from vulcam.pipeline.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_RESULTS_AHEAD = 2  # for each source. More would only go stale behind a slow reader.
+
+
+class Assignment(NamedTuple):
+    """What one process is to do."""
+
+    open_pipeline: Callable[[], Any]
+    sources: Mapping[Any, Any]
+    first_id: int
+    log_level: int
+
+
+def in_processes(
+    open_pipeline: Callable[[], Any],
+    settings: Callable[[], Settings],
+    sources: Mapping[T, Any],
+    first_id: int,
+    count: int,
+) -> Generator[tuple[T, Result], None, None]:
+    """`open_pipeline` is pickled, and called in each process. Later changes of `settings()` are passed on."""
+    shares = [dict([*sources.items()][first::count]) for first in range(min(count, len(sources)))]
+    level = logging.getLogger("vulcam").getEffectiveLevel()
+    messages = [_pickled(Assignment(open_pipeline, share, first_id, level)) for share in shares]
+    return _merged([*zip(map(list, shares), messages, strict=True)], settings, settings())
+
+
+def _pickled(assignment: Assignment) -> bytes:
+    try:
+        return pickle.dumps(assignment)
+    except (pickle.PicklingError, TypeError, AttributeError) as error:
+        raise UsageError(
+            f"With several processes, sources and decoders must be picklable ({error}). Give each source "
+            "as a path, a URL or a camera number, and define a decoder at the top of its module."
+        ) from None
+
+
+def _merged(
+    shares: list[tuple[list[T], bytes]], settings: Callable[[], Settings], sent: Settings
+) -> Generator[tuple[T, Result], None, None]:
+    """A process that fails is logged, and the first failure is raised when all the others have ended."""
+    failures: list[Exception] = []
+    with ExitStack() as stack:
+        children = [stack.enter_context(closing(_Child(names))) for names, _ in shares]
+        for child in children:  # They have all been starting meanwhile.
+            child.send(shares.pop(0)[1])
+        running = {child.connection: child for child in children}
+        while running:
+            if (now := settings()) is not sent:
+                changes = {name: value for name, value in vars(now).items() if value is not vars(sent)[name]}
+                for child in running.values():
+                    child.send(pickle.dumps(changes))
+                sent = now
+            for connection in wait([*running], LONGEST_WAIT):
+                match message := running[connection].receive():
+                    case (name, Result() as result):
+                        yield name, result
+                    case logging.LogRecord():
+                        logging.getLogger(message.name).handle(message)
+                    case _:
+                        child = running.pop(connection)
+                        if message:
+                            failures.append(message)
+                            logger.error("No more results will come from %s. %s", child, message)
+    if failures:
+        raise failures[0]
+
+
+class _Child:
+    """One process, as its parent sees it."""
+
+    def __init__(self, names: Sequence[Any]) -> None:
+        context = multiprocessing.get_context("spawn")  # A fork could not use the GPU.
+        self.connection: Any
+        self.connection, theirs = context.Pipe()
+        self._names, self._room = names, context.Semaphore(_RESULTS_AHEAD * len(names))
+        self._process = context.Process(target=_serve, args=(theirs, self._room), daemon=True)
+        with theirs:
+            self._process.start()
+
+    def __str__(self) -> str:
+        return without_secrets(", ".join(map(str, self._names)))
+
+    def send(self, message: bytes) -> None:
+        with suppress(OSError):  # If it has ended, `receive` says how.
+            self.connection.send_bytes(message)
+
+    def receive(self) -> Any:
+        """A source's name with its result, or a log record. Last comes its error, or None."""
+        try:
+            message = self.connection.recv()
+        except (EOFError, OSError):
+            self._process.join()
+            return DeviceError(
+                f"The process for {self} ended with code {self._process.exitcode}. If it never began, call "
+                'streams() under `if __name__ == "__main__":`, since each process imports your script.'
+            )
+        if isinstance(message, tuple):
+            self._room.release()
+            return self._names[message[0]], message[1]
+        return message
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.join()
+        self.connection.close()
+
+
+def _serve(connection: Any, room: Any) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
+    sending = threading.Lock()
+
+    def send(message: object) -> None:
+        with sending, suppress(OSError):  # Without a parent, `_follow` ends the process.
+            connection.send(message)
+
+    try:
+        open_pipeline, sources, first_id, log_level = connection.recv()
+        ours = logging.getLogger("vulcam")
+        ours.handlers, ours.propagate = [QueueHandler(SimpleNamespace(put_nowait=send))], False
+        ours.setLevel(log_level)
+        pipeline, places = open_pipeline(), {name: place for place, name in enumerate(sources)}
+        threading.Thread(target=_follow, args=(connection, pipeline), daemon=True).start()
+        for name, result in pipeline.streams(sources, first_id=first_id):
+            room.acquire()
+            send((places[name], result))
+    except Exception as error:
+        send(error)
+    else:
+        send(None)
+
+
+def _follow(connection: Any, pipeline: Any) -> None:
+    """Take on the parent's changes of settings. The process ends with its parent, or if one is refused."""
+    try:
+        while True:
+            pipeline.update(**connection.recv())
+    except (EOFError, OSError):
+        os._exit(0)
+    except Exception as error:
+        logger.error("%s", error)
+        os._exit(1)

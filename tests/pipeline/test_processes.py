@@ -1,0 +1,115 @@
+"""`Pipeline.streams` with several processes."""
+
+import multiprocessing
+import os
+import pickle
+import subprocess
+import sys
+import time
+from itertools import count, islice
+from pathlib import Path
+
+import pytest
+
+import vulcam
+from tests.pipeline.test_streams import by_name, walk
+from tests.support.clips import write_clip
+from tests.support.toys import dot_model
+from vulcam import DeviceError, Pipeline, SourceError, UsageError, compare_results
+from vulcam.models.families.custom import DecoderError
+
+FRAMES = walk((96, 64), 20)
+
+
+class Endless:
+    """It can be pickled, and notes its process and how far it has been read."""
+
+    def __init__(self, note):
+        self.note = note
+
+    def __iter__(self):
+        for number in count():
+            with self.note.open("a") as file:
+                print(os.getpid(), file=file)
+            yield FRAMES[number % 2]
+
+
+class Crashing:
+    def __iter__(self):
+        os._exit(7)
+
+
+@pytest.fixture
+def pipeline():
+    with Pipeline(dot_model(), backend="cpu", size=65, outputs="poses") as pipeline:
+        yield pipeline
+    assert not multiprocessing.active_children()
+
+
+def test_each_stream_equals_running_it_alone(backend, tmp_path):
+    clip = write_clip(tmp_path / "clip.mp4", pictures=walk((96, 64), 40, 14), rate=30)
+    sources = {"a": FRAMES, ("b", 1): walk((64, 96), 30, 3), object(): clip}
+    with Pipeline(dot_model(), backend=backend, size=65, precision="f32", effect="blur") as pipeline:
+        together = by_name(pipeline.streams(sources, first_id=5, processes=2))
+        for name, source in sources.items():
+            alone = list(pipeline.stream(source, first_id=5))
+            assert alone[0].poses[0].id == 5 and not compare_results(alone, together[name])
+            assert abs(alone[-1].rendered.astype(int) - together[name][-1].rendered).mean() < 0.1
+
+
+def test_a_source_that_fails_or_a_process_that_dies_ends_no_other(pipeline, caplog):
+    seen = []
+    with pytest.raises((SourceError, DeviceError)):
+        for name, _ in pipeline.streams({"none": "no.mp4", "dies": Crashing(), "ok": FRAMES}, processes=2):
+            seen.append(name)
+    assert seen == ["ok"] * len(FRAMES)
+    assert "none has failed" in caplog.text and "dies ended with code 7" in caplog.text
+
+
+def test_changes_reach_the_processes_which_stay_near_and_end_with_the_reader(pipeline, tmp_path):
+    results = pipeline.streams({name: Endless(tmp_path / name) for name in "ab"}, processes=2)
+    read = []
+    while len(set(read)) < 2:
+        read.append(next(results)[0])
+    time.sleep(0.5)  # in which they could run far ahead
+    notes = {name: (tmp_path / name).read_text().split() for name in "ab"}
+    assert all(len(notes[name]) < read.count(name) + 8 for name in "ab")
+    assert len({notes["a"][0], notes["b"][0], str(os.getpid())}) == 3
+    pipeline.update(effect="skeleton")
+    changed = (name for name, result in islice(results, 2000) if result.rendered is not None)
+    assert all(any(name == each for each in changed) for name in "ab")
+    results.close()
+
+
+def test_what_cannot_go_to_another_process_is_refused_at_once(pipeline, gpu):
+    with pytest.raises(UsageError, match="picklable"):
+        pipeline.streams({"a": (frame for frame in FRAMES)}, processes=2)
+    with pytest.raises(UsageError, match="whole number"):
+        pipeline.streams({"a": FRAMES}, processes=0)
+    with Pipeline(dot_model(), device=gpu.device) as sharing, pytest.raises(UsageError, match="device"):
+        sharing.streams({"a": FRAMES}, processes=2)
+
+
+def test_a_script_without_a_main_guard_is_told_so(tmp_path):
+    (script := tmp_path / "script.py").write_text(
+        "import numpy, vulcam; from tests.support.toys import dot_model\n"
+        "frames = [numpy.zeros((720, 1280, 3), numpy.uint8)]\n"
+        "list(vulcam.Pipeline(dot_model(), backend='cpu').streams({'a': frames}, processes=2))\n"
+    )
+    path = os.pathsep.join([str(Path(__file__).parents[2]), *sys.path])
+    done = subprocess.run(
+        [sys.executable, script],
+        env=os.environ | {"PYTHONPATH": path},
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert "DeviceError" in done.stderr.splitlines()[-1] and "__main__" in done.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    "error", [DecoderError("mine", "no", 3), vulcam.JobTimeoutError(), SourceError("Gone.")]
+)
+def test_errors_come_through_pickling_whole(error):
+    copy = pickle.loads(pickle.dumps(error))
+    assert (type(copy), str(copy), vars(copy)) == (type(error), str(error), vars(error))
