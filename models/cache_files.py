@@ -54,6 +54,9 @@ class CacheFiles:
     def __init__(self) -> None:
         self._folder = cache_folder() / "compiled"
 
+    def __contains__(self, name: str) -> bool:
+        return os.path.isfile(self._folder / (name + _SUFFIX))  # noqa: PTH113 (it never raises)
+
     def read(self, name: str) -> memoryview:
         """Raises `KeyError` unless the file is there and whole. A damaged one is deleted."""
         path = self._folder / (name + _SUFFIX)

@@ -124,6 +124,10 @@ class ComputeTarget(ComputeWriter):
         super().__init__(half, vendor, gpu.device.limits)
         self.gpu, self.tuned = gpu, TileCache(gpu)
 
+    def __getstate__(self) -> dict[str, object]:
+        """In another process it has no device, and only writes shaders."""
+        return {name: value for name, value in vars(self).items() if name != "gpu"}
+
     @property
     def settings(self) -> object:
         return "compute", self.half, self._vendor, self._room, sorted(self.tuned.names)

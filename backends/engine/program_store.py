@@ -10,11 +10,13 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import astuple
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from vulcam.backends.engine.compiled_graph import CompiledGraph, FusedGraph, Placement
+from vulcam.backends.engine.other_process import try_in_another_process
 from vulcam.backends.engine.program import Program
 from vulcam.backends.engine.target import LayerNames, Shader, StoredTensor, Target
 from vulcam.backends.operators.lowering import check_supported, static_inputs
@@ -39,14 +41,26 @@ class ProgramStore:
 
     def program(self, inputs: object, graph: Callable[[], Graph]) -> Program[Any]:
         """The program of `graph()`. The `repr` of `inputs` must tell it from the model's other graphs."""
-        key = cache_key(self._key, self._target.settings, inputs)
         with suppress(KeyError):
-            return Program(_decode(self._files.read(key), self._files.read), self._target, graph)
-        program = Program(FusedGraph(graph(), self._target).compile(), self._target, graph)
-        size = sum(weights.array.nbytes for weights in program.weights.values())
+            return Program(
+                _decode(self._files.read(self._name(inputs)), self._files.read), self._target, graph
+            )
+        return Program(self._compile(inputs, graph), self._target, graph)
+
+    def prepare(self, inputs: object, graph: Callable[[], Graph]) -> None:
+        """Have another process put that program into the cache. `graph` must be picklable."""
+        if self._is_worthwhile and self._name(inputs) not in self._files:
+            try_in_another_process(partial(self._compile, inputs, graph))
+
+    def _name(self, inputs: object) -> str:
+        return cache_key(self._key, self._target.settings, inputs)
+
+    def _compile(self, inputs: object, graph: Callable[[], Graph]) -> CompiledGraph:
+        compiled = FusedGraph(graph(), self._target).compile()
+        size = sum(tensor.array.nbytes for tensor in compiled.constants if tensor.array is not None)
         if self._is_worthwhile and size <= MAX_CACHE_BYTES // 2:
-            self._files.write(_encode(key, program))
-        return program
+            self._files.write(_encode(self._name(inputs), compiled))
+        return compiled
 
     def _checked_static_inputs(self, model: Model) -> frozenset[str]:
         """Only a model that has passed the check gets this file."""
@@ -59,10 +73,10 @@ class ProgramStore:
         return names
 
 
-def _encode(key: str, program: Program[Any]) -> dict[str, Callable[[], bytes]]:
+def _encode(key: str, compiled: CompiledGraph) -> dict[str, Callable[[], bytes]]:
     """What makes the content of each file. The graph's own is last, so it appears once all are there."""
-    compiled, files, small = program.compiled, dict[str, Callable[[], bytes]](), bytearray()
-    tensors = [*(tensor for group in compiled.memory_groups for tensor in group), *program.weights]
+    files, small = dict[str, Callable[[], bytes]](), bytearray()
+    tensors = [*(tensor for group in compiled.memory_groups for tensor in group), *compiled.constants]
     numbers = {tensor: number for number, tensor in enumerate(tensors)}
     sources = list(dict.fromkeys(shader.source for shader in compiled.shaders))
 
@@ -71,7 +85,7 @@ def _encode(key: str, program: Program[Any]) -> dict[str, Callable[[], bytes]]:
         if (array := tensor.array) is None:
             return None
         if array.nbytes >= _SMALLEST_OWN_FILE:
-            files[name := program.weights[tensor].digest] = array.tobytes
+            files[name := hashlib.sha256(array.tobytes()).hexdigest()[:32]] = array.tobytes
             return array.dtype.str, name
         small.extend(bytes(-len(small) % 8) + array.tobytes())
         return array.dtype.str, len(small) - array.nbytes

@@ -4,6 +4,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
@@ -98,6 +99,11 @@ class GpuRunner:
         with self._locked():
             return self._entry_for(inputs)[0]
 
+    def prepare(self, shapes: Shapes) -> None:
+        """Have another process compile for these shapes, so that `program` need only read the cache."""
+        graph = partial(specialise, replace(self._model, card=None), dict(shapes))
+        self._store.prepare(_key(shapes, {}), graph)
+
     def free_instance(self, inputs: Inputs) -> Instance:
         """Submitted jobs all share one. A started job has its own, so that no other can disturb it."""
         program, instances = self._entry_for(inputs)
@@ -126,8 +132,7 @@ class GpuRunner:
     def _entry(
         self, shapes: Shapes, static: Mapping[str, NDArray[Any]]
     ) -> tuple[Program[Any], list[Instance]]:
-        sizes = sorted((name, tuple(shape)) for name, shape in shapes.items())
-        key = (*sizes, *(array.tobytes() for array in static.values()))
+        key = _key(shapes, static)
         if key not in self._programs:
             program = self._held_programs.get(key)
             if program is None:
@@ -139,6 +144,11 @@ class GpuRunner:
                 self._programs.popitem(last=False)
         self._programs.move_to_end(key)
         return self._programs[key]
+
+
+def _key(shapes: Shapes, static: Mapping[str, NDArray[Any]]) -> Hashable:
+    sizes = sorted((name, tuple(shape)) for name, shape in shapes.items())
+    return *sizes, *(array.tobytes() for array in static.values())
 
 
 def _words(name: str, array: NDArray[Any]) -> NDArray[Any]:

@@ -4,10 +4,8 @@ Each input shape is compiled apart, and yields its own copy of the weights. The 
 content, so nothing depends on how a model names them or on which passes have rewritten them.
 """
 
-import hashlib
 import threading
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Any, Generic
 from weakref import WeakSet, WeakValueDictionary
 
@@ -50,11 +48,6 @@ class SharedWeights(Generic[Memory]):
             if weights is None:
                 weights = cls(array, layout, lookalikes)
             return weights
-
-    @cached_property
-    def digest(self) -> str:
-        """A hash of the array's bytes in row order."""
-        return hashlib.sha256(self.array.tobytes()).hexdigest()[:32]
 
 
 def upload(target: Target[Memory], weights: Iterable[SharedWeights[Memory]]) -> None:

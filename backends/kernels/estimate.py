@@ -11,6 +11,8 @@ from vulcam.backends.sizes import ceil_div
 
 # The workgroups that run side by side on a core share this much memory.
 _CORE_BYTES = 48 * 1024
+# A staged tile fetches one step ahead, so no step is shorter than a fetch from memory.
+_SHORTEST_STEP = 800
 
 
 class Demands(NamedTuple):
@@ -41,4 +43,6 @@ def cycles(tile: MatrixTile, demands: Demands, cores: int) -> float:
     idling = 25 / (together * tile.threads) + 0.09 * (cells > 12) + 0.09 * (tile.threads > 128)
     exchanges = (tile.z > 1) * ceil_div(cells, tile.exchanged)
     waits = 790 + steps * (157 + 1.2 * fetch * lefts) + 160 * exchanges
-    return work * (0.74 * groups + 0.26 * share) * (1 + idling) + waits * ceil_div(groups, together)
+    waves = ceil_div(groups, together)
+    total = work * (0.74 * groups + 0.26 * share) * (1 + idling) + waits * waves
+    return max(total, _SHORTEST_STEP * steps * waves * tile.staged)

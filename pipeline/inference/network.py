@@ -1,10 +1,10 @@
 """`Network`: a family's model on a backend. It holds its weights once, for all shapes and all streams."""
 
+import os
 import threading
-from collections import Counter
 from collections.abc import Callable, Collection
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -17,6 +17,13 @@ from vulcam.models.geometry import Extent
 from vulcam.models.graph import Shape
 from vulcam.models.model import Model
 from vulcam.models.passes import specialise
+from vulcam.pipeline.inference.batch_sizes import (
+    COMPILING_COST,
+    FULL_SIZES,
+    PADDED_SIZES,
+    BatchPlanner,
+    cover,
+)
 from vulcam.pipeline.inference.cache import Cache
 from vulcam.threads import ThreadPool
 
@@ -24,18 +31,11 @@ if TYPE_CHECKING:
     from vulcam.backends.engine.instance import Instance
     from vulcam.pipeline.inference.memory import SharedMemory
 
-#: A GPU compiles for these numbers of regions, and pads up to them: at most a quarter of a batch.
-BATCH_SIZES = (1, 2, 4, 6, 8, 12, 16)
-# These save the host's time for crowds in many streams. Nobody waits for them, and they are never padded.
-_FULL_BATCH_SIZES = (64, 32)
 _MOST_BATCH_PIXELS = 4_000_000
 _MOST_WORKING_BYTES = 2**30  # of all the instances that a pipeline keeps
 _INSTANCE_BYTES = 2**22  # what each counts for besides, with its shaders and bindings
-_RUNS_PER_COMPILATION = 200  # Compiling a network takes about as long as submitting it this often.
-
-#: When a batch size that is not ready is compiled. "now": while the caller waits; "meanwhile": on a thread,
-#: for a live source; "if_frequent": once going without has cost as much as compiling would, for files.
-Compiling = Literal["now", "meanwhile", "if_frequent"]
+_COMPILERS = max((os.cpu_count() or 1) // 4, 1)
+_LIVE_PATIENCE = COMPILING_COST / 8  # A live source does not wait for the compiling, so it starts sooner.
 
 
 class InstanceCache(Cache):
@@ -90,38 +90,40 @@ class Network:
         if reads_grids:  # Its finder works on them on the host.
             self.grids = ()
         self._instances, self._name = instances, object()  # Its keys there must not keep it alive.
-        self._compiler = ThreadPool(1, "vulcam-compiler")
+        self._compiler = ThreadPool(_COMPILERS, "vulcam-compiler")
         self._loading = threading.Lock()
-        self._missed: Counter[tuple[Extent, int]] = Counter()
+        self._planners: dict[Extent, BatchPlanner] = {}
+        self._coming: set[tuple[Extent, int]] = set()  # being compiled in the background
 
-    def batches(self, count: int, size: Extent, compiling: Compiling = "now") -> list[int]:
-        """The sizes of the batches that hold `count` regions. The last may have rows to spare."""
+    def batches(self, count: int, size: Extent, *, hurried: bool = False) -> list[int]:
+        """The sizes of the batches that hold `count` regions. The last may have rows to spare.
+
+        With `hurried`, as for a live source, all sizes but the first are compiled in the background.
+        """
         if not self._takes_batches or (count == 1 and (self._name, size, 1) in self._instances):
             return [1] * count
         most = max(_MOST_BATCH_PIXELS // (size[0] * size[1]), 1)
-        sizes = [each for each in BATCH_SIZES if each <= most]
         if self.worker.choice.gpu is None:  # onnxruntime compiles nothing, so padding would only cost time
-            sizes = list(range(1, sizes[-1] + 1))
-        if compiling == "now" or self.worker.choice.backend != "compute":
-            return _cover(count, sizes)
+            return cover(count, range(1, min(most, PADDED_SIZES[-1]) + 1))
+        if self.worker.choice.backend != "compute":
+            return cover(count, [each for each in PADDED_SIZES if each <= most])
+        sizes = [each for each in (*PADDED_SIZES, *FULL_SIZES) if each <= most]
         ready = [each for each in sizes if (self._name, size, each) in self._instances]
-        if not ready:
-            return _cover(count, _cover(count, sizes)[:1])
-        full: list[int] = []
-        for batch in _FULL_BATCH_SIZES:
-            if batch <= min(count, most) and self._may_run(size, batch, compiling):
-                full, count = full + [batch] * (count // batch), count % batch
-        wanted = {batch for batch in set(_cover(count, sizes)) if self._may_run(size, batch, compiling)}
-        return full + _cover(count, sorted({*ready, *wanted}))
+        planner = self._planners.setdefault(size, BatchPlanner(sizes))
+        batches, due = planner.plan(count, ready, _LIVE_PATIENCE if hurried else COMPILING_COST)
+        for batch in due:
+            if not hurried:
+                self.instance(size, batch)
+            elif (size, batch) not in self._coming:
+                self._coming.add((size, batch))
+                self._compiler.submit(self._compile_meanwhile, size, batch)
+        return batches
 
-    def _may_run(self, size: Extent, batch: int, compiling: Compiling) -> bool:
-        """Whether this size of batch is compiled, or it is now time to wait for that."""
-        if (self._name, size, batch) in self._instances:
-            return True
-        self._missed[size, batch] += 1
-        if compiling == "meanwhile" and self._missed[size, batch] == 1:
-            self._compiler.submit(self.instance, size, batch)
-        return compiling == "if_frequent" and self._missed[size, batch] >= _RUNS_PER_COMPILATION
+    def _compile_meanwhile(self, size: Extent, batch: int) -> None:
+        """If this fails, it is not tried again, and the other sizes go on serving."""
+        self.worker.engine.prepare(self._shapes(self.card.input_shape(size, batch)))
+        self.instance(size, batch)
+        self._coming.discard((size, batch))
 
     def instance(self, size: Extent, batch: int) -> "Instance":
         """The network's commands on the GPU. Fill its input and take its outputs within one submit."""
@@ -136,7 +138,6 @@ class Network:
         with self._loading:  # Shapes that are ready go on meanwhile.
             program.load()
         with instances.lock:
-            self._missed.pop((size, batch), None)
             return instances.get(key, lambda: instances.memory.instance(program))
 
     def _shapes(self, picture: Shape) -> dict[str, Shape]:
@@ -154,8 +155,3 @@ class Network:
     def close(self) -> None:
         self._compiler.shutdown(wait=False, cancel_futures=True)
         self.worker.close()
-
-
-def _cover(count: int, sizes: list[int]) -> list[int]:
-    full, rest = divmod(count, sizes[-1])
-    return [sizes[-1]] * full + [size for size in sizes if size >= rest > 0][:1]

@@ -10,7 +10,6 @@ from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from vulcam.models.family import Outputs
-from vulcam.pipeline.inference.network import Compiling
 from vulcam.pipeline.inference.ops import Inference, Run, Schedule
 
 T = TypeVar("T")
@@ -49,12 +48,9 @@ def no_steps(result: T) -> Steps[T]:
 class Task(Generic[T]):
     """Starts the first runs that `steps` asks for at once. The rest happens as it is advanced."""
 
-    def __init__(
-        self, steps: Steps[T], schedule: Schedule, *, hurried: bool = False, thrifty: bool = False
-    ) -> None:
-        """Both `hurried` and `thrifty` make do with batch sizes that are compiled: see `Compiling`."""
-        self._steps, self._schedule = steps, schedule
-        self._compiling: Compiling = "meanwhile" if hurried else "if_frequent" if thrifty else "now"
+    def __init__(self, steps: Steps[T], schedule: Schedule, *, hurried: bool = False) -> None:
+        """`hurried` is as for `Network.batches`."""
+        self._steps, self._schedule, self._hurried = steps, schedule, hurried
         self._result: list[T] = []
         self._send(None)
 
@@ -82,7 +78,7 @@ class Task(Generic[T]):
 
     def _begin(self, runs: list[Run]) -> None:
         self._outputs: list[Any] = [None] * len(runs)
-        self._waiting = _start_batches(runs, self._schedule, self._compiling)
+        self._waiting = _start_batches(runs, self._schedule, self._hurried)
         # A sliced batch may use the same working memory as the one before it, so it starts after that one.
         self._started = list(islice(self._waiting, 1 if self._schedule == "sliced" else None))
 
@@ -106,7 +102,7 @@ class Task(Generic[T]):
 
 
 def _start_batches(
-    runs: list[Run], schedule: Schedule, compiling: Compiling
+    runs: list[Run], schedule: Schedule, hurried: bool
 ) -> Iterator[tuple[list[int], Inference]]:
     """Runs of one network at one size share batches. Each comes with the places of its runs in the list."""
     groups: dict[object, list[int]] = {}
@@ -114,6 +110,6 @@ def _start_batches(
         groups.setdefault((run.network, run.size, type(run.picture)), []).append(place)
     for places in groups.values():
         first = runs[places[0]]
-        for batch in first.network.batches(len(places), first.size, compiling):
+        for batch in first.network.batches(len(places), first.size, hurried=hurried):
             taken, places = places[:batch], places[batch:]
             yield taken, runs[taken[0]].picture.ops.infer([runs[place] for place in taken], batch, schedule)

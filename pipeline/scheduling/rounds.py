@@ -90,7 +90,7 @@ def _submitted(programs: ProgramCache, arrivals: Iterable[Arrival]) -> list["_Wa
         runs = [run for wave in waves for run in wave.first_runs()]
         hurried = any(participant.stream.hurried for participant in turns)
         with _or_one_by_one():
-            opening = Task(outputs_of(runs), "ahead", hurried=hurried, thrifty=True)
+            opening = Task(outputs_of(runs), "ahead", hurried=hurried)
             first = 0
             for wave in waves:
                 wave.opening, wave.first, wave.hurried = opening, first, hurried
@@ -186,7 +186,7 @@ class _Wave:
                 resumed.append(_resumed(steps, outputs[first : first + count]))
                 first += count
             with _one_submit(self._programs, len(self)):
-                task = Task(together(resumed), "ahead", hurried=self.hurried, thrifty=True)
+                task = Task(together(resumed), "ahead", hurried=self.hurried)
             self._task = task
 
 

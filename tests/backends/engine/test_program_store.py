@@ -2,17 +2,21 @@
 
 import gc
 import os
+import subprocess
+import sys
 from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 import vulcam
-from tests.support.graphs import GraphBuilder
+from tests.support.graphs import GraphBuilder, assert_outputs_match, run_onnxruntime
 from tests.support.networks import assert_identical, assert_like_onnxruntime, conv, limited_device
 from vulcam.backends.engine import runner, tuning
 from vulcam.backends.engine.compute import DEFAULT_LIMITS
+from vulcam.backends.engine.other_process import try_in_another_process
 from vulcam.models import cache_files
+from vulcam.models.passes import specialise
 
 
 def network(seed=0):
@@ -109,3 +113,23 @@ def test_only_the_caches_own_least_recently_used_files_are_deleted(tmp_path, mon
     files.read("used")
     files.write({"new": lambda: bytes(100)})
     assert {path.stem for path in folder.iterdir()} == {"notes", "used", "new"}
+
+
+def test_another_process_can_do_the_compiling(compiles, monkeypatch):
+    graph = GraphBuilder()
+    x = graph.input(1, 3, "height", 3, name="image")
+    for _ in range(20):
+        x = graph.Relu(conv(graph, x, 3, 3))
+    worker = vulcam.Worker(model := graph.model(x), "compute", vendor="mali")
+    with monkeypatch.context() as patch:
+        patch.setattr(runner, "specialise", specialise)  # A mock cannot be pickled.
+        worker.engine.prepare({"image": (1, 3, 2, 3)})
+    assert_outputs_match(worker.run(picture()), run_onnxruntime(model, picture()), 1e-4)
+    assert not compiles.called
+
+
+def test_no_program_is_started_that_only_has_python_inside(monkeypatch):
+    monkeypatch.setattr(sys, "executable", "/opt/studio/studio")
+    monkeypatch.setattr(subprocess, "run", started := Mock())
+    try_in_another_process(print)
+    assert not started.called
