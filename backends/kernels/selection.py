@@ -33,6 +33,8 @@ _DEPTHWISE_BLOCKS = ((4, 2), (2, 2), (1, 2), (1, 1))
 _DEEPEST_STEP = 10
 # A tile may be this much slower than the best if it saves a dispatch, which costs about 5,000 cycles.
 _CYCLES_FOR_SHARING = 1500
+# And this much, for one picture, if it sums in fewer slices, which suits larger batches better.
+_CYCLES_FOR_FEWER_SLICES = 200
 # The most bytes of workgroup memory that a thread of the reduce kernel takes.
 _LARGEST_TOTAL = 32
 
@@ -76,9 +78,16 @@ def sharing_tiles(vendor: Vendor, layer: Layer, tiles: Sequence[Tile], half: boo
 
 @lru_cache(256)
 def _near_best(vendor: Vendor, demands: Demands, tiles: tuple[MatrixTile, ...]) -> dict[Tile, int]:
-    slowest = cycles(tiles[0], demands, vendor.cores) + _CYCLES_FOR_SHARING
-    near = takewhile(lambda tile: cycles(tile, demands, vendor.cores) <= slowest, tiles)
+    near = _within(_CYCLES_FOR_SHARING, tiles, demands, vendor)
     return {tile: tile.workgroup_bytes(demands.extents, demands.half) for tile in near}
+
+
+def _within(
+    margin: int, ranked: Sequence[MatrixTile], demands: Demands, vendor: Vendor
+) -> Iterator[MatrixTile]:
+    """The tiles that take at most this many cycles more than the first."""
+    slowest = cycles(ranked[0], demands, vendor.cores) + margin
+    return takewhile(lambda tile: cycles(tile, demands, vendor.cores) <= slowest, ranked)
 
 
 def _demands(layer: Layer, product: Product, half: bool) -> Demands:
@@ -100,8 +109,10 @@ def _depthwise_tiles(vendor: Vendor, depthwise: Depthwise) -> list[DepthwiseTile
 @lru_cache(256)
 def _matrix_tiles(vendor: Vendor, demands: Demands, alone: Extents, workgroup_bytes: int) -> list[MatrixTile]:
     """First those that add in the order that suits one picture, whose extents are `alone`."""
-    any_order = _ranked(vendor, _fitted(vendor, alone), demands._replace(extents=alone), workgroup_bytes)
-    slices, depth = any_order[0].summing
+    single = demands._replace(extents=alone)
+    any_order = _ranked(vendor, _fitted(vendor, alone), single, workgroup_bytes)
+    near = _within(_CYCLES_FOR_FEWER_SLICES, any_order, single, vendor)
+    slices, depth = min(near, key=lambda tile: tile.slices).summing
     shapes = [tile for tile in vendor.matrix_tiles if tile.z in (1, slices)]
     alike = [replace(tile, depth=depth, turns=slices // tile.z) for tile in shapes]
     return list(dict.fromkeys([*_ranked(vendor, alike, demands, workgroup_bytes), *any_order]))
