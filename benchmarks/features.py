@@ -25,6 +25,7 @@ from benchmarks.files import decoded
 from vulcam import Pipeline
 from vulcam.pipeline.batch.batch import Batch
 from vulcam.pipeline.batch.plan import Destinations
+from vulcam.pipeline.inference import batch_sizes
 
 SCENES = (((426, 240), 1), ((1366, 768), 3), ((1080, 1920), 2), ((3840, 2160), 24))
 #: The models, if not the default ones, and the settings.
@@ -95,7 +96,7 @@ def from_camera(names, pipeline_for, options):
 def from_file(names, pipeline_for, options):
     def for_a_frame(job):
         job()  # This compiles.
-        return np.mean(time_calls(job, options.seconds)) / _CLIP_FRAMES
+        return time_calls(job, 0)[0] / _CLIP_FRAMES
 
     with tempfile.TemporaryDirectory() as folder:
         clips = [write_clip(Path(folder, f"{n}.mp4"), crowd(*each)) for n, each in enumerate(options.scenes)]
@@ -119,9 +120,10 @@ def main():
     parser.add_argument("source", choices=sources)
     parser.add_argument("names", nargs="*", help=f"of {', '.join(FEATURES)}; or of {', '.join(OUTPUTS)}")
     parser.add_argument("--backend", default="auto")
-    parser.add_argument("--seconds", type=float, default=0.3, help="for each figure")
+    parser.add_argument("--seconds", type=float, default=0.3, help="for each figure from a camera")
     parser.add_argument("--scene", type=int, action="append", choices=range(len(SCENES)), help="repeatable")
     options = parser.parse_args()
+    batch_sizes.COMPILING_COST = 0  # Each size of batch is compiled at once, as it would be in a long run.
     options.scenes = [SCENES[number] for number in options.scene or range(len(SCENES))]
     pipeline_for = cache(lambda models: Pipeline(models, backend=options.backend, max_poses=30))
     headings = [f"{width}x{height}, {people}" for (width, height), people in options.scenes]

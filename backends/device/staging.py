@@ -4,17 +4,15 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Any
 
-import numpy as np
 import wgpu
 from numpy.typing import NDArray
 
 from vulcam.backends.device import native
-from vulcam.backends.device.copying import copy_array, copy_of, like
+from vulcam.backends.device.copying import Bytes as Bytes
+from vulcam.backends.device.copying import copies_of, copy_into
 from vulcam.backends.device.gpu import Gpu
 from vulcam.backends.device.steps import Port, Span, aligned
 from vulcam.backends.device.waiting import Submission
-
-Bytes = NDArray[np.uint8]
 
 
 def writable_buffer(gpu: Gpu, size: int) -> wgpu.GPUBuffer:
@@ -65,8 +63,7 @@ class Upload(_Staging):
 
     def write(self, arrays: Sequence[NDArray[Any]]) -> None:
         """Copy each array, in row order whatever its strides, to the start of its span."""
-        for view, array in zip(self._views(), arrays, strict=True):
-            copy_array(like(array, view), array)
+        copy_into(self._views(), arrays)
 
 
 class Download(_Staging):
@@ -78,4 +75,4 @@ class Download(_Staging):
 
     def read(self) -> list[Bytes]:
         """The bytes of each span, in ordinary memory that the caller may keep."""
-        return [*map(copy_of, self._views())]
+        return copies_of(self._views())

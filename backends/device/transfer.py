@@ -11,7 +11,7 @@ import wgpu
 from numpy.typing import NDArray
 
 from vulcam.backends.device import native
-from vulcam.backends.device.copying import copy_array, copy_of, like
+from vulcam.backends.device.copying import copies_of, copy_into
 from vulcam.backends.device.gpu import Gpu
 from vulcam.backends.device.staging import Bytes, readable_buffer, writable_buffer
 from vulcam.backends.device.steps import Copy, Span, Step, aligned, record
@@ -69,7 +69,7 @@ class Transfer:
     def __init__(self, pool: StagingPool) -> None:
         self._pool = pool
         self._steps: list[Step | _Staged] = []
-        self._arrays: list[tuple[int, NDArray[Any]]] = []  # each with its offset
+        self._arrays: dict[int, NDArray[Any]] = {}  # by offset
         self._reads: list[_Staged] = []
         self._upload_size = self._download_size = 0
         self._sent: tuple[Submission, wgpu.GPUBuffer] | None = None
@@ -85,7 +85,7 @@ class Transfer:
     ) -> slice:
         """Fill spans from arrays, run steps, and read spans back. Returns their place among all downloads."""
         for span, array in uploads:
-            self._arrays.append((self._upload_size, array))
+            self._arrays[self._upload_size] = array
             self._steps.append(_Staged(span, self._upload_size, True))
             self._upload_size += aligned(span.size)
         self._steps += steps
@@ -112,14 +112,13 @@ class Transfer:
 
         for buffer in upload:
             mapped = native.mapped_bytes(buffer)
-            for offset, array in self._arrays:
-                copy_array(like(array, mapped[offset:]), array)
+            copy_into([mapped[offset:] for offset in self._arrays], self._arrays.values())
             native.unmap(buffer)
         commands = record(gpu.device, map(bound, self._steps))
         submission = gpu.submit([commands], upload + download)
         pool.writable += [(buffer, submission) for buffer in upload]
         self._sent = (submission, download[0]) if download else None
-        self._steps, self._arrays = [], []
+        self._steps, self._arrays = [], {}
 
     def downloads(self) -> list[Bytes]:
         """Wait for them, in ordinary memory that the caller may keep."""
@@ -127,7 +126,7 @@ class Transfer:
             (submission, buffer), self._sent = self._sent, None
             submission.wait()
             mapped = native.mapped_bytes(buffer)
-            copies = [copy_of(mapped[offset : offset + span.size]) for span, offset, _ in self._reads]
+            copies = copies_of([mapped[offset : offset + span.size] for span, offset, _ in self._reads])
             native.unmap(buffer)
             self._pool.readable.append(buffer)
             self._downloads = copies

@@ -27,12 +27,12 @@ class Program(Generic[Memory]):
         #: The driver's compiled shaders. A device shares one only for as long as somebody holds it.
         self._pipelines: list[object] = []
 
-    def load(self) -> None:
+    def load(self, cores: int | None = None) -> None:
         """Have the driver compile the shaders, and upload the weights that are not on the GPU yet."""
         if self._pipelines:
             return
         # The driver's compiler runs outside the GIL, so the shaders compile while the weights are packed.
-        with ThreadPool(name="vulcam-compile") as compilers:
+        with ThreadPool(cores, "vulcam-compile") as compilers:
             distinct = {shader.source: shader for shader in self.compiled.shaders}
             pipelines = compilers.map(self._compile_shader, distinct.values())
             upload(self.target, self.weights.values())

@@ -141,7 +141,8 @@ class RayCrew(Crew):
         for answer in answers:
             if isinstance(answer, VulcamError):
                 raise answer
-        logger.info("Sharing the files among %d Ray actors: %s", self.size, ", ".join(sorted(set(answers))))
+        actors = f"{self.size} Ray actor{'s' * (self.size > 1)}"
+        logger.info("Sharing the files among %s: %s", actors, ", ".join(sorted(set(answers))))
 
     def _do(self, share: Share) -> Sequence[Spool]:
         for _ in range(_ATTEMPTS):

@@ -12,8 +12,7 @@ PADDED_SIZES = (1, 2, 4, 6, 8, 12, 16)
 #: These save the host's time for crowds in many streams. They only run full.
 FULL_SIZES = (32, 64)
 # Costs are counted in regions.
-_BATCH_COST = 4
-COMPILING_COST = 800
+_BATCH_COST, COMPILING_COST = 4, 800
 
 
 def cover(count: int, sizes: Sequence[int]) -> list[int]:
@@ -31,10 +30,10 @@ class BatchPlanner:
     def __init__(self, sizes: Sequence[int]) -> None:
         self._sizes, self._losses = sizes, Counter[int]()
 
-    def plan(self, count: int, ready: Sequence[int], patience: float) -> tuple[list[int], list[int]]:
+    def plan(self, count: int, ready: Sequence[int]) -> tuple[list[int], list[int]]:
         """The batches to run now, and the sizes that have just become worth compiling.
 
-        The batches are of `ready` sizes, unless there is none. `patience` is the loss to put up with.
+        The batches are of `ready` sizes, unless there is none.
         """
         wanted = cover(count, self._sizes)
         if not (missing := set(wanted).difference(ready)):
@@ -43,7 +42,7 @@ class BatchPlanner:
             return cover(count, cover(count, self._sizes[: len(PADDED_SIZES)])[:1]), []
         makeshift = min((cover(count, ready[:end]) for end in range(1, len(ready) + 1)), key=_cost)
         self._losses.update(dict.fromkeys(missing, max(_cost(makeshift) - _cost(wanted), 0)))
-        due = sorted(size for size in missing if self._losses[size] >= patience)
+        due = sorted(size for size in missing if self._losses[size] >= COMPILING_COST)
         for size in due:
             del self._losses[size]
         return makeshift, due

@@ -18,7 +18,6 @@ from vulcam.models.graph import Shape
 from vulcam.models.model import Model
 from vulcam.models.passes import specialise
 from vulcam.pipeline.inference.batch_sizes import (
-    COMPILING_COST,
     FULL_SIZES,
     PADDED_SIZES,
     BatchPlanner,
@@ -34,8 +33,7 @@ if TYPE_CHECKING:
 _MOST_BATCH_PIXELS = 4_000_000
 _MOST_WORKING_BYTES = 2**30  # of all the instances that a pipeline keeps
 _INSTANCE_BYTES = 2**22  # what each counts for besides, with its shaders and bindings
-_COMPILERS = max((os.cpu_count() or 1) // 4, 1)
-_LIVE_PATIENCE = COMPILING_COST / 8  # A live source does not wait for the compiling, so it starts sooner.
+_BACKGROUND_CORES = max((os.cpu_count() or 1) // 4, 1)  # More would be taken from the live picture.
 
 
 class InstanceCache(Cache):
@@ -90,7 +88,7 @@ class Network:
         if reads_grids:  # Its finder works on them on the host.
             self.grids = ()
         self._instances, self._name = instances, object()  # Its keys there must not keep it alive.
-        self._compiler = ThreadPool(_COMPILERS, "vulcam-compiler")
+        self._compiler = ThreadPool(min(_BACKGROUND_CORES, 2), "vulcam-compiler")
         self._loading = threading.Lock()
         self._planners: dict[Extent, BatchPlanner] = {}
         self._coming: set[tuple[Extent, int]] = set()  # being compiled in the background
@@ -110,7 +108,7 @@ class Network:
         sizes = [each for each in (*PADDED_SIZES, *FULL_SIZES) if each <= most]
         ready = [each for each in sizes if (self._name, size, each) in self._instances]
         planner = self._planners.setdefault(size, BatchPlanner(sizes))
-        batches, due = planner.plan(count, ready, _LIVE_PATIENCE if hurried else COMPILING_COST)
+        batches, due = planner.plan(count, ready)
         for batch in due:
             if not hurried:
                 self.instance(size, batch)
@@ -122,11 +120,14 @@ class Network:
     def _compile_meanwhile(self, size: Extent, batch: int) -> None:
         """If this fails, it is not tried again, and the other sizes go on serving."""
         self.worker.engine.prepare(self._shapes(self.card.input_shape(size, batch)))
-        self.instance(size, batch)
+        self.instance(size, batch, _BACKGROUND_CORES)
         self._coming.discard((size, batch))
 
-    def instance(self, size: Extent, batch: int) -> "Instance":
-        """The network's commands on the GPU. Fill its input and take its outputs within one submit."""
+    def instance(self, size: Extent, batch: int, cores: int | None = None) -> "Instance":
+        """The network's commands on the GPU. Fill its input and take its outputs within one submit.
+
+        If it is new, the driver compiles it on this many `cores`, or on all.
+        """
         key, instances = (self._name, size, batch), self._instances
         with instances.lock:
             if key in instances:
@@ -136,7 +137,7 @@ class Network:
             {name: np.broadcast_to(0, each) for name, each in shapes.items()}
         )
         with self._loading:  # Shapes that are ready go on meanwhile.
-            program.load()
+            program.load(cores)
         with instances.lock:
             return instances.get(key, lambda: instances.memory.instance(program))
 

@@ -22,18 +22,18 @@ def test_every_count_is_covered_with_little_padding():
 
 @pytest.mark.parametrize(("count", "batches"), [(5, [6]), (70, [16] * 5)])
 def test_the_first_size_is_the_only_one_that_is_waited_for(count, batches):
-    assert BatchPlanner(SIZES).plan(count, [], 100) == (batches, [])
+    assert BatchPlanner(SIZES).plan(count, []) == (batches, [])
 
 
 def test_the_sizes_at_hand_serve_until_that_has_cost_too_much():
     def calls_until_due(count, ready):
         planner = BatchPlanner(SIZES)
-        plans = [planner.plan(count, ready, 100) for _ in range(200)]
+        plans = [planner.plan(count, ready) for _ in range(400)]
         return next((calls, *plan) for calls, plan in enumerate(plans, 1) if plan[1])
 
-    assert calls_until_due(2, [1, 16]) == (25, [1, 1], [2])
-    assert calls_until_due(5, [1, 8]) == (50, [8], [6])
-    assert calls_until_due(80, [1]) == (1, [1] * 80, [16, 64])
+    assert calls_until_due(2, [1, 16]) == (200, [1, 1], [2])
+    assert calls_until_due(5, [1, 8]) == (400, [8], [6])
+    assert calls_until_due(80, [1]) == (3, [1] * 80, [16, 64])
 
 
 def test_a_live_source_never_waits_for_a_further_size(gpu, monkeypatch):
