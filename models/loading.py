@@ -12,7 +12,7 @@ from vulcam.models.card import Card, Decoder
 from vulcam.models.card_settings import CardSource, read_settings
 from vulcam.models.catalogue import ALIASES, CATALOGUE
 from vulcam.models.download import download
-from vulcam.models.folders import model_folder
+from vulcam.models.folders import card_beside, model_folder
 from vulcam.models.formats import read_network
 from vulcam.models.formats.onnx import prepare
 from vulcam.models.model import Model
@@ -80,5 +80,5 @@ def _open(source: object, path: Path | None) -> tuple[Model, dict[str, object]]:
         download(entry, path)
         proto = entry.repair(read_network(path)) if entry.repair else read_network(path)
         return Model(source, proto), entry.card
-    beside = path.with_suffix(".toml")
+    beside = card_beside(path)
     return Model(str(path), read_network(path)), read_settings(beside) if beside.is_file() else {}

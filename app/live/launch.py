@@ -21,6 +21,7 @@ from vulcam.app.reporting import CRASHED, exit_code
 from vulcam.app.supervisor import handed_over, restarts
 from vulcam.backends.choice import choose
 from vulcam.errors import DeviceError, UsageError
+from vulcam.models.folders import card_beside
 from vulcam.pipeline.live.feed import Feed, open_feeds
 from vulcam.pipeline.live.opening import open_live
 from vulcam.pipeline.live.outputs import LiveOutput, Outputs, free_name
@@ -177,14 +178,9 @@ def _lost_gpu_as_crash(session: Session) -> Iterator[None]:
 
 
 def _protect_inputs(options: LiveOptions, settings: Settings, config: Path | None) -> None:
-    inputs = [
-        *options.sources,
-        *options.model,
-        settings.detector,
-        settings.background,
-        config,
-        *(settings.card or ()),
-    ]
+    models = [Path(each) for each in (*options.model, settings.detector) if each]
+    cards = [*map(card_beside, models), *(settings.card or ())]
+    inputs = [*options.sources, *models, *cards, settings.background, config]
     outputs = [path for path in (options.output, options.json) if path]
     check_distinct(outputs)
     check_spares([*outputs, *map(partial_name, outputs)], filter(None, inputs))

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from vulcam.errors import SourceError, UsageError
+from vulcam.models.folders import card_beside
 from vulcam.models.model import Model
 from vulcam.pipeline.batch.description import describe_run
 from vulcam.pipeline.batch.inputs import find_inputs, version_of
@@ -135,7 +136,7 @@ class Batch:
 def _files_read_by(models: list[Model], settings: Settings) -> list[Path]:
     """The models, their cards and the background, as far as those are files."""
     files, cards = [Path(model.name) for model in models], settings.card
-    named = [*files, *(file.parent / f"{file.stem}.toml" for file in files), settings.background]
+    named = [*files, *map(card_beside, files), settings.background]
     named += cards if isinstance(cards, list | tuple) else [cards]
     return [path for path in _as_paths(named) if version_of(path)]
 

@@ -118,6 +118,7 @@ def test_it_ends_when_the_reader_of_its_output_does(live):
         pytest.param("", "", 5, "--no-window", marks=ONLY_LINUX_LACKS_A_DISPLAY),
         ("clip.mp4 --no-window -o ./clip.mp4 --overwrite", "", 6, "is an input"),
         ("clip.mp4 --no-window -o a.mp4 --background a.mp4.partial --overwrite", "", 6, "is an input"),
+        ("--no-window --model red.onnx --json red.toml --overwrite", "", 6, "is an input"),
         ("--no-window --json a.mp4 -o ./a.mp4", "", 2, "Two outputs"),
         ("--no-window --json a.jsonl -o clip.mp4", "", 6, "--overwrite"),
         ("--no-window --model red.onnx --backend cpu --json a.jsonl", "", 2, "poses"),
