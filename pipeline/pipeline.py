@@ -186,7 +186,9 @@ class Pipeline:
         def settings() -> Settings:
             self._programs.require_open()
             if self._programs.device is not None or "gpu" in (self.settings.pictures or ()):
-                raise UsageError("Other processes cannot use this one's GPU device or textures. Use one.")
+                raise UsageError(
+                    "Other processes cannot use this one's GPU device or textures. Give processes=1."
+                )
             return self.settings
 
         return in_processes(

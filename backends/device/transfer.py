@@ -16,7 +16,6 @@ from vulcam.backends.device.gpu import Gpu
 from vulcam.backends.device.staging import Bytes, readable_buffer, writable_buffer
 from vulcam.backends.device.steps import Copy, Span, Step, aligned, record
 from vulcam.backends.device.waiting import Submission
-from vulcam.errors import DeviceError
 
 # Of each direction. With more uploads than this under way, the next one waits.
 _MOST_BUFFERS = 3
@@ -116,20 +115,19 @@ class Transfer:
             native.unmap(buffer)
         commands = record(gpu.device, map(bound, self._steps))
         submission = gpu.submit([commands], upload + download)
-        pool.writable += [(buffer, submission) for buffer in upload]
+        # Leave out the download's signal, which fails if this is dropped unread.
+        pool.writable += [(buffer, Submission(gpu.device, submission.signals[:2])) for buffer in upload]
         self._sent = (submission, download[0]) if download else None
         self._steps, self._arrays = [], {}
 
     def downloads(self) -> list[Bytes]:
         """Wait for them, in ordinary memory that the caller may keep."""
         if self._sent:
-            (submission, buffer), self._sent = self._sent, None
+            submission, buffer = self._sent
             submission.wait()
             mapped = native.mapped_bytes(buffer)
-            copies = copies_of([mapped[offset : offset + span.size] for span, offset, _ in self._reads])
+            self._downloads = copies_of([mapped[at : at + span.size] for span, at, _ in self._reads])
+            self._sent = None
             native.unmap(buffer)
             self._pool.readable.append(buffer)
-            self._downloads = copies
-        if len(self._downloads) < len(self._reads):
-            raise DeviceError(f"{self._pool.gpu.name} has failed on frames that shared this one's work.")
         return self._downloads

@@ -43,7 +43,7 @@ class Gathering:
         self._undoings.append(undo)
 
         def result() -> list[Bytes]:
-            if transfer is self._transfer:
+            if transfer is self._transfer or self._failure:
                 self.send()
             return transfer.downloads()[places]
 

@@ -119,7 +119,7 @@ class GpuInference:
         regions = [_region_rows(self._runs[row].region, picture.extent, self._size, row) for row in rows]
         table = self._table(picture, regions)
         sample = self._sample(picture, table[0])
-        halvings = picture.halvings(int(max([region[3] for region in regions])))
+        halvings = picture.halving_calls(int(max([region[3] for region in regions])))
         return _Part(picture.buffers, table, halvings, sample, self._keep(picture, sample))
 
     def _network_stage(self, carry: Carry | None) -> Stage:
@@ -154,7 +154,7 @@ class GpuInference:
 
         def make() -> Stage:
             regions = Array.new(self._instance.gpu, "vec4f", room, 3)
-            return Stage((), [regions.span], made=regions, lasts=True)
+            return Stage((), [regions.span], made=regions, lifetime="buffers")
 
         stage = picture.buffers.stage(("regions", room), make)
         return stage, [np.array(rows + [(-1,) * 12] * (room - len(rows)), np.float32)]

@@ -63,7 +63,7 @@ class GpuOps:
     def paste(self, picture: UploadedPicture, maps: Maps) -> None:
         """The commands wait, to share one submit with the drawing."""
         self._resolutions = maps.resolutions
-        self._pasting = [*picture.halvings(), *Pasting(picture, maps.resolutions).calls(maps)]
+        self._pasting = [*picture.halving_calls(), *Pasting(picture, maps.resolutions).calls(maps)]
 
     def draw(self, picture: UploadedPicture, drawing: Drawing) -> Callable[[], dict[str, Any]]:
         call = drawing_call(picture, drawing, self._resolutions if drawing.form.maps_used else None)
@@ -88,7 +88,8 @@ class GpuOps:
 
     def _upload_background(self, picture: UploadedPicture, background: Pixels, place: Array) -> None:
         held = self._workspace.background
-        if held is None or held[0] is not background or held[1] != place:
+        if held.get(place) is not background:
             stage = picture.buffers.stage(place, lambda: Stage([], [place.span]))
             picture.buffers.submit([(stage, [background])])
-            self._workspace.background = background, place
+            held.clear()
+            held[place] = background

@@ -49,19 +49,21 @@ class UploadedPicture:
         self._placement = placement
         upload = self.buffers.stage(placement.planes, self._upload_stage)
         self.buffers.begin((upload, frame.planes))
-        described = self.buffers.stage("header", lambda: Stage((), [self.buffers.header.span], lasts=True))
+        described = self.buffers.stage(
+            "header", lambda: Stage((), [self.buffers.header.span], lifetime="buffers")
+        )
         self.buffers.deferred.append((described, [header]))
 
     def keep(self) -> None:
         self.buffers.submit([])
 
-    def halvings(self, level: int = _MOST_LEVELS) -> list[Call]:
+    def halving_calls(self, level: int = _MOST_LEVELS) -> list[Call]:
         """What must be submitted before a kernel reads the halved copies up to this one."""
         count = self._placement.planes[0] // (3 if self.format == "bgr" else 1)
 
         def make() -> list[Call]:
             return [
-                (Stage([self._halver(count, each)], lasts=True), ())
+                (Stage([self._halver(count, each)], lifetime="frame"), ())
                 for each in range(1, self._placement.levels)
             ]
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 from weakref import WeakValueDictionary
 
 import wgpu
@@ -36,8 +36,8 @@ class Stage:
     downloads: Sequence[Span] = ()
     made: Any = None  # whatever its maker wants to find again, such as the arrays that it fills
     steps: Sequence[Step] | None = None  # the work, compiled and bound when it is first submitted
-    #: Whether its result stays in the frame's buffers, so that it need not run again with the same array.
-    lasts: bool = False
+    #: For how long its result stays in place, so that it need not run again with the same array.
+    lifetime: Literal["submit", "frame", "buffers"] = "submit"
 
 
 #: A stage, and an array for each of its uploads.
@@ -60,8 +60,8 @@ class Workspace:
         self.spare: list[FrameBuffers] = []
         #: Whatever else the stream has for itself.
         self.own = Cache(32)
-        #: The background that was last uploaded, and where to.
-        self.background: tuple[Bytes, Array] | None = None
+        #: The background that was last uploaded, if any, under the place that it went to.
+        self.background: dict[Array, Bytes] = {}
         #: The recurrent states that are still held, by the slot that each lies in.
         self.states: WeakValueDictionary[int, Any] = WeakValueDictionary()
         self._scratch: WeakValueDictionary[object, wgpu.GPUBuffer] = WeakValueDictionary()
@@ -95,7 +95,7 @@ class FrameBuffers:
 
     def __init__(self, workspace: Workspace, size: int) -> None:
         self._gpu, self._shaders, self._staging = workspace.gpu, workspace.shaders, workspace.staging
-        self.evictions = workspace.instances.evictions
+        self.evictions, self._background = workspace.instances.evictions, workspace.background
         self.pixels = Array.new(self._gpu, "u32", size // 4)
         self.header = Array(
             Span.whole(self._gpu.buffer(self.HEADER_BYTES, wgpu.BufferUsage.UNIFORM)), "Frame"
@@ -105,14 +105,14 @@ class FrameBuffers:
         self._stages = Cache(_MOST_STAGES)
         self._sequences = Cache(_MOST_STAGING_BYTES, lambda pair: pair[1])
         self._unread: list[SubmittedJob[Any]] = []
-        #: The stages whose results have lasted, with what each was given.
+        #: The stages whose results are still in place, with what each was given.
         self._done: dict[Stage, bytes] = {}
 
     def begin(self, upload: Call) -> None:
-        """Take another frame. Tables still hold, but nothing that was worked out from the last frame."""
+        """Take another frame."""
         self._tidy(waits=True)
         self.deferred = [upload]
-        self._done = {stage: given for stage, given in self._done.items() if stage.uploads}
+        self._done = {stage: given for stage, given in self._done.items() if stage.lifetime == "buffers"}
 
     def stage(self, key: Hashable, make: Callable[[], T]) -> T:
         """A stage, or a list of them, made once. `key` must hold all that `make` depends on."""
@@ -145,6 +145,7 @@ class FrameBuffers:
     def forget(self) -> None:
         """After commands that were submitted have failed to go out."""
         self._done.clear()
+        self._background.clear()
 
     def _still_to_do(
         self, calls: Sequence[Call]
@@ -152,7 +153,7 @@ class FrameBuffers:
         """The stages that must run, all their arrays, and the entries that they will have in `_done`."""
         stages, arrays, lasting = [], list[NDArray[Any]](), {}
         for stage, given in calls:
-            if stage.lasts:
+            if stage.lifetime != "submit":
                 content = given[0].tobytes() if given else b""
                 if self._done.get(stage) == content:
                     continue

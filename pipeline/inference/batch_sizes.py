@@ -11,7 +11,7 @@ from collections.abc import Sequence
 PADDED_SIZES = (1, 2, 4, 6, 8, 12, 16)
 #: These save the host's time for crowds in many streams. They only run full.
 FULL_SIZES = (32, 64)
-# Costs are counted in regions.
+# Costs are counted in regions. A laptop's GPU runs this many crops in the second that compiling takes.
 _BATCH_COST, COMPILING_COST = 4, 800
 
 

@@ -10,13 +10,13 @@ import pickle
 import signal
 import threading
 from collections.abc import Callable, Generator, Mapping, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from logging.handlers import QueueHandler
 from multiprocessing.connection import wait
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeVar
 
-from vulcam.errors import DeviceError, UsageError, without_secrets
+from vulcam.errors import DeviceError, UsageError, VulcamError, without_secrets
 from vulcam.pipeline.result import Result
 from vulcam.pipeline.scheduling.streams import LONGEST_WAIT
 from vulcam.pipeline.settings import Settings
@@ -134,7 +134,7 @@ class _Child:
 
 def _serve(connection: Any, room: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
-    sending = threading.Lock()
+    sending = threading.RLock()
 
     def send(message: object) -> None:
         with sending, suppress(OSError):  # Without a parent, `_follow` ends the process.
@@ -146,21 +146,32 @@ def _serve(connection: Any, room: Any) -> None:
         ours.handlers, ours.propagate = [QueueHandler(SimpleNamespace(put_nowait=send))], False
         ours.setLevel(log_level)
         pipeline, places = open_pipeline(), {name: place for place, name in enumerate(sources)}
-        threading.Thread(target=_follow, args=(connection, pipeline), daemon=True).start()
+        threading.Thread(target=_follow, args=(connection, pipeline, sending), daemon=True).start()
         for name, result in pipeline.streams(sources, first_id=first_id):
             room.acquire()
             send((places[name], result))
     except Exception as error:
-        send(error)
+        send(_portable(error))
     else:
         send(None)
 
 
-def _follow(connection: Any, pipeline: Any) -> None:
+def _portable(error: Exception) -> Exception:
+    """The error, or its words if it would not come through pickling, as one of the user's own may not."""
+    try:
+        pickle.loads(pickle.dumps(error))
+    except Exception:
+        return VulcamError(f"{type(error).__name__}: {error}")
+    return error
+
+
+def _follow(connection: Any, pipeline: Any, sending: AbstractContextManager[object]) -> None:
     """Take on the parent's changes of settings. The process ends with its parent, or if one is refused."""
     try:
         while True:
-            pipeline.update(**connection.recv())
+            changes = connection.recv()
+            with sending:  # Frames must not go on under the old settings while a model is being loaded.
+                pipeline.update(**changes)
     except (EOFError, OSError):
         os._exit(0)
     except Exception as error:

@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from itertools import chain
 from typing import Any, NamedTuple
 
+from vulcam.errors import DeviceError
 from vulcam.models.family import Outputs
 from vulcam.pipeline.flow import PendingFrame
 from vulcam.pipeline.frame import Frame
@@ -62,14 +63,38 @@ def in_rounds(
             # A second stage runs while the caller has the results of the wave before.
             group = [waves.popleft() for _ in range(1 if waves[0].has_second_stage else earlier)]
             earlier -= len(group)
-            group[0].finish()
-            with _one_submit(programs, sum(map(len, group))):
-                outcomes = [outcome for wave in group for outcome in wave.collect()]
+            outcomes = _collected(programs, group)
             if waves:
                 waves[0].look_ahead()
-            for participant, outcome in outcomes:
-                yield participant, outcome if isinstance(outcome, Ending) else outcome()
-            del group, outcomes  # They hold their frames' memory.
+            del group  # It holds its frames' memory, as each outcome does until it has been read.
+            yield from _read(outcomes)
+
+
+def _collected(programs: ProgramCache, waves: list["_Wave"]) -> deque[_Outcome]:
+    """Track the waves' frames, and start drawing those that are due."""
+    waves[0].finish()
+    outcomes: deque[_Outcome] = deque()
+    # If the drawings cannot be sent, reading each of them raises the error.
+    with suppress(DeviceError), _one_submit(programs, sum(map(len, waves))):
+        for wave in waves:
+            outcomes += wave.collect()
+    return outcomes
+
+
+def _read(outcomes: deque[_Outcome]) -> Iterator[tuple[Participant, Result | Ending]]:
+    failed = set()
+    while outcomes:
+        participant, outcome = outcomes.popleft()
+        if participant in failed:
+            continue
+        try:
+            read = outcome if isinstance(outcome, Ending) else outcome()
+        except DeviceError as error:
+            read = Ending(error)
+            failed.add(participant)
+            participant.delay.end()
+        del outcome
+        yield participant, read
 
 
 def _one_submit(programs: ProgramCache, frames: int) -> AbstractContextManager[object]:
@@ -108,7 +133,7 @@ class _Wave:
         self._members: list[tuple[Participant, PendingFrame | Ending]] = []
         self._steps: list[Steps[Any]] = []
         self._task: Task[Any] | None = None
-        self.has_second_stage = False
+        self._is_found = self.has_second_stage = False
         #: The whole round's opening runs, the place of this wave's first, and how many each frame has.
         self.opening: Task[list[Outputs]] | None = None
         self.first = 0
@@ -140,18 +165,17 @@ class _Wave:
         if self.has_second_stage:
             self._start()
 
-    def finish(self) -> bool:
-        """Run the shared steps to their end, and return whether they got there."""
+    def finish(self) -> None:
+        """Run the shared steps to their end."""
         self._start()
         task, self._task = self._task, None
         if task is not None:
             with _or_one_by_one():
                 task.result()
-                self._task = task
-        return self._task is not None
+                self._is_found = True
 
     def collect(self) -> list[_Outcome]:
-        is_found = self.finish()
+        self.finish()
         outcomes: list[_Outcome] = []
         for participant, member in self._members:
             delay = participant.delay
@@ -161,7 +185,7 @@ class _Wave:
                 if isinstance(member, Ending):
                     delay.end(member.error)
                 else:
-                    if not is_found:
+                    if not self._is_found:
                         member.restart()
                     delay.add(member)
             except Exception as error:

@@ -34,6 +34,16 @@ class Endless:
             yield FRAMES[number % 2]
 
 
+class OwnError(Exception):
+    def __init__(self, camera, reason):
+        super().__init__(f"{camera} is {reason}")
+
+
+class Failing:
+    def __iter__(self):
+        raise OwnError("door", "dark")
+
+
 class Crashing:
     def __iter__(self):
         os._exit(7)
@@ -64,6 +74,13 @@ def test_a_source_that_fails_or_a_process_that_dies_ends_no_other(pipeline, capl
             seen.append(name)
     assert seen == ["ok"] * len(FRAMES)
     assert "none has failed" in caplog.text and "dies ended with code 7" in caplog.text
+
+
+def test_an_error_that_cannot_be_pickled_comes_as_words(pipeline):
+    results = pipeline.streams({"fails": Failing(), "ok": FRAMES}, processes=2)
+    assert len(list(islice(results, len(FRAMES)))) == len(FRAMES)
+    with pytest.raises(vulcam.VulcamError, match="OwnError: door is dark"):
+        next(results)
 
 
 def test_changes_reach_the_processes_which_stay_near_and_end_with_the_reader(pipeline, tmp_path):

@@ -11,8 +11,9 @@ import pytest
 
 from tests.support.clips import write_clip
 from tests.support.toys import dot_model, dots
-from vulcam import Detections, ModelError, Pipeline, SourceError, UsageError, compare_results
+from vulcam import Detections, DeviceError, ModelError, Pipeline, SourceError, UsageError, compare_results
 from vulcam.backends.device import native
+from vulcam.backends.device.transfer import Transfer
 from vulcam.pipeline.flow import PendingFrame
 from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.inference.network import Network
@@ -129,6 +130,36 @@ def test_reading_stays_near_and_closing_ends_it(pipeline):
     with closing(pipeline.streams({"a": endless()})) as results:
         assert len(list(islice(results, 10))) == 10
     assert closed.wait(10) and next(read) <= 14
+
+
+def test_leaving_the_loop_early_harms_no_later_one(pipeline):
+    pipeline.update(outputs="poses")
+    for _ in range(8):
+        with closing(pipeline.streams({name: walk((96, 64), 20) for name in "abc"})) as results:
+            assert all(result.poses for _, result in islice(results, 4))
+
+
+def test_drawings_that_cannot_be_sent_end_their_streams_and_leave_nothing_stale(gpu, monkeypatch):
+    def one_round(background):
+        pipeline.update(background=background)
+        streams = [Participant(pipeline.new_stream(remembers=True)) for _ in range(2)]
+        arrivals = [(stream, Frame((dots((96, 64), [(30, 30)], 7),))) for stream in streams]
+        return [outcome for _, outcome in in_rounds(pipeline.programs, [arrivals])]
+
+    def send_only_networks(transfer, send=Transfer.send):
+        if next(sends):
+            raise DeviceError("No room.")
+        send(transfer)
+
+    blue = np.full((64, 96, 3), (255, 0, 0), np.uint8)
+    with Pipeline(dot_model(), backend="compute", size=65) as pipeline:
+        one_round("red")
+        with monkeypatch.context() as patch:
+            sends = count()
+            patch.setattr(Transfer, "send", send_only_networks)
+            assert [str(ending.error) for ending in one_round(blue)] == ["No room."] * 2
+        gc.collect()
+        assert [result.rendered[0, -1].tolist() for result in one_round(blue)] == [[255, 0, 0]] * 2
 
 
 def test_a_change_of_settings_reaches_every_stream(pipeline):
