@@ -9,6 +9,7 @@ and `--processes 4` shares the streams among that many.
 """
 
 import argparse
+import gc
 import os
 import statistics
 import tempfile
@@ -121,6 +122,7 @@ def cameras(options):
         Pipeline(backend=options.backend, outputs=options.outputs) as pipeline,
         closing(pipeline.streams(sources, processes=options.processes)) as results,
     ):
+        gc.freeze()  # as the manual advises
         name, first = next(results)
         print(pipeline)
         latest = {name: first.index}

@@ -1,5 +1,6 @@
 """Starts and ends a live session. What is quickest to check comes first, and the model comes last."""
 
+import gc
 import logging
 import math
 import os
@@ -101,6 +102,7 @@ def launch(options: LiveOptions, keywords: dict[str, Any]) -> None:
         for opened in filter(None, (feed.source for feed in feeds)):
             logger.info("%s", opened)
         logger.info("Running %s", session.switcher.pipeline)
+        gc.freeze()  # A full collection of all that has been imported would take longer than a frame.
         signals.enter_context(_stopped_by_signals(session))
         with _lost_gpu_as_crash(session), session:
             if gpu:

@@ -3,6 +3,7 @@
 Each process opens its own sources and runs them in rounds, on the same GPU. Only results come back.
 """
 
+import gc
 import logging
 import multiprocessing
 import os
@@ -146,6 +147,7 @@ def _serve(connection: Any, room: Any) -> None:
         ours.handlers, ours.propagate = [QueueHandler(SimpleNamespace(put_nowait=send))], False
         ours.setLevel(log_level)
         pipeline, places = open_pipeline(), {name: place for place, name in enumerate(sources)}
+        gc.freeze()  # A full collection of all that has been imported would take longer than a frame.
         threading.Thread(target=_follow, args=(connection, pipeline, sending), daemon=True).start()
         for name, result in pipeline.streams(sources, first_id=first_id):
             room.acquire()
