@@ -1,5 +1,6 @@
 """The code of a page of the manual, and ways to run it."""
 
+import os
 import re
 import runpy
 import shlex
@@ -22,7 +23,7 @@ def vulcam_commands(script):
 def run_example(code):
     """Run it in the current folder, with any tests that it defines, and return its variables."""
     Path("example.py").write_text(code, "utf-8")
-    variables = runpy.run_path("example.py", run_name="__main__")
+    variables = runpy.run_path(os.path.realpath("example.py"), run_name="__main__")
     for name, function in variables.items():
         if name.startswith("test_"):
             function()
