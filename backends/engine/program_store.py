@@ -47,9 +47,12 @@ class ProgramStore:
             )
         return Program(self._compile(inputs, graph), self._target, graph)
 
+    def has(self, inputs: object) -> bool:
+        return self._name(inputs) in self._files
+
     def prepare(self, inputs: object, graph: Callable[[], Graph]) -> None:
         """Have another process put that program into the cache. `graph` must be picklable."""
-        if self._is_worthwhile and self._name(inputs) not in self._files:
+        if self._is_worthwhile and not self.has(inputs):
             try_in_another_process(partial(self._compile, inputs, graph))
 
     def _name(self, inputs: object) -> str:

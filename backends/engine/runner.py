@@ -22,6 +22,7 @@ from vulcam.backends.engine.program import Program
 from vulcam.backends.engine.program_store import ProgramStore
 from vulcam.backends.engine.target import Target
 from vulcam.backends.job import MAX_JOBS_IN_FLIGHT, Job
+from vulcam.backends.kernels.vendors import row_for
 from vulcam.backends.tail import body_and_tail
 from vulcam.errors import UsageError
 from vulcam.models.model import Model
@@ -98,6 +99,14 @@ class GpuRunner:
         """The program for these inputs, which has perhaps not been compiled yet."""
         with self._locked():
             return self._entry_for(inputs)[0]
+
+    @property
+    def cores(self) -> int:
+        """About how many the GPU has."""
+        return row_for(self._target.gpu.device.adapter.info).cores
+
+    def is_cached(self, shapes: Shapes) -> bool:
+        return self._store.has(_key(shapes, {}))
 
     def prepare(self, shapes: Shapes) -> None:
         """Have another process compile for these shapes, so that `program` need only read the cache."""

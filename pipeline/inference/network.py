@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 _MOST_BATCH_PIXELS = 4_000_000
 _MOST_WORKING_BYTES = 2**30  # of all the instances that a pipeline keeps
 _INSTANCE_BYTES = 2**22  # what each counts for besides, with its shaders and bindings
+_LOADING_SHARE = 0.1  # of the time that compiling takes: that of loading what has been compiled elsewhere
 _BACKGROUND_CORES = max((os.cpu_count() or 1) // 4, 1)  # More would be taken from the live picture.
 
 
@@ -107,19 +108,23 @@ class Network:
             return cover(count, [each for each in PADDED_SIZES if each <= most])
         sizes = [each for each in (*PADDED_SIZES, *FULL_SIZES) if each <= most]
         ready = [each for each in sizes if (self._name, size, each) in self._instances]
-        planner = self._planners.setdefault(size, BatchPlanner(sizes))
-        batches, due = planner.plan(count, ready)
-        for batch in due:
-            if not hurried:
-                self.instance(size, batch)
-            elif (size, batch) not in self._coming:
+        planner = self._planners.get(size) or self._planners.setdefault(
+            size, BatchPlanner(sizes, self.worker.engine.cores)
+        )
+        batches, losses = planner.plan(count, ready)
+        for batch in (batch for batch, loss in losses.items() if loss >= _LOADING_SHARE):
+            if hurried and (size, batch) not in self._coming:
                 self._coming.add((size, batch))
                 self._compiler.submit(self._compile_meanwhile, size, batch)
+            elif not hurried and (
+                losses[batch] >= 1 or self.worker.engine.is_cached(self._shapes(size, batch))
+            ):
+                self.instance(size, batch)
         return batches
 
     def _compile_meanwhile(self, size: Extent, batch: int) -> None:
         """If this fails, it is not tried again, and the other sizes go on serving."""
-        self.worker.engine.prepare(self._shapes(self.card.input_shape(size, batch)))
+        self.worker.engine.prepare(self._shapes(size, batch))
         self.instance(size, batch, _BACKGROUND_CORES)
         self._coming.discard((size, batch))
 
@@ -132,7 +137,7 @@ class Network:
         with instances.lock:
             if key in instances:
                 return cast("Instance", instances[key])
-        shapes = self._shapes(self.card.input_shape(size, batch))
+        shapes = self._shapes(size, batch)
         program = self.worker.engine.program(
             {name: np.broadcast_to(0, each) for name, each in shapes.items()}
         )
@@ -141,8 +146,9 @@ class Network:
         with instances.lock:
             return instances.get(key, lambda: instances.memory.instance(program))
 
-    def _shapes(self, picture: Shape) -> dict[str, Shape]:
-        """Of all the inputs. The state has the shapes that a first run, on a picture of this shape, gives."""
+    def _shapes(self, size: Extent, batch: int) -> dict[str, Shape]:
+        """Of all the inputs. The state has the shapes that a first run gives."""
+        picture = self.card.input_shape(size, batch)
         shapes = {self.card.input: picture} | {name: each.shape for name, each in self.first_state.items()}
         if not self.feeds:
             return shapes

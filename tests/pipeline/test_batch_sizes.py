@@ -22,18 +22,31 @@ def test_every_count_is_covered_with_little_padding():
 
 @pytest.mark.parametrize(("count", "batches"), [(5, [6]), (70, [16] * 5)])
 def test_the_first_size_is_the_only_one_that_is_waited_for(count, batches):
-    assert BatchPlanner(SIZES).plan(count, []) == (batches, [])
+    assert BatchPlanner(SIZES, 8).plan(count, []) == (batches, {})
 
 
-def test_the_sizes_at_hand_serve_until_that_has_cost_too_much():
-    def calls_until_due(count, ready):
-        planner = BatchPlanner(SIZES)
-        plans = [planner.plan(count, ready) for _ in range(400)]
-        return next((calls, *plan) for calls, plan in enumerate(plans, 1) if plan[1])
+def test_what_is_worth_compiling_depends_on_the_gpu():
+    def after_100_calls(count, ready, cores):
+        planner = BatchPlanner(SIZES, cores)
+        batches, losses = [planner.plan(count, ready) for _ in range(100)][-1]
+        return batches, [size for size, loss in losses.items() if loss >= 1]
 
-    assert calls_until_due(2, [1, 16]) == (200, [1, 1], [2])
-    assert calls_until_due(5, [1, 8]) == (400, [8], [6])
-    assert calls_until_due(80, [1]) == (3, [1] * 80, [16, 64])
+    assert after_100_calls(1, [16], 8) == ([16], [1])  # Padding is dear on a small GPU,
+    assert after_100_calls(1, [16], 132) == ([16], [])
+    assert after_100_calls(80, [1], 132) == ([1] * 80, [16, 64])  # and many batches are on any.
+    assert after_100_calls(2, [1, 16], 8) == ([1, 1], [])
+    assert BatchPlanner(SIZES, 132).plan(5, [8]) == ([8], {})
+
+
+def test_a_file_waits_for_a_further_size_sooner_if_that_is_cached(gpu, monkeypatch):
+    def calls_until_it_runs(is_cached):
+        monkeypatch.setattr(GpuRunner, "is_cached", lambda *_: is_cached)
+        with Pipeline(dot_model(), backend="compute", outputs="poses") as pipeline:
+            (network,), size = pipeline.request.networks, (33, 33)
+            network.instance(size, 8)
+            return next(calls for calls in range(10_000) if network.batches(1, size) == [1])
+
+    assert 0 < 5 * calls_until_it_runs(True) < calls_until_it_runs(False)
 
 
 def test_a_live_source_never_waits_for_a_further_size(gpu, monkeypatch):
@@ -41,7 +54,7 @@ def test_a_live_source_never_waits_for_a_further_size(gpu, monkeypatch):
     monkeypatch.setattr(GpuRunner, "prepare", lambda *_: may_compile.wait(60))
     with Pipeline(dot_model(), backend="compute", outputs="poses") as pipeline:
         (network,), size = pipeline.request.networks, (33, 33)
-        network.instance(size, 1)
-        assert all(network.batches(4, size, hurried=True) == [1] * 4 for _ in range(500))
+        network.instance(size, 16)
+        assert all(network.batches(4, size, hurried=True) == [16] for _ in range(5000))
         may_compile.set()
         eventually(lambda: network.batches(4, size, hurried=True) == [4])
