@@ -90,7 +90,8 @@ class Gpu:
     def timestamp_queries(self) -> wgpu.GPUQuerySet:
         """The device's one query set, as drivers may allow few. Resolve it in the commands that write it."""
         return self._query_sets.get("timestamp") or self._query_sets.setdefault(
-            "timestamp", self.device.create_query_set(type="timestamp", count=MAX_TIMESTAMPS)
+            "timestamp",
+            native.weakly_shared(self.device.create_query_set(type="timestamp", count=MAX_TIMESTAMPS)),
         )
 
     def require_own(self, resource: wgpu.GPUBuffer | wgpu.GPUTexture) -> None:
@@ -105,9 +106,10 @@ class Gpu:
         pipeline: wgpu.GPUComputePipeline | None = self._pipelines.get(source)
         if pipeline is None:
             with self._compiling(source) as module:
-                pipeline = self._pipelines[source] = self.device.create_compute_pipeline(
+                pipeline = self.device.create_compute_pipeline(
                     layout="auto", compute={"module": module, "entry_point": "main"}
                 )
+            self._pipelines[source] = native.weakly_shared(pipeline)
         return pipeline
 
     def render_pipeline(self, source: str, texture_format: str) -> wgpu.GPURenderPipeline:
@@ -115,7 +117,7 @@ class Gpu:
         pipeline: wgpu.GPURenderPipeline | None = self._pipelines.get((source, texture_format))
         if pipeline is None:
             with self._compiling(source) as module:
-                pipeline = self._pipelines[source, texture_format] = self.device.create_render_pipeline(
+                pipeline = self.device.create_render_pipeline(
                     layout="auto",
                     vertex={"module": module, "entry_point": "cover"},
                     fragment={
@@ -124,6 +126,7 @@ class Gpu:
                         "targets": [{"format": texture_format}],
                     },
                 )
+            self._pipelines[source, texture_format] = native.weakly_shared(pipeline)
         return pipeline
 
     @contextmanager

@@ -6,13 +6,14 @@ go idle. So we record and map through its cffi layer, and poll without blocking.
 here must never be mapped through a promise as well.
 """
 
+import copy
 import ctypes
 import itertools
 import os
 import threading
 from collections.abc import Sequence
 from types import TracebackType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import wgpu
@@ -25,6 +26,8 @@ from vulcam.backends.device.c_types import learn_types
 from vulcam.errors import DeviceError
 
 learn_types(ffi)
+
+Owned = TypeVar("Owned", bound=wgpu.GPUObjectBase)
 
 FORKED = (
     "A forked process cannot use the GPU once its parent has. "
@@ -130,6 +133,19 @@ def mapped_bytes(buffer: wgpu.GPUBuffer) -> NDArray[np.uint8]:
 
 def unmap(buffer: wgpu.GPUBuffer) -> None:
     lib.wgpuBufferUnmap(buffer._internal)
+
+
+def weakly_shared(resource: Owned) -> Owned:
+    """Make a wgpu object safe to hand out through a weak reference.
+
+    wgpu frees it in a finaliser, during which another thread can still follow that reference, and would get
+    a dead object. So a twin frees it instead, once the object itself is gone.
+    """
+    twin: Any = copy.copy(resource)
+    twin._nbytes = 0
+    twin._ot.increase(type(twin).__name__, 0)
+    vars(resource).update(_twin=twin, _release=lambda: None)
+    return resource
 
 
 def device_of(resource: wgpu.GPUBuffer | wgpu.GPUTexture) -> wgpu.GPUDevice:

@@ -12,6 +12,7 @@ import wgpu
 from numpy.typing import NDArray
 
 from vulcam.backends.device.jobs import SlicedJob, SubmittedJob
+from vulcam.backends.device.native import weakly_shared
 from vulcam.backends.device.sequence import CommandSequence
 from vulcam.backends.device.staging import Bytes
 from vulcam.backends.device.steps import Span, Step, aligned
@@ -84,7 +85,9 @@ class Workspace:
         """
         size = aligned(ELEMENT_BYTES[element] * math.prod(shape), 16)
         key = name, rounded_up(size)
-        buffer = self._scratch.get(key) or self._scratch.setdefault(key, self.gpu.buffer(key[1]))
+        buffer = self._scratch.get(key) or self._scratch.setdefault(
+            key, weakly_shared(self.gpu.buffer(key[1]))
+        )
         return Array(Span(buffer, 0, size), element)
 
 

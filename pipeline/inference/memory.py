@@ -5,6 +5,7 @@ from weakref import WeakSet
 
 import wgpu
 
+from vulcam.backends.device.native import weakly_shared
 from vulcam.backends.device.steps import Span
 from vulcam.backends.engine.compute import ZEROS
 from vulcam.backends.engine.instance import Instance
@@ -32,7 +33,8 @@ class SharedMemory:
             size = group[0].layout.nbytes + ZEROS
             buffer = next((each for each in free if each.size >= size), None)
             if buffer is None:
-                self._buffers.add(buffer := gpu.buffer(max(size, min(int(size * _HEADROOM), most - ZEROS))))
+                buffer = gpu.buffer(max(size, min(int(size * _HEADROOM), most - ZEROS)))
+                self._buffers.add(weakly_shared(buffer))
             else:
                 free.remove(buffer)
             memory |= dict.fromkeys(group, Span.whole(buffer))
