@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, cast
 
@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 _MOST_BATCH_PIXELS = 4_000_000
 _MOST_WORKING_BYTES = 2**30  # of all the instances that a pipeline keeps
 _INSTANCE_BYTES = 2**22  # what each counts for besides, with its shaders and bindings
+#: Starting another process takes about as long as compiling a network, so fewer gain nothing from it.
+FEWEST_SIDE_BY_SIDE = 3
 _LOADING_SHARE = 0.1  # of the time that compiling takes: that of loading what has been compiled elsewhere
 _BACKGROUND_CORES = max((os.cpu_count() or 1) // 4, 1)  # More would be taken from the live picture.
 
@@ -122,9 +124,17 @@ class Network:
                 self.instance(size, batch)
         return batches
 
+    def lacks(self, size: Extent, batch: int) -> bool:
+        """Whether `instance` would have to make this one."""
+        return (self._name, size, batch) not in self._instances and self.worker.choice.backend == "compute"
+
+    def prepare(self, size: Extent, batch: int) -> None:
+        """Have another process compile it, so that `instance` need only load it."""
+        self.worker.engine.prepare(self._shapes(size, batch))
+
     def _compile_meanwhile(self, size: Extent, batch: int) -> None:
         """If this fails, it is not tried again, and the other sizes go on serving."""
-        self.worker.engine.prepare(self._shapes(size, batch))
+        self.prepare(size, batch)
         self.instance(size, batch, _BACKGROUND_CORES)
         self._coming.discard((size, batch))
 
@@ -162,3 +172,12 @@ class Network:
     def close(self) -> None:
         self._compiler.shutdown(wait=False, cancel_futures=True)
         self.worker.close()
+
+
+def prepare_side_by_side(programs: Sequence[tuple[Network, Extent, int]]) -> None:
+    """Compile those that are new at the same time, if that is quicker than one after another."""
+    new = [(network, size, batch) for network, size, batch in programs if network.lacks(size, batch)]
+    if len(new) >= FEWEST_SIDE_BY_SIDE and _BACKGROUND_CORES > 1:
+        with ThreadPool(2 * _BACKGROUND_CORES, "vulcam-compiler") as threads:
+            for program in new:  # What fails here is raised by `instance`.
+                threads.submit(Network.prepare, *program)

@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from vulcam.models.family import Outputs
+from vulcam.pipeline.inference.network import FEWEST_SIDE_BY_SIDE, prepare_side_by_side
 from vulcam.pipeline.inference.ops import Inference, Run, Schedule
 
 T = TypeVar("T")
@@ -108,8 +109,13 @@ def _start_batches(
     groups: dict[object, list[int]] = {}
     for place, run in enumerate(runs):
         groups.setdefault((run.network, run.size, type(run.picture)), []).append(place)
-    for places in groups.values():
-        first = runs[places[0]]
-        for batch in first.network.batches(len(places), first.size, hurried=hurried):
+    plans = [(runs[places[0]], places) for places in groups.values()]
+    sizes = [first.network.batches(len(places), first.size, hurried=hurried) for first, places in plans]
+    if len(plans) >= FEWEST_SIDE_BY_SIDE:
+        prepare_side_by_side(
+            [(first.network, first.size, own[0]) for (first, _), own in zip(plans, sizes, strict=True)]
+        )
+    for (_, places), own in zip(plans, sizes, strict=True):
+        for batch in own:
             taken, places = places[:batch], places[batch:]
             yield taken, runs[taken[0]].picture.ops.infer([runs[place] for place in taken], batch, schedule)
