@@ -18,8 +18,9 @@ def test_a_shader_that_is_fetched_while_its_last_user_drops_it_still_works(gpu, 
             fetched.append(gpu.pipeline(SOURCE))
 
     pipeline = gpu.pipeline(SOURCE)
-    monkeypatch.setattr(wgpu.GPUObjectBase, "__del__", finalise_and_fetch)
-    del pipeline
+    with monkeypatch.context() as patch:
+        patch.setattr(wgpu.GPUObjectBase, "__del__", finalise_and_fetch)
+        del pipeline
     assert fetched
     buffer = gpu.buffer(4)
     gpu.run([gpu.dispatch("write", SOURCE, [buffer], [1])]).wait()
