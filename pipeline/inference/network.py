@@ -17,12 +17,7 @@ from vulcam.models.geometry import Extent
 from vulcam.models.graph import Shape
 from vulcam.models.model import Model
 from vulcam.models.passes import specialise
-from vulcam.pipeline.inference.batch_sizes import (
-    FULL_SIZES,
-    PADDED_SIZES,
-    BatchPlanner,
-    cover,
-)
+from vulcam.pipeline.inference.batch_sizes import FULL_SIZES, PADDED_SIZES, BatchPlanner, cover
 from vulcam.pipeline.inference.cache import Cache
 from vulcam.threads import ThreadPool
 
@@ -114,13 +109,13 @@ class Network:
             size, BatchPlanner(sizes, self.worker.engine.cores)
         )
         batches, losses = planner.plan(count, ready)
-        for batch in (batch for batch, loss in losses.items() if loss >= _LOADING_SHARE):
-            if hurried and (size, batch) not in self._coming:
+        for batch, loss in losses.items():
+            if loss < _LOADING_SHARE or (size, batch) in self._coming:
+                continue
+            if hurried:
                 self._coming.add((size, batch))
                 self._compiler.submit(self._compile_meanwhile, size, batch)
-            elif not hurried and (
-                losses[batch] >= 1 or self.worker.engine.is_cached(self._shapes(size, batch))
-            ):
+            elif loss >= 1 or self.worker.engine.is_cached(self._shapes(size, batch)):
                 self.instance(size, batch)
         return batches
 
