@@ -35,7 +35,9 @@ def shaders(model, shapes, limits=LARGE_LIMITS):
 def test_sibling_layers_share_a_dispatch_that_can_be_sliced(gpu, precision, tolerance):
     model, feeds = branches()
     worker = assert_like_onnxruntime(model, feeds, tolerance, vendor="nvidia", precision=precision)
-    assert max(len(shader.outputs) for shader in worker.engine.program(feeds).compiled.shaders) >= 3
+    assert max(len(shader.outputs) for shader in shaders(model, {"input_0": (2, 3, 13, 11)})) >= 3
+    # A device with few bindings has room for fewer.
+    assert max(len(shader.outputs) for shader in worker.engine.program(feeds).compiled.shaders) >= 2
     others = {name: -array for name, array in feeds.items()}
     job = worker.start(others)
     while not job.done():
