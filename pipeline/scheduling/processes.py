@@ -70,7 +70,7 @@ def _merged(
     with ExitStack() as stack:
         children = [stack.enter_context(closing(_Child(names))) for names, _ in shares]
         for child in children:  # They have all been starting meanwhile.
-            child.send(shares.pop(0)[1])
+            child.begin(shares.pop(0)[1])
         running = {child.connection: child for child in children}
         while running:
             if (now := settings()) is not sent:
@@ -108,6 +108,20 @@ class _Child:
     def __str__(self) -> str:
         return without_secrets(", ".join(map(str, self._names)))
 
+    def begin(self, assignment: bytes) -> None:
+        """Wait for its first word. On Windows, its pipe would stay open for ever if it died before that."""
+        while not wait([self.connection, self._process.sentinel], LONGEST_WAIT):
+            pass
+        with suppress(EOFError, OSError):
+            if self.connection.poll():
+                self.connection.recv()
+                return self.send(assignment)
+        self._process.join()
+        raise DeviceError(
+            f"A process ended with code {self._process.exitcode} before it began. Call streams() under "
+            '`if __name__ == "__main__":`, since each process imports your script.'
+        )
+
     def send(self, message: bytes) -> None:
         with suppress(OSError):  # If it has ended, `receive` says how.
             self.connection.send_bytes(message)
@@ -118,10 +132,7 @@ class _Child:
             message = self.connection.recv()
         except (EOFError, OSError):
             self._process.join()
-            return DeviceError(
-                f"The process for {self} ended with code {self._process.exitcode}. If it never began, call "
-                'streams() under `if __name__ == "__main__":`, since each process imports your script.'
-            )
+            return DeviceError(f"The process for {self} ended with code {self._process.exitcode}.")
         if isinstance(message, tuple):
             self._room.release()
             return self._names[message[0]], message[1]
@@ -142,6 +153,7 @@ def _serve(connection: Any, room: Any) -> None:
             connection.send(message)
 
     try:
+        send("ready")
         open_pipeline, sources, first_id, log_level = connection.recv()
         ours = logging.getLogger("vulcam")
         ours.handlers, ours.propagate = [QueueHandler(SimpleNamespace(put_nowait=send))], False
