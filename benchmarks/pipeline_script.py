@@ -11,8 +11,8 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from vulcam.models.card import Head, require_card
+from vulcam.models.families.posenet.tree import EDGES
 from vulcam.models.model import Model
-from vulcam.pipeline.body import EDGES
 
 Array = NDArray[Any]
 STRIDE = 16
