@@ -16,6 +16,7 @@ import numpy as np
 
 import vulcam
 from benchmarks.clock import time_calls
+from benchmarks.footage import named_photo
 from vulcam.models.catalogue import CATALOGUE
 from vulcam.models.download import is_complete
 from vulcam.models.folders import model_folder
@@ -62,9 +63,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=0.6, help="for each model")
     parser.add_argument("--alone", action="store_true", help="lone pictures, so that detectors run each time")
     options = parser.parse_args()
-    photo = cv2.imread(options.photo)
-    if photo is None:
-        parser.error(f"cannot read {options.photo}")
+    photo = named_photo(parser, options.photo)
     frames = pan(photo)
     print("| model | outputs | median ms | mean ms | frames | things found |\n|---|---|---|---|---|---|")
     for name in options.models or downloaded():

@@ -8,7 +8,6 @@ made from photos/pose.jpg in VULCAM_TEST_DATA.
 """
 
 import argparse
-import os
 import tempfile
 from collections import deque
 from functools import cache, partial
@@ -16,12 +15,12 @@ from itertools import cycle, islice
 from math import ceil, sqrt
 from pathlib import Path
 
-import av
 import cv2
 import numpy as np
 
 from benchmarks.clock import time_calls
 from benchmarks.files import decoded
+from benchmarks.footage import one_person, write_clip
 from vulcam import Pipeline
 from vulcam.pipeline.batch.batch import Batch
 from vulcam.pipeline.batch.plan import Destinations
@@ -59,7 +58,7 @@ _CLIP_FRAMES = 60
 @cache
 def crowd(size, people):
     """Frames of people in rows, who sway a little."""
-    photo = cv2.imread(str(Path(os.environ["VULCAM_TEST_DATA"], "photos/pose.jpg")))[150:, 200:800]
+    photo = one_person()
     columns = ceil(sqrt(people * size[0] / size[1]))
     rows = ceil(people / columns)
     scale = min(size[0] // columns / photo.shape[1], size[1] // rows / photo.shape[0])
@@ -70,16 +69,8 @@ def crowd(size, people):
     return [np.roll(picture, step, 1) for step in (0, 1, 2, 1)]
 
 
-def write_clip(path, frames):
-    with av.open(path, "w") as file:
-        height, width = frames[0].shape[:2]
-        stream = file.add_stream("libx264", 30, options={"preset": "veryfast"}, width=width, height=height)
-        pictures = [av.VideoFrame.from_ndarray(each, "bgr24").reformat(format="yuv420p") for each in frames]
-        for index, picture in enumerate(islice(cycle(pictures), _CLIP_FRAMES)):
-            picture.pts = index
-            file.mux(stream.encode(picture))
-        file.mux(stream.encode())
-    return path
+def crowd_clip(path, scene):
+    return write_clip(path, scene[0], islice(cycle(crowd(*scene)), _CLIP_FRAMES))
 
 
 def from_camera(names, pipeline_for, options):
@@ -99,7 +90,7 @@ def from_file(names, pipeline_for, options):
         return time_calls(job, 0)[0] / _CLIP_FRAMES
 
     with tempfile.TemporaryDirectory() as folder:
-        clips = [write_clip(Path(folder, f"{n}.mp4"), crowd(*each)) for n, each in enumerate(options.scenes)]
+        clips = [crowd_clip(Path(folder, f"{n}.mp4"), each) for n, each in enumerate(options.scenes)]
         yield (
             "PyAV decodes",
             [for_a_frame(lambda clip=clip: deque(decoded(clip), maxlen=0)) for clip in clips],

@@ -13,6 +13,7 @@ import numpy as np
 
 import vulcam
 from benchmarks.clock import CAMERA_PERIOD, time_calls
+from benchmarks.footage import named_photo
 from benchmarks.pipeline_script import Array, Script
 
 MODEL, SIZE = "bodypix-mobilenet-050", (641, 353)
@@ -58,9 +59,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=2, help="for each contender and task")
     parser.add_argument("--paced", action="store_true", help="30 calls a second, not back to back")
     options = parser.parse_args()
-    photo = cv2.imread(options.photo)
-    if photo is None:
-        parser.error(f"cannot read {options.photo}")
+    photo = named_photo(parser, options.photo)
     # Several copies, as a camera's buffers are, so that the frame is not always in the CPU's cache.
     frames = [cv2.resize(photo, options.frame) for _ in range(4)]
     model = vulcam.load_model(MODEL)

@@ -10,7 +10,6 @@ and `--processes 4` shares the streams among that many.
 
 import argparse
 import gc
-import os
 import statistics
 import tempfile
 import time
@@ -23,6 +22,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from benchmarks.footage import one_person
 from benchmarks.release import figure_from
 from vulcam import Pipeline, compare_results
 from vulcam.pipeline.frame import Frame
@@ -45,7 +45,7 @@ with vulcam.Pipeline("bodypix", backend=backend, outputs=outputs) as pipeline:
 
 def swaying(size, people, seed, frames=4):
     """BGR frames of people side by side, who sway a little. Each seed has them in another place."""
-    photo = cv2.imread(str(Path(os.environ["VULCAM_TEST_DATA"], "photos/pose.jpg")))[150:, 200:800]
+    photo = one_person()
     width = size[0] // people
     person = cv2.resize(photo, (width, min(width * photo.shape[0] // photo.shape[1], size[1])))
     picture = np.full((size[1], size[0], 3), 128, np.uint8)

@@ -12,6 +12,10 @@ import time
 from pathlib import Path
 from statistics import median
 
+import cv2
+import numpy as np
+
+from benchmarks.footage import write_clip
 from benchmarks.release import importing_from
 
 HERE = Path(__file__).resolve().parent.parent
@@ -70,17 +74,10 @@ def warm_start(checkout: Path, backend: str) -> float:
         return 1000 * (time.perf_counter() - began)
 
 
-def write_clip(photo: str, path: Path, count: int) -> None:
-    import av
-    import cv2
-    import numpy as np
-
-    picture = cv2.resize(cv2.imread(photo), (1920, 1080))
-    with av.open(path, "w") as file:
-        stream = file.add_stream("libx264", 30, options={"preset": "veryfast"}, width=1920, height=1080)
-        for index in range(count):
-            file.mux(stream.encode(av.VideoFrame.from_ndarray(np.roll(picture, index, 1), format="bgr24")))
-        file.mux(stream.encode())
+def write_moving_photo(photo: str, path: Path, count: int) -> None:
+    size = 1920, 1080
+    picture = cv2.resize(cv2.imread(photo), size)
+    write_clip(path, size, (np.roll(picture, index, 1) for index in range(count)))
 
 
 def main() -> None:
@@ -95,7 +92,7 @@ def main() -> None:
     checkouts = options.other.resolve(), HERE
     print("| job | the other, ms | this, ms | this over the other |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        write_clip(options.photo, clip := Path(folder, "clip.mp4"), options.frames)
+        write_moving_photo(options.photo, clip := Path(folder, "clip.mp4"), options.frames)
         servers = [
             start(each, SERVER, options.photo, clip, options.backend, options.seconds) for each in checkouts
         ]
