@@ -69,9 +69,8 @@ class Settings:
     classes: tuple[str, ...] | None = None  # the labels of the objects to keep; None: all
     max_objects: int = 100
     blur_strength: float = 1.0  # 1 blurs the room by 1/64 of the long side
-    feather: float | None = (
-        None  # from 0, a hard edge, to 1, the mask's whole soft edge; None: the model's own
-    )
+    # From 0, a hard edge, to 1, the mask's whole soft edge. None: the model's own.
+    feather: float | None = None
 
     def __post_init__(self) -> None:
         normal = {

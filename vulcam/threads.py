@@ -20,6 +20,9 @@ P = ParamSpec("P")
 T = TypeVar("T")
 _Task = tuple[Future[Any], Callable[[], object]]
 
+#: Seconds. A longer wait is made of several, since Windows delivers Ctrl-C only between waits.
+LONGEST_WAIT = 0.1
+
 #: The tasks of all pools that are queued or running, each with its pool's queue.
 _unfinished: dict[Future[Any], object] = {}
 

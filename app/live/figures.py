@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from imgui_bundle import imgui
 
 from vulcam.app.live.controls import Controls
-from vulcam.app.live.grid import grid_of
+from vulcam.app.live.grid import Cell
 from vulcam.app.live.theme import ACCENT, ALARM, FAINT, Colour, card, label
 from vulcam.pipeline.live.feed import Feed
 from vulcam.pipeline.live.meter import Meter
@@ -62,10 +62,10 @@ def draw_figures(session: Session, shown: Meter) -> None:
         label(source if len(source) <= _LONGEST_LINE else f"…{source[-_LONGEST_LINE:]}", FAINT, 13)
 
 
-def draw_names(feeds: Sequence[Feed], aspect: float) -> None:
+def draw_names(feeds: Sequence[Feed], cells: Sequence[Cell]) -> None:
     """At the foot of each cell of the grid, with the reason if its picture stands still."""
-    room, canvas = imgui.get_io().display_size, imgui.get_background_draw_list()
-    for feed, cell in zip(feeds, grid_of(len(feeds), (int(room.x), int(room.y)), aspect), strict=True):
+    canvas = imgui.get_background_draw_list()
+    for feed, cell in zip(feeds, cells, strict=True):
         text = f"{feed.name} ({feed.state})" if feed.state else feed.name
         text = text.encode(errors="replace").decode()
         size = imgui.calc_text_size(text)

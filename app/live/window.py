@@ -142,7 +142,7 @@ class Window:
             if result:
                 draw_tags(tags_for(result, request, cell, **view))
         if len(self._feeds) > 1:
-            draw_names(self._feeds, self._aspect)
+            draw_names(self._feeds, cells)
         if self._controls.shows_figures:
             draw_figures(self._session, self._shown)
         draw_status(self._controls, self._messages)

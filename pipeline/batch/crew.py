@@ -11,6 +11,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
+from vulcam.backends.sizes import ceil_div
 from vulcam.errors import DeviceError
 from vulcam.pipeline.batch.jobs import FileEvent, FileJob, Headway
 from vulcam.pipeline.batch.spool import Spool
@@ -109,7 +110,7 @@ class Crew(ABC):
 
 
 def _shares(jobs: Sequence[FileJob], members: int) -> Iterator[Share]:
-    pictures = min(_PICTURES_IN_A_SHARE, -(-len(jobs) // members))
+    pictures = min(_PICTURES_IN_A_SHARE, ceil_div(len(jobs), members))
     for is_picture, alike in groupby(jobs, lambda job: job.task.input.is_picture):
         while share := list(islice(alike, pictures if is_picture else 1)):
             yield Share(share)

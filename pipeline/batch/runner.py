@@ -1,7 +1,6 @@
 """A batch's own share of the work: the tables that all inputs go into, the record, and the final names."""
 
 import logging
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
@@ -12,7 +11,8 @@ from vulcam.errors import DeviceError, OutputError, SourceError, VulcamError
 from vulcam.pipeline.batch.jobs import FileEvent, FileJob, FileOutcome, Headway
 from vulcam.pipeline.batch.record import RecordEntry, ResumeRecord
 from vulcam.pipeline.batch.resumption import ResumeState
-from vulcam.pipeline.sinks.file import FileSink, partial_name, refuse_to_replace, writing
+from vulcam.pipeline.sinks.file import FileSink, give_final_name, writing
+from vulcam.pipeline.sinks.pictures import remove_partial_folder
 from vulcam.pipeline.sinks.sink import Sink
 from vulcam.pipeline.sinks.table import TableSink
 
@@ -122,8 +122,7 @@ class BatchRunner:
         task, sections = job.task, {name: table.end_section() for name, table in self.tables.items()}
         self._publish(replace(entry, sections=sections), renames, job.overwrite, self.earlier.own_masks(task))
         if task.masks and not task.input.is_picture:
-            with suppress(OSError):  # It stays if someone has put other files in it.
-                partial_name(task.masks).rmdir()
+            remove_partial_folder(task.masks)
         if entry.damage:  # The source has said so already.
             self.progress.failures.append(SourceError(f"{task.input.path} {entry.damage}."))
 
@@ -136,7 +135,5 @@ class BatchRunner:
             for stale in set(earlier) - set(renames.values()):  # masks of frames that this run left out
                 stale.unlink(missing_ok=True)
         for partial, final in renames.items():
-            if not overwrite and os.path.lexists(final):
-                raise refuse_to_replace(final)
             with writing(final):
-                partial.replace(final)
+                give_final_name(partial, final, overwrite=overwrite)

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from vulcam.backends.sizes import ceil_div
 from vulcam.models.detections import Floats
 from vulcam.models.geometry import Affine, Extent
 from vulcam.pipeline.effects import constants
@@ -75,7 +76,7 @@ class FineEdge:
     def _read(self, places: NDArray[np.intp], *pictures: NDArray[Any]) -> list[NDArray[Any]]:
         """Read small pictures of the frame bilinearly, at these of the source's pixels."""
         source = self._pyramid.extent
-        padded = np.zeros(-(-len(places) // _ROW) * _ROW, np.int32)
+        padded = np.zeros(ceil_div(len(places), _ROW) * _ROW, np.int32)
         padded[: len(places)] = places
         rows = padded // source[0]
         x, y = (each.astype(np.float32).reshape(-1, _ROW) for each in (padded - rows * source[0], rows))

@@ -73,11 +73,13 @@ class GpuInference:
             return
         key = self._instance, carry and carry.places
         self._stage = first.buffers.stage(key, lambda: self._network_stage(carry))
-        (_, table, halvings, sample, keeps), *_ = parts
+        _, table, halvings, sample, keeps = parts[0]
         calls = [table, *halvings, *((stage, ()) for stage in (sample, self._stage, *keeps))]
         if self._is_sliced:
             self._job = first.buffers.start(calls)
-        self._downloads = self._job.result if self._is_sliced else first.buffers.submit(calls)
+            self._downloads = self._job.result
+        else:
+            self._downloads = first.buffers.submit(calls)
 
     def step(self, budget_ms: float) -> bool:
         if budget_ms > 0:

@@ -71,20 +71,18 @@ class GpuOps:
         if drawn.background and drawing.background is not None:
             self._upload_background(picture, drawing.background, drawn.background)
         calls, self._pasting = [*self._pasting, call], []
-        downloads, textures = picture.buffers.submit(calls), {}
+        downloads, textures = picture.buffers.submit(calls), dict[str, Any]()
         if drawn.canvas and "gpu" in drawing.form.pictures:
             downloads()  # The copy must follow these commands, and come before the next frame's.
             gpu, extent = self._workspace.gpu, picture.extent
-            textures["on_gpu"] = self._workspace.own.get(extent, lambda: TexturePool(gpu, extent)).copy(
-                drawn.canvas
-            )
-        return lambda: (
-            textures
-            | {
-                name: data[: math.prod(shape)].reshape(shape)
-                for (name, shape), data in zip(drawn.shapes.items(), downloads(), strict=True)
-            }
-        )
+            pool = self._workspace.own.get(extent, lambda: TexturePool(gpu, extent))
+            textures["on_gpu"] = pool.copy(drawn.canvas)
+
+        def finished() -> dict[str, Any]:
+            pairs = zip(drawn.shapes.items(), downloads(), strict=True)
+            return textures | {name: data[: math.prod(shape)].reshape(shape) for (name, shape), data in pairs}
+
+        return finished
 
     def _upload_background(self, picture: UploadedPicture, background: Pixels, place: Array) -> None:
         held = self._workspace.background

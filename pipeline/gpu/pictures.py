@@ -48,11 +48,10 @@ class UploadedPicture:
         _lent[self], _lent[ops] = self.buffers, workspace
         self._placement = placement
         upload = self.buffers.stage(placement.planes, self._upload_stage)
-        self.buffers.begin((upload, frame.planes))
         described = self.buffers.stage(
             "header", lambda: Stage((), [self.buffers.header.span], lifetime="buffers")
         )
-        self.buffers.deferred.append((described, [header]))
+        self.buffers.begin([(upload, frame.planes), (described, [header])])
 
     def keep(self) -> None:
         self.buffers.submit([])

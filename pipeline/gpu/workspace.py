@@ -111,10 +111,10 @@ class FrameBuffers:
         #: The stages whose results are still in place, with what each was given.
         self._done: dict[Stage, bytes] = {}
 
-    def begin(self, upload: Call) -> None:
+    def begin(self, uploads: list[Call]) -> None:
         """Take another frame."""
         self._tidy(waits=True)
-        self.deferred = [upload]
+        self.deferred = uploads
         self._done = {stage: given for stage, given in self._done.items() if stage.lifetime == "buffers"}
 
     def stage(self, key: Hashable, make: Callable[[], T]) -> T:
@@ -191,15 +191,14 @@ class FrameBuffers:
             uploads, downloads = _ports(stages)
             size = max(sum(span.size for span in (*uploads, *downloads)), _LEAST_SEQUENCE_BYTES)
             sequence = CommandSequence(self._gpu, self.steps(stages), uploads, downloads)
-            return sequence, min(
-                size, _MOST_STAGING_BYTES // 8
-            )  # A frame's usual few must fit, however large.
+            # A frame's usual few must fit, however large.
+            return sequence, min(size, _MOST_STAGING_BYTES // 8)
 
         return self._sequences.get(stages, make)[0]
 
 
 def _ports(stages: Sequence[Stage]) -> tuple[list[Span], list[Span]]:
     """All their uploads, and all their downloads."""
-    return [span for each in stages for span in each.uploads], [
-        span for each in stages for span in each.downloads
-    ]
+    uploads = [span for each in stages for span in each.uploads]
+    downloads = [span for each in stages for span in each.downloads]
+    return uploads, downloads

@@ -19,9 +19,8 @@ def without_overlaps(found: Detections, overlap: float) -> Detections:
     boxes = boxes_of(found).astype(np.float64)
     boxes[:, 2:] -= boxes[:, :2]
     scores = found.scores + np.float32(1e-12)  # OpenCV drops scores of 0.
-    if found.class_ids is not None and np.count_nonzero(
-        found.class_ids
-    ):  # Move each class clear of the others.
+    if found.class_ids is not None and np.count_nonzero(found.class_ids):
+        # Move each class clear of the others.
         boxes[:, 0] += found.class_ids * (np.ptp(boxes[:, 0]) + boxes[:, 2].max() + 1)
     return found.take(cv2.dnn.NMSBoxes(cast(Any, boxes), cast(Any, scores), 0, overlap))
 

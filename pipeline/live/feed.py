@@ -15,7 +15,7 @@ from vulcam.pipeline.sources.live import LiveSource
 
 logger = logging.getLogger(__name__)
 
-_LONGEST_WAIT = 0.05  # seconds. Windows delivers Ctrl-C only between waits.
+_POLL_SECONDS = 0.05
 
 
 @dataclass
@@ -95,5 +95,5 @@ def open_feeds(typed: Sequence[str], opener: Callable[[str], LiveSource]) -> lis
             for failure in others:
                 logger.error("%s", failure)
             raise last
-        time.sleep(_LONGEST_WAIT)
+        time.sleep(_POLL_SECONDS)
     return feeds

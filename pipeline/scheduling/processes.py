@@ -19,8 +19,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from vulcam.errors import DeviceError, UsageError, VulcamError, without_secrets
 from vulcam.pipeline.result import Result
-from vulcam.pipeline.scheduling.streams import LONGEST_WAIT
 from vulcam.pipeline.settings import Settings
+from vulcam.threads import LONGEST_WAIT
 
 logger = logging.getLogger(__name__)
 

@@ -14,13 +14,13 @@ from vulcam.pipeline.programs import ProgramCache
 from vulcam.pipeline.result import Result
 from vulcam.pipeline.scheduling.rounds import Arrival, Ending, Participant, in_rounds
 from vulcam.pipeline.stream import Stream
+from vulcam.threads import LONGEST_WAIT
 
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
 _FRAMES_AHEAD = 8  # of a file or a list
-LONGEST_WAIT = 0.1  # seconds. Windows delivers Ctrl-C only between waits.
 
 
 class OpenFootage(NamedTuple):

@@ -26,6 +26,18 @@ def refuse_to_replace(path: Path) -> OutputError:
     return OutputError(f"{path} exists already. Choose another name, or add --overwrite.")
 
 
+def _require_free(*paths: Path) -> None:
+    for path in paths:
+        if os.path.lexists(path):
+            raise refuse_to_replace(path)
+
+
+def give_final_name(partial: Path, final: Path, *, overwrite: bool) -> None:
+    if not overwrite:
+        _require_free(final)
+    partial.replace(final)
+
+
 @contextmanager
 def writing(path: object, *also: type[Exception]) -> Iterator[None]:
     """Report a failure of the file system, or of the other kinds given, as an OutputError."""
@@ -61,7 +73,8 @@ class FileSink(ABC):
         self._overwrite = overwrite
         self._is_open = True
         with writing(self.path):
-            self._require_free(*self._names())
+            if not overwrite:
+                _require_free(*self._names())
             self.path.parent.mkdir(parents=True, exist_ok=True)
 
     @abstractmethod
@@ -91,16 +104,10 @@ class FileSink(ABC):
         """Give the stopped sink's files their final names."""
         with writing(self.path):
             for partial, final in self.renames().items():
-                self._require_free(final)
-                partial.replace(final)
+                give_final_name(partial, final, overwrite=self._overwrite)
 
     def _names(self) -> tuple[Path, ...]:
         return self.path, self.partial
-
-    def _require_free(self, *paths: Path) -> None:
-        for path in paths:
-            if not self._overwrite and os.path.lexists(path):
-                raise refuse_to_replace(path)
 
     def __enter__(self) -> Self:
         return self

@@ -14,7 +14,7 @@ from vulcam.errors import UsageError
 from vulcam.pipeline.frame import Pixels
 from vulcam.pipeline.result import Result
 from vulcam.pipeline.sinks.backlog import Backlog
-from vulcam.pipeline.sinks.file import FileSink, writing
+from vulcam.pipeline.sinks.file import FileSink, partial_name, writing
 
 # Suffix -> whether it keeps transparency.
 PICTURE_FORMATS = {
@@ -127,6 +127,12 @@ class PictureSink(FileSink):
         """The picture was saved by `write`, so there is nothing left to do."""
 
 
+def remove_partial_folder(series: Path) -> None:
+    """Call it once the series has its final names. The folder stays if someone has put other files in it."""
+    with suppress(OSError):
+        partial_name(series).rmdir()
+
+
 class SeriesSink(FileSink):
     """`masks/clip` stands for `masks/clip_000000.png` and so on, which wait in `masks/clip.partial/`."""
 
@@ -149,8 +155,7 @@ class SeriesSink(FileSink):
 
     def publish(self) -> None:
         super().publish()
-        with suppress(OSError):  # It stays if someone has put other files in it.
-            self.partial.rmdir()
+        remove_partial_folder(self.path)
 
     def _waiting(self, suffix: str) -> list[Path]:
         """The files of this series in the partial folder."""

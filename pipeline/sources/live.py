@@ -12,12 +12,12 @@ from dataclasses import replace
 from vulcam.errors import SourceError
 from vulcam.pipeline.frame import Frame, Frames
 from vulcam.pipeline.sources.source import Source
+from vulcam.threads import LONGEST_WAIT
 
 logger = logging.getLogger(__name__)
 
 RETRY_SECONDS = 0.5
 _MOST_STUCK_THREADS = 4
-_LONGEST_WAIT = 0.1  # Windows delivers Ctrl-C only between waits.
 _CLOCK_JUMP_SECONDS = 10
 
 
@@ -96,7 +96,7 @@ class LiveSource(Source):
                 if time.perf_counter() - self._heartbeat > self.patience:
                     self._report(SourceError(f"{self.name} does not answer. Check its connection."))
                     self._start_thread()
-                self._changed.wait(_LONGEST_WAIT)
+                self._changed.wait(LONGEST_WAIT)
             if self._closed.is_set():
                 return None
             frame = self._newest
