@@ -1,6 +1,6 @@
 """What every decoder gives, and all that the later steps of a pipeline see."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Self
@@ -17,6 +17,7 @@ Floats = NDArray[np.float32]
 Points = NDArray[np.complex64]  # x + iy, so that one call gives a distance
 
 _ROW_FIELDS = ("scores", "boxes", "class_ids", "keypoints", "world")
+_MOST_CLASSES = 100_000
 _CORNERS = np.array([[0, 1], [2, 1], [2, 3], [0, 3]])
 
 
@@ -190,17 +191,35 @@ def checked(found: object) -> Detections:
         raise ModelError("its class_ids are not all whole numbers from 0 up")
     skeleton = None
     if keypoints is not None:
-        keypoints[..., 2].clip(0, 1, out=keypoints[..., 2])
+        keypoints[..., 2] = _probabilities(keypoints[..., 2], "keypoints' scores")
         skeleton = found.skeleton or usual_skeleton(keypoints.shape[1])
     return Detections(
-        scores=scores.clip(0, 1),
+        scores=_probabilities(scores, "scores"),
         boxes=_array(found, "boxes", (count, 4)),
         class_ids=None if class_ids is None else class_ids.astype(np.intp),
         keypoints=keypoints,
         world=_array(found, "world", (count, len(skeleton), 3)) if skeleton else None,
         skeleton=skeleton,
-        labels=tuple(map(str, found.labels)),
+        labels=_label_names(found.labels),
     )
+
+
+def _probabilities(scores: Floats, name: str) -> Floats:
+    """Clips what lies a little outside 0..1, as a heatmap's peak may. Refuses logits and percentages."""
+    if (farthest := scores.flat[np.abs(scores - 0.5).argmax()]) < -1 or farthest > 2:
+        raise ModelError(f"its {name} reach {farthest:g}, where 0 to 1 is needed; logits need a sigmoid")
+    return scores.clip(0, 1)
+
+
+def _label_names(labels: Any) -> tuple[str, ...]:
+    """A name for each class id, from a list of them, from one name, or from a mapping of ids to names."""
+    if isinstance(labels, str):
+        return (labels,)
+    if isinstance(labels, Mapping) and all(key in range(_MOST_CLASSES) for key in labels):
+        return tuple(str(labels.get(n, n)) for n in range(int(max(labels, default=-1)) + 1))
+    if isinstance(labels, Mapping | Set | bytes) or not isinstance(labels, Iterable):
+        raise ModelError(f"its labels are {type(labels).__name__}, not a list with a name for each class id")
+    return tuple(map(str, labels))
 
 
 def _array(found: Detections, name: str, shape: tuple[int | None, ...]) -> Floats | None:

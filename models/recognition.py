@@ -36,9 +36,8 @@ def with_card(model: Model, written: CardSettings) -> Model:
     if not written and "mean" not in known:
         return model
     settings = known | written
-    is_decoded = "family" in settings or "decoder" in settings
-    for key in (*_NORMALISATION, *(() if is_decoded else ["outputs"])):
-        if settings.get(key, {}) == {}:
+    for key in _NORMALISATION:
+        if key not in settings:
             raise ModelError(
                 f"its card lacks `{key}`, which is never guessed. A card needs channel_order (rgb or bgr), "
                 "mean and std: write them in its file, or give each as --card KEY=VALUE (see docs/models.md)"

@@ -1,5 +1,6 @@
 """The kinds of model that a pipeline can run. A new one is a file here, and a row in `FAMILIES`."""
 
+from vulcam.errors import ModelError
 from vulcam.models.card import require_card
 from vulcam.models.families.custom import Custom
 from vulcam.models.families.mediapipe.detector import BlazeDetector
@@ -50,4 +51,9 @@ def family_of(model: Model) -> Family:
         return Custom(model)
     if card.family is not None:
         return FAMILIES[card.family](model)
+    if not card.heads:
+        raise ModelError(
+            f"The card of {model.name} lacks `outputs`, which is never guessed. Name its masks or heatmaps "
+            "under [outputs] (see docs/models.md), or give a decoder (see docs/decoders.md)."
+        )
     return (PoseNet if "heatmaps" in card.heads else Segmenter)(model)

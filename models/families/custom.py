@@ -4,12 +4,14 @@ import numpy as np
 
 from vulcam.errors import ModelError
 from vulcam.models.card import Decoder
-from vulcam.models.detections import Detections, checked
+from vulcam.models.detections import Detections, Floats, checked
 from vulcam.models.family import Decoding, Family, Outputs
 from vulcam.models.geometry import Extent
 from vulcam.models.model import Model
+from vulcam.models.skeleton import SURE_SCORE
 
 ENTRY_POINT = "vulcam.decoders"
+_SMALLEST_PICTURE = 32  # pixels; in a smaller input, real coordinates may look like fractions
 
 
 class DecoderError(ModelError):
@@ -44,12 +46,35 @@ class Custom(Family):
             raise DecoderError(self._name, problem.rstrip(".:")) from error
         try:
             found = checked(returned)
+            _refuse_usual_mistakes(found.where(found.scores >= how.min_score), size)
         except ModelError as error:
             raise DecoderError(self._name, str(error)) from None
         if found and found.boxes is None and found.keypoints is None:  # It speaks of the whole picture.
             found = found.changed(boxes=np.tile(np.array([0, 0, *size], np.float32), (len(found), 1)))
         self.skeleton = found.skeleton or self.skeleton
         return found
+
+
+def _refuse_usual_mistakes(found: Detections, size: Extent) -> None:
+    """Raises `ModelError` for detections that have the right shapes, and yet cannot be what was meant."""
+    if found and found.class_ids is None and found.keypoints is None and len(set(found.labels)) > 1:
+        raise ModelError("it gives several labels, but no class_ids that choose among them")
+    coordinates = {}
+    if found.boxes is not None:
+        coordinates["boxes"] = found.boxes
+        if len(inverted := found.boxes[(found.boxes[:, 2:] < found.boxes[:, :2]).any(axis=1)]):
+            box = ", ".join(f"{side:g}" for side in inverted[0])
+            raise ModelError(f"its box [{box}] ends before it begins; give x0, y0, x1, y1, not x, y, w, h")
+    if found.keypoints is not None:
+        coordinates["keypoints"] = found.keypoints[found.keypoints[..., 2] >= SURE_SCORE, :2]
+    for name, values in coordinates.items():
+        if min(size) >= _SMALLEST_PICTURE and _are_fractions(values):
+            raise ModelError(f"its {name} are fractions of the input, not pixels; multiply them by its size")
+
+
+def _are_fractions(coordinates: Floats) -> bool:
+    """Whether all lie about 0..1. Quarters do not count: a blank heatmap's first cell decodes to those."""
+    return bool((np.abs(coordinates) < 1.5).all() and (coordinates % 0.25).any())
 
 
 def registered_decoder(name: str) -> Decoder:

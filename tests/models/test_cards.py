@@ -61,7 +61,7 @@ def test_options_alone_make_a_card():
     )
 
 
-@pytest.mark.parametrize("key", ["channel_order", "mean", "std", "outputs", "scores"])
+@pytest.mark.parametrize("key", ["channel_order", "mean", "std", "scores"])
 def test_nothing_that_matters_is_guessed(key):
     settings = tomllib.loads(RED_CARD)
     del settings[key]

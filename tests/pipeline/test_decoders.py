@@ -24,6 +24,7 @@ from vulcam import (
     Pipeline,
     Skeleton,
     UsageError,
+    Worker,
     compare_results,
     load_model,
     load_results,
@@ -136,6 +137,14 @@ def test_a_decoded_model_can_be_either_stage():
         (lambda: Detections(scores=[1], keypoints=np.ones((1, 4, 3)), skeleton=ARROW), "1 x 5 x 3"),
         (lambda: Detections(scores=[1], class_ids=[-1]), "whole numbers"),
         (lambda: Detections(scores=["high"]), "not an array of numbers"),
+        (lambda: Detections(scores=[1], boxes=[[40, 30, 10, 20]]), r"\[40, 30, 10, 20\] ends before"),
+        (lambda: Detections(scores=[1], boxes=[[0.1, 0.2, 0.6, 1.1]]), "boxes are fractions"),
+        (lambda: Detections(scores=[1], keypoints=[[[0.4, 0.6, 1]]]), "keypoints are fractions"),
+        (lambda: Detections(scores=[0.3, -7]), "scores reach -7"),
+        (lambda: Detections(scores=[1], keypoints=[[[9, 9, 85]]]), "keypoints' scores reach 85"),
+        (lambda: Detections(scores=[1, 1], labels=["cat", "dog"]), "no class_ids"),
+        (lambda: Detections(scores=[1], class_ids=[0], labels={"cat", "dog"}), "labels are set"),
+        (lambda: Detections(scores=[1], class_ids=[0], labels={"cat": 0}), "labels are dict"),
     ],
 )
 def test_a_faulty_decoder_is_named_with_its_frame(returned, words):
@@ -151,6 +160,16 @@ def test_a_faulty_decoder_is_named_with_its_frame(returned, words):
     assert indices == [0, 1]
 
 
+@pytest.mark.parametrize(("labels", "class_id"), [("face", 0), ({0: "wall", 2: "face"}, 2)])
+def test_harmless_slips_are_taken_as_meant(labels, class_id):
+    """The second candidate is inside out, but under the threshold."""
+    sides = [[8, 20, 30, 40], [30, 40, 8, 20]]
+    found = Detections(scores=[1.04, -0.02], boxes=sides, class_ids=[class_id] * 2, labels=labels)
+    with Pipeline(arrow_model(lambda outputs, size: found), backend="cpu") as pipeline:
+        (face,) = pipeline.process(PICTURE).objects
+    assert (face.label, face.score) == ("face", 1)
+
+
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -158,6 +177,14 @@ def folder(tmp_path, monkeypatch):
     Path("arrows.toml").write_text(CARD)
     write_clip(tmp_path / "clip.mp4", pictures=[PICTURE, PICTURE, PICTURE * 0])
     return tmp_path
+
+
+def test_a_card_without_outputs_serves_all_that_needs_no_decoder(folder):
+    assert "heat" in vulcam("inspect", "arrows.onnx").stdout
+    with Worker("arrows.onnx", "cpu") as worker:
+        assert worker.run({"input_0": np.ones((1, 3, 64, 64), "f")})["heat"].all()
+    with pytest.raises(ModelError, match=r"lacks `outputs`.*give a decoder"):
+        Pipeline("arrows.onnx", backend="cpu")
 
 
 def test_the_command_takes_a_file_and_keeps_what_it_wrote_before_a_fault(folder):
