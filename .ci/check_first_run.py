@@ -22,7 +22,7 @@ def main(cache, interpreter):
     python, *words = shlex.split(printed, comments=True)
     assert python == "python", printed
     environment = {name: value for name, value in os.environ.items() if not name.startswith("VULCAM_")}
-    environment |= {"VULCAM_CACHE": cache, "VULCAM_MIRROR": "http://127.0.0.1:9"}
+    environment |= {"VULCAM_CACHE": cache, "VULCAM_MIRROR": "file:///no-downloads"}
     done = subprocess.run([interpreter, *words], cwd=ROOT, env=environment, stderr=subprocess.PIPE, text=True)
     assert done.returncode == 0, done.stderr
     assert done.stderr.count("vulcam models --download") == 1 and "blazepose" in done.stderr, done.stderr

@@ -15,7 +15,7 @@ from vulcam.models.folders import model_folder
     multiple=True,
     is_flag=False,
     flag_value="",
-    help="Fetch a model now, or with no name the defaults for poses and masks. Repeatable.",
+    help="Fetch a model now, or with no name all that the defaults and effects need. Repeatable.",
 )
 @click.option("--stride", type=int, help="Which variant to fetch.")
 @click.option("--model-dir", type=click.Path(file_okay=False), help="Where catalogue models are kept.")
@@ -31,10 +31,11 @@ def models(names: tuple[str, ...], stride: int | None, model_dir: str | None) ->
     from vulcam.models.catalogue import ALIASES, CATALOGUE
     from vulcam.models.download import is_complete
     from vulcam.models.loading import load_model
-    from vulcam.models.stand_in import STAND_IN, fetch_defaults, replaced, with_detector
+    from vulcam.models.stand_in import DefaultModels, with_detector
+    from vulcam.pipeline.inference.lineup import ALL_DEFAULTS
 
     if "" in names:
-        fetch_defaults(model_dir)
+        DefaultModels(ALL_DEFAULTS, model_dir).fetch_all()
     for name in filter(None, names):
         if name not in (*ALIASES, *CATALOGUE):
             raise UsageError(f"there is no model called {name!r}; `vulcam models` lists the names")
@@ -54,5 +55,3 @@ def models(names: tuple[str, ...], stride: int | None, model_dir: str | None) ->
         )
     print_table(rows, right=[3])
     click.echo(f"\nModels are downloaded on first use to {folder}")
-    if missed := replaced(model_dir):
-        click.echo(f"{STAND_IN} stands in for {', '.join(sorted(missed))}, until `vulcam models --download`.")

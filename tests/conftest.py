@@ -1,4 +1,5 @@
 import os
+import socket
 from pathlib import Path
 
 import pytest
@@ -49,10 +50,12 @@ def _isolated_environment(tmp_path_factory):
     """Keep tests away from the user's cache and from the real download hosts."""
     data = os.environ.get("VULCAM_TEST_DATA")
     models = Path(data, "models").resolve() if data else tmp_path_factory.mktemp("models")
+    with socket.create_server(("127.0.0.1", 0)) as server:  # Once it is closed, its port refuses at once.
+        closed_port = server.getsockname()[1]
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("VULCAM_MODELS", str(models))
         patch.setenv("VULCAM_CACHE", str(tmp_path_factory.mktemp("cache")))
-        patch.setenv("VULCAM_MIRROR", "http://127.0.0.1:9")
+        patch.setenv("VULCAM_MIRROR", f"http://127.0.0.1:{closed_port}")
         patch.setenv("PIP_CONFIG_FILE", os.devnull)  # Some models have a second source, through pip.
         patch.setenv("PIP_NO_INDEX", "1")
         patch.delenv("PIP_FIND_LINKS", raising=False)

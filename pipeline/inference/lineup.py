@@ -1,6 +1,5 @@
 """`Lineup`: a pipeline's models, and which of them gives each output."""
 
-import logging
 import os
 import threading
 from collections.abc import Sequence
@@ -14,10 +13,8 @@ from vulcam.models.families.mediapipe.landmarks import BlazePose
 from vulcam.models.family import KINDS, Family
 from vulcam.models.loading import load_model
 from vulcam.models.model import Model
-from vulcam.models.stand_in import STAND_IN, needs_stand_in, with_detector
+from vulcam.models.stand_in import LAST_RESORT, DefaultModels, Purpose
 from vulcam.pipeline.settings import NO_DETECTOR, Settings, hiding_effect
-
-logger = logging.getLogger(__name__)
 
 ModelSource = str | os.PathLike[str] | Model
 
@@ -33,6 +30,8 @@ JOINTED_KINDS = ("poses", "hands", "faces")
 _HIDING_MODEL = "selfie"
 _HEAD_MODEL = "tinypose"
 _USUAL_OUTPUTS = ("poses", "mask")
+#: What `vulcam models --download` fetches, with their detectors.
+ALL_DEFAULTS = (*DEFAULT_MODELS.values(), _HIDING_MODEL, _HEAD_MODEL)
 
 
 class Lineup:
@@ -41,7 +40,7 @@ class Lineup:
     def __init__(self, models: ModelSource | Sequence[ModelSource] | None, settings: Settings) -> None:
         self._settings = settings
         self._loaded: dict[object, Family] = {}
-        self._replaced: dict[str, bool] = {}
+        self._defaults = DefaultModels(ALL_DEFAULTS, settings.model_dir)
         self._lock = threading.Lock()
         sources: list[Any] = (
             list(models) if isinstance(models, list | tuple) else [] if models is None else [models]
@@ -93,13 +92,11 @@ class Lineup:
             return next((family for family in self.named if output in self._gives(family, settings)), None)
         if output not in DEFAULT_MODELS:
             return None
-        name = (
-            _HIDING_MODEL if output == "mask" and hiding_effect(settings.effects) else DEFAULT_MODELS[output]
-        )
-        # BlazePose misses distant people, whom `anonymise` would then leave in view.
-        if output in _USUAL_OUTPUTS and "anonymise" not in settings.effects and self._is_replaced(name):
-            return self._stand_in
-        return self._load(name)
+        if output == "mask" and hiding_effect(settings.effects):
+            return self._default(_HIDING_MODEL, "hiding")
+        if output in _USUAL_OUTPUTS:
+            return self._default(DEFAULT_MODELS[output], "poses" if output == "poses" else "mask")
+        return self._load(DEFAULT_MODELS[output])
 
     def runs_on_crops(self, family: Family) -> bool:
         """A user's decoder is taken for a model of one person when a detector is named with it."""
@@ -128,24 +125,17 @@ class Lineup:
 
     def head_model(self) -> Family:
         """What finds heads for `anonymise`, whichever models are named."""
-        return self._load(_HEAD_MODEL)
+        return self._default(_HEAD_MODEL, "heads")
 
-    def _is_replaced(self, name: str) -> bool:
-        """Whether a default model cannot be had, and the stand-in can. Each is looked into once."""
-        if name not in self._replaced:
-            names = [name, Family.detector] if name == _HIDING_MODEL else with_detector(name)
-            names = names if self._settings.detector is None else [name]
-            self._replaced[name] = needs_stand_in(names, self._settings.model_dir)
-        return self._replaced[name]
+    def _default(self, name: str, purpose: Purpose) -> Family:
+        """A default model, or its stand-in if it cannot be downloaded."""
+        with self._lock:
+            name = self._defaults.choose(name, purpose, has_detector=self._settings.detector is not None)
+        return self._blazepose if name == LAST_RESORT else self._load(name)
 
     @cached_property
-    def _stand_in(self) -> Family:
-        logger.warning(
-            "Using %s, since the default models could not be downloaded. It misses distant people; "
-            "`vulcam models --download` gets the better ones.",
-            STAND_IN,
-        )
-        return BlazePose(self._load(STAND_IN).model).in_coco_points()
+    def _blazepose(self) -> Family:
+        return BlazePose(self._load(LAST_RESORT).model).in_coco_points()
 
     def _takes_named_detector(self, family: Family) -> bool:
         """MediaPipe's detectors each serve one kind. Others serve the body, or a part that is named alone."""

@@ -21,11 +21,17 @@ FILES = ["group1-shard1of2.bin", "group1-shard2of2.bin", "model-stride16.json"]
 
 @pytest.fixture
 def mirror(tmp_path, monkeypatch):
-    """A local mirror that holds one model, notes its requests, and can cut a file off."""
-    state = SimpleNamespace(root=tmp_path / "mirror", requests=[], cut_off=None)
+    """A local mirror that holds one model, notes its requests, and can refuse some or cut a file off."""
+    state = SimpleNamespace(root=tmp_path / "mirror", requests=[], cut_off=None, refusals=[])
     save_tiny_tfjs(state.root / FOLDER / FILES[-1])
 
     class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if state.refusals:
+                self.send_error(state.refusals.pop(0))
+            else:
+                super().do_GET()
+
         def copyfile(self, source, destination):
             state.requests.append(name := self.path.rpartition("/")[2])
             destination.write(source.read(100 if name == state.cut_off else -1))
@@ -49,6 +55,24 @@ def test_a_model_is_downloaded_once(mirror):
     assert load_model(NAME).card.stride == 16
     load_model(NAME)
     assert sorted(mirror.requests) == mirror.files() == FILES
+
+
+def test_a_busy_server_is_asked_again(mirror, monkeypatch):
+    monkeypatch.setattr("urllib3.Retry.sleep", lambda *_: None)
+    mirror.refusals += [429] * 5
+    with pytest.raises(ModelError, match="HTTP status 429"):
+        load_model(NAME)
+    assert mirror.refusals == [429]
+    mirror.refusals.append(503)
+    load_model(NAME)
+    assert mirror.files() == FILES
+
+
+def test_a_file_over_the_limit_is_refused(mirror, monkeypatch):
+    monkeypatch.setattr("vulcam.models.transfers.MAX_BYTES", 100)
+    with pytest.raises(ModelError, match="over the limit of 100"):
+        load_model(NAME)
+    assert mirror.files() == []
 
 
 def test_only_what_is_missing_is_fetched(mirror, tmp_path):
