@@ -23,7 +23,7 @@ Purpose = Literal["poses", "mask", "hiding", "heads"]
 
 #: The one stand-in that is worth a download, since a package index serves it.
 LAST_RESORT = "blazepose"
-_TOP_DOWN = ("tinypose",)
+_TOP_DOWN = ("rtmpose-m", "rtmpose-s", "tinypose")
 #: The models that may stand in for each purpose, best first. "hiding" is the mask that hides the room.
 _STAND_INS: dict[Purpose, tuple[str, ...]] = {
     "poses": (*_TOP_DOWN, "posenet", "posenet-mobilenet-050", "bodypix", LAST_RESORT),

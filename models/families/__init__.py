@@ -17,6 +17,7 @@ from vulcam.models.families.segmenter import Segmenter
 from vulcam.models.families.tinypose import TinyPose
 from vulcam.models.families.ultralytics.family import Ultralytics
 from vulcam.models.families.yolox import Yolox
+from vulcam.models.families.yunet import YuNet
 from vulcam.models.family import Family
 from vulcam.models.model import Model
 
@@ -30,6 +31,7 @@ FAMILIES: dict[str, type[Family]] = {
         RtmPose,
         RtmDet,
         Rtmo,
+        YuNet,
         PoseNet,
         Segmenter,
         Rvm,

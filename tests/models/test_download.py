@@ -1,6 +1,9 @@
+import hashlib
 import shutil
 import threading
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -9,6 +12,7 @@ import pytest
 import trustme
 from click.testing import CliRunner
 
+from tests.support.models import red_network
 from tests.support.server import serving
 from tests.support.tfjs import save_tiny_tfjs
 from vulcam import ModelError, load_model
@@ -124,11 +128,19 @@ def test_a_pinned_file_must_be_the_published_one(mirror):
 
 
 def test_the_pins_are_those_of_the_real_files(mirror, data):
-    for folder in ("bodypix/mobilenet/quant2/075", "selfie", "posenet/mobilenet/quant2/050"):
+    for folder in (
+        "bodypix/mobilenet/quant2/075",
+        "selfie",
+        "posenet/mobilenet/quant2/050",
+        "openmmlab",
+        "yunet",
+    ):
         shutil.copytree(data / "models" / folder, mirror.root / folder, copy_function=shutil.copyfile)
     for name in ("bodypix", "posenet-mobilenet-050", "selfie", "selfie-landscape"):
         load_model(name)
-    assert len(mirror.files()) == 6
+    families = [load_model(name).card.family for name in ("rtmpose-s", "yolox-tiny-humanart", "yunet")]
+    assert families == ["rtmpose", "rtmdet", "yunet"]
+    assert len(mirror.files()) == 9
 
 
 def test_offline_the_error_says_what_to_put_where(mirror, tmp_path):
@@ -159,6 +171,51 @@ def test_downloads_at_once_do_not_disturb_each_other(mirror):
         models = list(pool.map(load_model, [NAME] * 4))
     assert len({model.proto.SerializeToString() for model in models}) == 1
     assert mirror.files() == FILES
+
+
+@pytest.fixture
+def zips(mirror, monkeypatch):
+    """Two local hosts in place of OpenMMLab's. Returns where each one's zip goes, and the pinned file."""
+    monkeypatch.delenv("VULCAM_MIRROR")
+    entry, content = CATALOGUE["rtmpose-s"], red_network().SerializeToString()
+    pins = {entry.files[None]: hashlib.sha256(content).hexdigest()}
+    local = replace(entry, url=f"{mirror.url}/first", other_urls=(f"{mirror.url}/second",), pins=pins)
+    monkeypatch.setitem(CATALOGUE, "rtmpose-s", local)
+
+    def publish(host, members):
+        (mirror.root / host).mkdir()
+        with zipfile.ZipFile(mirror.root / host / entry.archive, "w", zipfile.ZIP_DEFLATED) as archive:
+            for name, member in members.items():
+                archive.writestr(name, member)
+
+    return SimpleNamespace(publish=publish, content=content, name=entry.archive)
+
+
+@pytest.mark.parametrize("host", ["first", "second"])
+def test_only_the_model_comes_out_of_a_zip_from_either_host(mirror, zips, host, tmp_path):
+    zips.publish(host, {"deploy.json": "{}", "20230831/rtmpose/end2end.onnx": zips.content})
+    load_model("rtmpose-s")
+    assert mirror.files() == ["rtmpose-s_halpe26.onnx"]
+    assert (tmp_path / "models/openmmlab/rtmpose-s_halpe26.onnx").read_bytes() == zips.content
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ({"end2end.onnx": b"other"}, "SHA-256 differs"),
+        ({"deploy.json": b"{}"}, "holds no end2end.onnx"),
+        ({"end2end.onnx": bytes(20_000)}, "over the limit of 10,000"),
+    ],
+)
+def test_a_wrong_zip_is_refused(mirror, zips, members, message, monkeypatch):
+    monkeypatch.setattr("vulcam.models.zips.MAX_BYTES", 10_000)
+    zips.publish("first", members)
+    zips.publish("second", {})
+    (mirror.root / "second" / zips.name).write_text("<html>Sign in to this network</html>")
+    advice = f"save the end2end.onnx inside {mirror.url}/first/{zips.name} as rtmpose-s_halpe26.onnx in"
+    with pytest.raises(ModelError, match=f"{message}.*cannot be unzipped.*{advice}"):
+        load_model("rtmpose-s")
+    assert mirror.files() == []
 
 
 def test_the_catalogue_gives_the_sizes_of_the_published_files(data):

@@ -101,7 +101,7 @@ def test_blazepose_stands_in_from_the_package_index(index, data, caplog):
     assert "blazepose" in line and "vulcam models --download" in line
     assert {file.suffix for file in index.models.rglob("*") if file.is_file()} == {".tflite"}
 
-    with pytest.raises(ModelError, match="tinypose"):
+    with pytest.raises(ModelError, match=DEFAULT_MODELS["poses"]):
         Pipeline(effect="anonymise", backend="cpu")
     with pytest.raises(ModelError, match="cannot be reached"):
         Pipeline("tinypose", backend="cpu")
@@ -127,6 +127,12 @@ def test_the_stand_in_is_the_best_at_hand_but_never_weakens_anonymise(at_hand, p
     assert pose_model().startswith(best)
     with pytest.raises(ModelError, match=f"cannot load {DEFAULT_MODELS['poses']}"):
         Pipeline(effect="anonymise", backend="cpu")
+
+
+def test_tinypose_stands_in_for_rtmpose_even_for_heads(at_hand):
+    at_hand("tinypose", "yolox", "posenet", "mediapipe")
+    defaults = stand_in.DefaultModels(["rtmpose-s"], None)
+    assert [defaults.choose("rtmpose-s", purpose) for purpose in ("poses", "heads")] == ["tinypose"] * 2
 
 
 def test_a_run_is_not_resumed_with_another_model(at_hand, data, tmp_path):
@@ -180,7 +186,8 @@ def test_another_wheel_is_refused_and_nothing_is_remembered(index):
     with zipfile.ZipFile(index.wheel, "a") as archive:
         archive.writestr("more.txt", "")
     with pytest.raises(
-        ModelError, match=r"cannot load tinypose.*cannot be reached.*stand in.*SHA-256 differs"
+        ModelError,
+        match=rf"cannot load {DEFAULT_MODELS['poses']}.*cannot be reached.*stand in.*SHA-256 differs",
     ):
         pose_model()
     assert not index.models.exists()

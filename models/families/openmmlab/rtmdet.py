@@ -10,6 +10,7 @@ from vulcam.errors import ModelError
 from vulcam.models.card_settings import CardSettings
 from vulcam.models.coco import COCO_CLASSES
 from vulcam.models.detections import Detections
+from vulcam.models.families.openmmlab.files import entry
 from vulcam.models.families.openmmlab.graphs import kernel_shapes, nodes_of, output_names, score_channels
 from vulcam.models.family import Decoding, Family, Outputs
 from vulcam.models.geometry import Extent
@@ -26,6 +27,9 @@ _LABELS = {1: ("person",), len(COCO_CLASSES): COCO_CLASSES}
 
 class RtmDet(Family):
     name = "rtmdet"
+    catalogue = {
+        "yolox-tiny-humanart": entry("objects", "yolox-tiny_humanart", "boxes of people in hard scenes", 20.3)
+    }
     kinds = ("objects",)
     min_score = 0.3
     overlap = None

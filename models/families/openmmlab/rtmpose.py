@@ -12,6 +12,7 @@ from vulcam.models.card_settings import CardSettings
 from vulcam.models.cropping import CropRule
 from vulcam.models.detections import Detections
 from vulcam.models.extension import Extension
+from vulcam.models.families.openmmlab.files import entry
 from vulcam.models.families.openmmlab.graphs import kernel_shapes, nodes_of, output_names
 from vulcam.models.families.openmmlab.skeletons import skeleton_of
 from vulcam.models.family import IMAGENET, Decoding, Family, Outputs
@@ -26,6 +27,10 @@ _SEEN = 0.2  # MMPose scores a pose by the mean of the keypoints above this
 
 class RtmPose(Family):
     name = "rtmpose"
+    catalogue = {
+        "rtmpose-s": entry("poses", "rtmpose-s_halpe26", "poses with feet, near or far", 22.8),
+        "rtmpose-m": entry("poses", "rtmpose-m_halpe26", "better poses, on a GPU", None),
+    }
     kinds = ("poses",)
     min_score = 0.3
     crop = CropRule(margin=1.25)
