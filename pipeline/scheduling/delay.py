@@ -1,7 +1,6 @@
 """`Delay`: a file's frames wait between tracking and drawing, so that smoothing can see what comes next."""
 
 from collections import deque
-from collections.abc import Callable
 
 from vulcam.pipeline.flow import PendingFrame
 from vulcam.pipeline.frame import Frame
@@ -37,12 +36,7 @@ class Delay:
 
     def next_result(self) -> Result | None:
         """That of the oldest frame, under the present settings, if enough frames have followed it."""
-        drawing = self.next_drawing()
-        return drawing() if drawing else None
-
-    def next_drawing(self) -> Callable[[], Result] | None:
-        """Like `next_result`, but the frame may still be being drawn. Returns what waits for that."""
-        self._track()
+        self.track()
         if not self._waiting:
             if self._error:
                 raise self._error
@@ -53,9 +47,9 @@ class Delay:
         pending = self._waiting.popleft()
         self._last_frame = pending.frame
         pending.settle(later)
-        return pending.draw()
+        return pending.collect()
 
-    def _track(self) -> None:
+    def track(self) -> None:
         """Track the newest frame; or all of them again, if the settings now ask for other findings."""
         request, is_redone = self._stream.request(), False
         for place, pending in enumerate(self._waiting):

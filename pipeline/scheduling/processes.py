@@ -11,15 +11,19 @@ import pickle
 import signal
 import threading
 from collections.abc import Callable, Generator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, suppress
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from logging.handlers import QueueHandler
 from multiprocessing.connection import wait
+from queue import SimpleQueue
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from vulcam.errors import DeviceError, UsageError, VulcamError, without_secrets
 from vulcam.pipeline.result import Result
-from vulcam.pipeline.settings import Settings
+from vulcam.pipeline.settings import HIDING_EFFECTS, Settings
 from vulcam.threads import LONGEST_WAIT
 
 logger = logging.getLogger(__name__)
@@ -72,16 +76,20 @@ def _merged(
         for child in children:  # They have all been starting meanwhile.
             child.begin(shares.pop(0)[1])
         running = {child.connection: child for child in children}
+        history = [_hiding(sent)]  # under each version of the settings
         while running:
-            if (now := settings()) is not sent:
-                changes = {name: value for name, value in vars(now).items() if value is not vars(sent)[name]}
-                for child in running.values():
-                    child.send(pickle.dumps(changes))
-                sent = now
             for connection in wait([*running], LONGEST_WAIT):
+                if (now := settings()) is not sent:
+                    changes = {
+                        name: value for name, value in vars(now).items() if value is not vars(sent)[name]
+                    }
+                    for child in running.values():
+                        child.send(pickle.dumps(changes))
+                    sent = now
+                    history.append(_hiding(now))
                 match message := running[connection].receive():
-                    case (name, Result() as result):
-                        yield name, result
+                    case (name, Result() as result, version):
+                        yield name, result if history[-1] <= history[version] else _blanked(result)
                     case logging.LogRecord():
                         logging.getLogger(message.name).handle(message)
                     case _:
@@ -91,6 +99,18 @@ def _merged(
                             logger.error("No more results will come from %s. %s", child, message)
     if failures:
         raise failures[0]
+
+
+def _hiding(settings: Settings) -> set[str]:
+    return {*HIDING_EFFECTS, "anonymise"}.intersection(settings.effects)
+
+
+def _blanked(result: Result) -> Result:
+    """The result with plain grey pictures, since its own were drawn before hiding was turned on."""
+    pictures: dict[str, Any] = {"rendered": result.rendered, "i420": result.i420}
+    return replace(
+        result, **{name: np.full_like(old, 128) for name, old in pictures.items() if old is not None}
+    )
 
 
 class _Child:
@@ -127,7 +147,7 @@ class _Child:
             self.connection.send_bytes(message)
 
     def receive(self) -> Any:
-        """A source's name with its result, or a log record. Last comes its error, or None."""
+        """(name, result, version of the settings), or a log record. Last comes an error, or None."""
         try:
             message = self.connection.recv()
         except (EOFError, OSError):
@@ -135,7 +155,7 @@ class _Child:
             return DeviceError(f"The process for {self} ended with code {self._process.exitcode}.")
         if isinstance(message, tuple):
             self._room.release()
-            return self._names[message[0]], message[1]
+            return self._names[message[0]], *message[1:]
         return message
 
     def close(self) -> None:
@@ -160,10 +180,14 @@ def _serve(connection: Any, room: Any) -> None:
         ours.setLevel(log_level)
         pipeline, places = open_pipeline(), {name: place for place, name in enumerate(sources)}
         gc.freeze()  # A full collection of all that has been imported would take longer than a frame.
-        threading.Thread(target=_follow, args=(connection, pipeline, sending), daemon=True).start()
+        changes, version = SimpleQueue[dict[str, Any]](), 0
+        threading.Thread(target=_follow, args=(connection, changes), daemon=True).start()
         for name, result in pipeline.streams(sources, first_id=first_id):
             room.acquire()
-            send((places[name], result))
+            send((places[name], result, version))
+            while not changes.empty():
+                pipeline.update(**changes.get())
+                version += 1
     except Exception as error:
         send(_portable(error))
     else:
@@ -179,15 +203,9 @@ def _portable(error: Exception) -> Exception:
     return error
 
 
-def _follow(connection: Any, pipeline: Any, sending: AbstractContextManager[object]) -> None:
-    """Take on the parent's changes of settings. The process ends with its parent, or if one is refused."""
-    try:
+def _follow(connection: Any, changes: SimpleQueue[dict[str, Any]]) -> None:
+    """Read the parent's changes of settings at once, so that it never waits. The process ends with it."""
+    with suppress(EOFError, OSError):
         while True:
-            changes = connection.recv()
-            with sending:  # Frames must not go on under the old settings while a model is being loaded.
-                pipeline.update(**changes)
-    except (EOFError, OSError):
-        os._exit(0)
-    except Exception as error:
-        logger.error("%s", error)
-        os._exit(1)
+            changes.put(connection.recv())
+    os._exit(0)

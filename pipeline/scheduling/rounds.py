@@ -6,12 +6,11 @@ round while the last one is decoded and the next is uploaded.
 
 import logging
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from itertools import chain
 from typing import Any, NamedTuple
 
-from vulcam.errors import DeviceError
 from vulcam.models.family import Outputs
 from vulcam.pipeline.flow import PendingFrame
 from vulcam.pipeline.frame import Frame
@@ -43,8 +42,6 @@ class Participant:
 
 #: A participant's next frame, or its end.
 Arrival = tuple[Any, Frame | Ending]
-#: What waits for a participant's next result, or its end.
-_Outcome = tuple[Participant, Callable[[], Result] | Ending]
 
 
 def in_rounds(
@@ -63,38 +60,25 @@ def in_rounds(
             # A second stage runs while the caller has the results of the wave before.
             group = [waves.popleft() for _ in range(1 if waves[0].has_second_stage else earlier)]
             earlier -= len(group)
-            outcomes = _collected(programs, group)
+            participants = [participant for wave in group for participant in wave.collect()]
             if waves:
                 waves[0].look_ahead()
-            del group  # It holds its frames' memory, as each outcome does until it has been read.
-            yield from _read(outcomes)
+            del group  # It holds its frames' memory.
+            for participant in dict.fromkeys(participants):
+                yield from _due_results(participant)
 
 
-def _collected(programs: ProgramCache, waves: list["_Wave"]) -> deque[_Outcome]:
-    """Track the waves' frames, and start drawing those that are due."""
-    waves[0].finish()
-    outcomes: deque[_Outcome] = deque()
-    # If the drawings cannot be sent, reading each of them raises the error.
-    with suppress(DeviceError), _one_submit(programs, sum(map(len, waves))):
-        for wave in waves:
-            outcomes += wave.collect()
-    return outcomes
-
-
-def _read(outcomes: deque[_Outcome]) -> Iterator[tuple[Participant, Result | Ending]]:
-    failed = set()
-    while outcomes:
-        participant, outcome = outcomes.popleft()
-        if participant in failed:
-            continue
-        try:
-            read = outcome if isinstance(outcome, Ending) else outcome()
-        except DeviceError as error:
-            read = Ending(error)
-            failed.add(participant)
-            participant.delay.end()
-        del outcome
-        yield participant, read
+def _due_results(participant: Participant) -> Iterator[tuple[Participant, Result | Ending]]:
+    """Each is drawn only when it is asked for, so that it follows the settings of that moment."""
+    delay, ending = participant.delay, Ending()
+    try:
+        while result := delay.next_result():
+            yield participant, result
+    except Exception as error:
+        delay.end()
+        ending = Ending(error)
+    if delay.has_ended:
+        yield participant, ending
 
 
 def _one_submit(programs: ProgramCache, frames: int) -> AbstractContextManager[object]:
@@ -174,13 +158,12 @@ class _Wave:
                 task.result()
                 self._is_found = True
 
-    def collect(self) -> list[_Outcome]:
+    def collect(self) -> list[Participant]:
+        """Track the frames. Returns the participants that may now have results."""
         self.finish()
-        outcomes: list[_Outcome] = []
-        for participant, member in self._members:
+        members = [(each, member) for each, member in self._members if not each.delay.has_ended]
+        for participant, member in members:
             delay = participant.delay
-            if delay.has_ended:
-                continue
             try:
                 if isinstance(member, Ending):
                     delay.end(member.error)
@@ -188,17 +171,10 @@ class _Wave:
                     if not self._is_found:
                         member.restart()
                     delay.add(member)
+                delay.track()
             except Exception as error:
                 delay.end(error)
-            try:
-                while drawing := delay.next_drawing():
-                    outcomes.append((participant, drawing))
-                if delay.has_ended:
-                    outcomes.append((participant, Ending()))
-            except Exception as error:
-                delay.end()
-                outcomes.append((participant, Ending(error)))
-        return outcomes
+        return [participant for participant, _ in members]
 
     def _start(self) -> None:
         opening, self.opening = self.opening, None

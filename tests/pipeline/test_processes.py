@@ -9,12 +9,13 @@ import time
 from itertools import count, islice
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import vulcam
 from tests.pipeline.test_streams import by_name, walk
 from tests.support.clips import write_clip
-from tests.support.toys import dot_model
+from tests.support.toys import dot_model, room
 from vulcam import DeviceError, Pipeline, SourceError, UsageError, compare_results
 from vulcam.models.families.custom import DecoderError
 
@@ -96,6 +97,33 @@ def test_changes_reach_the_processes_which_stay_near_and_end_with_the_reader(pip
     changed = (name for name, result in islice(results, 2000) if result.rendered is not None)
     assert all(any(name == each for each in changed) for name in "ab")
     results.close()
+
+
+def test_no_picture_shows_the_room_once_hiding_is_on_and_no_frame_is_lost(pipeline):
+    frames = [room((96, 64), seed) // 4 for seed in range(30)]
+    pipeline.update(effect="skeleton")
+    results = pipeline.streams(dict.fromkeys("abcd", frames), processes=2)
+    before = list(islice(results, 6))
+    time.sleep(0.5)  # in which they draw ahead
+    pipeline.update(background="blue", effect=())
+    after = list(results)
+    assert all(np.ptp(result.rendered[..., 1]) > 20 for _, result in before)
+    assert not any(np.ptp(result.rendered[..., 1]) for _, result in after)
+    for own in by_name(before + after).values():
+        assert [result.index for result in own] == [*range(30)]
+        assert own[-1].rendered[0, 0].tolist() == [255, 0, 0]
+
+
+def test_large_changes_of_settings_do_not_deadlock_with_large_results(pipeline):
+    """Each is more than a pipe holds."""
+    frames = [np.zeros((480, 640, 3), np.uint8)] * 12
+    pipeline.update(background=frames[0])
+    shades = []
+    for shade, (_, result) in enumerate(pipeline.streams(dict.fromkeys("abcd", frames), processes=2), 1):
+        shades.append(result.rendered[0, 0, 0])
+        pipeline.update(background=frames[0] + shade)
+        time.sleep(0.02)  # A slow reader lets the pipes fill.
+    assert len(shades) == 48 and 0 < shades[-1] < 48
 
 
 def test_what_cannot_go_to_another_process_is_refused_at_once(pipeline, gpu):

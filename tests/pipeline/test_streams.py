@@ -4,16 +4,15 @@ import gc
 import threading
 from collections import defaultdict
 from contextlib import closing
-from itertools import count, islice
+from itertools import count, cycle, islice
 
 import numpy as np
 import pytest
 
 from tests.support.clips import write_clip
 from tests.support.toys import dot_model, dots
-from vulcam import Detections, DeviceError, ModelError, Pipeline, SourceError, UsageError, compare_results
+from vulcam import Detections, ModelError, Pipeline, SourceError, UsageError, compare_results
 from vulcam.backends.device import native
-from vulcam.backends.device.transfer import Transfer
 from vulcam.pipeline.flow import PendingFrame
 from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.inference.network import Network
@@ -139,35 +138,20 @@ def test_leaving_the_loop_early_harms_no_later_one(pipeline):
             assert all(result.poses for _, result in islice(results, 4))
 
 
-def test_drawings_that_cannot_be_sent_end_their_streams_and_leave_nothing_stale(gpu, monkeypatch):
-    def one_round(background):
-        pipeline.update(background=background)
-        streams = [Participant(pipeline.new_stream(remembers=True)) for _ in range(2)]
-        arrivals = [(stream, Frame((dots((96, 64), [(30, 30)], 7),))) for stream in streams]
-        return [outcome for _, outcome in in_rounds(pipeline.programs, [arrivals])]
-
-    def send_only_networks(transfer, send=Transfer.send):
-        if next(sends):
-            raise DeviceError("No room.")
-        send(transfer)
-
-    blue = np.full((64, 96, 3), (255, 0, 0), np.uint8)
-    with Pipeline(dot_model(), backend="compute", size=65) as pipeline:
-        one_round("red")
-        with monkeypatch.context() as patch:
-            sends = count()
-            patch.setattr(Transfer, "send", send_only_networks)
-            assert [str(ending.error) for ending in one_round(blue)] == ["No room."] * 2
-        gc.collect()
-        assert [result.rendered[0, -1].tolist() for result in one_round(blue)] == [[255, 0, 0]] * 2
-
-
-def test_a_change_of_settings_reaches_every_stream(pipeline):
-    results = pipeline.streams({name: walk((96, 64), 20) for name in "ab"})
-    assert next(results)[1].rendered is None
-    pipeline.update(effect="blur")
-    for rest in by_name(results).values():
-        assert all(result.rendered is not None for result in rest[1:])
+@pytest.mark.parametrize("effect", ["none", "skeleton"])
+def test_a_change_of_settings_reaches_the_very_next_result_of_every_stream(pipeline, tmp_path, effect):
+    frames = walk((96, 64), 20, 12)
+    clip = write_clip(tmp_path / "clip.mp4", pictures=frames, rate=30)
+    pipeline.update(effect=() if effect == "none" else effect)
+    results = pipeline.streams({"a": frames, "b": frames, "c": clip, "d": clip})
+    seen = list(islice(results, 5))
+    for colour in cycle([(255, 0, 0), (0, 0, 255)]):
+        pipeline.update(background=colour)
+        if (pair := next(results, None)) is None:
+            break
+        assert tuple(pair[1].rendered[0, -1]) == colour
+        seen.append(pair)
+    assert [[each.index for each in own] for own in by_name(seen).values()] == [[*range(12)]] * 4
 
 
 def test_a_frame_that_fails_in_a_batch_fails_alone():
