@@ -31,7 +31,7 @@ class CountSink:
         if source != self._source:
             self.close()
             self._source, self.counter = source, counter_from(self._text)
-        self.counter.update(result)
+        self.counter.update(result.with_private())
 
     def close(self, *, finished: bool = True) -> None:
         if self._source is not None and finished:

@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
 from vulcam.app.settings_file import read_settings
 from vulcam.backends.choice import BACKENDS, PRECISIONS
 from vulcam.errors import UsageError
-from vulcam.pipeline.settings import EFFECT_ALIASES, EFFECTS, QUALITIES, Settings
+from vulcam.pipeline.settings import EFFECT_ALIASES, EFFECTS, HIDING_EFFECTS, NO_EFFECT, QUALITIES, Settings
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -31,6 +32,20 @@ def _setting(flag: str, explanation: str, **details: Any) -> Callable[[Any], Any
     """An option whose default is that of the setting that it is named after."""
     default = getattr(_DEFAULTS, flag.split("/")[0].removeprefix("--").replace("-", "_"))
     return click.option(flag, default=default, show_default=bool(default), help=explanation, **details)
+
+
+def _with_saved_hiding(
+    context: click.Context, option: click.Parameter, given: tuple[str, ...]
+) -> tuple[str, ...]:
+    """`--effect` replaces a settings file's effects, but those that hide something end only with "none"."""
+    saved = context.default_map
+    if not saved or context.get_parameter_source("effect") is not ParameterSource.COMMANDLINE:
+        return given
+    if NO_EFFECT in given:
+        saved.pop("background", None)  # It would mean `replace`.
+        return given
+    effects = Settings(effect=saved.get("effect", ()), background=saved.get("background")).effects
+    return *given, *(name for name in effects if name in (*HIDING_EFFECTS, "anonymise"))
 
 
 _model_options = option_group(
@@ -98,8 +113,9 @@ _pipeline_options = option_group(
     _setting(
         "--effect",
         "What to draw, or how to hide the room or heads: see docs/effects.md. Repeatable.",
-        type=click.Choice([*EFFECTS, *EFFECT_ALIASES]),
+        type=click.Choice([*EFFECTS, *EFFECT_ALIASES, NO_EFFECT]),
         multiple=True,
+        callback=_with_saved_hiding,
     ),
     _setting("--background", "What replaces the room.", metavar="COLOUR|IMAGE|VIDEO"),
     _setting("--blur-strength", "How far the room is blurred, from 0.25 to 4.", type=float),
@@ -124,7 +140,7 @@ _config_option = click.option(
     is_eager=True,
     expose_value=False,
     callback=_use_as_defaults,
-    help="Read settings from a TOML file. Options override it.",
+    help="Read settings from a TOML file. Options override it; only --effect none ends its hiding.",
 )
 
 _osc_options = option_group(

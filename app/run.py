@@ -123,6 +123,7 @@ def run(
             cleanup.enter_context(closing(OscSink(address, osc_format))) for address in dict.fromkeys(osc)
         ]
         options["decoder"] = decoder_from(options["decoder"])
+        options["private_outputs"] = ["poses"] if counts and not model else []  # --class lists none.
         # The batch asks for what its destinations need, so no other model is loaded.
         pipeline = cleanup.enter_context(Pipeline(model, outputs=(), pictures=(), **options))
         try:

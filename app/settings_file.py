@@ -12,7 +12,8 @@ from typing import Any
 from vulcam.errors import UsageError
 from vulcam.pipeline.settings import NO_DETECTOR, Settings
 
-PIPELINE_KEYS = tuple(field.name for field in fields(Settings) if field.name not in ("outputs", "pictures"))
+_PYTHON_ONLY = ("outputs", "private_outputs", "pictures")
+PIPELINE_KEYS = tuple(field.name for field in fields(Settings) if field.name not in _PYTHON_ONLY)
 KEYS = (
     *("model", *PIPELINE_KEYS, "osc", "osc_format"),
     *("budget_ms", "camera_size", "camera_rate", "loop", "fullscreen", "virtual_camera"),

@@ -71,6 +71,13 @@ class Decoding(NamedTuple):
     min_score: float = 0.0
     most: int = 100
     single: bool = False
+    on_cut: Callable[[], None] | None = None  # called when `limited` drops something that would be shown
+
+    def limited(self, found: Detections) -> Detections:
+        """The first `most` rows."""
+        if len(found) > self.most and self.on_cut and found.scores[self.most :].max() >= self.min_score:
+            self.on_cut()
+        return found.first(self.most)
 
 
 class Family:

@@ -41,7 +41,7 @@ class FinderAssembly:
             jobs.setdefault(family, []).append(name)
         return jobs
 
-    def finders(self, *, covers_heads: bool) -> list[Finder]:
+    def finders(self, *, covers_heads: bool, attaches: bool) -> list[Finder]:
         """In the order of running: things first, and the mask before the label maps that it cuts."""
         things: list[Finder] = []
         crops: list[TopDownFinder] = []
@@ -56,7 +56,8 @@ class FinderAssembly:
                 continue  # `_guard_finder` runs it.
             scan = self._scan(family, needs, how)
             if limits:
-                things.append(ThingFinder(scan, how, limits, self._classes(family, limits)))
+                wanted = {kind: self._decoding_of(kind, self.min_score(kind)) for kind in limits}
+                things.append(ThingFinder(scan, how, wanted, self._classes(family, limits)))
             if names := [name for name in needs if name in MAPS]:
                 if "classes" in names and len(family.labels) > 256:
                     raise UsageError(
@@ -65,7 +66,7 @@ class FinderAssembly:
                     )
                 maps.insert(0 if "mask" in names else len(maps), self._map_finder(scan, names))
         parts = [each for each in crops if isinstance(each, AlignedFinder) and each.network.family.attachment]
-        attached = [AttachmentFinder(each) for each in parts if "poses" in self.providers]
+        attached = [AttachmentFinder(each) for each in parts if attaches]
         heads = [self._head_finder()] if covers_heads else []
         if self.guard:
             maps.insert(0 if self.providers["mask"].masks_close_ups else len(maps), self._guard_finder())
@@ -75,8 +76,8 @@ class FinderAssembly:
         """For a model of one person. If only its mask is wanted, its bodies are followed as "mask"."""
         needs, kind, quality = self.jobs[family], family.kinds[0], self.settings.quality
         name = kind if kind in needs else needs[0]
-        least = family.default_min_score(quality) if name == "mask" else self.min_score(kind)
-        how = Decoding(quality, least, self.settings.most(kind), self.settings.single)
+        least = self.settings.min_score
+        how = self._decoding_of(kind, family.default_min_score(quality) if least is None else least)
         network, detector = self.programs.network(family, needs, how), self._detector_scan(family)
         if family.next_crop:
             return AlignedFinder(network, detector, how, name, "mask" in needs)
@@ -97,20 +98,18 @@ class FinderAssembly:
         return HeadFinder(poses, scan)
 
     def _guard_finder(self) -> Finder:
-        """It guards the mask, or makes a guarded one. A detector that runs already does not run again."""
+        """It guards the mask, or makes a guarded one."""
         family = self.providers["mask"]
-        scan = next(
-            (each for each in self.scans.values() if each.family is self.guard and each.detects), None
-        )
-        scan = scan or self._detector_scan(family, hides=True)
+        scan = self._detector_scan(family, hides=True)
         assert scan is not None
+        guard = Guard(scan, self.lineup.limits.warn)
         if not family.masks_close_ups:
-            return GuardFinder(Guard(scan))
+            return GuardFinder(guard)
         from vulcam.pipeline.inference.portraits import PortraitFinder  # OpenCV is slow to load.
 
         network = self.programs.network(family, ["mask"], self._decoding({}), reads_grids=True)
         self.scans[network] = Scan(network, None, self.settings.quality)
-        return PortraitFinder(self.scans[network], Guard(scan))
+        return PortraitFinder(self.scans[network], guard)
 
     def _limits(self, needs: Collection[str]) -> dict[str, int]:
         """For each kind of thing among these outputs, how many a result may hold."""
@@ -119,6 +118,12 @@ class FinderAssembly:
     def _decoding(self, limits: Mapping[str, int]) -> Decoding:
         least = min(map(self.min_score, limits), default=0)
         return Decoding(self.settings.quality, least, max(limits.values(), default=1), self.settings.single)
+
+    def _decoding_of(self, kind: str, min_score: float) -> Decoding:
+        """For one kind of thing. It warns when its limit leaves something out."""
+        settings = self.settings
+        on_cut = partial(self.lineup.limits.too_many, kind, settings)
+        return Decoding(settings.quality, min_score, settings.most(kind), settings.single, on_cut)
 
     def _classes(self, family: Family, limits: Collection[str]) -> Collection[str] | None:
         wanted = self.settings.classes
@@ -142,7 +147,7 @@ class FinderAssembly:
         needs = self.jobs.get(detector, [])
         limits = self._limits(needs)
         how = self._decoding(limits or {"poses": self.settings.most("poses")})
-        keeps_size = hides and any(not each.fixed_size and each is not detector for each in self.jobs)
+        keeps_size = hides and any(not each.fixed_size and each is not detector for each in self.lineup.named)
         scan = partial(self._scan, detector, [*needs, *detector.kinds], how, keeps_size=keeps_size)
         if self.settings.quality == "plain" or detector.model.name != family.detector or detector.aligns:
             return scan()

@@ -95,7 +95,8 @@ class PendingFrame:
         tracked, scene, request, stream = self._track(), self._scene, self.request, self._stream
         if self._smoothed is None:
             self._smoothed = stream.smoothed(tracked, [each.tracked or {} for each in later], request)
-        picture, shown = scene.picture, with_owners(self._smoothed, request.providers)
+        picture = scene.picture
+        shown = with_owners(self._smoothed, request.providers) if request.attaches else self._smoothed
         if scene.maps:
             self._paste(scene.maps, shown)
         mirror_width = picture.extent[0] if request.settings.mirror else None
@@ -116,7 +117,7 @@ class PendingFrame:
         """5. Draw the effects, and read back only what was asked for."""
         things = self._settled()
         request, picture, shown = self.request, self._scene.picture, later or self.frame
-        contents: dict[str, Any] = {kind: list(each) for kind, each in things.items()}
+        contents = request.contents(things)
         drawn: Callable[[], dict[str, Any]] = dict
         if request.form.maps or request.form.pictures:
             background = self._stream.background(request, picture.extent, self.moment.seconds)

@@ -1,7 +1,8 @@
 """`Request`: a pipeline's settings at one moment, worked out into finders and effects."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import cached_property
+from typing import Any
 
 from vulcam.backends.choice import Choice
 from vulcam.errors import UsageError
@@ -14,6 +15,7 @@ from vulcam.pipeline.effects.drawing import Form
 from vulcam.pipeline.effects.look import Look, default_feather
 from vulcam.pipeline.inference.lineup import DEFAULT_MODELS, JOINTED_KINDS, Lineup
 from vulcam.pipeline.programs import ProgramCache
+from vulcam.pipeline.result import Things
 from vulcam.pipeline.settings import HIDING_EFFECTS, MAPS, Settings, hiding_effect
 
 _SHOWING_SETTINGS = ("background", "mirror", "pictures", "blur_strength", "feather")
@@ -28,21 +30,27 @@ class Request:
         self.settings, self.background = settings, background
         self._lineup, self._programs = lineup, programs
         self.outputs = lineup.default_outputs(settings) if settings.outputs is None else settings.outputs
-        pictures = (("bgr",) if settings.effects else ()) if settings.pictures is None else settings.pictures
+        usual_pictures = ("bgr",) if settings.effect or settings.effects else ()
+        pictures = usual_pictures if settings.pictures is None else settings.pictures
         sources = {effect: self._sources_of(effect) for effect in settings.effects}
-        for name, needed in (*((name, [name]) for name in self.outputs), *sources.items()):
+        for name, needed in (
+            *((name, [name]) for name in self.outputs + settings.private_outputs),
+            *sources.items(),
+        ):
             self._require(needed, name)
         #: For each effect that is drawn, the outputs that it shows.
         self.drawn = sources if pictures else {}
         maps = tuple(name for name in self.outputs if name in MAPS)
         self.form = Form(maps, tuple(self.drawn), pictures, settings.mirror)
-        needs = {*self.outputs, *(name for names in self.drawn.values() for name in names)}
-        if "people" in needs:
-            needs |= {self.people_kind, "mask"}
-        if needs & {"hands", "faces"} and lineup.named and "poses" in lineup.offered(settings):
-            needs.add("poses")  # They say where to look, and whose each is.
-        if "parts" in needs:
-            needs.add("mask")
+        shown = [name for names in self.drawn.values() for name in names]
+        needs = self._with_dependencies([*self.outputs, *settings.private_outputs, *shown])
+        # Results list what they would with no effect, and under `boxes` the objects too.
+        listed = self._with_dependencies(self.outputs) | {"objects"} & {*self.drawn.get("boxes", ())}
+        if settings.classes and not lineup.named and "poses" not in self.outputs:
+            listed.discard("poses")  # Only objects were asked for, and a `people` map does not change that.
+        self._listed = tuple(kind for kind in KINDS if kind in listed)
+        #: Whether hands and faces are sought on the poses' bodies, and get owners.
+        self.attaches = "poses" in (needs if lineup.named else self._listed)
         #: For each output that has to be worked out, the model that gives it.
         self.providers: dict[str, Family] = {
             name: family
@@ -63,7 +71,7 @@ class Request:
         )
         self.look = Look(settings.blur_strength, feather)
         assembly = FinderAssembly(settings, lineup, programs, self.providers, guard, self.min_score)
-        self.finders = assembly.finders(covers_heads="anonymise" in self.drawn)
+        self.finders = assembly.finders(covers_heads="anonymise" in self.drawn, attaches=self.attaches)
         self.scans = list(assembly.scans.values())
         self.networks = tuple(
             dict.fromkeys(network for finder in self.finders for network in finder.networks)
@@ -82,18 +90,21 @@ class Request:
 
     @property
     def skeleton(self) -> Skeleton | None:
-        """That of the poses, where it is known."""
-        return self.providers["poses"].skeleton if "poses" in self.providers else None
+        """That of the poses, where they are listed and it is known."""
+        return self.providers["poses"].skeleton if "poses" in self._listed else None
 
     @property
     def reported(self) -> tuple[str, ...]:
         """The outputs, less `objects` once a user's decoder has shown that it finds poses."""
         is_either = "objects" in self.providers and self.providers["objects"] is self.providers.get("poses")
-        return (
-            tuple(name for name in self.outputs if name != "objects")
-            if is_either and self.skeleton
-            else self.outputs
-        )
+        names = dict.fromkeys((*self.outputs, *self._listed))
+        return tuple(name for name in names if not (name == "objects" and is_either and self.skeleton))
+
+    def contents(self, things: Mapping[str, Things]) -> dict[str, Any]:
+        """The arguments of a `Result` that hold these things, which are by kind."""
+        lists = {kind: list(each) for kind, each in things.items()}
+        private = {kind: lists.pop(kind) for kind in things if kind not in self._listed}
+        return {**lists, "private": private}
 
     @cached_property
     def people_kind(self) -> str:
@@ -119,8 +130,17 @@ class Request:
 
     def angles(self, joints: Collection[str]) -> list[str]:
         """The joints, with "all" spelled out. One at which no model's skeleton has an angle is refused."""
-        families = [self.providers[kind] for kind in self.kinds]
+        families = [self.providers[kind] for kind in (*self._listed, *self.settings.private_outputs)]
         return chosen_angles(joints, [family.skeleton for family in families if family.skeleton])
+
+    def _with_dependencies(self, outputs: Collection[str]) -> set[str]:
+        """These outputs, and those that they are made from."""
+        needs, lineup = {*outputs}, self._lineup
+        if "people" in needs:
+            needs |= {self.people_kind, "mask"}
+        if needs & {"hands", "faces"} and lineup.named and "poses" in lineup.offered(self.settings):
+            needs.add("poses")  # They say where to look, and whose each is.
+        return needs | {"mask"} if "parts" in needs else needs
 
     def _sources_of(self, effect: str) -> tuple[str, ...]:
         offered = self._lineup.offered(self.settings)

@@ -1,9 +1,9 @@
 """What a frame yields. Arrays belong to their result and stay valid for ever."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -128,6 +128,13 @@ class Result:
     skeleton: Skeleton | None = field(default=None, repr=False)  # of the poses, even where there are none
     #: Draws it for a notebook, where there is no `rendered`.
     preview: Callable[["Result"], Pixels] | None = field(default=None, repr=False)
+    #: By kind, the things that were found only for an effect or a sink. No file or message lists them.
+    private: Mapping[str, Things] = field(default_factory=dict, repr=False)
+
+    def with_private(self) -> Self:
+        """A result that lists its `private` things too."""
+        lists: dict[str, Any] = {**self.private}
+        return replace(self, **lists, outputs=(*self.outputs, *lists), private={}) if lists else self
 
     @property
     def kinds(self) -> tuple[str, ...]:

@@ -32,7 +32,7 @@ BLUR_STRENGTHS = (0.25, 4.0)
 PICTURES = ("bgr", "i420", "gpu")
 # These choose the network and the device, so a running pipeline cannot change them.
 FIXED_SETTINGS = ("stride", "backend", "adapter", "precision", "model_dir", "card", "decoder", "detector")
-NO_DETECTOR = "none"
+NO_DETECTOR = NO_EFFECT = "none"
 MOST_POSES = 100
 MOST_OBJECTS = 1000
 SIZES = range(33, 2050)
@@ -45,13 +45,14 @@ class Settings:
     """Lists may be given as any iterable or as one name, and `size` also as "N" or "WxH"."""
 
     outputs: tuple[str, ...] | None = None  # None: poses and mask, or what the named models give
+    private_outputs: tuple[str, ...] = ()  # kinds that a sink needs; results hold them in `private`
     stride: int | None = None
     size: Size | None = None  # the network's long side, or (width, height); None: the model's default
     backend: str = "auto"
     adapter: str | int | None = None
     precision: str = "auto"
     quality: str = "refined"
-    max_poses: int = 10
+    max_poses: int = MOST_POSES
     single: bool = False
     min_score: float | None = None  # 0 turns all filtering off; None: each model's own
     mask_threshold: float = 0.4
@@ -76,7 +77,8 @@ class Settings:
         normal = {
             "outputs": None if self.outputs is None else _names("output", self.outputs, OUTPUTS),
             "pictures": None if self.pictures is None else _names("picture form", self.pictures, PICTURES),
-            "effect": _names("effect", map(_unaliased, _listed(self.effect or ())), EFFECTS),
+            "private_outputs": _names("output", self.private_outputs, OUTPUTS),
+            "effect": _effect_names(self.effect),
             "size": None if self.size is None else _size(self.size),
             "classes": tuple(map(str, _listed(self.classes))) or None if self.classes is not None else None,
         }
@@ -113,12 +115,18 @@ class Settings:
     def effects(self) -> tuple[str, ...]:
         """What is drawn. A background given with no effect to hide the room means `replace`."""
         implied = self.background is not None and not hiding_effect(self.effect)
-        return ("replace", *self.effect) if implied else self.effect
+        return ("replace",) * implied + tuple(name for name in self.effect if name != NO_EFFECT)
 
 
 def hiding_effect(effects: tuple[str, ...]) -> str | None:
     """The effect that hides the room. Of several, the one that shows least of it."""
     return next((effect for effect in reversed(HIDING_EFFECTS) if effect in effects), None)
+
+
+def _effect_names(given: object) -> tuple[str, ...]:
+    """ "none" asks for the picture with nothing drawn on it, so it is kept only where it stands alone."""
+    names = _names("effect", map(_unaliased, _listed(given or ())), (*EFFECTS, NO_EFFECT))
+    return tuple(name for name in names if name != NO_EFFECT) or names
 
 
 def _unaliased(effect: object) -> object:

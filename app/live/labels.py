@@ -29,7 +29,7 @@ class Tag(NamedTuple):
 
 
 def tags_for(result: Result, request: Request, cell: Cell, *, flipped: bool, shows_ids: bool) -> list[Tag]:
-    size = (result.width, result.height)
+    result, size = result.with_private(), (result.width, result.height)
     extent = fitted(size, cell.size)
     left, top = centred(extent, cell.size)
     left, top, scale = left + cell.left, top + cell.top, extent[0] / result.width

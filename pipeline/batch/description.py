@@ -40,6 +40,7 @@ UNRECORDED_SETTINGS = (
     "decoder",
     "detector",
     "outputs",
+    "private_outputs",
     "pictures",
 )
 

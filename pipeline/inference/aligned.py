@@ -48,7 +48,10 @@ class AlignedFinder(TopDownFinder):
         if len(found) < len(before):
             scene.lost.add(self.kind)
         scene.found[self.kind] = self._shown(found, scene)
-        if (scene.moment.detects or self.kind in scene.lost) and self.has_room(scene):
+        # Even with no room, it looks for newcomers: the limit must say that it leaves them out.
+        if (scene.moment.detects or self.kind in scene.lost) and (
+            self.has_room(scene) or not self.how.single
+        ):
             yield from self.add(scene, (yield from self._detect(scene)))
             if self.how.quality != "plain" and not self.network.family.attachment and self.has_room(scene):
                 yield from self.add(scene, (yield from self._look_closer(scene)))
@@ -145,7 +148,7 @@ class AlignedFinder(TopDownFinder):
             skeleton=numbered(len(found.skeleton)),
             extras={"row": np.arange(len(found))},
         )
-        return found.take(without_twins(ranked, SAME_POSE).first(self.how.most).extras["row"]).best_first()
+        return found.take(self.how.limited(without_twins(ranked, SAME_POSE)).extras["row"]).best_first()
 
     def _paste_masks(self, scene: Scene) -> None:
         source, found = scene.picture.extent, scene.found[self.kind]

@@ -1,6 +1,6 @@
 """Where the room is hidden, a mask may show only the places at which a detector sees a person."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,10 +46,11 @@ class Guard:
     """Finds the people whom a mask may show."""
 
     detector: Scan
+    warn: Callable[[str], None]
 
     def people(self, scene: Scene, known: Detections) -> Steps[Detections]:
         """Those whom the detector sees in this frame, and then the `known` ones whom it has just missed."""
-        source, how = scene.picture.extent, Decoding(self.detector.quality, _FAINTEST, MOST_GUARD_BOXES)
+        source, how = scene.picture.extent, Decoding(self.detector.quality, _FAINTEST, MOST_GUARD_BOXES + 1)
         outputs = yield from scene.outputs(self.detector)
         found = self.detector.detections(source, outputs, how, self.detector.person_classes)
         boxes, old = boxes_of(found), boxes_of(known)
@@ -67,6 +68,10 @@ class Guard:
         # One frame's miss is forgiven however long the frame lasts.
         is_held = ~is_same[is_person].any(axis=0) & (known.extras["unseen"] < HOLD_SECONDS)
         held = known.changed(extras={"unseen": known.extras["unseen"] + scene.moment.seconds}).where(is_held)
+        if len(seen) > MOST_GUARD_BOXES:
+            self.warn(
+                f"Only {MOST_GUARD_BOXES} people show where the room is hidden. The others are hidden too."
+            )
         return joined([seen, held]).first(MOST_GUARD_BOXES)
 
     def _look_closer(self, scene: Scene, boxes: Floats, how: Decoding) -> Steps[list[bool]]:

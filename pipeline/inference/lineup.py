@@ -14,7 +14,8 @@ from vulcam.models.family import KINDS, Family
 from vulcam.models.loading import load_model
 from vulcam.models.model import Model
 from vulcam.models.stand_in import LAST_RESORT, DefaultModels, Purpose
-from vulcam.pipeline.settings import NO_DETECTOR, Settings, hiding_effect
+from vulcam.pipeline.inference.limits import LimitWarnings
+from vulcam.pipeline.settings import NO_DETECTOR, NO_EFFECT, Settings, hiding_effect
 
 ModelSource = str | os.PathLike[str] | Model
 
@@ -39,6 +40,7 @@ class Lineup:
 
     def __init__(self, models: ModelSource | Sequence[ModelSource] | None, settings: Settings) -> None:
         self._settings = settings
+        self.limits = LimitWarnings()
         self._loaded: dict[object, Family] = {}
         self._defaults = DefaultModels(ALL_DEFAULTS, settings.model_dir)
         self._lock = threading.Lock()
@@ -65,16 +67,17 @@ class Lineup:
 
     def listed_kinds(self, settings: Settings) -> tuple[str, ...]:
         """The kinds of thing that go into tables and messages: those asked for, or else those on offer."""
-        seeks_objects = bool(settings.classes) or "boxes" in settings.effects
-        usual = ["objects"] * seeks_objects + ["poses"] * (
-            not seeks_objects or "skeleton" in settings.effects
-        )
-        usual = list(self.offered(settings)) if self.named else usual
+        usual = [
+            *self.default_outputs(settings),
+            *["objects"] * ("boxes" in settings.effects and not self.named),
+        ]
         asked = [name for name in settings.outputs or () if name in KINDS]
         return tuple(asked or [name for name in KINDS if name in usual] or ["poses"])
 
     def overlay(self, settings: Settings) -> tuple[str, ...]:
         """The effects that show what the models find, for a picture that has none."""
+        if NO_EFFECT in settings.effect:
+            return settings.effect
         kinds = [kind for kind in self.listed_kinds(settings) if kind in self.offered(settings)]
         effects = ["skeleton"] * any(kind in JOINTED_KINDS for kind in kinds) + ["boxes"] * (
             "objects" in kinds

@@ -101,7 +101,7 @@ class TopDownFinder:
             scores=poses.scores * poses.extras["box_score"] ** self.network.family.box_weight
         )
         poses = without_twins(poses.where(poses.scores >= scene.weakest(self.how)), SAME_POSE)
-        return scene.without_weak(self.kind, poses.first(self.how.most), self.how)
+        return scene.without_weak(self.kind, self.how.limited(poses), self.how)
 
     def _estimate(
         self, scene: Scene, boxes: Detections, views: Sequence[tuple[float, bool]] = ((1, False),)

@@ -34,21 +34,21 @@ class ScanFinder:
 
 @dataclass
 class ThingFinder(ScanFinder):
-    """Poses or objects. `limits` has the kinds that are wanted, with the most of each."""
+    """Poses or objects. `wanted` has the kinds that are wanted, with the limit of each."""
 
     how: Decoding
-    limits: Mapping[str, int]
+    wanted: Mapping[str, Decoding]
     classes: Collection[str] | None
 
     def find(self, scene: Scene) -> Steps[None]:
         outputs = yield from scene.outputs(self.scan)
-        how = self.how._replace(min_score=scene.weakest(self.how))
+        how = self.how._replace(min_score=scene.weakest(self.how), most=self.how.most + 1)  # to notice a cut
         found = self.scan.detections(scene.picture.extent, outputs, how, self.classes)
         if self.scan.family.aligns:  # Its keypoints are only for turning a crop.
             found = found.changed(keypoints=None)
         kind = "objects" if found.keypoints is None else "poses"
-        if kind in self.limits:
-            scene.found[kind] = scene.without_weak(kind, found.first(self.limits[kind]), self.how)
+        if kind in self.wanted:
+            scene.found[kind] = scene.without_weak(kind, self.wanted[kind].limited(found), self.how)
 
 
 @dataclass

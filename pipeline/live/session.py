@@ -159,7 +159,8 @@ class Session:
 
     def _publish(self, feed: Feed, result: Result) -> None:
         self.latest = feed.latest = result
-        ids = [thing.id for kind in result.kinds for thing in getattr(result, kind)]
+        found = result.with_private()
+        ids = [thing.id for kind in found.kinds for thing in getattr(found, kind)]
         self._last_id = max([self._last_id, *ids])
         if isinstance(result.origin, float):
             self.pictures.add(time.perf_counter() - result.origin)

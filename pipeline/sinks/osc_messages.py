@@ -1,5 +1,6 @@
 """What is sent over OSC for each result. docs/live.md lists the addresses and their arguments."""
 
+import logging
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,6 +9,8 @@ from numpy.typing import ArrayLike
 from vulcam.models.coco import COCO
 from vulcam.models.detections import Floats
 from vulcam.pipeline.result import DetectedObject, Pose, Result
+
+logger = logging.getLogger(__name__)
 
 # 1,472 bytes cross a network in one piece, and many receivers drop what arrives in several.
 POSEOSC_PEOPLE = 5  # PoseOSC has everyone in one message
@@ -110,8 +113,15 @@ class VulcamMessages:
 class PoseOscMessages:
     """PoseOSC's format. Its receivers know only COCO's keypoints: one that a pose lacks has a score of 0."""
 
+    _has_warned = False
+
     def of(self, source: str, result: Result) -> Iterator[Message]:
         poses = result.poses[:POSEOSC_PEOPLE]
+        if len(poses) < len(result.poses) and not self._has_warned:
+            self._has_warned = True
+            logger.warning(
+                "PoseOSC's format holds only %d people. --osc-format vulcam sends all.", len(poses)
+            )
         values = [value for pose in poses for value in _floats(pose.score) + _floats(_coco_keypoints(pose))]
         yield "/poses/arr", [result.width, result.height, len(poses), *values]
 

@@ -1,7 +1,15 @@
+import cv2
+import numpy as np
 import pytest
 
+from tests.support.clips import scene
+from tests.support.command import vulcam
+from tests.support.models import save_red_model
+from vulcam.app.live.command import live
+from vulcam.app.run import run
 from vulcam.app.settings_file import read_settings, write_settings
 from vulcam.errors import UsageError
+from vulcam.pipeline.settings import Settings
 
 TEXT = '# for the foyer\nmodel = "posenet"\nmin-score = 0.3 # fewer ghosts\neffect = "blur"\nsmooth = false\n'
 
@@ -83,3 +91,30 @@ def test_osc_is_one_address_or_a_list(tmp_path, text):
     assert read_settings(tmp_path / "a.toml") == {"osc": ["a:1"]}
     write_settings(tmp_path / "a.toml", {"osc": ("a:1", "b:2")})
     assert read_settings(tmp_path / "a.toml") == {"osc": ["a:1", "b:2"]}
+
+
+@pytest.mark.parametrize(
+    ("saved", "options", "effects"),
+    [
+        ('effect = ["anonymise", "boxes"]', "--effect skeleton", ("anonymise", "skeleton")),
+        ('effect = ["anonymize", "blur"]', "--effect mask", ("blur", "mask", "anonymise")),
+        ('background = "red"', "--effect blur", ("blur", "replace")),
+        ('effect = ["blur", "boxes"]', "", ("blur", "boxes")),
+        ('effect = "anonymise"\nbackground = "red"', "--effect none --effect skeleton", ("skeleton",)),
+        ('effect = "blur"\nbackground = "red"', "--background blue --effect none", ("replace",)),
+    ],
+)
+def test_a_hiding_effect_ends_only_with_effect_none(tmp_path, saved, options, effects):
+    (tmp_path / "a.toml").write_text(saved)
+    for command in (run, live):
+        words = ["clip.mp4", *options.split(), "--config", str(tmp_path / "a.toml")]
+        given = command.make_context("vulcam", words).params
+        assert Settings(effect=given["effect"], background=given["background"]).effects == effects
+
+
+def test_effect_none_draws_nothing(tmp_path):
+    (tmp_path / "a.toml").write_text('background = "blue"')
+    cv2.imwrite(str(tmp_path / "in.png"), scene())
+    options = ["--model", save_red_model(tmp_path), "--backend", "cpu", "--config", tmp_path / "a.toml"]
+    vulcam("run", tmp_path / "in.png", *options, "--effect", "none", "-o", tmp_path / "out.png")
+    assert np.array_equal(cv2.imread(str(tmp_path / "out.png")), scene())
