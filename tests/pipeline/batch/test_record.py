@@ -36,7 +36,7 @@ def describe(*models, kind=Settings, **settings):
 
 
 def test_a_description_holds_the_models_and_only_what_was_changed():
-    described = describe(pose_model(), size=(65, 33), max_poses=10, backend="cpu", background=Path("a.jpg"))
+    described = describe(pose_model(), size=(65, 33), max_poses=100, backend="cpu", background=Path("a.jpg"))
     assert described.settings == {"size": [65, 33], "background": "a.jpg"}
     (model,) = described.models
     assert (model.card["mean"], model.card["outputs"]["person"]) == ([127.5] * 3, "segments")
