@@ -35,7 +35,9 @@ class Detections:
     world: Floats | None = None  # N x K x (x, y, z), in metres
     skeleton: Skeleton | None = None  # names the keypoints
     labels: Sequence[str] = ()  # names the class ids; by default the model card's `labels` do
-    #: Any other arrays with a row for each candidate. They follow their rows through the pipeline.
+    #: By name, N x ... numbers, truth values or text. Each thing in a result has its row of them, unchanged.
+    values: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    #: The pipeline's own arrays with a row for each candidate. They follow their rows, but reach no result.
     extras: Mapping[str, NDArray[Any]] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -52,7 +54,8 @@ class Detections:
         index, own = np.asarray(rows, np.intp), vars(self)
         arrays = {name: own[name].take(index, 0) for name in _ROW_FIELDS if own[name] is not None}
         extras = {name: values.take(index, 0) for name, values in self.extras.items()}
-        return self.changed(**arrays, extras=extras)
+        values = {name: each.take(index, 0) for name, each in self.values.items()}
+        return self.changed(**arrays, values=values, extras=extras)
 
     def where(self, condition: NDArray[np.bool]) -> Self:
         (rows,) = condition.nonzero()
@@ -112,6 +115,7 @@ def joined(parts: Sequence[Detections]) -> Detections:
     present = [name for name in _ROW_FIELDS if getattr(first, name) is not None]
     return first.changed(
         **{name: np.concatenate([getattr(part, name) for part in full]) for name in present},
+        values={name: np.concatenate([part.values[name] for part in full]) for name in first.values},
         extras={name: np.concatenate([part.extras[name] for part in full]) for name in first.extras},
     )
 
@@ -201,6 +205,7 @@ def checked(found: object) -> Detections:
         world=_array(found, "world", (count, len(skeleton), 3)) if skeleton else None,
         skeleton=skeleton,
         labels=_label_names(found.labels),
+        values=checked_values(found.values, count),
     )
 
 
@@ -220,6 +225,29 @@ def _label_names(labels: Any) -> tuple[str, ...]:
     if isinstance(labels, Mapping | Set | bytes) or not isinstance(labels, Iterable):
         raise ModelError(f"its labels are {type(labels).__name__}, not a list with a name for each class id")
     return tuple(map(str, labels))
+
+
+def checked_values(given: object, count: int) -> dict[str, NDArray[Any]]:
+    """Copies, in which whole numbers stay exact, and other numbers are finite and float32."""
+    if not isinstance(given, Mapping) or not all(isinstance(name, str) and name for name in given):
+        raise ModelError("its values are not a dict of arrays by their names")
+    values = {}
+    for name, rows in given.items():
+        try:
+            array = np.array(rows)
+        except (TypeError, ValueError):  # Its rows differ in length.
+            array = np.array(None)
+        if array.dtype.kind not in "biufU":
+            raise ModelError(f"its values {name!r} are not an array of numbers or of text")
+        if array.shape[:1] != (count,):
+            raise ModelError(
+                f"its values {name!r} have the shape {array.shape}, where {count} rows are needed"
+            )
+        with np.errstate(over="ignore"):
+            values[name] = array.astype(np.float32) if array.dtype.kind == "f" else array
+        if array.dtype.kind == "f" and not np.isfinite(values[name]).all():
+            raise ModelError(f"its values {name!r} hold NaN or infinity")
+    return values
 
 
 def _array(found: Detections, name: str, shape: tuple[int | None, ...]) -> Floats | None:

@@ -98,6 +98,8 @@ class Family:
     #: Which of `KINDS` its detections are.
     kinds: tuple[str, ...] = ()
     skeleton: Skeleton | None = None
+    #: By name, the shape of each of a thing's `values`, or None while that is not known.
+    value_shapes: Mapping[str, tuple[int, ...]] | None = None
     min_score = 0.25
     #: Boxes of one class that overlap by more than this are one thing. None if `decode` leaves no duplicates.
     overlap: float | None = 0.45

@@ -104,7 +104,8 @@ class Request:
         """The arguments of a `Result` that hold these things, which are by kind."""
         lists = {kind: list(each) for kind, each in things.items()}
         private = {kind: lists.pop(kind) for kind in things if kind not in self._listed}
-        return {**lists, "private": private}
+        shapes = [pair for kind in lists for pair in (self.providers[kind].value_shapes or {}).items()]
+        return {**lists, "private": private, "value_shapes": dict(shapes)}
 
     @cached_property
     def people_kind(self) -> str:

@@ -15,6 +15,7 @@ from vulcam.models.family import KINDS
 from vulcam.models.geometry import Affine, at_most
 from vulcam.models.skeleton import Keypoint, Skeleton
 from vulcam.pipeline.frame import Pixels
+from vulcam.pipeline.values import Shapes, Values, plain_value, rows_of
 
 _DECIMALS, _TIME_DECIMALS = 4, 6
 _NOTEBOOK_SIDE = 1280  # pixels at most, since a notebook stores each picture that it shows
@@ -34,6 +35,7 @@ class Pose:
     side: str | None = None  # of a hand: "left" or "right", the person's own
     owner: int | None = None  # of a hand or a face: the id of the pose that it belongs to
     bridged: bool = False  # whether it was missed in this frame, and is filled in from those around
+    values: Values = field(default_factory=dict, repr=False)  # whatever else its decoder gave, by name
 
     def __post_init__(self) -> None:
         if self.box is _DERIVED:
@@ -57,18 +59,9 @@ class Pose:
         return angle_between(self.keypoints, self.world, rows)
 
     def to_dict(self) -> dict[str, Any]:
-        record = {"id": self.id, "score": _plain(self.score), "keypoints": _plain(self.keypoints)}
-        extras = {
-            "world": None if self.world is None else _plain(self.world),
-            "side": self.side,
-            "owner": self.owner,
-            "bridged": self.bridged or None,
-        }
-        return (
-            record
-            | {"box": _plain(self.box)}
-            | {key: each for key, each in extras.items() if each is not None}
-        )
+        points = {"keypoints": _plain(self.keypoints), "box": _plain(self.box)}
+        world = None if self.world is None else _plain(self.world)
+        return _record(self, **points, world=world, side=self.side, owner=self.owner)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,11 +74,10 @@ class DetectedObject:
     class_id: int
     label: str
     bridged: bool = False  # as for a pose
+    values: Values = field(default_factory=dict, repr=False)  # likewise
 
     def to_dict(self) -> dict[str, Any]:
-        numbers = {"id": self.id, "score": _plain(self.score), "box": _plain(self.box)}
-        names = {"class_id": self.class_id, "label": self.label}
-        return numbers | names | ({"bridged": True} if self.bridged else {})
+        return _record(self, box=_plain(self.box), class_id=self.class_id, label=self.label)
 
 
 Things = list[Any]  # poses, or detected objects
@@ -130,6 +122,9 @@ class Result:
     preview: Callable[["Result"], Pixels] | None = field(default=None, repr=False)
     #: By kind, the things that were found only for an effect or a sink. No file or message lists them.
     private: Mapping[str, Things] = field(default_factory=dict, repr=False)
+    value_shapes: Shapes = field(
+        default_factory=dict, repr=False
+    )  # of things' values, even where it has none
 
     def with_private(self) -> Self:
         """A result that lists its `private` things too."""
@@ -186,6 +181,14 @@ def _encoded(picture: Pixels, suffix: str) -> bytes:
     return cv2.imencode(suffix, cv2.resize(picture, shown, interpolation=cv2.INTER_AREA))[1].tobytes()
 
 
+def _record(thing: Pose | DetectedObject, **own: object) -> dict[str, Any]:
+    """A thing's JSON. Keys that would be null are left out."""
+    values = {name: plain_value(value) for name, value in thing.values.items()}
+    last = {"bridged": thing.bridged or None, "values": values or None}
+    record = {"id": thing.id, "score": _plain(thing.score), **own, **last}
+    return {key: each for key, each in record.items() if each is not None}
+
+
 def _plain(numbers: ArrayLike) -> Any:
     """Rounded, and with a row of zeros in place of one that is not finite: JSON has no NaN."""
     array = np.asarray(numbers, np.float64).round(_DECIMALS)
@@ -203,10 +206,10 @@ def things_from(kind: str, ids: list[int], found: Detections, mirror_width: int 
         found = found.moved(Affine.mirroring(mirror_width)).changed(world=world)
     scores, nothing = found.scores.tolist(), [None] * len(ids)
     bridged = found.extras["bridged"].tolist() if "bridged" in found.extras else [False] * len(ids)
-    boxes = boxes_of(found)
+    boxes, values = boxes_of(found), rows_of(found.values, len(ids))
     if found.keypoints is None:
         class_ids = [0] * len(ids) if found.class_ids is None else found.class_ids.tolist()
-        return list(map(DetectedObject, ids, scores, boxes, class_ids, found.label_names(), bridged))
+        return list(map(DetectedObject, ids, scores, boxes, class_ids, found.label_names(), bridged, values))
     worlds: Any = nothing if found.world is None else found.world
     skeletons = [found.skeleton or usual_skeleton(found.keypoints.shape[1])] * len(ids)
     rightness, owner_ids = found.extras.get("rightness"), found.extras.get("owner")
@@ -214,4 +217,6 @@ def things_from(kind: str, ids: list[int], found: Detections, mirror_width: int 
     owners: Any = (
         nothing if owner_ids is None else [None if each < 0 else each for each in owner_ids.tolist()]
     )
-    return list(map(Pose, ids, scores, found.keypoints, boxes, skeletons, worlds, sides, owners, bridged))
+    return list(
+        map(Pose, ids, scores, found.keypoints, boxes, skeletons, worlds, sides, owners, bridged, values)
+    )

@@ -47,12 +47,23 @@ class Custom(Family):
         try:
             found = checked(returned)
             _refuse_usual_mistakes(found.where(found.scores >= how.min_score), size)
+            self._check_value_shapes(found)
         except ModelError as error:
             raise DecoderError(self._name, str(error)) from None
         if found and found.boxes is None and found.keypoints is None:  # It speaks of the whole picture.
             found = found.changed(boxes=np.tile(np.array([0, 0, *size], np.float32), (len(found), 1)))
         self.skeleton = found.skeleton or self.skeleton
         return found
+
+    def _check_value_shapes(self, found: Detections) -> None:
+        """Rows of different frames and crops are joined, and a table's columns are fixed."""
+        if found:
+            shapes = {name: array.shape[1:] for name, array in found.values.items()}
+            if self.value_shapes not in (None, shapes):
+                raise ModelError(
+                    f"the shapes of a thing's values changed from {self.value_shapes} to {shapes}"
+                )
+            self.value_shapes = shapes
 
 
 def _refuse_usual_mistakes(found: Detections, size: Extent) -> None:

@@ -11,6 +11,7 @@ from vulcam.models.angles import ALL_ANGLES, angle_names, chosen_angles
 from vulcam.models.family import KINDS
 from vulcam.models.skeleton import SURE_SCORE
 from vulcam.pipeline.result import DetectedObject, Pose, Result
+from vulcam.pipeline.values import cells_of, column_names
 
 _CLASS_NAMES = {"poses": "person", "hands": "hand", "faces": "face"}
 _COLUMNS = ("frame", "time", "kind", "id", "score", "bridged", "x0", "y0", "x1", "y1")
@@ -20,12 +21,13 @@ def to_detections(result: Result, kind: str | None = None) -> Any:
     """A `supervision.Detections` of one of the result's lists: by default its poses, or else its objects."""
     kind = _checked(kind or result.main_kind, KINDS)
     things: list[Any] = getattr(result, kind)
+    labels = np.array([_CLASS_NAMES.get(kind) or thing.label for thing in things], str)
     return _package("supervision").Detections(
         xyxy=np.array([thing.box for thing in things], np.float32).reshape(-1, 4),
         confidence=np.array([thing.score for thing in things], np.float32),
         class_id=np.array([thing.class_id if kind == "objects" else 0 for thing in things], int),
         tracker_id=np.array([thing.id for thing in things], int),
-        data={"class_name": np.array([_CLASS_NAMES.get(kind) or thing.label for thing in things], str)},
+        data={**_stacked_values(things), "class_name": labels},
     )
 
 
@@ -41,14 +43,14 @@ def to_keypoints(result: Result, kind: str = "poses") -> Any:
         keypoint_confidence=keypoints[..., 2],
         detection_confidence=np.array([pose.score for pose in poses], np.float32),
         visible=keypoints[..., 2] >= SURE_SCORE,
-        data={"tracker_id": np.array([pose.id for pose in poses])},
+        data={**_stacked_values(poses), "tracker_id": np.array([pose.id for pose in poses])},
     )
 
 
 def to_dataframe(results: Iterable[Result], angles: str | Sequence[str] = ()) -> Any:
     """A `pandas.DataFrame` with a row for each thing in each frame, and a column for each of `angles`."""
     pandas, joints = _package("pandas"), [angles] if isinstance(angles, str) else angles
-    rows, skeletons = [], {}
+    rows, values, skeletons = [], [], {}
     for result in results:
         skeletons.update(result.skeletons)
         for kind in result.kinds:
@@ -56,8 +58,19 @@ def to_dataframe(results: Iterable[Result], angles: str | Sequence[str] = ()) ->
                 first = (result.index, result.timestamp, kind.removesuffix("s"), thing.id, thing.score)
                 row = dict(zip(_COLUMNS, (*first, thing.bridged, *thing.box.tolist()), strict=True))
                 rows.append(row | _own_cells(thing, joints))
+                values.append(cells_of(thing.values))
     chosen_angles(joints if skeletons else (), skeletons.values())  # It refuses a misspelt joint.
-    return pandas.DataFrame(rows, columns=None if rows else _COLUMNS)
+    table = pandas.DataFrame(rows, columns=None if rows else _COLUMNS)
+    names = column_names([cell for each in values for cell in each], table.columns)
+    return table.join(
+        pandas.DataFrame({name: [each.get(cell) for each in values] for cell, name in names.items()})
+    )
+
+
+def _stacked_values(things: Sequence[Pose | DetectedObject]) -> dict[str, Any]:
+    return {
+        name: np.array([each.values[name] for each in things]) for one in things[:1] for name in one.values
+    }
 
 
 def _own_cells(thing: Pose | DetectedObject, joints: Sequence[str]) -> dict[str, object]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
+from math import isclose
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from vulcam.models.detections import greedy_pairs
 from vulcam.models.family import KINDS
 from vulcam.pipeline.frame import Pixels
 from vulcam.pipeline.result import DetectedObject, Pose, Result
+from vulcam.pipeline.values import cells_of
 
 _SECONDS = 1e-5  # Files hold times to a microsecond.
 _NOUNS = {
@@ -43,10 +45,9 @@ def compare_results(
 ) -> list[str]:
     """Return a sentence for each difference, so that `assert not compare_results(...)` explains itself.
 
-    Keypoints and objects' boxes may be `pixels` apart; keypoints expected
-    to score under `sure` are guesses, and may be anywhere.
-    Scores may differ by `score`. Masks and maps must overlap by `iou`, if the expected result has them.
-    People are paired by position, and must have equal ids unless `ids` is false.
+    Keypoints and objects' boxes may be `pixels` apart; keypoints expected to score under `sure` are guesses,
+    and may be anywhere. Scores and values may differ by `score`. Masks and maps must overlap by `iou`, if the
+    expected result has them. People are paired by position, and must have equal ids unless `ids` is false.
     """
     tolerance = _Tolerance(pixels, score, iou, sure, ids)
     differences = []
@@ -109,6 +110,16 @@ def _thing_differences(got: Thing, wanted: Thing, tolerance: _Tolerance) -> Iter
         yield f"the id is {got.id}"
     if not abs(got.score - wanted.score) <= tolerance.score:
         yield f"the score is {got.score:.3f}, not {wanted.score:.3f}"
+    cells = cells_of(got.values)
+    for cell, value in cells_of(wanted.values).items():
+        are_close = (
+            isinstance(value, float)
+            and isinstance(mine := cells.get(cell), float)
+            and isclose(mine, value, rel_tol=tolerance.score, abs_tol=tolerance.score)
+        )
+        if not (are_close or cells.get(cell) == value):
+            yield f"the value {cell[0]!r} has {cells.get(cell)!r} in place of {value!r}"
+            break
     if isinstance(got, Pose) and isinstance(wanted, Pose):
         yield from _keypoint_differences(got, wanted, tolerance)
     elif isinstance(got, DetectedObject) and isinstance(wanted, DetectedObject):

@@ -9,15 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from vulcam.errors import SourceError
+from vulcam.errors import ModelError, SourceError
 from vulcam.models.coco import COCO, usual_skeleton
-from vulcam.models.detections import Floats
+from vulcam.models.detections import Floats, checked_values
 from vulcam.models.families import SKELETONS
 from vulcam.models.families.mediapipe.skeletons import PART_SKELETONS
 from vulcam.models.family import KINDS
 from vulcam.models.skeleton import Skeleton
 from vulcam.pipeline.preview import WITHOUT_FRAME
 from vulcam.pipeline.result import DetectedObject, Pose, Result
+from vulcam.pipeline.values import rows_of
 
 
 def read_lines(path: Path) -> list[Result]:
@@ -57,6 +58,7 @@ def _checked(key: str, value: Any, kind: type) -> Any:
             str: "text",
             list: "a list",
             bool: "true or false",
+            dict: "an object",
         }[kind]
         raise _WrongValueError(f"`{key}` has {json.dumps(value)[:40]} where {expected} belongs")
     return value
@@ -119,8 +121,19 @@ def _common(record: dict[str, Any]) -> dict[str, Any]:
         "id": _checked("id", record["id"], int),
         "score": _checked("score", record["score"], float),
         "bridged": _checked("bridged", record.get("bridged", False), bool),
+        "values": {
+            name: _value(name, each)
+            for name, each in _checked("values", record.get("values", {}), dict).items()
+        },
         **box,
     }
+
+
+def _value(name: str, value: Any) -> Any:
+    try:
+        return rows_of(checked_values({name: [value]}, 1), 1)[0][name]
+    except ModelError:
+        raise _WrongValueError(f"the value {name!r} is neither numbers nor text") from None
 
 
 def _pose(record: dict[str, Any], skeleton: Skeleton) -> Pose:

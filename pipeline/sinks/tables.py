@@ -10,12 +10,15 @@ from itertools import chain
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from vulcam.errors import OutputError, UsageError
 from vulcam.models.angles import angle_names
 from vulcam.models.coco import COCO, COCO_CATEGORY_IDS
 from vulcam.models.families.mediapipe.skeletons import BODY, HAND, PART_SKELETONS
 from vulcam.pipeline.result import DetectedObject, Pose, Result
 from vulcam.pipeline.sinks.table import TableSink
+from vulcam.pipeline.values import Cell, cells_of, column_names
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _PART_CATEGORIES = {"hands": 101, "faces": 102}  # beside other kinds; COCO's own end at 90
@@ -47,6 +50,7 @@ class CsvSink(TableSink):
     _FIRST_COLUMNS = ("source", "frame", "time", "width", "height", "id", "score")
 
     _columns: list[_Columns] | None = None
+    _value_cells: Sequence[Cell] = ()
     _latest = Result(0, 0, 0, 0, outputs=("poses",))
 
     def __init__(self, path: str | os.PathLike[str], *, angles: Sequence[str] = (), **options: Any) -> None:
@@ -57,7 +61,8 @@ class CsvSink(TableSink):
     def header(self) -> bytes:
         columns = self._columns or _columns_for(self._latest)
         names = [*self._FIRST_COLUMNS, *(name for each in columns for name in each.names)]
-        names += [f"{joint}_angle" for joint in self._angles]
+        angles = [f"{joint}_angle" for joint in self._angles]
+        names += [*column_names(self._value_cells, names + angles).values(), *angles]
         # Excel needs the mark to read UTF-8.
         return "\ufeff".encode() + _csv_lines([map(_as_text, names)], csv.QUOTE_MINIMAL)
 
@@ -70,6 +75,9 @@ class CsvSink(TableSink):
         if self._columns is None:
             self._latest = result
             self._columns = _columns_for(result) if things else None
+            cells = [(name, at) for name, shape in result.value_shapes.items() for at in np.ndindex(shape)]
+            cells += [cell for _, thing in things for cell in cells_of(thing.get("values", {}))]
+            self._value_cells = [*dict.fromkeys(cells)]
         angles = [_angles_of(thing, self._angles) for kind in result.kinds for thing in getattr(result, kind)]
         rows = ([*frame, *self._cells(*pair), *more] for pair, more in zip(things, angles, strict=True))
         return _csv_lines(rows, csv.QUOTE_NONNUMERIC)
@@ -85,7 +93,12 @@ class CsvSink(TableSink):
             values = [*chain.from_iterable(value)] if of_kind else value if key == "box" else [value]
             cells += values
             unwritten -= {key} if len(values) == len(names) else set()
-        if unwritten:
+        own = cells_of(thing.get("values", {}))
+        cells += [
+            _as_text(each) if isinstance(each := own.pop(cell, None), str) else each
+            for cell in self._value_cells
+        ]
+        if unwritten or own:
             raise OutputError(
                 f"{self.path} has no columns for these {kind}, unlike those before. Use --json."
             )
