@@ -6,7 +6,7 @@ import sys
 import click
 
 from vulcam.app.signals import STOPPED
-from vulcam.errors import DeviceError, ModelError, OutputError, SourceError, UsageError, without_secrets
+from vulcam.errors import DeviceError, ModelError, OutputError, SourceError, UsageError, without_passwords
 
 CRASHED = 7
 
@@ -25,7 +25,12 @@ def exit_code(error: BaseException) -> int:
 
 
 def explain_import_error(error: ImportError) -> str | None:
-    """Advice for the libraries that OpenCV's wheel needs and that a bare Linux server lacks."""
+    """Advice for the system's libraries that wheels need, and that a clean Windows or Linux lacks."""
+    if "DLL load failed" in str(error):  # Windows does not say which: onnxruntime and imgui need MSVCP140.
+        return (
+            f"A library cannot start ({error}). "
+            "Install Microsoft's Visual C++ Redistributable: https://aka.ms/vs/17/release/vc_redist.x64.exe"
+        )
     if not any(library in str(error) for library in ("libGL.so", "libglib", "libgthread", "libxcb")):
         return None
     return (
@@ -40,7 +45,7 @@ class _Messages(logging.Handler):
         # A progress bar may hold the last line of a terminal; it redraws itself below the message.
         # Until tqdm has set it up, Windows' console would print this code rather than obey it.
         erase = "\r\x1b[K" if "tqdm" in sys.modules and sys.stderr.isatty() else ""
-        click.echo(erase + prefix + without_secrets(self.format(record)), err=True)
+        click.echo(erase + prefix + without_passwords(self.format(record)), err=True)
 
 
 _messages = _Messages()

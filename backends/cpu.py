@@ -36,6 +36,7 @@ class CpuRunner:
     def _open(self) -> Any:
         import onnxruntime
 
+        onnxruntime.disable_telemetry_events()  # Its Windows build does not read ORT_DISABLE_TELEMETRY.
         model = self._model
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # its errors reach the caller as exceptions

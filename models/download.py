@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeGuard
 
-from vulcam.errors import ModelError, without_secrets
+from vulcam.errors import ModelError, without_passwords
 from vulcam.models.catalogue import CATALOGUE
 from vulcam.models.family import CatalogueEntry
 from vulcam.models.formats.tfjs.weights import Json, check_shards, read_description
@@ -151,7 +151,7 @@ def _fetch_model(
     entry: CatalogueEntry, path: Path, wanted: list[str], origin: str, folder: Path
 ) -> list[Path]:
     """The files that it fetched. The graph comes last, so that it never stands without its weights."""
-    shown = without_secrets(_url(entry, origin, path.name))
+    shown = without_passwords(_url(entry, origin, path.name))
     logger.info("downloading %s (%s) to %s", shown, entry.licence, path.parent)
     fetched: list[Path] = []
 

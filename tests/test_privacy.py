@@ -1,5 +1,6 @@
 """Vulcam reports to nobody, repeats no password, and keeps no code in shared folders."""
 
+import json
 import logging
 import os
 import subprocess
@@ -9,13 +10,14 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler
 from pathlib import Path
 
+import onnxruntime
 import pytest
 
 from tests.support.clips import write_clip
 from tests.support.command import start, vulcam
-from tests.support.models import save_red_model
+from tests.support.models import save_pose_model, save_red_model
 from tests.support.server import serving
-from vulcam import Pipeline, VulcamError, load_model
+from vulcam import ModelError, Pipeline, VulcamError, Worker, load_model
 from vulcam.errors import without_secrets
 from vulcam.pipeline.sources import open_source
 
@@ -49,6 +51,17 @@ def test_telemetry_is_off_however_vulcam_is_entered(tmp_path, modules, expected)
     assert python(f"import {modules}", PYTHONPATH=tmp_path).splitlines() == expected
 
 
+def test_telemetry_events_are_off_before_a_session_opens(tmp_path, monkeypatch):
+    """onnxruntime's Windows build does not read the variable."""
+    calls, session = [], onnxruntime.InferenceSession
+    monkeypatch.setattr(onnxruntime, "disable_telemetry_events", lambda: calls.append("off"))
+    monkeypatch.setattr(
+        onnxruntime, "InferenceSession", lambda *a, **k: calls.append("on") or session(*a, **k)
+    )
+    Worker(load_model(save_red_model(tmp_path)), backend="cpu").close()
+    assert calls == ["off", "on"]
+
+
 def test_templates_leave_nothing_in_the_temporary_folder(tmp_path):
     code = "from vulcam.wgsl import _environment as e; e().get_template(e().list_templates(['wgsl'])[0])"
     python(code, TMPDIR=tmp_path)
@@ -72,6 +85,11 @@ def test_templates_leave_nothing_in_the_temporary_folder(tmp_path):
         ("rtsp://camera:554/live/user=me&password=s@e/cret/0", "rtsp://camera:554/live/"),
         ("http:/me:secret@host/a.mp4", "http:/host/a.mp4"),
         (r"http:\me:secret@host\a.mp4", r"http:\host\a.mp4"),
+        ("rtmp://host/live/9fK2xQ7LmZ4vB8nT", "rtmp://host/live/9fK2"),
+        ("https://me:secret@host/9fK2-xQ7L_mZ4v-B8nT/a.m3u8?b", "https://host/9fK2/a.m3u8"),
+        (r"http:\host\9fK2xQ7LmZ4vB8nT\main", r"http:\host\9fK2\main"),
+        ("rtsp://a-camera-with-a-long-name:554/fifteen-letters/a-long-name-of-a-file.sdp", None),
+        ("rtsp://a-camera-with-a-long-name/main", None),
         ("https://host/models@2/a.onnx", None),
         ("file:///home/me/models", None),
         (r"C:\me@work\a=b.mp4", None),
@@ -108,6 +126,10 @@ def url(tmp_path, monkeypatch):
         ("live {url}/user=me_password=hunter2/0 --no-window --json out", 3),
         ("models --download selfie --model-dir out", 4),
         ("{url}/clip.mkv", 2),
+        ("run {url}/key-is-hunter2-here --json out", 3),
+        ("run clip.mkv {url}/key-is-hunter2-here --model red.onnx --backend cpu --masks out", 3),
+        ("live {url}/key-is-hunter2-here {url}/key-is-hunter2-there --no-window --json out", 3),
+        ("live --frames {url}/key-is-hunter2-here", 2),
     ],
 )
 def test_no_command_repeats_a_password(url, tmp_path, monkeypatch, arguments, code):
@@ -115,6 +137,23 @@ def test_no_command_repeats_a_password(url, tmp_path, monkeypatch, arguments, co
     said = vulcam("--verbose", *arguments.format(url=url).split(), code=code).output
     assert "Error" in said and "hunter2" not in said
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
+
+
+def test_sources_whose_keys_are_cut_alike_keep_distinct_names(url, tmp_path):
+    keys = "key-is-hunter2-here", "key-is-hunter2-there"
+    for key in keys:
+        write_clip(tmp_path / "long.mkv", 15).rename(key)
+    model = "--model", save_pose_model(tmp_path), "--size", 65, "--backend", "cpu"
+    said = vulcam("live", *(f"{url}/{key}" for key in keys), *model, "--no-window", "--json", "out").output
+    lines = (tmp_path / "out").read_text()
+    name = f"http://{url.partition('@')[2]}/key-"
+    assert {json.loads(line)["source"] for line in lines.splitlines()} == {name, f"{name} #2"}
+    assert "hunter2" not in said + lines
+
+
+def test_a_models_address_stays_whole_for_fetching_by_hand():
+    address = "https://host/resolve/0123456789abcdef0123/a.onnx"
+    assert str(ModelError(f"Fetch {address}?token=secret.")) == f"Fetch {address}."
 
 
 def test_ffmpeg_does_not_repeat_a_password(url, tmp_path):

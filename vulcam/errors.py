@@ -1,6 +1,8 @@
 """Expected failures. Each message is one line that names the cause and what to do next, and no password."""
 
 import re
+from collections.abc import Iterable
+from itertools import count
 
 _URL = re.compile(
     r"""
@@ -13,11 +15,27 @@ _URL = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _HOST_AND_PATH = re.compile(r"(\[[^]]*\]|[^:/\\]+|(?=/))(:\d+)?([/\\].*)?")
+# A part of a path that has 16 characters or more and no dot, with its first four as the group.
+_KEY = re.compile(r"(?<=[/\\])([^/\\.]{4})[^/\\.]{12,}(?=[/\\]|$)")
+
+
+def without_passwords(text: str) -> str:
+    """Cut every URL in `text` down to its scheme, host, port and plain path."""
+    return _URL.sub(lambda url: url["scheme"] + _public_part(url["address"]), text)
 
 
 def without_secrets(text: str) -> str:
-    """Cut every URL in `text` down to its scheme, host, port and plain path, for a message or a file."""
-    return _URL.sub(lambda url: url["scheme"] + _public_part(url["address"]), text)
+    """As `without_passwords`, and cut short each part of a path that may be a stream's key."""
+    return _URL.sub(lambda url: url["scheme"] + _KEY.sub(r"\1", _public_part(url["address"])), text)
+
+
+def distinct_names(sources: Iterable[object]) -> list[str]:
+    """Each source's name for messages and files, without secrets. One that is taken gets " #2" and so on."""
+    names: dict[str, None] = {}
+    for name in map(without_secrets, map(str, sources)):
+        numbered = (f"{name} #{number}" if number > 1 else name for number in count(1))
+        names[next(each for each in numbered if each not in names)] = None
+    return list(names)
 
 
 def _public_part(address: str) -> str:
@@ -36,8 +54,10 @@ def _public_part(address: str) -> str:
 class VulcamError(Exception):
     """The base of every expected failure."""
 
+    _redact = staticmethod(without_secrets)
+
     def __init__(self, *args: object) -> None:
-        super().__init__(*(without_secrets(each) if isinstance(each, str) else each for each in args))
+        super().__init__(*(self._redact(each) if isinstance(each, str) else each for each in args))
 
     def __reduce__(self) -> tuple[object, ...]:
         """It is unpickled without `__init__`, whose arguments may differ from `args` in a subclass."""
@@ -50,6 +70,8 @@ class UsageError(VulcamError, ValueError):
 
 class ModelError(VulcamError):
     """A model or its card cannot be found, fetched or read."""
+
+    _redact = staticmethod(without_passwords)  # A model's URL is for fetching by hand, and holds a long hash.
 
 
 class UnsupportedModelError(ModelError):

@@ -9,7 +9,6 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, fields
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -23,8 +22,8 @@ from vulcam.app.supervisor import handed_over, restarts
 from vulcam.backends.choice import choose
 from vulcam.errors import DeviceError, UsageError
 from vulcam.models.folders import card_beside
-from vulcam.pipeline.live.feed import Feed, open_feeds
-from vulcam.pipeline.live.opening import open_live
+from vulcam.pipeline.live.feed import Feed
+from vulcam.pipeline.live.opening import open_feeds, open_live
 from vulcam.pipeline.live.outputs import LiveOutput, Outputs, free_name
 from vulcam.pipeline.live.session import Session
 from vulcam.pipeline.settings import Settings
@@ -125,13 +124,11 @@ def launch(options: LiveOptions, keywords: dict[str, Any]) -> None:
 
 @contextmanager
 def _opened_feeds(options: LiveOptions) -> Iterator[list[Feed]]:
-    opener = partial(
-        open_live, camera_size=options.camera_size, camera_rate=options.camera_rate, loop=options.loop
-    )
+    shared = {name: getattr(options, name) for name in ("camera_size", "camera_rate", "loop")}
     if len(options.sources) > 1:
-        feeds = open_feeds(options.sources, opener)
+        feeds = open_feeds(options.sources, **shared)
     else:
-        source = opener(*options.sources)
+        source = open_live(*options.sources, **shared)
         feeds = [Feed(source.name, source)]
     with ExitStack() as stack:
         yield [stack.enter_context(closing(feed)) for feed in feeds]

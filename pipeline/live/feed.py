@@ -2,20 +2,14 @@
 
 import logging
 import threading
-import time
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 
-from vulcam.errors import without_secrets
 from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.result import Result
 from vulcam.pipeline.sources.live import LiveSource
 
 logger = logging.getLogger(__name__)
-
-_POLL_SECONDS = 0.05
 
 
 @dataclass
@@ -76,24 +70,3 @@ class Feed:
         self._settled.set()
         if self.source:
             self.source.close()
-
-
-def open_feeds(typed: Sequence[str], opener: Callable[[str], LiveSource]) -> list[Feed]:
-    """Open all at once, and return when the first is open. The others join as they can.
-
-    Each is named as it was typed, without passwords. A name that is taken gets " #2" and so on.
-    """
-    feeds, counts = [], Counter[str]()
-    for text in typed:
-        counts[name := without_secrets(text)] += 1
-        feeds.append(feed := Feed(f"{name} #{counts[name]}" if counts[name] > 1 else name))
-        arguments = (partial(opener, text),)
-        threading.Thread(target=feed.open, args=arguments, name="vulcam-opener", daemon=True).start()
-    while not any(feed.source for feed in feeds):
-        if all(feed.failure for feed in feeds):
-            *others, last = [feed.failure for feed in feeds if feed.failure]
-            for failure in others:
-                logger.error("%s", failure)
-            raise last
-        time.sleep(_POLL_SECONDS)
-    return feeds

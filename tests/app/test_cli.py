@@ -39,13 +39,20 @@ def test_the_shell_completes_commands_and_choices():
             assert process.communicate()[0].split() == [f"plain,{word}" for word in expected]
 
 
-def test_a_missing_libgl_gets_one_line_that_says_what_to_install(tmp_path):
-    (tmp_path / "cv2.py").write_text("raise ImportError('libGL.so.1: cannot open shared object file')")
+@pytest.mark.parametrize(
+    ("module", "failure", "advice"),
+    [
+        ("cv2", "libGL.so.1: cannot open shared object file", "Install libgl1"),
+        ("onnxruntime", "DLL load failed while importing onnxruntime_pybind11_state", "C++ Redistributable"),
+    ],
+)
+def test_a_missing_system_library_gets_one_line_that_says_what_to_install(tmp_path, module, failure, advice):
+    (tmp_path / f"{module}.py").write_text(f"raise ImportError({failure!r})")
     arguments = (write_clip(tmp_path / "clip.mp4"), "--model", save_red_model(tmp_path), "--backend", "cpu")
     path = {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
     with start("run", *arguments, "--masks", tmp_path / "masks", env=os.environ | path) as process:
         (line,) = process.communicate()[1].splitlines()
-    assert (process.returncode, "Install libgl1" in line) == (1, True)
+    assert (process.returncode, advice in line) == (1, True)
 
 
 # A stand-in for a library in C++, which makes an ImportError of whatever is raised while it loads.

@@ -29,7 +29,7 @@ class _Capture:
     def __init__(self, camera):
         self.camera = camera
         self.is_open = camera is not None and camera.state not in ("busy", "unplugged")
-        self.asked = {}
+        self.asked, self.thread = {}, threading.current_thread()
         if self.is_open:
             camera.captures.append(self)
 
