@@ -14,6 +14,7 @@ from vulcam.pipeline.sources.clock import Packet, continuous_packets, is_broadca
 from vulcam.pipeline.sources.conversion import Converter
 from vulcam.pipeline.sources.deinterlacing import deinterlaced
 from vulcam.pipeline.sources.ffmpeg import as_fraction, main_video, open_media
+from vulcam.pipeline.sources.playlist import missing_part
 from vulcam.pipeline.sources.reader import DecodedFrame, FrameReader
 from vulcam.pipeline.sources.span import seconds_in
 
@@ -35,7 +36,7 @@ def decoder_for(stream: av.VideoStream) -> av.VideoCodecContext:
 
 class VideoReader(FrameReader):
     def __init__(self, path: Path) -> None:
-        self._container = open_media(path)
+        self._path, self._container = path, open_media(path)
         try:
             self._stream = self._find_video(path)
         except SourceError:
@@ -68,6 +69,8 @@ class VideoReader(FrameReader):
             yield DecodedFrame(partial(self._convert, decoded), self._passed_over + count, time, duration)
         if self._states_length:
             self._check_for_early_end()
+        if self._container.format.name == "hls" and (part := missing_part(self._path)):
+            self.damage = f"lacks its part {part}"
         self.seconds = max(self._reached, expected_time) - self.beginning
 
     def close(self) -> None:

@@ -22,6 +22,8 @@ MATRICES_BT601 = (5, 6)
 # told otherwise. PyAV 19 takes them, and no longer has the option.
 ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 
+# FFmpeg takes a playlist that was never finished for a live one: it starts near the end, and waits there.
+_STORED_PLAYLIST = {"live_start_index": "0", "m3u8_hold_counters": "2"}
 _MOST_GRAPHS = 8
 
 Filtered = TypeVar("Filtered")
@@ -33,9 +35,10 @@ def file_url(path: Path) -> str:
 
 
 def open_media(path: Path) -> InputContainer:
+    options = _STORED_PLAYLIST if path.suffix.lower() == ".m3u8" else {}
     try:
         with opening(path):
-            container: InputContainer = av.open(file_url(path), **ANY_METADATA)
+            container: InputContainer = av.open(file_url(path), container_options=options, **ANY_METADATA)
             return container
     except av.FFmpegError:
         raise SourceError(

@@ -1,33 +1,36 @@
 """Network streams, through PyAV: RTSP, RTMP, HTTP, HLS, SRT, and whatever else FFmpeg opens by URL."""
 
 import errno
-import os
+import logging
 import warnings
 from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 import av
-import certifi
 from av.container import InputContainer
 
 from vulcam.errors import SourceError, without_secrets
 from vulcam.pipeline.frame import Frame, Frames
+from vulcam.pipeline.sources.certificates import TLS_SCHEMES, ServerCertificate, authorities_file
 from vulcam.pipeline.sources.conversion import Converter
 from vulcam.pipeline.sources.decoding import decoder_for
 from vulcam.pipeline.sources.deinterlacing import deinterlaced
 from vulcam.pipeline.sources.ffmpeg import ANY_METADATA, as_fraction
 from vulcam.pipeline.sources.live import LiveSource
+from vulcam.pipeline.sources.playlist_client import PlaylistClient
+
+logger = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 10.0
 _LENGTH_TOLERANCE = 1.0  # seconds by which a whole file may differ from the length that it declares
-_TLS_SCHEMES = ("https", "rtmps", "rtsps", "tls")
 
 
 class NetworkStream(LiveSource):
     """A stream that is cut comes back by itself. A whole file behind a URL plays once, in real time."""
 
-    def __init__(self, url: str) -> None:
-        super().__init__(without_secrets(url))
+    def __init__(self, url: str, name: str | None = None) -> None:
+        super().__init__(name or without_secrets(url))
         self._url = url
         self._scheme = url.partition(":")[0].lower()
         # On the source's own clock: where it says that it ends, and how far it has been read.
@@ -36,39 +39,63 @@ class NetworkStream(LiveSource):
         self._start()
 
     def _connect(self) -> Frames:
+        self._playlist = PlaylistClient(TIMEOUT_SECONDS)
         try:
-            with av.open(
-                self._url, container_options=_options(self._scheme), timeout=TIMEOUT_SECONDS, **ANY_METADATA
-            ) as container:
-                self._declared_end, self._reached = _declared_end(container), 0.0
-                frames = self._decode(container)
-                # These arrive in bursts, of which only the last frame would be seen.
-                if container.duration or container.format.name in ("hls", "dash"):
-                    frames = self._in_real_time(frames)
-                for frame in frames:
-                    yield replace(frame, timestamp=self._now())
-                if not container.duration:
-                    raise SourceError(f"{self.name} ended. Check that it is still being sent.")
-                # Some formats count their length from time 0, and others from their first frame.
-                if self._reached < container.duration / av.time_base - _LENGTH_TOLERANCE:
-                    raise self._cut_off("the rest is missing")
+            with ExitStack() as resources:
+                yield from self._play(self._open(resources))
         except (av.FFmpegError, OSError) as error:
-            reason = "no answer" if isinstance(error, av.error.ExitError) else error.strerror
+            reason = "no answer" if isinstance(error, av.error.ExitError | TimeoutError) else error.strerror
             # FFmpeg's own message, which a traceback would show, holds the whole URL.
             if self._captured and self._is_file():
                 raise self._cut_off(reason) from None
             advice = "Check the address."
-            if error.errno == errno.EIO and self._scheme in _TLS_SCHEMES:  # FFmpeg says no more than this.
-                reason = "no secure connection, most likely because its certificate was refused"
-                advice = "If it is your own, set REQUESTS_CA_BUNDLE to its certificate file."
-            elif error.errno == errno.EIO and self._scheme == "http":
-                advice += (
-                    " If it leads to an https one with a certificate of your own, set REQUESTS_CA_BUNDLE."
-                )
-            elif isinstance(error, av.InvalidDataError) and ".m3u8" in self._url:
-                # FFmpeg does not hand `ca_file` on to a playlist's parts.
-                advice += " If its parts are at https addresses, see HLS in docs/troubleshooting.md."
+            if error.errno == errno.EIO and self._scheme == "http":
+                advice += " If it leads to an https one with a certificate of your own, give that address."
             raise SourceError(f"{self.name} cannot be read ({reason}). {advice}") from None
+
+    def _open(self, resources: ExitStack) -> InputContainer:
+        try:
+            return self._open_url(self._url, resources)
+        except (av.FFmpegError, OSError) as error:
+            # FFmpeg says no more of a refused certificate than EIO, or on Windows "unknown".
+            is_vague = error.errno == errno.EIO or isinstance(error, av.error.UnknownError)
+            if not (is_vague and self._scheme in TLS_SCHEMES):
+                raise
+        certificate = ServerCertificate(self._url, TIMEOUT_SECONDS)
+        if not certificate.is_trusted:
+            raise SourceError(f"{self.name} cannot be read: {certificate.refusal()}")
+        return self._open_url(resources.enter_context(certificate.tunnel()), resources)
+
+    def _open_url(self, url: str, resources: ExitStack) -> InputContainer:
+        options = _options(self._scheme, is_tunnel=url != self._url)
+        is_web = self._scheme in ("http", "https")
+        if not (is_web and ".m3u8" in url.lower()):
+            # A playlist under another name shows here, or fails on its parts' certificates.
+            with suppress(*[av.InvalidDataError] * is_web):
+                container = av.open(url, container_options=options, timeout=TIMEOUT_SECONDS, **ANY_METADATA)
+                if not (is_web and container.format.name == "hls"):
+                    return resources.enter_context(container)
+                container.close()
+        return resources.enter_context(self._playlist.open(url, options, use_proxy=url == self._url))
+
+    def _play(self, container: InputContainer) -> Frames:
+        self._declared_end, self._reached = _declared_end(container), 0.0
+        frames = self._decode(container)
+        # These arrive in bursts, of which only the last frame would be seen.
+        if container.duration or container.format.name in ("hls", "dash"):
+            frames = self._in_real_time(frames)
+        for frame in frames:
+            if self._playlist.failure and not container.duration:
+                logger.warning("%s lacks a part (%s).", self.name, self._playlist.failure.strerror)
+                self._playlist.failure = None
+            yield replace(frame, timestamp=self._now())
+        if not container.duration:
+            raise SourceError(f"{self.name} ended. Check that it is still being sent.")
+        if failure := self._playlist.failure:
+            raise SourceError(f"{self.name} lacks a part ({failure.strerror}), so frames are missing.")
+        # Some formats count their length from time 0, and others from their first frame.
+        if self._reached < container.duration / av.time_base - _LENGTH_TOLERANCE:
+            raise self._cut_off("the rest is missing")
 
     def _is_file(self) -> bool:
         """A live stream of fragmented MP4 declares the length of its first fragment, and plays on past it."""
@@ -111,18 +138,20 @@ class NetworkStream(LiveSource):
             yield from pictures
 
 
-def _options(scheme: str) -> dict[str, str]:
+def _options(scheme: str, is_tunnel: bool) -> dict[str, str]:
     """Those for TLS go with every scheme, as an http address may redirect to an https one."""
-    warnings.filterwarnings("ignore", ".*'tls_verify'")  # PyAV 19 warns where they turn out not to be used.
+    warnings.filterwarnings("ignore", ".*'(tls_verify|http_persistent)'")  # PyAV 19 warns of unused ones.
     options = {
         "analyzeduration": "500000",  # microseconds; FFmpeg would look at 5 s before the first frame
         "rw_timeout": str(round(TIMEOUT_SECONDS * 1e6)),
         "tls_verify": "1",  # PyAV 18 would take any certificate.
-        # PyAV's wheels look for trusted certificates only where Red Hat keeps them.
-        "ca_file": os.environ.get("REQUESTS_CA_BUNDLE") or certifi.where(),
+        "ca_file": authorities_file(),
+        "http_persistent": "0",  # With it, a playlist's missing part aborts the process.
     }
     if scheme.startswith("rtsp"):  # A lost UDP packet smears the picture until the next keyframe.
-        options["rtsp_flags"] = "prefer_tcp"
+        options |= {"rtsp_transport": "tcp"} if is_tunnel else {"rtsp_flags": "prefer_tcp"}
+    if is_tunnel:  # A proxy would see the password.
+        options["http_proxy"] = ""
     return options
 
 

@@ -9,10 +9,10 @@ from unittest.mock import patch
 
 
 @contextmanager
-def serving(handler, certificate=None):
+def serving(handler, certificate=None, port=0):
     """Yield the server's `host:port`. With a certificate from trustme, it speaks HTTPS."""
     with (
-        ThreadingHTTPServer(("127.0.0.1", 0), handler) as server,
+        ThreadingHTTPServer(("127.0.0.1", port), handler) as server,
         patch.dict(os.environ, no_proxy="127.0.0.1"),
     ):
         if certificate:

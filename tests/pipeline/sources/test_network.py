@@ -1,12 +1,15 @@
 import logging
+import re
 import socket
 import sys
 import threading
 import time
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler
 from itertools import islice
+from urllib.request import urlopen
 
 import pytest
 import trustme
@@ -17,6 +20,7 @@ from tests.support.server import serving
 from tests.support.waiting import eventually
 from vulcam.errors import SourceError
 from vulcam.pipeline.sources import open_source
+from vulcam.pipeline.sources.certificates import ServerCertificate
 
 
 class Broadcast:
@@ -44,6 +48,11 @@ class Broadcast:
 def site(tmp_path):
     with serving(partial(SimpleHTTPRequestHandler, directory=tmp_path)) as address:
         yield address
+
+
+def last_number(url):
+    with open_source(url) as stream:
+        return number_in(list(stream)[-1].to_bgr())
 
 
 def test_a_cut_stream_comes_back(tmp_path, caplog):
@@ -107,8 +116,7 @@ def test_sound_that_outlasts_the_picture_is_no_cut(tmp_path, site):
     ffmpeg.convert(
         write_clip(tmp_path / "mute.mkv", 3), tmp_path / "clip.mkv", "-f lavfi -i sine=d=5 -c:v copy"
     )
-    with open_source(f"http://{site}/clip.mkv") as stream:
-        assert number_in(list(stream)[-1].to_bgr()) == 2
+    assert last_number(f"http://{site}/clip.mkv") == 2
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="there, Windows judges certificates by its own store")
@@ -127,16 +135,44 @@ def test_a_secure_stream_needs_a_trusted_certificate(tmp_path, monkeypatch, is_r
     files = partial(SimpleHTTPRequestHandler, directory=tmp_path)
     with serving(files, authority.issue_cert("127.0.0.1")) as secure, serving(Redirection) as plain:
         url = f"http://{plain}/clip.mkv" if is_redirected else f"https://{secure}/clip.mkv"
-        with pytest.raises(SourceError, match=r"certificate.*REQUESTS_CA_BUNDLE"):
+        with pytest.raises(SourceError, match="certificate"):
             open_source(url)
         monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "mine.pem"))
-        with open_source(url) as stream:
-            assert number_in(list(stream)[-1].to_bgr()) == 1
+        assert last_number(url) == 1
 
 
-def test_a_playlist_whose_parts_cannot_be_read_points_to_the_manual(tmp_path, site):
-    (tmp_path / "list.m3u8").write_text(
-        "#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\nnone.ts\n#EXT-X-ENDLIST\n"
-    )
-    with pytest.raises(SourceError, match="HLS in docs/troubleshooting"):
-        open_source(f"http://{site}/list.m3u8")
+@pytest.mark.parametrize("name", ["clip.mkv", "clip.m3u8"])
+def test_one_certificate_can_be_trusted_whatever_its_name_and_date(tmp_path, monkeypatch, name):
+    ffmpeg.convert(write_clip(tmp_path / "a.mkv", 2), tmp_path / name, "-c copy")
+    files = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    own = trustme.CA().issue_cert("camera.example")
+    expired = trustme.CA().issue_cert("127.0.0.1", not_after=datetime(2001, 1, 1))
+    with serving(files, own) as site, serving(files, expired) as other_site:
+        with pytest.raises(SourceError, match="IP address mismatch") as refusal:
+            open_source(f"https://{site}/{name}")
+        monkeypatch.setenv(*re.search(r"(VULCAM_TRUST)=(\w+)", str(refusal.value)).groups())
+        assert last_number(f"https://{site}/{name}") == 1
+        with pytest.raises(SourceError, match="expired"):
+            open_source(f"https://{other_site}/{name}")
+        expired.cert_chain_pems[0].write_to_path(tmp_path / "camera.pem")
+        monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "camera.pem"))
+        assert last_number(f"https://{other_site}/{name}") == 1
+
+
+def test_the_tunnel_sends_nothing_to_a_server_whose_certificate_has_changed(tmp_path):
+    authority, files = trustme.CA(), partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with serving(files, authority.issue_cert("a.example")) as site:
+        certificate = ServerCertificate(f"https://{site}/", 10)
+    port = int(site.partition(":")[2])
+    with (
+        serving(files, authority.issue_cert("a.example"), port),
+        certificate.tunnel() as url,
+        pytest.raises(OSError),
+    ):
+        urlopen(url)
+    with (
+        serving(files, authority.issue_cert("a.example"), port),
+        ServerCertificate(f"https://{site}/", 10).tunnel() as url,
+        urlopen(url) as response,
+    ):
+        assert response.status == 200

@@ -1,0 +1,129 @@
+"""Downloads an HLS playlist and its parts for FFmpeg.
+
+Left to itself, FFmpeg passes over a missing part in silence or aborts the process, and fetches the parts
+without the options that say which certificates to trust.
+"""
+
+import errno
+from base64 import b64encode
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import chain
+from urllib.parse import urljoin, urlsplit
+
+import av
+import requests
+from av.container import InputContainer
+from requests.auth import HTTPDigestAuth
+from requests.exceptions import HTTPError, SSLError, Timeout
+from requests.utils import get_auth_from_url
+
+from vulcam.pipeline.sources.certificates import authorities_file
+from vulcam.pipeline.sources.ffmpeg import ANY_METADATA
+from vulcam.pipeline.sources.playlist import REFERENCE
+
+_SIGNATURE = b"#EXTM3U"
+_CHUNK_BYTES = 2**14
+_MAX_BYTES = 2**28  # of a file that must be held whole: a playlist, or an encrypted part
+
+
+class PlaylistClient:
+    """Opens a playlist by its http or https URL, and makes every request that FFmpeg asks for."""
+
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        #: The first request that failed. FFmpeg was given an empty file for it, and has gone on.
+        self.failure: OSError | None = None
+
+    @contextmanager
+    def open(self, url: str, options: Mapping[str, str], *, use_proxy: bool) -> Iterator[InputContainer]:
+        self.failure = None
+        with requests.Session() as self._session:
+            self._session.trust_env, self._session.verify = use_proxy, authorities_file()
+            try:
+                container = av.open(
+                    url,
+                    format="hls",
+                    container_options={**options, "http_multiple": "0"},
+                    timeout=self._timeout,
+                    io_open=lambda url, flags, options: _ChunkReader(self._download(url, options)),
+                    **ANY_METADATA,
+                )
+            except av.FFmpegError as error:
+                raise self.failure or error from None
+            with container:
+                yield container
+
+    def _download(self, url: str, options: Mapping[str, str]) -> Generator[bytes, None, None]:
+        """Raises nothing: PyAV would print the exception, with the URL in it."""
+        try:
+            if url.startswith("crypto"):
+                yield from _decrypted(_joined(self._chunks(url[len("crypto+") :], options)), options)
+            else:
+                yield from self._chunks(url, options)
+        except Exception as error:
+            self.failure = self.failure or _described(error)
+
+    def _chunks(self, url: str, options: Mapping[str, str]) -> Iterator[bytes]:
+        headers = {}
+        if "end_offset" in options:
+            headers["Range"] = f"bytes={options['offset']}-{int(options['end_offset']) - 1}"
+        with self._get(url, headers) as response:
+            response.raise_for_status()
+            if headers and response.status_code != 206 and int(options["offset"]):
+                raise OSError(errno.ESPIPE, "the server sends no byte ranges")
+            chunks = response.iter_content(_CHUNK_BYTES)
+            first = next(chunks)
+            if first.startswith(_SIGNATURE):  # FFmpeg cannot know where a redirection has led.
+                text = _joined(chain([first], chunks)).decode(errors="replace")
+                yield REFERENCE.sub(lambda name: urljoin(response.url, name[0]), text).encode()
+            else:
+                yield from chain([first], chunks)
+
+    def _get(self, url: str, headers: Mapping[str, str]) -> requests.Response:
+        response = self._session.get(url, headers=headers, stream=True, timeout=self._timeout)
+        if urlsplit(url).username and "digest" in response.headers.get("WWW-Authenticate", "").lower():
+            response.close()
+            digest = HTTPDigestAuth(*get_auth_from_url(url))
+            return self._session.get(url, headers=headers, stream=True, timeout=self._timeout, auth=digest)
+        return response
+
+
+class _ChunkReader:
+    """The least of a file that PyAV can read."""
+
+    def __init__(self, chunks: Generator[bytes, None, None]) -> None:
+        self._chunks, self._unread = chunks, memoryview(b"")
+        self.close = chunks.close
+
+    def read(self, size: int) -> bytes:
+        unread = self._unread or memoryview(next(self._chunks, b""))
+        self._unread = unread[size:]
+        return bytes(unread[:size])
+
+
+def _decrypted(content: bytearray, options: Mapping[str, str]) -> Iterator[bytes]:
+    """FFmpeg decrypts AES-128 only in what it opens by URL."""
+    url = f"crypto:data:video/mp2t;base64,{b64encode(content).decode()}"
+    with av.open(url, format="data", container_options={n: options[n] for n in ("key", "iv")}) as container:
+        yield from (bytes(packet) for packet in container.demux() if packet.size)
+
+
+def _joined(chunks: Iterator[bytes]) -> bytearray:
+    content = bytearray()
+    for chunk in chunks:
+        content += chunk
+        if len(content) > _MAX_BYTES:
+            raise OSError(errno.EFBIG, f"a file of over {_MAX_BYTES >> 20} MiB")
+    return content
+
+
+def _described(error: Exception) -> OSError:
+    """The failure in a few words and without its URL. As from FFmpeg, a failure of TLS is EIO."""
+    if isinstance(error, HTTPError):
+        return OSError(errno.ENOENT, f"{error.response.status_code} {error.response.reason}")
+    if isinstance(error, SSLError):
+        return OSError(errno.EIO, "no secure connection")
+    if isinstance(error, Timeout):
+        return OSError(errno.ETIMEDOUT, "no answer")
+    return OSError(errno.ENODATA, getattr(error, "strerror", None) or "a download failed")
