@@ -1,5 +1,6 @@
 """Carries a source's sound into an output video: copied where players accept it, else encoded anew."""
 
+import re
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from math import inf
@@ -17,6 +18,7 @@ from vulcam.pipeline.sources.video import VideoSource
 _SAMPLE_RATE = 48_000
 _BITS_A_CHANNEL = 96_000
 _NOTICEABLE_LOSS = 0.25  # seconds of sound. A recording that begins in mid-packet loses less.
+_NO_VORBIS_COMMENTS = b"\x03vorbis" + bytes(8) + b"\x01"
 
 
 def _can_copy(codec: av.AudioCodecContext, accepted: tuple[str, ...]) -> bool:
@@ -28,9 +30,14 @@ def _can_copy(codec: av.AudioCodecContext, accepted: tuple[str, ...]) -> bool:
     return name in accepted
 
 
-def _valid_text(tag: str) -> str:
-    """Outputs must hold UTF-8, and PyAV 19 hands on other bytes as they are. Each becomes U+FFFD."""
-    return tag.encode(errors="surrogateescape").decode(errors="replace")
+def _without_vorbis_comments(headers: bytes) -> bytes:
+    """Vorbis keeps its tags in the second of three headers, which follow their lengths in Xiph's lacing."""
+    lacing = re.match(rb"\x02\x1e(\xff*[^\xff])", headers)
+    if not lacing:
+        return headers
+    comments = lacing.end() + 30  # The first header is always this long.
+    identification, setup = headers[lacing.end() : comments], headers[comments + sum(lacing[1]) :]
+    return bytes([2, 30, len(_NO_VORBIS_COMMENTS)]) + identification + _NO_VORBIS_COMMENTS + setup
 
 
 class _AudioTrack:
@@ -46,6 +53,8 @@ class _AudioTrack:
         self._copies = _can_copy(codec, accepted)
         if self._copies:
             self._stream = output.add_stream_from_template(heard)
+            if codec.codec.canonical_name == "vorbis":
+                self._stream.codec_context.extradata = _without_vorbis_comments(codec.extradata or b"")
         else:
             layout = {1: "mono", 6: "5.1"}.get(codec.channels, "stereo")
             bit_rate = _BITS_A_CHANNEL * av.AudioLayout(layout).nb_channels
@@ -54,9 +63,10 @@ class _AudioTrack:
             self._stream = stream
             self._resampler = Resampler(stream.codec_context)
         self.lost_seconds = 0.0
-        self._stream.metadata.update(
-            {key: _valid_text(heard.metadata[key]) for key in ("language", "title") if key in heard.metadata}
-        )
+        # Of its tags only a language's code is kept. Free text, such as a title, often names the speaker.
+        self._stream.metadata.clear()
+        if language := re.match(r"[a-z]{2,3}(?=-|$)", heard.metadata.get("language", "")):
+            self._stream.metadata["language"] = language[0]
         # AVI counts whole packets, which is too coarse to shift by.
         self._time_base = Fraction(1, heard.time_base.denominator if heard.time_base else codec.sample_rate)
         self._timeline = Timeline(self._time_base, zero, may_overlap=not self._copies)

@@ -105,14 +105,24 @@ def test_every_sound_track_is_kept(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".webm"])
-def test_titles_that_are_not_utf8_are_read_and_written_as_valid_text(tmp_path, suffix):
+def test_of_all_tags_only_the_language_is_copied(tmp_path, suffix):
     sounding = ffmpeg.add_sound(write_clip(tmp_path / "silent.mp4"), tmp_path / "a.mp4")
-    tags = "-metadata title=CafX -metadata:s title=CafX -metadata:s:a language=fra -write_crc32 0"
+    tags = " ".join(f"-metadata{scope} {key}=CafX" for scope in ("", ":s") for key in ("title", "artist"))
+    tags += " -metadata:s handler_name=CafX -metadata:s:a language=fra-CafX -write_crc32 0"
     original = ffmpeg.convert(sounding, tmp_path / "latin.mkv", f"-c copy {tags}")
-    original.write_bytes(original.read_bytes().replace(b"CafX", "Café".encode("latin-1")))
+    original.write_bytes(original.read_bytes().replace(b"CafX", "Café".encode("latin-1")))  # not UTF-8
     (sound,) = transcode(original, tmp_path / f"out{suffix}").sounds
     assert sound["tags"]["language"] == "fra"
-    assert "Caf\N{REPLACEMENT CHARACTER}".encode() in (tmp_path / f"out{suffix}").read_bytes()
+    assert b"Caf" not in (tmp_path / f"out{suffix}").read_bytes()
+
+
+def test_tags_inside_a_vorbis_track_are_not_copied(tmp_path):
+    original = ffmpeg.add_sound(write_clip(tmp_path / "silent.mp4"), tmp_path / "a.mkv", "libvorbis")
+    assert b"encoder=Lavc" in original.read_bytes()  # a comment in the track's own header
+    (sound,) = transcode(original, tmp_path / "out.mkv").sounds
+    assert b"encoder=Lavc" not in (tmp_path / "out.mkv").read_bytes()
+    assert sound["codec_name"] == "vorbis"
+    assert ffmpeg.tone_start(tmp_path / "out.mkv") == pytest.approx(ffmpeg.tone_start(original), abs=0.005)
 
 
 def test_prores_has_a_fixed_quantiser(tmp_path):
