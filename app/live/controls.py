@@ -148,10 +148,19 @@ class Controls:
         self.change(mask_threshold=_stepped(self.settings.mask_threshold, step))
 
     def toggle_effect(self, effect: str) -> None:
+        """An effect that hides the room is never turned off here. Only `hide_room(None)` shows the room."""
         if effect in HIDING_EFFECTS:
-            self.hide_room(None if self.hiding == effect else effect)
+            self.hide_room(effect)
         else:
             self.change(effect=set(self.settings.effect) ^ {effect})
+
+    def press_effect_key(self, effect: str) -> None:
+        """As `toggle_effect`, but a key that is pressed once too often uncovers no face."""
+        if effect != "anonymise" or effect not in self.settings.effect:
+            self.toggle_effect(effect)
+
+    def show_faces(self) -> None:
+        self.change(effect=set(self.settings.effect) - {"anonymise"})
 
     def hide_room(self, effect: str | None, background: str | None = None) -> None:
         self._background = background or self._background

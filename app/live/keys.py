@@ -20,7 +20,11 @@ _EFFECTS = (
 )
 
 KEYS = (
-    KeyBinding(tuple("1234567890"), "Effects", lambda controls, key: controls.toggle_effect(_EFFECTS[key])),
+    KeyBinding(
+        tuple("1234567890"), "Effects", lambda controls, key: controls.press_effect_key(_EFFECTS[key])
+    ),
+    KeyBinding(("backspace",), "Show the room", lambda controls, _: controls.hide_room(None)),
+    KeyBinding(("delete",), "Show faces", lambda controls, _: controls.show_faces()),
     KeyBinding(("b", "n"), "Model: back, next", lambda controls, key: controls.step_model(2 * key - 1)),
     KeyBinding(("-", "="), "Network size", lambda controls, key: controls.step_size(2 * key - 1)),
     KeyBinding((",", "."), "Minimum score", lambda controls, key: controls.step_min_score(2 * key - 1)),

@@ -122,7 +122,7 @@ class _Panel:
     def _models(self) -> None:
         """Those that would be downloaded are faint. A catalogue model says what it is for."""
         controls = self._controls
-        if imgui.begin_combo(_field("Model"), PurePath(controls.model).name, _MENU):
+        if _begin_menu("Model", PurePath(controls.model).name):
             for number, name in enumerate(controls.models):
                 imgui.push_style_var(imgui.StyleVar_.alpha, 1.0 if controls.is_at_hand(name) else 0.5)
                 if imgui.selectable(f"{PurePath(name).name}##{number}", name == controls.model)[0]:
@@ -135,7 +135,7 @@ class _Panel:
             imgui.end_combo()
 
     def _menu(self, name: str, current: str, choices: Mapping[str, Action]) -> None:
-        if imgui.begin_combo(_field(name), current, _MENU):
+        if _begin_menu(name, current):
             for choice, action in choices.items():
                 if imgui.selectable(choice, choice == current)[0]:
                     self.actions.append(action)
@@ -164,6 +164,14 @@ class _Panel:
 def _heading(text: str) -> None:
     imgui.dummy((_WIDTH, 1))
     label(text, FAINT, 12)
+
+
+def _begin_menu(name: str, current: str) -> bool:
+    """Whether the menu is open, in which case `imgui.end_combo` must follow its entries. Esc closes it."""
+    is_open = imgui.begin_combo(_field(name), current, _MENU)
+    if is_open and imgui.is_key_pressed(imgui.Key.escape):
+        imgui.close_current_popup()
+    return is_open
 
 
 def _field(name: str) -> str:

@@ -60,7 +60,7 @@ class Window:
         self._last_draw = self._last_input = 0.0
         if count > 1:  # Which source opened first is chance, so it must not decide this.
             controls.flips_view = False
-        self._cursor = "default"
+        self._cursor, self._is_menu_open = "default", False
         self._handed_over = self._session.switcher.running
         self._canvas.add_event_handler(self._on_key, "key_down")
         inputs = ("key_down", "pointer_move", "pointer_down", "pointer_up", "wheel", "resize")
@@ -86,7 +86,8 @@ class Window:
             self._canvas.close()
 
     def _on_key(self, event: dict[str, Any]) -> None:
-        if not {"Control", "Alt", "Meta"} & set(event["modifiers"]):  # Those belong to the desktop.
+        # Keys with these belong to the desktop, and an open menu has all others, Esc above all.
+        if not {"Control", "Alt", "Meta"} & set(event["modifiers"]) and not self._is_menu_open:
             self._actions.append(partial(press, self._controls, event["key"]))
 
     def _on_input(self, event: dict[str, Any]) -> None:
@@ -148,3 +149,6 @@ class Window:
         draw_status(self._controls, self._messages)
         if self._controls.shows_panel:
             self._actions += draw_panel(self._controls)
+        self._is_menu_open = self._controls.shows_panel and imgui.is_popup_open(
+            "", imgui.PopupFlags_.any_popup
+        )

@@ -1,5 +1,5 @@
 from contextlib import closing, contextmanager, suppress
-from unittest.mock import Mock
+from unittest.mock import MagicMock, Mock
 
 import pytest
 
@@ -8,7 +8,7 @@ from tests.support.camera import ScriptedCamera, plug_in
 from tests.support.models import save_red_model
 from tests.support.waiting import eventually
 from vulcam.app.live.controls import Controls
-from vulcam.app.live.keys import press
+from vulcam.app.live.keys import KEYS, press
 from vulcam.errors import VulcamError
 from vulcam.pipeline.live.outputs import Outputs
 from vulcam.pipeline.live.session import Session
@@ -53,7 +53,7 @@ def test_models_follow_the_effects_and_effects_follow_the_model(data, monkeypatc
         assert after("") == ("automatic", ("blur",))
         assert after("1") == ("automatic", ("blur", "skeleton"))
         assert "tinypose" in str(switcher.pipeline)
-        assert after("53") == ("automatic", ("parts", "skeleton"))
+        assert after(["Backspace", "3"]) == ("automatic", ("parts", "skeleton"))
         assert after("n") == ("tinypose", ("skeleton",))
         assert after("n") == ("yolox-nano", ("boxes",))
         assert after("n") == ("bodypix-mobilenet-050", ("skeleton",))  # past two that are not downloaded
@@ -64,6 +64,34 @@ def test_models_follow_the_effects_and_effects_follow_the_model(data, monkeypatc
         assert after("") == ("tinypose", ("anonymise",))
         switcher.pipeline.close()
     assert "ERROR" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    "hiding", [{"effect": "blur"}, {"effect": "replace"}, {"effect": "transparent"}, {"background": "blue"}]
+)
+def test_only_the_keys_that_say_so_end_hiding(hiding):
+    switcher = Mock(settings=Settings(**hiding), names=())
+    switcher.settings = switcher.settings.changed(effect=[*switcher.settings.effect, "anonymise"])
+    switcher.pipeline.lineup.offered.return_value = ()
+    switcher.pipeline.request = Mock(scans=[], kinds=[])
+
+    def change(model=None, **changes):
+        switcher.settings = switcher.settings.changed(**changes)
+
+    switcher.change = change
+    controls = Controls(MagicMock(switcher=switcher))
+    controls.save_settings = Mock()
+    for key in [name for keys in KEYS for name in keys.names if name not in ("backspace", "delete")]:
+        for _ in range(2):
+            press(controls, key)
+            assert controls.hiding and "anonymise" in controls.settings.effects, key
+    for name in controls.models:
+        controls.choose_model(name)
+        assert controls.hiding and "anonymise" in controls.settings.effects, name
+    press(controls, "Backspace")
+    assert not controls.hiding and "anonymise" in controls.settings.effects
+    press(controls, "Delete")
+    assert "anonymise" not in controls.settings.effects
 
 
 def test_of_two_hiding_effects_the_controls_follow_the_one_that_is_drawn(tmp_path, monkeypatch):

@@ -18,6 +18,7 @@ halves = np.array([[{RED}] * 48 + [{GREY}] * 48] * 64, np.uint8)
 camera.picture = halves.copy
 """
 ROOM_BUTTON, BLUR_SLIDER_ROW, FEATHER_SLIDER_ROW = (645, 261), 319, 348
+MODEL_MENU = (780, 88)
 SLIDER_ENDS = (694, 870)
 TOY = "--model red.onnx --size 65 --config a.toml"
 
@@ -99,6 +100,23 @@ def test_the_sliders_change_the_picture_and_are_saved(live, desktop, tmp_path):
     assert "rror" not in process.communicate(timeout=60)[1]
     saved = tomllib.loads((tmp_path / "a.toml").read_text())
     assert (saved["blur_strength"], saved["feather"]) == (4, 0)
+
+
+def test_escape_closes_an_open_menu_and_only_then_the_window(live, desktop):
+    process = live(f"{TOY} --backend cpu", CAMERA, desktop.variables)
+    desktop.window((900, 600))
+
+    def shows_lit_button():
+        """The one for ids, which the menu of models covers."""
+        return 60 < desktop.screenshot()[198, 818, 1] < 120
+
+    eventually(shows_lit_button)
+    desktop.do("mousemove", 650, 200, "sleep", 0.1, "mousemove", *MODEL_MENU, "sleep", 0.3, "click", 1)
+    eventually(lambda: not shows_lit_button())
+    desktop.do("key", "q", "Escape")
+    eventually(shows_lit_button)
+    assert process.poll() is None
+    eventually(lambda: desktop.do("key", "Escape") or process.poll() == 0)
 
 
 def test_ids_are_shown_until_a_key_hides_them(live, desktop):
