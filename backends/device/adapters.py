@@ -6,12 +6,16 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from ctypes.util import find_library
 from functools import cache
+from typing import Any
 
 import wgpu
 from wgpu.backends.wgpu_native.extras import set_instance_extras
 
 _KINDS = ("DiscreteGPU", "IntegratedGPU", "VirtualGPU", "Unknown", "CPU")
+# Of one GPU's interfaces, the system's own on macOS, and then Vulkan: Direct3D compiles shaders slowly.
+_INTERFACES = {"Metal": 0, "Vulkan": 1}
 _USEFUL_FEATURES = {
     "shader-f16",
     "timestamp-query",
@@ -26,10 +30,16 @@ def adapters() -> tuple[wgpu.GPUAdapter, ...]:
     # By default wgpu checks indirect calls with a compute shader, and so cannot open an OpenGL device
     # that lacks them. The engine makes no such calls. It is too late if the caller has used wgpu already.
     with suppress(RuntimeError):
-        set_instance_extras(flags=["DiscardHalLabels"])
+        set_instance_extras(flags=["DiscardHalLabels"], **_direct3d_compiler())
     with _quiet_wayland():
         found = wgpu.gpu.enumerate_adapters_sync()
     return tuple(sorted(filter(_is_sound, found), key=_rank))
+
+
+def _direct3d_compiler() -> dict[str, Any]:
+    """DXC, if it is on the PATH. Otherwise wgpu takes FXC, which is part of Windows but far slower."""
+    path = find_library("dxcompiler") if sys.platform == "win32" else None
+    return {"dx12_compiler": "Dxc", "dxc_path": path} if path else {}
 
 
 def _is_sound(adapter: wgpu.GPUAdapter) -> bool:
@@ -43,8 +53,9 @@ def _is_sound(adapter: wgpu.GPUAdapter) -> bool:
     return not (is_old and adapter.limits["max-compute-invocations-per-workgroup"] > 0)
 
 
-def _rank(adapter: wgpu.GPUAdapter) -> tuple[bool, bool, int]:
-    return not is_hardware(adapter), is_opengl(adapter), _KINDS.index(adapter.info["adapter_type"])
+def _rank(adapter: wgpu.GPUAdapter) -> tuple[int, ...]:
+    interface = _INTERFACES.get(adapter.info["backend_type"], len(_INTERFACES))
+    return not is_hardware(adapter), is_opengl(adapter), _KINDS.index(adapter.info["adapter_type"]), interface
 
 
 def describe(adapter: wgpu.GPUAdapter) -> str:

@@ -28,6 +28,8 @@ from vulcam.wgsl import render
 _MOST_PARTS, _FEWEST_GROUPS_PER_PART = 256, 4
 # Devices allow far more bindings than it pays to use: for a layer's inputs, and for a whole dispatch.
 _MOST_INPUTS, _MOST_BINDINGS = 24, 48
+# Metal has 31 slots for buffers. wgpu fills one with the buffers' sizes, and may need one for itself.
+_METAL_SLOTS, _METAL_BINDINGS = 31, 29
 #: Each tensor's memory ends in this many bytes that nothing writes, which `vector_or_zero` reads.
 ZEROS = 16
 _SHARED_BUFFER_BYTES = 2**23
@@ -41,6 +43,8 @@ class ComputeWriter:
     def __init__(self, half: bool, vendor: Vendor, limits: Mapping[str, int]) -> None:
         self.half, self._vendor = half, vendor
         bindings = min(limits["max-storage-buffers-per-shader-stage"], _MOST_BINDINGS)
+        if bindings <= _METAL_SLOTS:
+            bindings = min(bindings, _METAL_BINDINGS)
         self._room = Room(bindings, limits["max-compute-workgroup-storage-size"])
         self.most_inputs = min(bindings - 1, _MOST_INPUTS)
 

@@ -128,3 +128,35 @@ def test_old_opengl_with_a_compute_extension_is_passed_over(backend_type, descri
         {"max-compute-invocations-per-workgroup": invocations},
     )
     assert adapters._is_sound(SimpleNamespace(info=info, limits=limits)) == is_sound
+
+
+@pytest.mark.parametrize(
+    "expected",
+    [
+        [
+            "DiscreteGPU Vulkan",
+            "DiscreteGPU D3D12",
+            "IntegratedGPU Vulkan",
+            "DiscreteGPU OpenGL",
+            "CPU Vulkan",
+        ],
+        ["IntegratedGPU Metal", "IntegratedGPU Vulkan"],
+    ],
+)
+def test_adapters_are_ranked_whatever_their_order(expected):
+    keys = "adapter_type", "backend_type"
+    found = {
+        name: SimpleNamespace(info=dict(zip(keys, name.split(), strict=True))) for name in expected[::-1]
+    }
+    assert sorted(found, key=lambda name: adapters._rank(found[name])) == expected
+
+
+@pytest.mark.parametrize("path", [None, r"C:\dxc\dxcompiler.dll"])
+def test_direct3d_compiles_with_dxc_where_it_is_found(monkeypatch, path):
+    given = {}
+    monkeypatch.setattr(adapters, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(adapters, "find_library", {"dxcompiler": path}.get)
+    monkeypatch.setattr(adapters, "set_instance_extras", given.update)
+    monkeypatch.setattr(adapters.wgpu.gpu, "enumerate_adapters_sync", list)
+    adapters.adapters.__wrapped__()
+    assert (given.get("dx12_compiler"), given.get("dxc_path")) == ("Dxc" if path else None, path)

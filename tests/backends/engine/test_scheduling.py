@@ -57,3 +57,16 @@ def test_layers_that_fill_the_gpu_run_alone():
 
 def test_tinypose_takes_few_dispatches(data):
     assert len(shaders("tinypose", {"image": (1, 3, 256, 192)})) < 90
+
+
+def test_shared_dispatches_leave_two_of_metals_slots_free():
+    graph = GraphBuilder()
+    sums = [graph.Sum(*(graph.input(1, 4, 3, 3) for _ in range(14))) for _ in range(2)]
+    model = graph.model(*(graph.GlobalMaxPool(each) for each in sums))
+    shapes = {name: array.shape for name, array in graph.feeds.items()}
+
+    def most_bindings(slots):
+        limits = LARGE_LIMITS | {"max-storage-buffers-per-shader-stage": slots}
+        return max(each.source.count("var<storage") for each in shaders(model, shapes, limits))
+
+    assert most_bindings(31) <= 29 < most_bindings(32)
