@@ -55,7 +55,7 @@ class ServerCertificate:
         faults = []
         for authority in ({"cafile": authorities_file()}, {"cadata": self._der}):
             try:
-                context = ssl.create_default_context(**authority)  # type: ignore[arg-type]
+                context = ssl.create_default_context(**authority)
                 context.verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN
                 self._connect(context).close()
             except ssl.SSLCertVerificationError as error:

@@ -72,7 +72,9 @@ class NetworkStream(LiveSource):
         if not (is_web and ".m3u8" in url.lower()):
             # A playlist under another name shows here, or fails on its parts' certificates.
             with suppress(*[av.InvalidDataError] * is_web):
-                container = av.open(url, container_options=options, timeout=TIMEOUT_SECONDS, **ANY_METADATA)
+                container: InputContainer = av.open(
+                    url, container_options=options, timeout=TIMEOUT_SECONDS, **ANY_METADATA
+                )
                 if not (is_web and container.format.name == "hls"):
                     return resources.enter_context(container)
                 container.close()

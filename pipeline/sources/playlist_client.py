@@ -120,7 +120,7 @@ def _joined(chunks: Iterator[bytes]) -> bytearray:
 
 def _described(error: Exception) -> OSError:
     """The failure in a few words and without its URL. As from FFmpeg, a failure of TLS is EIO."""
-    if isinstance(error, HTTPError):
+    if isinstance(error, HTTPError) and error.response is not None:
         return OSError(errno.ENOENT, f"{error.response.status_code} {error.response.reason}")
     if isinstance(error, SSLError):
         return OSError(errno.EIO, "no secure connection")

@@ -143,7 +143,7 @@ def test_a_secure_stream_needs_a_trusted_certificate(tmp_path, monkeypatch, is_r
 
 @pytest.mark.parametrize("name", ["clip.mkv", "clip.m3u8"])
 def test_one_certificate_can_be_trusted_whatever_its_name_and_date(tmp_path, monkeypatch, name):
-    ffmpeg.convert(write_clip(tmp_path / "a.mkv", 2), tmp_path / name, "-c copy")
+    ffmpeg.convert(write_clip(tmp_path / "a.mkv", 6), tmp_path / name, "-c copy")
     files = partial(SimpleHTTPRequestHandler, directory=tmp_path)
     own = trustme.CA().issue_cert("camera.example")
     expired = trustme.CA().issue_cert("127.0.0.1", not_after=datetime(2001, 1, 1))
@@ -151,12 +151,12 @@ def test_one_certificate_can_be_trusted_whatever_its_name_and_date(tmp_path, mon
         with pytest.raises(SourceError, match="IP address mismatch") as refusal:
             open_source(f"https://{site}/{name}")
         monkeypatch.setenv(*re.search(r"(VULCAM_TRUST)=(\w+)", str(refusal.value)).groups())
-        assert last_number(f"https://{site}/{name}") == 1
+        assert last_number(f"https://{site}/{name}") == 5
         with pytest.raises(SourceError, match="expired"):
             open_source(f"https://{other_site}/{name}")
         expired.cert_chain_pems[0].write_to_path(tmp_path / "camera.pem")
         monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "camera.pem"))
-        assert last_number(f"https://{other_site}/{name}") == 1
+        assert last_number(f"https://{other_site}/{name}") == 5
 
 
 def test_the_tunnel_sends_nothing_to_a_server_whose_certificate_has_changed(tmp_path):
