@@ -72,7 +72,7 @@ def test_one_file_imports_wgpus_insides():
 
 
 def test_the_public_names():
-    errors = {name for name, value in vars(vulcam.errors).items() if isinstance(value, type)}
+    errors = {name for name in vars(vulcam.errors) if name.endswith("Error")}
     others = {
         "Job",
         "Model",
