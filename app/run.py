@@ -42,7 +42,7 @@ def _seconds(text: object) -> float:
 )
 @click.option("--csv", type=_PATH, help="The same for a spreadsheet, a row each.")
 @click.option("--coco", type=_PATH, help="The same, of pictures, as COCO results.")
-@click.option("--mot", type=_PATH, help="The boxes and ids of one video, as MOTChallenge text.")
+@click.option("--mot", type=_PATH, help="Boxes and ids as MOTChallenge text; for several videos, a folder.")
 @click.option(
     "--angle",
     "angles",
@@ -96,7 +96,7 @@ def run(
       vulcam run call.mp4 -o blurred.mp4 --effect blur
       vulcam run phone/ --csv poses.csv --masks masks/ --resume
     """
-    from vulcam.app.counting import CountSink
+    from vulcam.app.counting import RepetitionSummary
     from vulcam.pipeline.batch.batch import Batch
     from vulcam.pipeline.batch.plan import Destinations
     from vulcam.pipeline.pipeline import Pipeline
@@ -109,7 +109,7 @@ def run(
     span = TimeSpan(*map(options.pop, ("start", "end", "every")))
     osc, osc_format = options.pop("osc"), options.pop("osc_format")
     to_stderr = any(map(is_stream, to.places.values()))
-    counts = [CountSink(text, to_stderr=to_stderr) for text in options.pop("count")]
+    counts = [RepetitionSummary(text, to_stderr=to_stderr) for text in options.pop("count")]
     if not (to.places or osc or counts):
         raise UsageError(
             "There is nothing to write. Add -o, --json, --csv, --coco, --mot, --masks, --count or --osc."
@@ -128,12 +128,10 @@ def run(
         pipeline = cleanup.enter_context(Pipeline(model, outputs=(), pictures=(), **options))
         try:
             with _progress_bar(names_pipeline=crew is None) as show:
-                report = batch.run(pipeline, [*sinks, *counts], show, crew)
+                report = batch.run(pipeline, sinks, show, crew, counts)
         except KeyboardInterrupt:
             logger.info("Stopped. %s.", _RESUME)
             raise
-    for count in counts:
-        count.close()
     if report.inputs > 1 or not report.failures:
         logger.info("%s", _summary(report, time.perf_counter() - started))
     if report.failures:

@@ -4,13 +4,14 @@ import logging
 import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from vulcam.errors import SourceError, UsageError
+from vulcam.errors import UsageError
 from vulcam.models.folders import card_beside
 from vulcam.models.model import Model
-from vulcam.pipeline.batch.description import describe_run
+from vulcam.pipeline.batch.description import RunDescription, describe_run
 from vulcam.pipeline.batch.inputs import find_inputs, version_of
 from vulcam.pipeline.batch.jobs import FileJob
 from vulcam.pipeline.batch.plan import TABLES, Destinations, OutputPaths
@@ -20,7 +21,7 @@ from vulcam.pipeline.batch.runner import BatchRunner, Progress, partial_on_exit
 from vulcam.pipeline.batch.work import work_on
 from vulcam.pipeline.settings import Settings
 from vulcam.pipeline.sinks.file import writing
-from vulcam.pipeline.sinks.sink import Sink
+from vulcam.pipeline.sinks.sink import Sink, Summary
 from vulcam.pipeline.sinks.table import is_stream
 from vulcam.pipeline.sources.span import WHOLE, TimeSpan
 
@@ -60,18 +61,18 @@ class Batch:
         sinks: Sequence[Sink] = (),
         on_progress: Callable[[Progress], None] = lambda progress: None,
         crew: "Crew | None" = None,
+        summaries: Sequence[Summary] = (),
     ) -> Progress:
         """Do the work, with only the outputs that are needed. `sinks` get every result as well.
 
         An input that cannot be read or encoded is logged and listed in the report. A full disk ends the run.
         A `crew` shares the files among several GPUs or machines. `sinks` then get no masks or pictures.
         """
-        pipeline = self._variant_of(pipeline, lists_things=bool(sinks))
+        pipeline = self._variant_of(pipeline, lists_things=bool(sinks or summaries))
+        for summary in summaries:
+            summary.check(pipeline)
         transparent = "transparent" in pipeline.settings.effects
         models, record = list(pipeline.models), ResumeRecord(self.to.places)
-        now = describe_run(
-            pipeline, self.span, self.to.mask_kind if self.to.masks else "mask", self.to.angles
-        )
         options: dict[str, dict[str, Any]] = {"csv": {"angles": pipeline.request.angles(self.to.angles)}}
         with ExitStack() as cleanup:
             with writing(" or ".join(map(str, self.to.places.values()))):
@@ -81,11 +82,16 @@ class Batch:
                 cleanup.enter_context(plan.claim())
                 read = _files_read_by(models, pipeline.settings)
                 plan.check_spares([*(file.path for file in self.inputs), *read, *self._spare])
-                before = record.description(models, now)
+                pipeline, before, now = self._descriptions(pipeline, record)
                 differences = before.differences(now) if before else None
                 is_same = before is not None and not differences
                 earlier = ResumeState(
-                    plan, record.entries(), resume=self.resume, is_same=is_same, differences=differences
+                    plan,
+                    record.entries(),
+                    resume=self.resume,
+                    is_same=is_same,
+                    differences=differences,
+                    summaries=[summary.key for summary in summaries],
                 )
             if not self.overwrite:
                 earlier.check_free()
@@ -106,17 +112,36 @@ class Batch:
                 for name, path in plan.tables.items()
             }
             record.begin(now, earlier.entries())
+            runner = BatchRunner(record, earlier, tables, sinks, summaries, progress, on_progress)
             for task in filter(earlier.is_finished, plan.tasks):
-                if damage := earlier.damage(task):
-                    progress.fail(SourceError(f"{task.input.path} {damage}. Copy it again for the rest."))
+                runner.skip(task)
             for error in self._missing:
                 progress.fail(error)
             # What was there when the run began has been cleared for replacing. What has come since has not.
             jobs = [FileJob(task, self.span, self.to.mask_kind, plan.was_occupied(task)) for task in tasks]
             events = crew.work_on(jobs) if crew else work_on(pipeline, jobs, keeps_pictures=bool(sinks))
             cleanup.enter_context(closing(events))
-            BatchRunner(record, earlier, tables, sinks, progress, on_progress).run(jobs, events)
+            runner.run(jobs, events)
         return progress
+
+    def _descriptions(
+        self, pipeline: "Pipeline", record: ResumeRecord
+    ) -> tuple["Pipeline", RunDescription | None, RunDescription]:
+        """The pipeline to use, the last run's description, and this one's.
+
+        A resumed run keeps the defaults that it was begun with, where a later release has changed them.
+        """
+        mask_kind = self.to.mask_kind if self.to.masks else "mask"
+        now = describe_run(pipeline, self.span, mask_kind, self.to.angles)
+        before = record.description(pipeline, now)
+        if before and self.resume:
+            kept = {name: value for name, value in before.old_defaults.items() if name not in now.settings}
+            continued = replace(now, settings=now.settings | kept, old_defaults=kept)
+            if kept and not before.differences(continued):
+                told = ", ".join(f"{name} = {value}" for name, value in kept.items())
+                logger.info("Continuing with %s, the default when this run was begun.", told)
+                return pipeline.variant(**kept), before, continued
+        return pipeline, before, now
 
     def _variant_of(self, pipeline: "Pipeline", lists_things: bool) -> "Pipeline":
         """One that gives what the destinations need. The caller's pipeline keeps its settings."""

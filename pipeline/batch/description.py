@@ -10,7 +10,7 @@ import os
 import zlib
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +19,7 @@ from onnx import numpy_helper
 
 from vulcam.models.catalogue import ALIASES, CATALOGUE
 from vulcam.models.families.custom import decoder_name
-from vulcam.models.family import DEFAULT_STRIDE
+from vulcam.models.family import DEFAULT_STRIDE, Family
 from vulcam.models.model import Model
 from vulcam.models.recognition import settings_of
 from vulcam.pipeline.batch.inputs import version_of
@@ -52,6 +52,10 @@ class ModelDescription:
     card: dict[str, Any]  # by the keys of a card file
     option: str = "--model"  # or "--detector"; empty for one that was chosen by default
 
+    @property
+    def identity(self) -> tuple[str, dict[str, Any]]:
+        return self.checksum, self.card
+
     def as_options(self) -> str:
         """How to ask for this model on the command line."""
         name = next((alias for alias, full in ALIASES.items() if full == self.name), self.name)
@@ -66,10 +70,14 @@ class ModelDescription:
 class RunDescription:
     models: list[ModelDescription]
     settings: dict[str, Any]
+    #: How many a pose has, where that is known. A default model may give fewer than it does when named.
+    keypoints: int | None = None
+    #: Settings that the command did not give, and whose defaults have changed since the run was begun.
+    old_defaults: dict[str, Any] = field(default_factory=dict)
 
     def differences(self, now: "RunDescription") -> str | None:
         """What this earlier run "was begun with" that the present one is not, or None if they are equal."""
-        before, after = ([(model.checksum, model.card) for model in run.models] for run in (self, now))
+        before, after = ([model.identity for model in run.models] for run in (self, now))
         if before != after:
             if not all(model.name for model in self.models):
                 return "another model or card"
@@ -77,6 +85,8 @@ class RunDescription:
             if is_named_alike and before == after[: len(before)] and not now.models[-1].option:
                 return f"{options} --detector none"  # Only the guard is new, as after a run of 0.1.0.
             return f"{options} and other weights or another card" if is_named_alike else options
+        if self.keypoints and now.keypoints and self.keypoints != now.keypoints:
+            return f"{self._as_options()}, with {self.keypoints} keypoints"
         keys = [
             key for key in self.settings | now.settings if self.settings.get(key) != now.settings.get(key)
         ]
@@ -87,9 +97,18 @@ class RunDescription:
         ]
         return ", ".join(told) or "another background" if keys else None
 
+    @property
+    def names_a_model(self) -> bool:
+        return any(model.option == "--model" for model in self.models)
+
     def _as_options(self) -> str:
-        named = " ".join(model.as_options() for model in self.models if model.option)
-        return named or f"the default models ({', '.join(model.as_options() for model in self.models)})"
+        if self.names_a_model:
+            return " ".join(model.as_options() for model in self.models if model.option)
+        # The default detector comes with the models that need it. Named, it would add a list of objects.
+        finds_objects = "classes" in self.settings or "boxes" in self.settings.get("effect", ())
+        models = [model for model in self.models if finds_objects or model.name != Family.detector]
+        options = (replace(model, option=model.option or "--model").as_options() for model in models)
+        return f"the default models of that time ({' '.join(options)})"
 
 
 def describe_run(
@@ -106,9 +125,9 @@ def describe_run(
     ):
         values["background_version"] = version
     other = "" if settings.detector is None else "--detector"
-    return RunDescription(
-        [_describe_model(each, "--model" if each in named else other) for each in pipeline.models], values
-    )
+    models = [_describe_model(each, "--model" if each in named else other) for each in pipeline.models]
+    skeleton = pipeline.request.skeleton
+    return RunDescription(models, values, skeleton and len(skeleton.names))
 
 
 def plain(value: Any) -> Any:
@@ -126,9 +145,8 @@ def _describe_model(model: Model, option: str) -> ModelDescription:
         hashlib.sha256(numpy_helper.to_array(tensor).tobytes()).digest()
         for tensor in model.proto.graph.initializer
     )
-    return ModelDescription(
-        model.name, f"sha256:{hashlib.sha256(b''.join(tensors)).hexdigest()}", plain(card), option
-    )
+    checksum = hashlib.sha256(b"".join(tensors)).hexdigest()
+    return ModelDescription(model.name, f"sha256:{checksum}", plain(card), option)
 
 
 def _changed_fields(values: Settings | TimeSpan, left_out: Collection[str] = ()) -> dict[str, Any]:

@@ -1,17 +1,23 @@
-"""Reads the first line of a resume record that Vulcam 0.1.0 wrote.
-
-That line is the repr() of (version, Settings, (CRC-32 of the model, Card), versions of files, TimeSpan).
-It is parsed, and never run.
-"""
+"""Brings the resume records of earlier releases into today's form."""
 
 import ast
 import zlib
 from collections.abc import Sequence
 from math import inf
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from vulcam.models.coco import COCO
 from vulcam.models.model import Model
-from vulcam.pipeline.batch.description import UNRECORDED_SETTINGS, ModelDescription, RunDescription, plain
+from vulcam.pipeline.batch.description import (
+    UNRECORDED_SETTINGS,
+    ModelDescription,
+    RunDescription,
+    plain,
+)
+from vulcam.pipeline.settings import Settings
+
+if TYPE_CHECKING:
+    from vulcam.pipeline.pipeline import Pipeline
 
 # 0.1.0's defaults, of its settings and span, and of its cards. None was a default wherever it appears.
 _SETTINGS = {
@@ -41,8 +47,27 @@ _NAMES = {
 }
 
 
-def migrate(heading: str, models: Sequence[Model], now: RunDescription) -> RunDescription:
-    """Describe the old run in today's form. `models` are the present run's, which `now` describes."""
+def from_0_2(run: RunDescription, pipeline: "Pipeline", now: RunDescription) -> RunDescription:
+    """Make explicit what went without saying up to 0.2. `now` describes the present run, of `pipeline`."""
+    old_defaults = {} if "max_poses" in run.settings else {"max_poses": _SETTINGS["max_poses"]}
+    settings = _changed(old_defaults | run.settings, {"max_poses": Settings().max_poses}, ())
+    before, after = ([model.identity for model in each.models] for each in (run, now))
+    needed, kept = after, before
+    if "anonymise" in settings.get("effect", ()):  # Its own models may differ: they give no results.
+        providers = [family.model for family in pipeline.request.providers.values()]
+        needed = [each for each, model in zip(after, pipeline.models, strict=True) if model in providers]
+        kept = [model.identity for model in run.models if model.option]
+    is_alike = all(each in before for each in needed) and all(each in after for each in kept)
+    keypoints = None if run.names_a_model else len(COCO.names)
+    return RunDescription(now.models if is_alike else run.models, settings, keypoints, old_defaults)
+
+
+def from_0_1(heading: str, models: Sequence[Model], now: RunDescription) -> RunDescription:
+    """The run as 0.2 would describe it. `models` are the present run's, which `now` describes.
+
+    The heading is the repr() of (version, Settings, (CRC-32 of the model, Card), versions of files,
+    TimeSpan). It is parsed, and never run.
+    """
     try:
         _, settings, (checksum, card), file_versions, span = plain(
             _value(ast.parse(heading, mode="eval").body)

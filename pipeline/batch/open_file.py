@@ -16,6 +16,7 @@ from vulcam.pipeline.result import Result
 from vulcam.pipeline.scheduling.rounds import Ending, Participant
 from vulcam.pipeline.scheduling.schedules import prefetched
 from vulcam.pipeline.sinks.file import FileSink
+from vulcam.pipeline.sinks.mot import MotSink
 from vulcam.pipeline.sinks.pictures import PictureSink, SeriesSink
 from vulcam.pipeline.sinks.video import VideoSink
 from vulcam.pipeline.sources.video import VideoSource
@@ -115,6 +116,8 @@ class OpenFile(Participant):
             add(PictureSink(task.picture, overwrite=overwrite))
         if task.masks:
             add((SeriesSink if video else PictureSink)(task.masks, self.job.mask_kind, overwrite=overwrite))
+        if task.tracks:
+            add(MotSink(task.tracks, overwrite=overwrite))
         frames: Frames = (frame for frame in self._source)
         return cleanup.enter_context(closing(prefetched(frames))) if video else frames
 

@@ -52,6 +52,11 @@ class FileTask:
     input: InputFile
     picture: Path | None  # a video or a picture, as the input is
     masks: Path | None  # a picture's mask, or what the names of a video's masks begin with
+    tracks: Path | None = None  # its MOTChallenge text, where each input has a file of its own
+
+    @property
+    def paths(self) -> list[Path]:
+        return [path for path in (self.picture, self.masks, self.tracks) if path]
 
 
 class OutputPaths:
@@ -64,6 +69,9 @@ class OutputPaths:
         for place in places.values():
             with suppress(FileNotFoundError):
                 place.lstat()  # raises now for a name that is too long, or that leads through a file
+        self._tracks = None
+        if "mot" in places and _has_file_for_each(places["mot"], to.mot, len(inputs), is_one_file):
+            self._tracks = places.pop("mot")
         self.tables = {name: places[name] for name in TABLES if name in places}
         for name in self.tables:
             if _ends_in_slash(given := getattr(to, name)):
@@ -71,12 +79,18 @@ class OutputPaths:
         self._output, self._masks = places.get("output"), places.get("masks")
         self._transparent = transparent
         self._is_folder = self._output is not None and _means_folder(self._output, to.output, is_one_file)
-        self.tasks = [FileTask(file, self._picture_for(file), self._masks_for(file)) for file in inputs]
+        self.tasks = [
+            FileTask(
+                file,
+                self._picture_for(file),
+                self._masks_for(file),
+                self._tracks and self._tracks / f"{file.stem}.txt",
+            )
+            for file in inputs
+        ]
         self._series: dict[Path, dict[str | None, list[Path]]] = {}
         if "coco" in places:
             _check_coco(inputs)
-        if "mot" in places and len(inputs) > 1:
-            raise UsageError("A --mot file holds the tracks of one video. Run each input by itself.")
         singles = [path for task in self.tasks for path in self._single_files(task)]
         check_distinct([*self.tables.values(), *singles])
         self._occupied: set[FileTask] = set()
@@ -84,8 +98,8 @@ class OutputPaths:
     def claim(self) -> ExitStack:
         """Keep other runs off these outputs until the returned stack is closed, and note which exist."""
         tables = [path for path in self.tables.values() if not is_stream(path)]
-        own = [path for task in self.tasks for path in (task.picture, task.masks) if path]
-        folders = filter(None, (self._output if self._is_folder else None, self._masks))
+        own = [path for task in self.tasks for path in task.paths]
+        folders = filter(None, (self._output if self._is_folder else None, self._masks, self._tracks))
         with claim_outputs([*tables, *own], folders) as claims:
             self._occupied = {task for task in self.tasks if self.existing(task) or self.leftovers(task)}
             return claims.pop_all()
@@ -109,7 +123,7 @@ class OutputPaths:
 
     def leftovers(self, task: FileTask) -> list[Path]:
         """The task's partial outputs from an earlier run."""
-        partials = (partial_name(path) for path in (task.picture, task.masks) if path)
+        partials = (partial_name(path) for path in task.paths)
         return [path for path in partials if os.path.lexists(path)]
 
     def check_spares(self, protected: Iterable[Path]) -> None:
@@ -140,7 +154,7 @@ class OutputPaths:
         return self._masks and self._masks / f"{file.stem}{'.png' if file.is_picture else ''}"
 
     def _single_files(self, task: FileTask) -> list[Path]:
-        return [path for path in (task.picture, task.masks if task.input.is_picture else None) if path]
+        return [path for path in task.paths if task.input.is_picture or path is not task.masks]
 
     def _series_in(self, folder: Path) -> dict[str | None, list[Path]]:
         """Each folder is listed once: it may hold the masks of thousands of videos."""
@@ -168,6 +182,16 @@ def _means_folder(output: Path, as_given: Place, is_one_file: bool) -> bool:
     if not is_one_file and is_media(output):
         raise UsageError(f"With several inputs, -o names a folder, not a file such as {output}.")
     return not is_one_file
+
+
+def _has_file_for_each(place: Path, as_given: Place, inputs: int, is_one_file: bool) -> bool:
+    """Whether --mot names a folder. The format cannot tell one video from another within a file."""
+    if place.is_dir() or _ends_in_slash(as_given):
+        return True
+    is_file = bool(place.suffix) or is_stream(place) or place.is_file()
+    if is_file and inputs > 1:
+        raise UsageError(f"With several inputs, --mot names a folder, not a file such as {place}.")
+    return not (is_file or is_one_file)
 
 
 def _check_coco(inputs: list[InputFile]) -> None:

@@ -9,16 +9,19 @@ import hashlib
 import json
 import logging
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from vulcam.models.folders import cache_folder
-from vulcam.models.model import Model
 from vulcam.pipeline.batch.description import ModelDescription, RunDescription
-from vulcam.pipeline.batch.migration import migrate
+from vulcam.pipeline.batch.migration import from_0_1, from_0_2
 from vulcam.pipeline.sinks.table import TableSection, is_stream
+
+if TYPE_CHECKING:
+    from vulcam.pipeline.pipeline import Pipeline
 
 logger = logging.getLogger(__name__)
 
@@ -40,6 +43,7 @@ class RecordEntry:
     name: str = ""  # the file name under which the input was found, which a link makes differ from its path
     sample: int | None = None  # from `sample_of`, to recognise the input after a move
     damage: str | None = None  # what was wrong with a video that could be read only in part
+    summaries: dict[str, list[str]] = field(default_factory=dict)  # the lines of each `Summary`, by its key
 
     def with_files(self, files: Iterable[Path]) -> "RecordEntry":
         times = [path.stat().st_mtime_ns for path in files]
@@ -60,16 +64,15 @@ class ResumeRecord:
         self._heading = ""
         self._is_kept = True
 
-    def description(self, models: Sequence[Model], now: RunDescription) -> RunDescription | None:
-        """The last run's, or None if none can be read. The present run's are needed to read 0.1.0's."""
+    def description(self, pipeline: "Pipeline", now: RunDescription) -> RunDescription | None:
+        """The last run's, or None if none can be read. That of an earlier release needs the present one's."""
         with suppress(*_UNREADABLE), self.path.open("rb") as lines:
             heading = json.loads(lines.readline())
             if isinstance(heading, str):
-                return migrate(heading, models, now)
-            if heading["version"] == FORMAT_VERSION:
-                return RunDescription(
-                    [ModelDescription(**one) for one in heading["models"]], heading["settings"]
-                )
+                return from_0_2(from_0_1(heading, pipeline.models, now), pipeline, now)
+            if heading.pop("version") == FORMAT_VERSION:
+                run = RunDescription([ModelDescription(**one) for one in heading.pop("models")], **heading)
+                return run if "old_defaults" in heading else from_0_2(run, pipeline, now)
         return None
 
     def entries(self) -> list[RecordEntry]:

@@ -1,8 +1,9 @@
 """What a run inherits from the last one: the inputs to skip, their lines, and the right to replace files."""
 
+import logging
 import os
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import reduce
@@ -17,12 +18,14 @@ from vulcam.pipeline.sinks.file import partial_name, refuse_to_replace
 from vulcam.pipeline.sinks.pictures import is_grey_png, is_numbered_mask, series_of
 from vulcam.pipeline.sinks.table import TableSection, is_stream
 
+logger = logging.getLogger(__name__)
+
 
 class ResumeState:
     """Compares the last run's `entries` with the files as they are now.
 
     The entries count only if that run `is_same` in models and settings. `differences` says how it was not.
-    An entry "stands" if its input is unchanged and all of its rows and files are still there.
+    An entry "stands" if its input is unchanged and all of its rows, files and `summaries` are still there.
     """
 
     def __init__(
@@ -33,8 +36,9 @@ class ResumeState:
         resume: bool,
         is_same: bool,
         differences: str | None,
+        summaries: Iterable[str] = (),
     ) -> None:
-        self._plan, self._differences = plan, differences
+        self._plan, self._differences, self._summaries = plan, differences, set(summaries)
         self._wants_to_resume, self._is_resuming = resume, resume and is_same
         tasks = {task.input.key: task for task in plan.tasks}
         entries = _after_moves(entries, tasks)
@@ -57,18 +61,25 @@ class ResumeState:
     def is_finished(self, task: FileTask) -> bool:
         return task.input.key in self._finished
 
-    def damage(self, task: FileTask) -> str | None:
-        """What was wrong with a finished input, if it could be read only in part."""
-        return self._finished[task.input.key].damage
+    def entry(self, task: FileTask) -> RecordEntry:
+        """That of a finished input."""
+        return self._finished[task.input.key]
 
-    def own_masks(self, task: FileTask) -> list[Path]:
-        """The masks that Vulcam wrote for this input earlier. 0.1.0's are known only by its record."""
-        recorded = self._recorded[task.input.key]
-        return [
-            path
-            for path in self._plan.existing(task)
-            if is_numbered_mask(path) or (any(entry.wrote(path) for entry in recorded) and is_grey_png(path))
-        ]
+    def stale_masks(self, task: FileTask, new: Collection[Path]) -> list[Path]:
+        """Vulcam's earlier masks of frames that this run has left out. Warns of others with such names."""
+        recorded, own, foreign = self._recorded[task.input.key], list[Path](), list[Path]()
+        for path in sorted(set(self._plan.existing(task)).difference(new)):
+            is_recorded = any(entry.wrote(path) for entry in recorded) and is_grey_png(path)  # by 0.1.0
+            (own if is_recorded or is_numbered_mask(path) else foreign).append(path)
+        if foreign:
+            logger.warning(
+                "Not from this run, but named like its masks: %s. Vulcam deletes only what it knows to be "
+                "its own, so remove them if they are old masks.",
+                ", ".join(map(str, foreign))
+                if len(foreign) <= 3
+                else f"{len(foreign)} files, {foreign[0]} to {foreign[-1]}",
+            )
+        return own
 
     def entries(self) -> list[RecordEntry]:
         """The entries for the new record. One that no longer stands still shows which files are ours."""
@@ -128,7 +139,8 @@ class ResumeState:
         files = self._plan.existing(task)
         # Among a video's masks may lie other people's files with such names.
         outputs_stand = sum(map(entry.wrote, files)) == entry.files
-        return outputs_stand and entry.version == version_of(task.input.path)
+        is_unchanged = entry.version == version_of(task.input.path)
+        return outputs_stand and is_unchanged and self._summaries <= entry.summaries.keys()
 
     def _intact_sections(self, table: str) -> list[bool]:
         return [

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, TypeVar
 
 from vulcam.errors import DeviceError, OutputError, SourceError, VulcamError
 from vulcam.pipeline.batch.jobs import FileEvent, FileJob, FileOutcome, Headway
+from vulcam.pipeline.batch.plan import FileTask
 from vulcam.pipeline.batch.record import RecordEntry, ResumeRecord
 from vulcam.pipeline.batch.resumption import ResumeState
 from vulcam.pipeline.sinks.file import FileSink, give_final_name, writing
 from vulcam.pipeline.sinks.pictures import remove_partial_folder
-from vulcam.pipeline.sinks.sink import Sink
+from vulcam.pipeline.sinks.sink import Sink, Summary
 from vulcam.pipeline.sinks.table import TableSink
 
 if TYPE_CHECKING:
@@ -62,8 +63,16 @@ class BatchRunner:
     earlier: ResumeState
     tables: dict[str, TableSink]
     other_sinks: Sequence[Sink]
+    summaries: Sequence[Summary]
     progress: Progress
     on_progress: Callable[[Progress], None]
+
+    def skip(self, task: FileTask) -> None:
+        """Say again what was said of an input that an earlier run finished."""
+        entry = self.earlier.entry(task)
+        self._show_summaries(task, entry)
+        if entry.damage:
+            self.progress.fail(SourceError(f"{task.input.path} {entry.damage}. Copy it again for the rest."))
 
     def run(self, jobs: Iterable[FileJob], events: Iterator[FileEvent]) -> None:
         for job in jobs:
@@ -81,9 +90,10 @@ class BatchRunner:
         progress.current, progress.current_frames, progress.current_length = path, 0, None
         lengths = {table: table.length for table in self.tables.values()}
         outcome = self._write_rows(path.as_posix(), events)
+        summaries = {summary.key: summary.take() for summary in self.summaries}
         if outcome.entry:
             try:
-                self._finish(job, outcome.entry, outcome.renames)
+                self._finish(job, replace(outcome.entry, summaries=summaries), outcome.renames)
             except OutputError as error:
                 outcome = FileOutcome.failed(error, has_begun=True)
         if failure := outcome.failure:
@@ -104,6 +114,8 @@ class BatchRunner:
                     progress.current_frames = event.frames
                     self.on_progress(progress)
                 continue
+            for summary in self.summaries:
+                summary.add(event)
             try:
                 for sink in sinks:
                     sink.write(name, event)
@@ -120,20 +132,26 @@ class BatchRunner:
 
     def _finish(self, job: FileJob, entry: RecordEntry, renames: dict[Path, Path]) -> None:
         task, sections = job.task, {name: table.end_section() for name, table in self.tables.items()}
-        self._publish(replace(entry, sections=sections), renames, job.overwrite, self.earlier.own_masks(task))
+        stale = self.earlier.stale_masks(task, renames.values())
+        self._publish(replace(entry, sections=sections), renames, job.overwrite, stale)
+        self._show_summaries(task, entry)
         if task.masks and not task.input.is_picture:
             remove_partial_folder(task.masks)
         if entry.damage:  # The source has said so already.
             self.progress.failures.append(SourceError(f"{task.input.path} {entry.damage}."))
 
+    def _show_summaries(self, task: FileTask, entry: RecordEntry) -> None:
+        for summary in self.summaries:
+            summary.show(task.input.path.as_posix(), entry.summaries[summary.key])
+
     def _publish(
-        self, entry: RecordEntry, renames: dict[Path, Path], overwrite: bool, earlier: Iterable[Path] = ()
+        self, entry: RecordEntry, renames: dict[Path, Path], overwrite: bool, stale: Iterable[Path] = ()
     ) -> None:
         """Record the files before renaming them, so that a crash leaves none unrecorded."""
         with writing("An output"):
             self.record.add(entry.with_files(renames))
-            for stale in set(earlier) - set(renames.values()):  # masks of frames that this run left out
-                stale.unlink(missing_ok=True)
+            for path in stale:
+                path.unlink(missing_ok=True)
         for partial, final in renames.items():
             with writing(final):
                 give_final_name(partial, final, overwrite=overwrite)

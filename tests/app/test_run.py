@@ -226,6 +226,31 @@ def test_poses_go_out_over_osc_and_follow_the_mirror():
     assert mirrored == pytest.approx(straight * (-1, 1, 1) + (95, 0, 0), abs=0.1)
 
 
+def test_a_resumed_run_prints_the_counts_of_the_inputs_that_it_skips():
+    command = ("run", "clip.mp4", "photo.jpg", *POSE, "--csv", "out.csv", "--resume", "--count")
+    first, rows = vulcam(*command, "left_knee"), Path("out.csv").read_bytes()
+    assert {line.split(",")[0] for line in first.stdout.splitlines()} == {
+        "clip.mp4: left_knee",
+        "photo.jpg: left_knee",
+    }
+    again = vulcam(*command, "left_knee")
+    assert (again.stdout, "Skipped 2 of 2" in again.stderr) == (first.stdout, True)
+    for other in ("right_knee", "right_knee:90:150"):
+        result = vulcam(*command, other)
+        assert "clip.mp4: right_knee" in result.stdout and "Skipped" not in result.stderr
+    assert Path("out.csv").read_bytes() == rows
+
+
+def test_counting_needs_a_model_with_that_joint(data):
+    command = ("run", "clip.mp4", "--count", "left_knee", "--json", "out")
+    assert "no angle at 'left_knee'" in vulcam(*command, "--model", "yolox-nano", code=2).stderr
+    Path("boxes.py").write_text(
+        "import vulcam\ndef decode(outputs, size): return vulcam.Detections(scores=[1], boxes=[[0, 0, 9, 9]])"
+    )
+    assert "only boxes" in vulcam(*command, *POSE, "--decoder", "boxes.py:decode", code=2).stderr
+    assert not list(Path().glob("out*"))
+
+
 def test_standard_output_carries_results_alone():
     with start("run", "clip.mp4", *POSE, "--json", "-", "--every", 2) as process:
         results, messages = process.communicate()
@@ -264,6 +289,9 @@ def test_the_exit_code_tells_of_a_bad_file_and_of_a_cut_one():
         ("clip.mp4 photo.jpg -o out.mp4", 2, "names a folder"),
         ("clip.mp4 --json out --csv out", 2, "both go to"),
         ("clip.mp4 photo.jpg --csv out/", 2, "not a folder"),
+        ("clip.mp4 photo.jpg --mot out.txt", 2, "names a folder"),
+        ("clip.mp4 photo.jpg --mot -", 2, "names a folder"),
+        ("clip.mp4 --count left_knee --model red.onnx", 2, "poses"),
         ("- --json out", 3, "named pipe"),
         ("clip.mp4 --coco out.json", 2, "is a video"),
         ("photo.jpg --coco out.json", 2, "no COCO image id"),

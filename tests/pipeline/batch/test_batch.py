@@ -309,6 +309,30 @@ def test_overwriting_deletes_only_what_vulcam_wrote(run):
     assert run(**options, resume=True).skipped == 1
 
 
+def test_old_masks_that_may_not_be_deleted_are_named(run, monkeypatch, caplog):
+    with monkeypatch.context() as patch:
+        patch.setattr(pictures, "_stamp", lambda name: b"")  # as 0.1.0 wrote them
+        run()
+    shutil.rmtree("cache")
+    run(span=TimeSpan(every=2), overwrite=True)
+    first, second = caplog.messages
+    assert f"{Path('out/masks/a_000001.png')}, {Path('out/masks/a_000003.png')}. " in first
+    assert "c_000001.png" in second and "000002" not in caplog.text
+
+
+@pytest.mark.parametrize("folder", ["out", "out.d/"])
+def test_each_input_of_a_folder_gets_its_own_tracks(run, folder):
+    to = Destinations(mot=folder)
+    with pytest.raises(KeyboardInterrupt):
+        run(to=to, stop_after=7)
+    assert run(to=to, resume=True).skipped == 2
+    assert sorted(path.name for path in Path(folder).iterdir()) == ["a.txt", "b.txt", "c.txt"]
+    run(["in/c.mp4"], Destinations(mot="alone.txt"))
+    assert Path(folder, "c.txt").read_text() == Path("alone.txt").read_text() != ""
+    with pytest.raises(OutputError, match=r"a\.txt exists"):
+        run(to=to)
+
+
 def test_masks_without_a_stamp_are_known_by_the_record(run, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(pictures, "_stamp", lambda name: b"")  # as 0.1.0 wrote them

@@ -1,4 +1,4 @@
-"""The resume record: what it holds, which runs it lets continue, and the one that 0.1.0 wrote."""
+"""The resume record: what it holds, which runs it lets continue, and those of earlier releases."""
 
 import json
 import os
@@ -13,9 +13,12 @@ import pytest
 
 from tests.support.command import vulcam
 from tests.support.models import pose_model
+from vulcam import Pipeline
 from vulcam.models.card import Card
+from vulcam.pipeline.batch.batch import Batch
 from vulcam.pipeline.batch.description import describe_run
-from vulcam.pipeline.batch.migration import migrate
+from vulcam.pipeline.batch.migration import from_0_1
+from vulcam.pipeline.batch.plan import Destinations
 from vulcam.pipeline.batch.record import RecordEntry, ResumeRecord
 from vulcam.pipeline.settings import Settings
 from vulcam.pipeline.sources.span import WHOLE
@@ -31,12 +34,16 @@ COMMAND = (
 def describe(*models, kind=Settings, **settings):
     lineup = SimpleNamespace(named=[SimpleNamespace(model=model) for model in models])
     return describe_run(
-        SimpleNamespace(models=models, settings=kind(**settings), lineup=lineup), WHOLE, "mask"
+        SimpleNamespace(
+            models=models, settings=kind(**settings), lineup=lineup, request=SimpleNamespace(skeleton=None)
+        ),
+        WHOLE,
+        "mask",
     )
 
 
 def test_a_description_holds_the_models_and_only_what_was_changed():
-    described = describe(pose_model(), size=(65, 33), max_poses=100, backend="cpu", background=Path("a.jpg"))
+    described = describe(pose_model(), size=(65, 33), smooth=True, backend="cpu", background=Path("a.jpg"))
     assert described.settings == {"size": [65, 33], "background": "a.jpg"}
     (model,) = described.models
     assert (model.card["mean"], model.card["outputs"]["person"]) == ([127.5] * 3, "segments")
@@ -79,10 +86,9 @@ def test_a_run_adds_nothing_to_a_record_that_another_has_taken_over(tmp_path):
     assert [entry.input for entry in second.entries()] == ["b"]
 
 
-@pytest.fixture
-def old_record(data, tmp_path, monkeypatch):
-    """Lay out 0.1.0's run, with the times of change that git does not keep, in Windows' steps of 100 ns."""
-    monkeypatch.chdir(shutil.copytree(OLD_RUN, tmp_path / "run"))
+def lay_out(run, monkeypatch, tmp_path, places):
+    """Copy an earlier release's run, with the times of change that git does not keep, in steps of 100 ns."""
+    monkeypatch.chdir(shutil.copytree(run, tmp_path / "run"))
     heading, *entries = map(json.loads, Path("record.jsonl").read_text().splitlines())
 
     def set_time(path, time):
@@ -90,15 +96,21 @@ def old_record(data, tmp_path, monkeypatch):
         return Path(path).stat().st_mtime_ns
 
     for entry in entries:
-        output = Path("masks", Path(entry["input"]).name) if entry["input"] else "poses.jsonl"
-        entry["oldest"] = entry["newest"] = set_time(output, entry["newest"])
+        if entry["files"]:
+            output = Path(places["masks"], Path(entry["input"]).name) if entry["input"] else places["json"]
+            entry["oldest"] = entry["newest"] = set_time(output, entry["newest"])
         if entry["input"]:
             entry["version"][1] = set_time(entry["input"], entry["version"][1])
             entry["input"] = os.path.realpath(entry["input"])
-    path = ResumeRecord({"json": Path("poses.jsonl"), "masks": Path("masks")}).path
+    path = ResumeRecord(places).path
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("".join(json.dumps(line) + "\n" for line in [heading, *entries]))
     return path
+
+
+@pytest.fixture
+def old_record(data, tmp_path, monkeypatch):
+    return lay_out(OLD_RUN, monkeypatch, tmp_path, {"json": Path("poses.jsonl"), "masks": Path("masks")})
 
 
 @pytest.mark.parametrize("folder", ["in", "renamed"])
@@ -140,8 +152,72 @@ def test_0_1_0s_heading_for_a_model_of_ones_own():
         "end=9.0": "end=inf",
     }.items():
         heading = heading.replace(old, new)
-    migrated = migrate(heading, [model], describe(model))
+    migrated = from_0_1(heading, [model], describe(model))
     assert migrated.models[0].checksum == describe(model).models[0].checksum
     assert (migrated.settings["background"], migrated.settings["mask_threshold"]) == ("room.jpg", 0.5)
     assert "end" not in migrated.settings
-    assert migrate(heading, [other], describe(other)).differences(describe(other)) == "another model or card"
+    assert from_0_1(heading, [other], describe(other)).differences(describe(other)) == "another model or card"
+
+
+@pytest.fixture
+def run_of_0_2(data, tmp_path, monkeypatch):
+    """0.2.0 was stopped after the first of two pictures, in `vulcam run in --json poses.jsonl`."""
+    return lay_out(OLD_RUN.with_name("run-0.2.0"), monkeypatch, tmp_path, {"json": Path("poses.jsonl")})
+
+
+def resume(*options, code=0):
+    return vulcam(
+        "run", "in", "--json", "poses.jsonl", "--backend", "cpu", "--resume", *options, code=code
+    ).stderr
+
+
+def change_settings(record, **settings):
+    heading, *entries = record.read_text().splitlines(keepends=True)
+    record.write_text(json.dumps(json.loads(heading) | {"settings": settings}) + "\n" + "".join(entries))
+
+
+def test_tinypose_continues_a_default_run_of_0_2(run_of_0_2):
+    before = Path("poses.jsonl.partial").read_bytes().splitlines()[0]
+    assert "(--model tinypose)" in resume("--model", "posenet", code=6)
+    assert "Skipped 1 of 2" in resume("--model", "tinypose")
+    rows = Path("poses.jsonl").read_bytes()
+    assert rows.startswith(before) and rows.count(b"\n") == 2
+
+
+def test_a_run_of_0_2_keeps_its_limit_each_time_that_it_is_resumed(run_of_0_2):
+    assert "begun with max_poses = 10" in resume("--model", "tinypose", "--max-poses", 5, code=6)
+    with Pipeline("tinypose", backend="cpu") as pipeline:
+        for skipped in (1, 2):
+            report = Batch(["in"], Destinations(json="poses.jsonl"), resume=True).run(pipeline)
+            assert (report.skipped, report.pipeline.settings.max_poses) == (skipped, 10)
+        report = Batch(["in"], Destinations(json="poses.jsonl"), overwrite=True).run(pipeline)
+        assert report.pipeline.settings.max_poses == 100
+
+
+@pytest.mark.parametrize(
+    ("recorded", "options"),
+    [
+        ({}, "--max-poses 10"),
+        ({"max_poses": 100}, ""),
+        ({"effect": ["anonymise"]}, "--effect anonymise"),
+    ],
+)
+def test_a_run_of_0_2_is_continued_with_the_options_that_it_was_given(run_of_0_2, recorded, options):
+    change_settings(run_of_0_2, **recorded)
+    assert "Skipped 1 of 2" in resume("--model", "tinypose", *options.split())
+
+
+def test_the_default_model_and_a_stand_in_are_never_mixed(data, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(OLD_RUN / "in", tmp_path / "in").parent)
+    shutil.copytree(
+        data / "models/mediapipe",
+        "few/mediapipe",
+        ignore=lambda _, names: [each for each in names if "pose" not in each],
+    )
+    assert "Using blazepose" in resume("--model-dir", "few")
+    before = Path("poses.jsonl").read_bytes()
+    shutil.copy("in/a.png", "in/c.png")
+    assert "--model blazepose" in resume(code=6)
+    assert "with 17 keypoints" in resume("--model", "blazepose", code=6)
+    assert Path("poses.jsonl").read_bytes() == before
+    assert "Skipped 2 of 3" in resume("--model-dir", "few")

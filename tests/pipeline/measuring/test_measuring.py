@@ -133,7 +133,8 @@ def test_the_command_counts_three_squats_and_writes_angles_and_tracks(data, tmp_
         ("--count knee", "no angle at 'knee'"),
         ("--angle left_knee --json a.jsonl", "Add --csv"),
         ("--angle knee --csv a.csv", "no angle at 'knee'"),
-        ("{data}/video/walk.mkv --mot a.txt", "one video"),
+        ("{data}/video/walk.mkv --mot a.txt", "names a folder"),
+        ("--count all", "one joint"),
     ],
 )
 def test_the_command_says_what_is_wrong(data, tmp_path, monkeypatch, options, message):
