@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.references.agreement import fixed_detector
-from tests.support.exports import SIDE, mmdetection, rtmo, rtmpose
+from tests.support.exports import SIDE, mmdetection, rtmo, rtmpose, simcc
 from tests.support.graphs import GraphBuilder
 from vulcam import ModelError, Pipeline, load_model
 from vulcam.models.families.openmmlab.skeletons import HALPE, WHOLE_BODY
@@ -32,6 +32,18 @@ def test_rtmpose_keypoints_are_half_their_best_bins(count, name, backend):
         pose.keypoints, np.column_stack([points + np.array([20, 30]), heights.clip(0, 1)]), atol=1e-3
     )
     assert pose.score == pytest.approx(heights[heights > 0.2].clip(0, 1).mean())
+
+
+@pytest.mark.parametrize("is_rtmw", [True, False])
+def test_rtmws_large_files_are_scored_by_mmposes_visibility(is_rtmw, backend):
+    """Each peak is over 1. The wider it is, the more bins share the softmax."""
+    widths, heights = np.geomspace(6, 600, 133)[:, None], np.linspace(6, 1.5, 133)[:, None]
+    axes = [heights * np.exp(-(((np.arange(bins) - 300) / widths) ** 2) / 2) for bins in (576, 768)]
+    (pose,) = poses_in_box(simcc(*axes, pixel_shuffle=is_rtmw), backend, min_score=0)
+    sharpened = [np.exp(150 * sigma * (axis - heights)) for axis, sigma in zip(axes, (6, 6.93), strict=True)]
+    visibility = np.min([1 / each.sum(axis=1) for each in sharpened], axis=0)
+    assert visibility.min() < 0.05 and visibility.max() > 0.95
+    assert np.allclose(pose.keypoints[:, 2], visibility if is_rtmw else 1, atol=2e-3)
 
 
 @pytest.mark.parametrize("height", [np.nan, 0.25])

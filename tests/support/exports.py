@@ -56,15 +56,17 @@ def yolo(
 
 def rtmpose(points, heights):
     """Its input is 48 x 64, and it finds these keypoints there."""
+    x, y = np.rint(np.multiply(points, 2)).astype(int).T
+    return simcc(*(np.eye(size)[at] * np.reshape(heights, (-1, 1)) for size, at in ((96, x), (128, y))))
+
+
+def simcc(x, y, pixel_shuffle=False):
+    """An RTMPose that gives these scores for each keypoint's bins. RTMW has a pixel shuffle."""
     graph = GraphBuilder()
-    picture, bins = graph.input(1, 3, 64, 48, name="input"), np.rint(np.multiply(points, 2)).astype(int)
-    axes = ("simcc_x", 96, bins[:, 0]), ("simcc_y", 128, bins[:, 1])
-    return graph.model(
-        *(
-            _given(graph, picture, np.eye(size)[at] * np.reshape(heights, (-1, 1)), name)
-            for name, size, at in axes
-        )
-    )
+    picture = graph.input(1, 3, y.shape[1] // 2, x.shape[1] // 2, name="input")
+    if pixel_shuffle:
+        picture = graph.DepthToSpace(graph.Conv(picture, graph.random(4, 3, 1, 1)), blocksize=2)
+    return graph.model(_given(graph, picture, x, "simcc_x"), _given(graph, picture, y, "simcc_y"))
 
 
 def mmdetection(things, stem_channels):

@@ -23,6 +23,9 @@ _AXES = ("simcc_x", "simcc_y")
 _PEAKS = Extension.output("peaks")
 _BINS_PER_PIXEL = 2
 _SEEN = 0.2  # MMPose scores a pose by the mean of the keypoints above this
+# RTMW's files of this size have peaks of up to about 6. MMPose's `decode_visibility` scores them by a
+# softmax, sharpened by its `decode_beta` times each axis' sigma.
+_VISIBILITY_SIZE, _VISIBILITY_SHARPNESS = (288, 384), (150 * 6.0, 150 * 6.93)
 
 
 class RtmPose(Family):
@@ -43,6 +46,8 @@ class RtmPose(Family):
                 "simcc_x and simcc_y. Export it again with MMDeploy, or give it a decoder."
             )
         self.skeleton = skeleton_of(count)
+        is_rtmw = bool(nodes_of(model, "DepthToSpace"))  # Only its head has a pixel shuffle.
+        self._decodes_visibility = is_rtmw and self.fixed_size == _VISIBILITY_SIZE
 
     @staticmethod
     def recognise(model: Model) -> CardSettings | None:
@@ -51,17 +56,25 @@ class RtmPose(Family):
     def network(self, needs: Collection[str], single: bool) -> Model:
         """Four numbers are read back for each keypoint: the best bin of each axis, and their scores."""
         graph = Extension(self.model)
-        scores, bins = zip(*(graph.largest(graph.floats(name), axis=2) for name in _AXES), strict=True)
+        axes = [graph.floats(name) for name in _AXES]
+        if self._decodes_visibility:
+            axes = [_softmax(graph, *pair) for pair in zip(axes, _VISIBILITY_SHARPNESS, strict=True)]
+        scores, bins = zip(*(graph.largest(each, axis=2) for each in axes), strict=True)
         return graph.finish(peaks=graph.add("Concat", *map(graph.floats, bins), *scores, axis=2))
 
     def decode_crops(self, crops: Sequence[Outputs], size: Extent, how: Decoding) -> Detections:
         peaks = np.concatenate([each[_PEAKS] for each in crops])
         keypoints = peaks[..., :3] / np.float32(_BINS_PER_PIXEL)
-        heights = (peaks[..., 2] + peaks[..., 3]) / 2
+        heights = peaks[..., 2:].min(axis=2) if self._decodes_visibility else peaks[..., 2:].mean(axis=2)
         keypoints[..., 2] = heights = np.where(np.isfinite(heights), heights, 0).clip(0, 1)
         is_seen = heights > _SEEN
         scores = (heights * is_seen).sum(axis=1) / is_seen.sum(axis=1, dtype=np.float32).clip(1)
         return Detections(scores=scores, keypoints=keypoints, skeleton=self.skeleton)
+
+
+def _softmax(graph: Extension, logits: str, sharpness: float) -> str:
+    """Over the bins of one axis."""
+    return graph.add("Softmax", graph.add("Mul", logits, np.array(sharpness, np.float32)), axis=2)
 
 
 def _keypoint_count(model: Model) -> int | None:
