@@ -8,15 +8,17 @@ from functools import cached_property, partial
 from vulcam.errors import UsageError
 from vulcam.models.family import KINDS, Decoding, Family
 from vulcam.pipeline.inference.aligned import AlignedFinder
-from vulcam.pipeline.inference.anonymising import HEAD_DECODING, HeadFinder
 from vulcam.pipeline.inference.attachments import AttachmentFinder
 from vulcam.pipeline.inference.guard import Guard, GuardFinder
 from vulcam.pipeline.inference.lineup import Lineup
+from vulcam.pipeline.inference.network import Network
 from vulcam.pipeline.inference.scan import Scan
 from vulcam.pipeline.inference.scene import Finder, side_by_side
 from vulcam.pipeline.inference.silhouettes import SilhouetteFinder
 from vulcam.pipeline.inference.top_down import TopDownFinder
 from vulcam.pipeline.inference.whole_frame import MapFinder, ThingFinder
+from vulcam.pipeline.privacy import search
+from vulcam.pipeline.privacy.anonymising import HeadFinder
 from vulcam.pipeline.programs import ProgramCache
 from vulcam.pipeline.settings import MAPS, MOST_OBJECTS, Settings
 
@@ -90,12 +92,16 @@ class FinderAssembly:
         return SilhouetteFinder(scan, Decoding(self.settings.quality, least, MOST_OBJECTS), names)
 
     def _head_finder(self) -> Finder:
-        family = self.lineup.head_model()
-        scan = self._detector_scan(family, hides=True)
-        if scan is None:
-            raise UsageError("anonymise needs a detector to find people. Leave out --detector none.")
-        poses = TopDownFinder(self.programs.network(family, ["poses"], HEAD_DECODING), scan, HEAD_DECODING)
-        return HeadFinder(poses, scan)
+        """No setting reaches its networks and scans."""
+        family, how = self.lineup.head_model(), search.DECODING
+        own, *added = self.lineup.head_detectors()
+
+        def network(model: Family) -> Network:
+            return self.programs.network(model, model.kinds, how, hides=True)
+
+        scan = self._shared(Scan(network(own), search.DETECTOR_SIZE, how.quality, averages_boxes=True))
+        others = [self._shared(Scan(network(each), None, how.quality)) for each in added]
+        return HeadFinder(network(family), scan, *others)
 
     def _guard_finder(self) -> Finder:
         """It guards the mask, or makes a guarded one."""
@@ -166,5 +172,8 @@ class FinderAssembly:
         """A look at the whole frame. The `size` setting overrides `size`, unless it `keeps_size`."""
         network = self.programs.network(family, needs, how)
         chosen = size if keeps_size else self.settings.size or size
-        scan = Scan(network, chosen, self.settings.quality, averages_boxes=averages_boxes)
-        return self.scans.setdefault((network, scan.size, averages_boxes), scan)
+        return self._shared(Scan(network, chosen, self.settings.quality, averages_boxes=averages_boxes))
+
+    def _shared(self, scan: Scan) -> Scan:
+        """The scan, or an equal one that another finder has already."""
+        return self.scans.setdefault((scan.network, scan.size, scan.quality, scan.averages_boxes), scan)

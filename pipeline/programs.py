@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Collection, Iterable
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
@@ -42,19 +43,28 @@ class ProgramCache:
         self._is_closed = False
 
     def network(
-        self, family: Family, needs: Collection[str], how: Decoding, *, reads_grids: bool = False
+        self,
+        family: Family,
+        needs: Collection[str],
+        how: Decoding,
+        *,
+        reads_grids: bool = False,
+        hides: bool = False,
     ) -> Network:
+        """With `hides`, privacy depends on it, so a `precision` of f16 is not forced on it."""
+        precision = "auto" if hides and self._settings.precision == "f16" else self._settings.precision
+        open_worker = partial(self._open_worker, precision)
+
         def make() -> Network:
             self._networks.add(
-                network := Network(
-                    family, frozenset(needs), how, self._open_worker, self._instances, reads_grids
-                )
+                network := Network(family, frozenset(needs), how, open_worker, self._instances, reads_grids)
             )
             return network
 
         with self._lock:
             self.require_open()
-            return self._recent.get((family, frozenset(needs), family.compiled_for(how), reads_grids), make)
+            key = family, frozenset(needs), family.compiled_for(how), reads_grids, precision
+            return self._recent.get(key, make)
 
     def choice_for(self, networks: Iterable[Network]) -> Choice:
         """Where frames are worked on: on the CPU, if the GPU has refused any of these networks."""
@@ -109,14 +119,14 @@ class ProgramCache:
                 pool = self._gpu_ops = self._gpu_ops or OpsPool(gpu, self._instances)
         return pool
 
-    def _open_worker(self, model: Model, threads: int | None) -> Worker:
+    def _open_worker(self, precision: str, model: Model, threads: int | None) -> Worker:
         settings = self._settings
         if self._choice.gpu is None:
-            return Worker(model, "cpu", settings.precision, threads=threads)
+            return Worker(model, "cpu", precision, threads=threads)
         return Worker(
             model,
             settings.backend,
-            settings.precision,
+            precision,
             adapter=settings.adapter,
             device=self.device,
             threads=threads,

@@ -130,10 +130,17 @@ class Lineup:
         """What finds heads for `anonymise`, whichever models are named."""
         return self._default(_HEAD_MODEL, "heads")
 
+    def head_detectors(self) -> list[Family]:
+        """The detector of `anonymise`, and then the one that the user has added to it, if any."""
+        family = self.head_model()
+        own, named = self._load(family.detector), self.detector_for(family)
+        return [own] if named is None or named is own else [own, named]
+
     def _default(self, name: str, purpose: Purpose) -> Family:
         """A default model, or its stand-in if it cannot be downloaded."""
         with self._lock:
-            name = self._defaults.choose(name, purpose, has_detector=self._settings.detector is not None)
+            has_detector = self._settings.detector is not None and purpose != "heads"
+            name = self._defaults.choose(name, purpose, has_detector=has_detector)
         return self._blazepose if name == LAST_RESORT else self._load(name)
 
     @cached_property

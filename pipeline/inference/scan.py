@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from functools import lru_cache, partial
-from math import isfinite
+from math import isfinite, pi
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class Scan:
     def __init__(
         self, network: Network, size: Size | None, quality: str, *, averages_boxes: bool = False
     ) -> None:
-        self._averages_boxes = averages_boxes
+        self.averages_boxes = averages_boxes
         self.network, self.family, self.quality = network, network.family, quality
         self.size = size or self.family.default_size
         detects, masks = any(kind in network.needs for kind in self.family.kinds), "mask" in network.needs
@@ -100,7 +100,7 @@ class Scan:
         if self.family.overlap is not None:
             found = found.best_first().first(_MOST_CANDIDATES) if len(found) > _MOST_CANDIDATES else found
             kept = without_overlaps(found, self.family.overlap)
-            found = with_neighbours_averaged(kept, found) if self._averages_boxes and kept else kept
+            found = with_neighbours_averaged(kept, found) if self.averages_boxes and kept else kept
         if COEFFICIENTS in found.extras:
             numbers = np.full(len(found), self.passes(source).index(seen))
             found = found.changed(extras={**found.extras, PASS_NUMBER: numbers})
@@ -127,4 +127,5 @@ def _is_cut(boxes: np.ndarray, source: Extent, tile: Pass) -> np.ndarray:
         y + height / 2 < source[1] - 1,
     ]
     gaps = np.hstack([boxes[:, :2], tile.size - boxes[:, 2:]])
+    gaps = np.roll(gaps, round(tile.region.angle / (pi / 2)), axis=1)  # A square may be turned by quarters.
     return np.asarray(((gaps < _TILE_BORDER) & goes_on).any(axis=1))

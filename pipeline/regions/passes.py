@@ -1,6 +1,6 @@
 """The looks that a network takes at a whole frame: one, or at `best` several sizes, mirrored, and tiles."""
 
-from math import ceil
+from math import ceil, log
 from typing import NamedTuple
 
 import numpy as np
@@ -70,18 +70,46 @@ def passes_for(
 
 
 def _tiles(source: Extent, size: Extent) -> list[Region]:
-    """Overlapping regions that cover a frame so large that its small people vanish from one input."""
+    """Tiles for a frame so large that its small people vanish from one input."""
     whole = max(source[0] / size[0], source[1] / size[1])
     if whole < 1.5 * _TILE_SHRINK:
         return []
-    shrink = max(_TILE_SHRINK, whole / (1 + (_MOST_TILES_ACROSS - 1) * (1 - _TILE_OVERLAP)))
+    return tiles(source, size, max(_TILE_SHRINK, whole / _span(_MOST_TILES_ACROSS)))
+
+
+def tiles(source: Extent, size: Extent, shrink: float) -> list[Region]:
+    """Overlapping regions that cover a frame. Each is `shrink` times as large as an input of this size."""
     width, height = size[0] * shrink, size[1] * shrink
     return [
         Region(x, y, width, height) for y in _centres(source[1], height) for x in _centres(source[0], width)
     ]
 
 
+def tile_pyramid(source: Extent, side: int, finest: float, step: float) -> list[Region]:
+    """Square tiles at every scale between one input of this `side` for the whole frame and a `finest` one.
+
+    The finest tiles are scaled down by at most `finest`, and each coarser level by at most `step` times the
+    one before. So the number of tiles is in proportion to the frame's area.
+    """
+    whole = max(source) / side
+    if whole <= finest:
+        return []
+    # As small as the tiles can be without being more.
+    shrink = max(length / side / _span(_count(length, side * finest)) for length in source)
+    levels = np.geomspace(shrink, whole, ceil(log(whole / shrink, step)), endpoint=False)
+    return [region for level in levels.tolist() for region in tiles(source, (side, side), level)]
+
+
+def _span(count: int) -> float:
+    """The length of a row of tiles, in sides of one."""
+    return 1 + (count - 1) * (1 - _TILE_OVERLAP)
+
+
+def _count(length: int, side: float) -> int:
+    """How many tiles cover this length."""
+    return 1 + ceil(max(length - side, 0) / (side * (1 - _TILE_OVERLAP)) - 1e-6)
+
+
 def _centres(length: int, side: float) -> list[float]:
     spare = max(length - side, 0)
-    count = 1 + ceil(spare / (side * (1 - _TILE_OVERLAP)) - 1e-6)
-    return list((np.linspace(-spare, spare, count) + length - 1) / 2)
+    return list((np.linspace(-spare, spare, _count(length, side)) + length - 1) / 2)

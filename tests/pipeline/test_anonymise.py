@@ -1,13 +1,18 @@
+from collections import Counter
+
 import cv2
 import numpy as np
 import pytest
 
 from benchmarks.call_pictures import read
-from vulcam import Pipeline, UsageError
-from vulcam.models.detections import NOTHING
+from tests.references.agreement import fixed_detector
+from vulcam import Pipeline
+from vulcam.models.detections import NOTHING, Detections
+from vulcam.models.families.yolox import Yolox
 from vulcam.pipeline.cpu.inference import CpuInference
-from vulcam.pipeline.inference.scan import Scan
-from vulcam.pipeline.inference.top_down import TopDownFinder
+from vulcam.pipeline.inference.network import Network
+from vulcam.pipeline.privacy.covers import NO_TRACKS, on_people, with_lost
+from vulcam.pipeline.regions.passes import tile_pyramid
 
 GREY = 0x40
 
@@ -24,6 +29,25 @@ def photo(data):
 def pipeline(data):
     with Pipeline(backend="cpu", effect="anonymize", outputs=[]) as pipeline:
         yield pipeline
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    """Counts the regions that are run, by whether they are a pose model's crops."""
+    counts, batches = Counter(), Network.batches
+
+    def counted(network, count, size, **options):
+        counts["crops" if network.family.crop else "detector"] += count
+        return batches(network, count, size, **options)
+
+    monkeypatch.setattr(Network, "batches", counted)
+    return counts
+
+
+def turned(picture, face, turns):
+    for _ in range(turns):
+        picture, face = np.rot90(picture), np.column_stack([face[:, 1], picture.shape[1] - 1 - face[:, 0]])
+    return np.ascontiguousarray(picture), face
 
 
 def is_covered(result, face, shift=0):
@@ -60,15 +84,28 @@ def test_it_takes_effect_with_the_next_result(pipeline, photo):
 def test_a_lost_head_stays_covered_for_a_moment(pipeline, photo, monkeypatch):
     results = pipeline.stream([photo[0]] * 24, ahead=False)
     next(results)
-    monkeypatch.setattr(Scan, "detections", lambda *_: NOTHING)
+    monkeypatch.setattr(Yolox, "decode", lambda *_: NOTHING)
     covered = [is_covered(result, photo[1]) for result in results]
     assert all(covered[:15])
     assert not covered[-1]
 
 
-def test_a_box_with_no_pose_has_its_top_covered(pipeline, photo, monkeypatch):
-    monkeypatch.setattr(TopDownFinder, "_poses", lambda *_, **__: (yield []) or NOTHING)
+def test_a_box_with_no_usable_pose_has_its_top_covered(pipeline, photo, monkeypatch):
+    monkeypatch.setattr("vulcam.pipeline.privacy.covers._USABLE", 2)
     assert is_covered(pipeline.process(photo[0]), photo[1])
+
+
+@pytest.mark.parametrize(("turn", "top"), list(enumerate([(50, 25), (75, 50), (50, 75), (25, 50)])))
+def test_a_box_whose_pose_has_anothers_head_has_its_top_covered_as_the_detector_saw_it(turn, top):
+    poses = Detections(
+        scores=np.ones(2, np.float32),
+        boxes=np.float32([[0, 0, 100, 100]] * 2),
+        keypoints=np.full((2, 17, 3), (60, 60, 1), np.float32),
+        extras={"turn": np.array([0, turn]), "box_score": np.float32([0.9, 0.5])},
+    )
+    disc, bar = on_people(poses)
+    assert disc.tolist() == [60, 60, 60, 60, 10]
+    assert np.allclose((bar[:2] + bar[2:4]) / 2, top, atol=1)
 
 
 def test_a_detector_that_gives_no_numbers_has_everything_covered(pipeline, photo, monkeypatch):
@@ -81,6 +118,96 @@ def test_a_detector_that_gives_no_numbers_has_everything_covered(pipeline, photo
     assert (pipeline.process(photo[0]).rendered == GREY).all()
 
 
-def test_it_is_refused_without_a_detector(data):
-    with pytest.raises(UsageError, match="anonymise needs a detector"):
-        Pipeline(backend="cpu", effect="anonymise", detector="none")
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"size": 33},
+        {"quality": "plain"},
+        {"quality": "best"},
+        {"min_score": 1, "max_poses": 1, "single": True},
+        {"classes": "dog"},
+        {"detector": "none"},
+    ],
+    ids=str,
+)
+def test_no_setting_changes_the_covers(pipeline, data, settings):
+    picture = cv2.resize(read(data / "photos/test_couple.jpg"), (480, 320), interpolation=cv2.INTER_AREA)
+    with Pipeline(backend="cpu", effect="anonymise", outputs="objects", **settings) as other:
+        rendered = other.process(picture).rendered
+    assert (rendered != picture).any() and (rendered == pipeline.process(picture).rendered).all()
+
+
+def test_its_networks_are_not_forced_into_f16(data, monkeypatch):
+    asked = {}
+
+    def recorded(precision, choice, model, strict):
+        asked[model.name] = precision
+        return "f32"
+
+    monkeypatch.setattr("vulcam.backends.worker.choose_precision", recorded)
+    Pipeline("posenet", backend="cpu", effect="anonymise", precision="f16").close()
+    assert sorted(asked.values()) == ["auto", "auto", "f16"]
+
+
+@pytest.mark.parametrize(("label", "spot"), [("person", (40, 110)), ("face", (21, 278))])
+def test_a_named_detector_adds_to_its_own(photo, label, spot):
+    picture, face = photo
+    detector = fixed_detector([[20, 100, 60, 280]], picture.shape[1::-1], labels=[label])
+    with Pipeline(backend="cpu", effect="anonymise", outputs=[], detector=detector) as pipeline:
+        assert is_covered(pipeline.process(picture), np.vstack([face, spot]))
+
+
+@pytest.mark.parametrize("turns", [1, 2, 3])
+def test_a_close_up_is_covered_any_way_up(pipeline, data, turns):
+    picture = read(data / "photos/portrait.jpg")
+    with Pipeline(backend="cpu", outputs="poses") as finder:
+        face = finder.process(picture).poses[0].keypoints[:3, :2].astype(int)
+    picture, face = turned(picture, face, turns)
+    assert is_covered(pipeline.process(picture), face)
+
+
+def test_somebody_who_hangs_beside_somebody_who_stands_is_covered(pipeline, photo):
+    picture, face = photo
+    hanging, other = turned(picture, face, 2)
+    assert is_covered(
+        pipeline.process(np.hstack([picture, hanging])), np.vstack([face, other + np.array([480, 0])])
+    )
+
+
+@pytest.mark.parametrize("turns", [0, 1])
+def test_each_of_a_crowd_of_small_people_in_a_large_frame_is_covered(pipeline, photo, turns):
+    """Each is 120 pixels tall, which is 26 in the whole frame's input."""
+    person = cv2.resize(photo[0], None, fx=2 / 3, fy=2 / 3, interpolation=cv2.INTER_AREA)
+    crowd, corners = np.tile(person, (5, 8, 1)), np.mgrid[:8, :5].reshape(2, -1).T * person.shape[1::-1]
+    crowd, noses = turned(crowd, corners + photo[1][0] * 2 // 3, turns)
+    result = pipeline.process(crowd)
+    assert is_covered(result, noses)
+    assert (result.rendered != crowd).any(axis=2).mean() < 0.15
+
+
+def test_a_clear_person_in_a_720p_frame_costs_one_run_of_each_network(pipeline, photo, runs):
+    picture = np.zeros((720, 1280, 3), np.uint8)
+    picture[:, :1080] = cv2.resize(photo[0], (1080, 720))
+    runs.clear()
+    pipeline.process(picture)
+    assert runs == {"detector": 1, "crops": 1}
+
+
+@pytest.mark.parametrize("source", [(1920, 1080), (2160, 3840), (7680, 4320), (16384, 3000), (1400, 40)])
+def test_tiles_cover_the_frame_at_a_cost_in_proportion_to_its_area(source):
+    tiles = tile_pyramid(source, 576, 2.25, 3.2)
+    sides = sorted({tile.width for tile in tiles})
+    assert sides[0] <= 576 * 2.25 and (np.divide([*sides[1:], max(source)], sides) <= 3.2).all()
+    assert len(tiles) <= 2 + 1.7 * np.prod(source) / 1e6
+    points = np.random.default_rng(0).uniform(0, np.subtract(source, 1), (500, 2))
+    for side in sides:
+        centres = np.array([tile[:2] for tile in tiles if tile.width == side])
+        assert (np.abs(points[:, None] - centres) <= side / 2).all(axis=2).any(axis=1).all()
+
+
+def test_every_lost_cover_of_a_crowd_is_held_and_every_found_one_followed():
+    centres = np.mgrid[:80, :50].reshape(2, -1).T.astype(np.float32) * 50
+    covers = np.column_stack([centres, centres, np.full(len(centres), 10, np.float32)])
+    tracks = with_lost(covers[::2] + np.float32([3, 0, 3, 0, 0]), with_lost(covers, NO_TRACKS, 0.1), 0.1)
+    assert np.allclose(tracks[:2000, 5:], [9, 0, 0])
+    assert np.array_equal(tracks[2000:, :4], covers[1::2, :4])

@@ -33,12 +33,12 @@ def recorded(folder=Path(__file__).parent):
     return json.loads((folder / "makers.json").read_text())["models"]
 
 
-def fixed_detector(boxes, extent):
+def fixed_detector(boxes, extent, labels=()):
     """A detector that finds these boxes in a picture of this size."""
     graph = GraphBuilder()
     proto = graph.model(graph.GlobalAveragePool(graph.input(1, 3, 8, 8)))
     found = Detections(scores=np.ones(len(boxes)), boxes=np.multiply(boxes, 8) / (extent * 2))
-    card = {"channel_order": "rgb", "mean": 0, "std": 1, "fit": "stretch"}
+    card = {"channel_order": "rgb", "mean": 0, "std": 1, "fit": "stretch", "labels": labels}
     return load_model(proto, card=card, decoder=lambda outputs, size: found)
 
 

@@ -1,0 +1,71 @@
+"""Finding the heads that `anonymise` covers. Every doubt is settled by covering more.
+
+Its models run on every frame, no setting weakens them, and nothing here is smoothed: a box that is a frame
+late uncovers a face.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from vulcam.models.detections import Floats, boxes_of
+from vulcam.models.family import Outputs
+from vulcam.pipeline.inference.network import Network
+from vulcam.pipeline.inference.scan import Scan
+from vulcam.pipeline.inference.scene import Moment, Scene
+from vulcam.pipeline.inference.tasks import Steps
+from vulcam.pipeline.privacy.covers import NO_TRACKS, on_boxes, on_people, with_lost
+from vulcam.pipeline.privacy.search import DECODING, PeopleSearch, tagged
+
+_HEAD_LABELS = {"face", "head"}
+
+
+@dataclass
+class HeadFinder:
+    pose_network: Network
+    detector: Scan
+    #: The user's own. What it finds is covered as well.
+    added_detector: Scan | None = None
+
+    @property
+    def networks(self) -> Sequence[Network]:
+        return [self.pose_network, *(scan.network for scan in self._scans)]
+
+    @property
+    def _scans(self) -> list[Scan]:
+        return [scan for scan in (self.detector, self.added_detector) if scan]
+
+    def opening(self, moment: Moment) -> Sequence[Scan]:
+        return self._scans
+
+    def find(self, scene: Scene) -> Steps[None]:
+        source, before = scene.picture.extent, scene.notes_before.get(HeadFinder, NO_TRACKS)
+        for scan in self._scans:
+            if _has_failed((yield from scene.outputs(scan))):  # Nobody can tell where the heads are.
+                scene.notes[HeadFinder] = before
+                scene.covers = on_boxes(np.array([[0, 0, *source]], np.float32))
+                return
+        tracks = with_lost((yield from self._covers(scene)), before, scene.moment.seconds)
+        scene.notes[HeadFinder], scene.covers = tracks, tracks[:, :5]
+
+    def _covers(self, scene: Scene) -> Steps[Floats]:
+        source, own, added = scene.picture.extent, self.detector, self.added_detector
+        search = PeopleSearch(scene.picture, own, self.pose_network)
+        boxes = own.detections(source, (yield from scene.outputs(own)), DECODING, own.person_classes)
+        poses = yield from search.everybody(boxes)
+        covers = [on_people(poses)]
+        if added:
+            outputs = yield from scene.outputs(added)
+            if heads := _HEAD_LABELS.intersection(added.family.labels):
+                how = DECODING._replace(min_score=added.family.min_score)
+                covers.append(on_boxes(boxes_of(added.detections(source, outputs, how, heads))))
+            if added.person_classes or not heads:
+                boxes = added.detections(source, outputs, DECODING, added.person_classes)
+                covers.append(on_people((yield from search.poses_in(tagged(boxes), poses))))
+        return np.concatenate(covers, dtype=np.float32)
+
+
+def _has_failed(outputs: Sequence[Outputs]) -> bool:
+    arrays = [values for each in outputs for values in each.values() if isinstance(values, np.ndarray)]
+    return any(values.dtype.kind == "f" and np.isnan(values).any() for values in arrays)

@@ -1,0 +1,148 @@
+"""Searching a frame for everybody in it: at any size, any way up, and however many there are.
+
+The detector and the pose model see upright people best. A *turn* is the number of clockwise quarter turns of
+the region that one of them is shown. Boxes and poses here have these extras:
+
+    turn       at which the detector saw the person
+    region     the number of the region in which it did: 0 for the whole frame, and then the tiles
+    box_score  the detector's score; a pose's own score is the mean of its head's and shoulders' keypoints
+"""
+
+import sys
+from collections.abc import Sequence
+from math import pi
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vulcam.models.detections import NOTHING, Detections, areas, boxes_of, intersections, joined, points_of
+from vulcam.models.family import Decoding
+from vulcam.pipeline.inference.network import Network
+from vulcam.pipeline.inference.ops import Picture, Run
+from vulcam.pipeline.inference.scan import Scan, inside
+from vulcam.pipeline.inference.suppression import without_overlaps
+from vulcam.pipeline.inference.tasks import Steps
+from vulcam.pipeline.privacy.covers import FACE, SHOULDERS, TORSO
+from vulcam.pipeline.regions.passes import tile_pyramid
+from vulcam.pipeline.regions.region import around_box, square
+
+#: For both models, whatever the settings are.
+DECODING = Decoding("refined", min_score=0.05, most=sys.maxsize)
+DETECTOR_SIZE = 576
+# Tiles are scaled down no more than a 720p frame is. A person too large for the tiles' overlap is still some
+# 40 pixels tall at the next level.
+_FINEST_SHRINK, _LEVEL_STEP = 2.25, 3.2
+_SAME_BOX = 0.6  # the overlap at which boxes of two regions are one person
+_CLEAR_POSE, _CLEAR_BOX = 0.6, 0.3  # with both scores, there is no doubt that somebody is there
+_PROBE_SIDE = 384  # of the input that tries a doubtful region at the other turns
+_MARGIN = 1.15  # of a crop around its box
+_CROPS_AT_ONCE = 256  # bounds the memory of a crowd's inputs
+
+
+class PeopleSearch:
+    """Serves one frame."""
+
+    def __init__(self, picture: Picture, detector: Scan, pose_network: Network) -> None:
+        self._picture, self._detector, self._network = picture, detector, pose_network
+        source = picture.extent
+        self._side = detector.family.input_size((1, 1), detector.size, DECODING.quality)[0]
+        tiles = tile_pyramid(source, self._side, _FINEST_SHRINK, _LEVEL_STEP)
+        self._regions = [square([0, 0, *source]), *tiles]
+
+    def everybody(self, whole: Detections) -> Steps[Detections]:
+        """A pose for each box, however faint. `whole` has the boxes of the upright, whole frame.
+
+        Tiles find those who are too small for that. Regions that leave a doubt are then probed at the other
+        turns, in a small input, and searched in full at each turn at which somebody has been found.
+        """
+        regions = range(len(self._regions))
+        tiled = yield from self._detect([(region, 0) for region in regions[1:]], self._side)
+        poses = yield from self.poses_in(joined([tagged(whole), tiled]))
+        views = [(region, turn) for region in _doubtful_regions(poses, len(regions)) for turn in (1, 2, 3)]
+        probed = yield from self._detect(views, _PROBE_SIDE)
+        probed = yield from self.poses_in(probed.where(probed.scores >= _CLEAR_BOX), poses)
+        poses = joined([poses, _clear(probed)])
+        clear = _clear(poses)
+        turns = _turns_of(clear)
+        if not turns.any():
+            return poses
+        # Where one person is turned, others may be. If most are, so is the frame.
+        wanted = {*zip(clear.extras["region"].tolist(), turns.tolist(), strict=True)}
+        wanted |= {(region, int(np.bincount(turns).argmax())) for region in regions}
+        turned = yield from self._detect(sorted(view for view in wanted if view[1]), self._side)
+        return joined([poses, (yield from self.poses_in(turned, poses))])
+
+    def poses_in(self, boxes: Detections, known: Detections = NOTHING) -> Steps[Detections]:
+        """The pose in each `tagged` box, but for the boxes of those who are clear among the `known` poses."""
+        boxes = _new_boxes(inside(boxes, self._picture.extent), _clear(known))
+        if not boxes:
+            return NOTHING
+        family, parts = self._network.family, []
+        size = family.input_size((3, 4), family.default_size, DECODING.quality)
+        crops = zip(boxes_of(boxes).tolist(), boxes.extras["turn"].tolist(), strict=True)
+        regions = [around_box(box, size, _MARGIN, turn * pi / 2) for box, turn in crops]
+        for start in range(0, len(regions), _CROPS_AT_ONCE):
+            some = regions[start : start + _CROPS_AT_ONCE]
+            outputs = yield [Run(self._network, self._picture, region, size) for region in some]
+            maps = [region.to_source(size) for region in some]
+            parts.append(family.decode_crops(outputs, size, DECODING).moved(maps))
+        poses = joined(parts)
+        assert poses.keypoints is not None
+        scores = poses.keypoints[:, FACE + SHOULDERS, 2].mean(axis=1)
+        return poses.changed(scores=scores, boxes=boxes.boxes, extras=boxes.extras)
+
+    def _detect(self, views: Sequence[tuple[int, int]], side: int) -> Steps[Detections]:
+        """The boxes in each view, which is a region's number and a turn."""
+        if not views:
+            return NOTHING
+        regions = [self._regions[number]._replace(angle=turn * pi / 2) for number, turn in views]
+        parts = yield from self._detector.in_regions(
+            self._picture, regions, (side, side), DECODING, self._detector.person_classes
+        )
+        return joined([tagged(boxes, *view) for boxes, view in zip(parts, views, strict=True)])
+
+
+def tagged(found: Detections, region: int = 0, turn: int = 0) -> Detections:
+    """A detector's boxes alone, with the extras of this module."""
+    extras = {"region": np.full(len(found), region), "turn": np.full(len(found), turn)}
+    return Detections(
+        scores=found.scores, boxes=boxes_of(found), extras={**extras, "box_score": found.scores}
+    )
+
+
+def _new_boxes(boxes: Detections, known: Detections) -> Detections:
+    """Less those that repeat a better box, or that of a known pose."""
+    if not boxes:
+        return NOTHING
+    # Scored above any box, the known ones win.
+    both = joined([boxes, tagged(known).changed(scores=np.full(len(known), 2, np.float32))])
+    kept = without_overlaps(both, _SAME_BOX)
+    return kept.where(kept.scores <= 1)
+
+
+def _doubtful_regions(poses: Detections, count: int) -> list[int]:
+    """Those with a box that no upright pose accounts for, or all `count` if nobody is clear and upright."""
+    is_upright = (poses.scores >= _CLEAR_POSE) & (_turns_of(poses) == 0)
+    if not _clear(poses.where(is_upright)):
+        return list(range(count))
+    boxes, regions, doubtful = boxes_of(poses), poses.extras["region"], []
+    for region in np.unique(regions[~is_upright]).tolist():
+        upright, others = (boxes[(regions == region) & rows] for rows in (is_upright, ~is_upright))
+        if (intersections(others, upright).max(axis=1, initial=0) < areas(others) / 2).any():
+            doubtful.append(region)
+    return doubtful
+
+
+def _clear(poses: Detections) -> Detections:
+    if not poses:
+        return NOTHING
+    return poses.where((poses.scores >= _CLEAR_POSE) & (poses.extras["box_score"] >= _CLEAR_BOX))
+
+
+def _turns_of(poses: Detections) -> NDArray[np.intp]:
+    """The turn that shows each person upright, by the line from their face to their torso."""
+    if poses.keypoints is None:
+        return np.zeros(0, np.intp)
+    points, weights = points_of(poses.keypoints), poses.keypoints[..., 2] + 1e-6
+    face, torso = (np.average(points[:, rows], axis=1, weights=weights[:, rows]) for rows in (FACE, TORSO))
+    return np.asarray(np.rint(np.angle((torso - face) / 1j) / (pi / 2)).astype(np.intp) % 4)
