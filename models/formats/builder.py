@@ -36,6 +36,7 @@ class Symbol:
     shape: Sizes  # in the file's order of axes
     transposed: bool = False  # the file means NHWC, and the graph holds NCHW
     number: int = -1  # how many nodes were added before it; -1 for an input
+    skipped_outputs: int = 0  # how many of its node's outputs come before it, which nothing reads
     other_layout: "Symbol | None" = field(default=None, repr=False)
 
     @property
@@ -216,7 +217,10 @@ class NetworkBuilder:
                     check_limit("the size of its weights in bytes", size := size + operand.nbytes, MAX_BYTES)
                     inputs.append(unique(f"{output}/input_{position}"))
                     graph.initializer.add().CopyFrom(numpy_helper.from_array(operand, inputs[-1]))
-            graph.node.append(helper.make_node(node.op, inputs, [output], output, **node.attributes))
+            skipped = [unique(f"{output}/unread") for _ in range(node.skipped_outputs)]
+            graph.node.append(
+                helper.make_node(node.op, inputs, [*skipped, output], output, **node.attributes)
+            )
         proto = prepare(proto)  # which gives each output its real type and shape
         for value_info in proto.graph.output:
             if not value_info.type.tensor_type.HasField("shape"):

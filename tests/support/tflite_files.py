@@ -43,6 +43,7 @@ class TfliteWriter:
         code = schema.OperatorCodeT(
             deprecatedBuiltinCode=min(number, 127), builtinCode=number, customCode=kind
         )
+        code.version = 2 if kind == "BROADCAST_TO" else 1  # the lowest that LiteRT has
         inputs = [x if isinstance(x, int) else self.tensor(x.shape, x.dtype, x) for x in inputs]
         operator = schema.OperatorT(
             opcodeIndex=len(self.model.operatorCodes), inputs=inputs, outputs=outputs, customOptions=custom

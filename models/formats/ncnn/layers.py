@@ -15,6 +15,7 @@ from vulcam.models.formats.ncnn.layer import NcnnLayer
 from vulcam.models.formats.ncnn.moves import (
     batched_axis,
     crop,
+    expand_dims,
     padding,
     permute,
     pixel_shuffle,
@@ -22,6 +23,7 @@ from vulcam.models.formats.ncnn.moves import (
     reshaped,
     shuffle_channel,
     slices,
+    squeeze,
     transposed,
 )
 
@@ -223,6 +225,31 @@ def matmul(layer: NcnnLayer, x: Symbol, other: Symbol) -> Symbol:
     return layer.graph.add("MatMul", x, other, shape=(*x.shape[:-1], other.shape[-1]))
 
 
+def gemm(layer: NcnnLayer, *inputs: Symbol) -> Symbol:
+    """alpha * (A B + beta * C). Each of the three is an input, unless the file holds it."""
+    given, (rows, columns, depth) = list(inputs), map(layer.integer, (7, 8, 9))
+
+    def stored(*shape: int) -> Symbol:
+        return layer.graph.add("Identity", layer.weights.tagged(prod(shape)).reshape(1, *shape))
+
+    def matrix(stored_key: int, transposed_key: int, shape: tuple[int, int]) -> Symbol:
+        is_transposed = layer.integer(transposed_key)
+        x = stored(*shape[:: -1 if is_transposed else 1]) if layer.integer(stored_key) else given.pop(0)
+        if x.ndim != 3:
+            layer.refuse("an input that is not a matrix")
+        return transposed(layer, x, [0, 2, 1]) if is_transposed else x
+
+    left, right = matrix(4, 2, (rows, depth)), matrix(5, 3, (depth, columns))
+    x = layer.graph.add("MatMul", left, right, shape=(None, left.shape[1], right.shape[2]))
+    bias_shapes = {-1: None, 0: (1, 1), 1: (rows, 1), 2: (rows, 1), 3: (rows, columns), 4: (1, columns)}
+    if given:
+        layer.refuse("a computed bias")
+    if layer.integer(6) and (shape := layer.choose(10, bias_shapes)):
+        x = layer.graph.add("Add", x, _times(layer, stored(*shape), layer.number(1, 1)))
+    x = _times(layer, x, layer.number(0, 1))
+    return transposed(layer, x, [0, 2, 1]) if layer.integer(14) else x
+
+
 def memory_data(layer: NcnnLayer) -> Symbol:
     shape = [size for key in (2, 11, 1, 0) if (size := layer.integer(key))]
     read = layer.weights.plain if layer.integer(21, 1) else layer.weights.tagged
@@ -262,11 +289,13 @@ LAYERS: dict[str, tuple[Callable[..., Symbol | list[Symbol]], Collection[int]]] 
     "Dropout": (lambda layer, x: _times(layer, x, layer.number(0, 1)), (0,)),
     "ELU": (_plain("Elu", alpha=0.1), (0,)),
     "Eltwise": (eltwise, (0, 1)),
+    "ExpandDims": (expand_dims, (3,)),
     "Flatten": (lambda layer, x: reshaped(layer, x, -1), ()),
     "GELU": (
         lambda layer, x: layer.graph.add("Gelu", x, approximate=layer.choose(0, {0: "none", 1: "tanh"})),
         (0,),
     ),
+    "Gemm": (gemm, {*range(11), 14, 20, 21, 22}),  # the last three only tune ncnn's tiles
     "HardSigmoid": (_plain("HardSigmoid", alpha=0.2, beta=0.5), (0, 1)),
     "HardSwish": (
         lambda layer, x: _hard_swish(layer.graph, x, layer.number(0, 0.2), layer.number(1, 0.5)),
@@ -292,6 +321,7 @@ LAYERS: dict[str, tuple[Callable[..., Symbol | list[Symbol]], Collection[int]]] 
     "Slice": (slices, (0, 1, 2)),
     "Softmax": (softmax, (0, 1)),
     "Split": (lambda layer, x: [x] * len(layer.line.outputs), ()),
+    "Squeeze": (squeeze, (0, 1, 2, 3, 11)),
     "Swish": (lambda layer, x: layer.graph.add("Mul", x, layer.graph.add("Sigmoid", x)), ()),
     "TanH": (_plain("Tanh"), ()),
     "UnaryOp": (unary, (0,)),

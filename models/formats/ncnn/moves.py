@@ -61,6 +61,25 @@ def permute(layer: NcnnLayer, x: Symbol) -> Symbol:
     return transposed(layer, x, [0, *layer.choose(0, dict(enumerate(permutations(range(1, x.ndim)))))])
 
 
+def expand_dims(layer: NcnnLayer, x: Symbol) -> Symbol:
+    """Its axes count in the result."""
+    axes = sorted(range(1, x.ndim + len(layer.array(3)))[axis] for axis in layer.array(3))
+    shape = list(x.shape)
+    for axis in axes:
+        shape.insert(axis, 1)
+    return layer.graph.add("Unsqueeze", x, ints(axes), shape=tuple(shape)) if axes else x
+
+
+def squeeze(layer: NcnnLayer, x: Symbol) -> Symbol:
+    """ncnn leaves an axis that is longer than 1, and always keeps one. An unknown length is taken for 1."""
+    flags = (2, 11, 1, 0) if x.ndim == 5 else (2, 1, 0)[1 - x.ndim :]  # channels, depth, height, width
+    named = [batched_axis(x, axis) for axis in layer.array(3)]
+    named = named or [axis for axis, key in enumerate(flags, 1) if layer.integer(key)]
+    axes = sorted({axis for axis in named if x.shape[axis] in (1, None)})[: x.ndim - 2]
+    shape = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
+    return layer.graph.add("Squeeze", x, ints(axes), shape=shape) if axes else x
+
+
 def shuffle_channel(layer: NcnnLayer, x: Symbol) -> Symbol:
     group = layer.integer(0, 1)
     return _shuffle(layer, x, (-1, group) if layer.integer(1) else (group, -1))

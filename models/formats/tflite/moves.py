@@ -88,6 +88,7 @@ def _blocks(name: str) -> Callable[[Operation], Symbol]:
 
 
 MOVES: dict[str, Callable[[Operation], Operand | list[Symbol]]] = {
+    "BROADCAST_TO": lambda op: op.graph.add("Expand", op.plain(), op.int64(1)),
     # Weights are made dense and real when they are read, and all other tensors are computed so.
     "DENSIFY": lambda op: op.operand(0),
     "DEQUANTIZE": lambda op: op.operand(0),

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tflite
 
-from vulcam.models.formats.builder import Operand, Symbol, floats, ints
+from vulcam.models.formats.builder import Operand, Symbol, element_type, floats, ints
 from vulcam.models.formats.tflite.moves import MOVES
 from vulcam.models.formats.tflite.operation import Operation, from_stored, to_stored
 
@@ -27,6 +27,7 @@ _UNARY = {"LOGISTIC": "Sigmoid", "HARD_SWISH": "HardSwish", "LOGICAL_NOT": "Not"
         "Neg",
         "Relu",
         "Round",
+        "Sign",
         "Sin",
         "Sqrt",
         "Tanh",
@@ -157,6 +158,21 @@ def floor_div(op: Operation) -> Symbol:
     return apply("Div", apply("Sub", x, apply("Mod", x, divisor)), divisor)  # ONNX's Div rounds toward zero
 
 
+def floor_mod(op: Operation) -> Symbol:
+    apply, (x, divisor) = op.graph.elementwise, op.operands()
+    if op.output.computed_type.kind == "f":  # ONNX's Mod of floats takes the sign of x
+        return apply("Sub", x, apply("Mul", floor_div(op), divisor))
+    return apply("Mod", x, divisor)
+
+
+def top_k(op: Operation) -> list[Symbol]:
+    x = op.plain()
+    places = op.graph.add("TopK", x, ints(op.integers(1)), shape=op.output.shape)
+    places.skipped_outputs = 1  # A symbol is one tensor, so the values are looked up again.
+    values = op.graph.add("GatherElements", x, places, axis=-1, shape=op.output.shape)
+    return [values, op.graph.add("Cast", places, to=element_type(op.tensors[op.outputs[1]].dtype))]
+
+
 def squared_difference(op: Operation) -> Symbol:
     difference = op.graph.elementwise("Sub", *op.operands())
     return op.graph.add("Mul", difference, difference)
@@ -179,6 +195,7 @@ OPERATORS: dict[str, Callable[[Operation], Operand | list[Symbol]]] = {
     "Convolution2DTransposeBias": mediapipe_transpose_convolution,
     "DEPTHWISE_CONV_2D": convolution,
     "FLOOR_DIV": floor_div,
+    "FLOOR_MOD": floor_mod,
     "FULLY_CONNECTED": fully_connected,
     "GELU": lambda op: op.graph.add(
         "Gelu", op.operand(0), approximate="tanh" if op.option("Approximate") else "none"
@@ -186,6 +203,7 @@ OPERATORS: dict[str, Callable[[Operation], Operand | list[Symbol]]] = {
     "L2_NORMALIZATION": l2_normalization,
     "LEAKY_RELU": lambda op: op.graph.add("LeakyRelu", op.operand(0), alpha=float(op.option("Alpha"))),
     "MAX_POOL_2D": partial(pool, name="MaxPool"),
+    "NOT_EQUAL": lambda op: op.graph.add("Not", op.graph.elementwise("Equal", *op.operands())),
     "QUANTIZE": lambda op: op.operand(0),  # all that is left of it is the clip that follows
     "RESIZE_BILINEAR": partial(resize, mode="linear"),
     "RESIZE_NEAREST_NEIGHBOR": partial(resize, mode="nearest"),
@@ -193,6 +211,7 @@ OPERATORS: dict[str, Callable[[Operation], Operand | list[Symbol]]] = {
     "SOFTMAX": softmax,
     "SQUARE": lambda op: op.graph.add("Mul", op.operand(0), op.operand(0)),
     "SQUARED_DIFFERENCE": squared_difference,
+    "TOPK_V2": top_k,
     "TRANSPOSE_CONV": transpose_convolution,
     **dict.fromkeys(
         ("ADD", "DIV", "MUL", "SUB"),

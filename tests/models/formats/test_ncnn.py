@@ -17,6 +17,7 @@ from vulcam.models.formats.ncnn.layers import LAYERS
 INPUT = "Input 0 1 x 2=8"  # eight channels, and any size; the tests give 7 rows of 11
 BIAS = ("plain", 4)
 POOLED = "Split 1 2 x a b; Pooling 1 1 b mean 0=1 4=1"
+ROWS = "Reshape 1 1 x a 0=77 1=8"
 # Layers, apart by semicolons, and then their weights.
 CASES = [
     ("Convolution 1 1 x y 0=4 1=3 11=2 2=2 12=1 3=2 13=1 4=1 14=0 15=2 16=3 5=1 6=192", ("f32", 192), BIAS),
@@ -65,6 +66,18 @@ CASES = [
     ("Reduction 1 1 x y 0=4",),
     *((f"Softmax 1 1 x y 0={axis} 1=1",) for axis in (0, 1, -1)),
     ("Split 1 2 x a b; MatMul 2 1 a b y 0=1",),
+    (f"{ROWS}; Gemm 1 1 a y 10=-1 3=1 5=1 6=1 7=8 8=5 9=77", ("f16", 385)),
+    *(
+        (f"{ROWS}; Gemm 1 1 a y 0=0.5 1=2.0 5=1 6=1 7=8 8=5 9=77 10={kind}", ("f32", 385), ("f32", count))
+        for kind, count in enumerate((1, 8, 8, 40, 5))
+    ),
+    (f"{ROWS}; Gemm 1 1 a y 2=1 4=1 6=1 7=3 9=8 10=-1 14=1", ("f32", 24)),
+    (f"{ROWS}; Split 1 2 a b c; Gemm 2 1 b c y 2=1",),
+    *((f"{ROWS}; ExpandDims 1 1 a y -23303={axes}",) for axes in ("1,0", "1,-1", "2,3,1")),
+    *(
+        (f"Reshape 1 1 x a 0=1 1=616 2=1; Squeeze 1 1 a y {axes}",)
+        for axes in ("-23303=1,0", "-23303=2,-1,1", "0=1", "1=1 2=1")
+    ),
     *((f"Permute 1 1 x y 0={order}",) for order in range(6)),
     *((f"Reshape 1 1 x a 0=11 1=7 11=4 2=2; Permute 1 1 a y 0={order}",) for order in (3, 9, 16, 22)),
     *((f"Reshape 1 1 x y {sizes}",) for sizes in ("0=0 1=-1 2=4", "0=-1 2=8", "0=11 1=-1 11=4")),

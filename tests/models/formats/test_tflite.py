@@ -128,7 +128,7 @@ CASES = [
     case("L2_NORMALIZATION", table="L2Norm"),
     case("CAST", dtype="int32"),
     *map(case, ("ABS", "CEIL", "COS", "ELU", "EXP", "FLOOR", "HARD_SWISH", "LOGISTIC", "NEG", "ROUND")),
-    *map(case, ("SIN", "SQUARE", "TANH")),
+    *map(case, ("SIGN", "SIN", "SQUARE", "TANH")),
     *(case(kind) for kind in ("RELU", "RELU6", "RELU_0_TO_1", "RELU_N1_TO_1")),
     *(case(kind, [POSITIVE]) for kind in ("LOG", "RSQRT", "SQRT")),
     *(
@@ -137,11 +137,17 @@ CASES = [
     ),
     *(case(kind, [POSITIVE, X]) for kind in ("FLOOR_DIV", "MAXIMUM", "MINIMUM", "SQUARED_DIFFERENCE")),
     case("FLOOR_DIV", [WHOLE, i32(2, -2, 3, -3)], dtype="int32"),
+    case("FLOOR_MOD", [WHOLE, i32(2, -2, 3, -3)], dtype="int32"),
+    case("FLOOR_MOD", [X, np.float32([2, -2, 0.75, -3])]),
+    pytest.param(
+        "TOPK_V2", [X, np.int32(3)], [((1, 6, 10, 3), kind) for kind in ("float32", "int32")], None, {}
+    ),
+    case("BROADCAST_TO", [X, i32(2, 6, 10, 4)], (2, 6, 10, 4)),
     case("POW", [POSITIVE, POSITIVE]),
     case("PRELU", [X, random(1, 1, 4)]),
     *(
         case(kind, [WHOLE, i32(0)], dtype="bool")
-        for kind in ("EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL")
+        for kind in ("EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL", "NOT_EQUAL")
     ),
     *(case(kind, [FLAGS, random(4) > 0], dtype="bool") for kind in ("LOGICAL_AND", "LOGICAL_OR")),
     case("LOGICAL_NOT", [FLAGS], dtype="bool"),
