@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from vulcam.models.model import Model
 
 FORMAT_VERSION = 1
+_MOST_ASPECT = 2.5
 
 Layout = Literal["nhwc", "nchw"]
 Fit = Literal["centre", "corner", "stretch"]
@@ -47,6 +48,7 @@ class Card:
     decoder: str | Decoder | None = None  # a registered name, or a function
     fit: Fit | None = None  # where a picture of another shape goes in the input; None: as its family has it
     padding: int | None = None  # the grey level around it
+    nms: float | Literal[False] | None = None  # the IoU over which boxes are one thing; False: never
     state: Mapping[str, str] | None = None  # input -> the output of the frame before that feeds it
     constants: Mapping[str, float | list[float]] | None = None  # input -> its value
 
@@ -76,8 +78,6 @@ def require_card(model: "Model") -> Card:
     """The model's card; without one, an error that shows the card to write."""
     if model.card is not None:
         return model.card
-    outputs = ", ".join(f"{spec.name!r} {list(spec.shape)}" for spec in model.outputs)
-    first = json.dumps(model.outputs[0].name)  # a JSON string is a TOML string
     raise ModelError(
         f"""{model.name} has no model card, and normalisation is never guessed. \
 Save this as {Path(model.name).stem}.toml beside it, with the values that it was trained with:
@@ -86,10 +86,33 @@ version = {FORMAT_VERSION}
 channel_order = "rgb"  # or "bgr"
 mean = [0, 0, 0]       # the network gets (value - mean) / std, for values in 0..255
 std = [255, 255, 255]  # ImageNet: mean [123.675, 116.28, 103.53], std [58.395, 57.12, 57.375]
-# scores = "logits"    # or "probabilities"; needed unless the network ends in a sigmoid or softmax
+{_likely_meaning(model)}"""
+    )
+
+
+def _likely_meaning(model: "Model") -> str:
+    """The rest of a card for a model with such outputs: a classifier, a segmenter, or one for a decoder."""
+    scores = '# scores = "logits"    # or "probabilities"; needed unless it ends in a sigmoid or softmax'
+    if model.class_count:
+        return f"""family = "classifier"
+{scores}
+# labels = ["cat", "dog"]  # a name for each of its {model.class_count} classes"""
+    outputs = ", ".join(f"{spec.name!r} {list(spec.shape)}" for spec in model.outputs)
+    decoded = "give a decoder: see docs/decoders.md. For a DETR, add nms = false."
+    grids = [spec for spec in model.outputs if _may_be_grid(spec.shape)]
+    if not grids or any(spec.shape[2:] == (4,) for spec in model.outputs):  # the latter are boxes
+        return f"# It has {outputs}.\n# To turn those into boxes or keypoints, {decoded}"
+    first = json.dumps(grids[0].name)  # a JSON string is a TOML string
+    return f"""{scores}
 # person_class = 15    # for a class map: the person's channel
 
 [outputs]              # it has {outputs}
 person = {first}  # a one-channel mask; for a class map, write classes = {first}
-# If they are boxes or keypoints, leave [outputs] out and give a decoder: see docs/decoders.md."""
-    )
+# If they are boxes or keypoints, leave [outputs] out and {decoded}"""
+
+
+def _may_be_grid(shape: tuple[int | str | None, ...]) -> bool:
+    """A table of boxes has three axes, as a mask without a channel axis has, but it is far from square."""
+    if len(shape) == 3 and isinstance(shape[1], int) and isinstance(shape[2], int):
+        return max(shape[1], shape[2]) <= _MOST_ASPECT * min(shape[1], shape[2])
+    return len(shape) in (0, 3, 4)  # 0: it is not declared

@@ -52,6 +52,10 @@ _KEYS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "decoder": ("the name of a registered decoder", lambda value: isinstance(value, str) or callable(value)),
     "fit": _one_of(*get_args(Fit)),
     "padding": ("a grey level from 0 to 255", lambda value: type(value) is int and 0 <= value <= 255),
+    "nms": (
+        "an IoU between 0 and 1, or false",
+        lambda value: value is False or (type(value) is float and 0 < value < 1),
+    ),
     "outputs": (
         f"a table that gives an output's name for any of {', '.join(get_args(Head))}",
         lambda value: (

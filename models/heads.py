@@ -44,7 +44,7 @@ def with_heads(card: Card, model: Model, settings: CardSettings) -> Card:
         heads=heads,
         stride=_corner_stride(size[0], cells, settings) if alignment == "corners" else card.stride,
         alignment=alignment,
-        scores=settings.get("scores") or _scores(model, heads.get("person") or heads.get("classes")),
+        scores=settings.get("scores") or kind_of_scores(model, heads.get("person") or heads.get("classes")),
         person_class=_person_class(settings, card.labels, classes) if "classes" in heads else None,
     )
 
@@ -99,7 +99,8 @@ def _corner_stride(width: int, cells: int | None, settings: CardSettings) -> int
     return stride
 
 
-def _scores(model: Model, output: str | None) -> Literal["logits", "probabilities"]:
+def kind_of_scores(model: Model, output: str | None) -> Literal["logits", "probabilities"]:
+    """For a card that does not say: probabilities after a sigmoid or softmax, and otherwise an error."""
     if output is None:
         return "logits"
     for node in reversed(model.proto.graph.node):

@@ -14,6 +14,7 @@ from vulcam.models.catalogue import ALIASES, CATALOGUE
 from vulcam.models.download import download
 from vulcam.models.folders import card_beside, model_folder
 from vulcam.models.formats import read_network
+from vulcam.models.formats.export_metadata import add_export_metadata
 from vulcam.models.formats.onnx import prepare
 from vulcam.models.model import Model
 from vulcam.models.recognition import settings_of, with_card
@@ -58,7 +59,8 @@ def _locate(
         return model_folder(folder) / CATALOGUE[source].path(source, stride)
     path = Path(source).expanduser()
     if path.is_dir():
-        path /= "model.json"
+        graphs = list(path.glob("*.param"))  # as in the folder of an export to ncnn
+        path = graphs[0] if len(graphs) == 1 and not (path / "model.json").exists() else path / "model.json"
     if not path.is_file():
         close = get_close_matches(str(source).lower(), [*ALIASES, *CATALOGUE], n=1, cutoff=0.75)
         advice = f"did you mean {close[0]}?" if close else "`vulcam models` lists the names"
@@ -80,5 +82,6 @@ def _open(source: object, path: Path | None) -> tuple[Model, dict[str, object]]:
         download(entry, path)
         proto = entry.repair(read_network(path)) if entry.repair else read_network(path)
         return Model(source, proto), entry.card
-    beside = card_beside(path)
-    return Model(str(path), read_network(path)), read_settings(beside) if beside.is_file() else {}
+    beside, proto = card_beside(path), read_network(path)
+    add_export_metadata(proto, path)
+    return Model(str(path), proto), read_settings(beside) if beside.is_file() else {}

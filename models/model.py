@@ -48,6 +48,14 @@ class Model:
         return tuple(map(TensorSpec.of, self.proto.graph.output))
 
     @property
+    def class_count(self) -> int | None:
+        """The length of its output, if it has only one, and that is a vector, as a classifier's is."""
+        match [spec.shape for spec in self.outputs]:
+            case [(_, int(count)) | (_, int(count), 1, 1) | (_, 1, 1, int(count))]:
+                return count
+        return None
+
+    @property
     def half_is_safe(self) -> bool:
         """Whether f16 is known to work: the card says so, or the file is itself f16.
 

@@ -10,8 +10,9 @@ from vulcam.models.card_settings import CardSettings
 from vulcam.models.class_ids import with_class_scores
 from vulcam.models.extra_inputs import picture_input
 from vulcam.models.families import FAMILIES
+from vulcam.models.families.classifier import Classifier
 from vulcam.models.families.posenet.family import PoseNet
-from vulcam.models.heads import with_heads
+from vulcam.models.heads import kind_of_scores, with_heads
 from vulcam.models.model import Model, TensorSpec
 
 logger = logging.getLogger(__name__)
@@ -25,6 +26,7 @@ _COPIED = (
     "decoder",
     "fit",
     "padding",
+    "nms",
     "state",
     "constants",
 )
@@ -58,6 +60,8 @@ def with_card(model: Model, written: CardSettings) -> Model:
     if settings.get("outputs"):
         model, settings = with_class_scores(model, settings, layout)
         card = with_heads(card, model, settings)
+    elif card.family == Classifier.name:
+        card = replace(card, scores=settings.get("scores") or kind_of_scores(model, model.outputs[0].name))
     return replace(model, card=card)
 
 

@@ -1,7 +1,8 @@
 """The kinds of model that a pipeline can run. A new one is a file here, and a row in `FAMILIES`."""
 
 from vulcam.errors import ModelError
-from vulcam.models.card import require_card
+from vulcam.models.card import Card, require_card
+from vulcam.models.families.classifier import Classifier
 from vulcam.models.families.custom import Custom
 from vulcam.models.families.mediapipe.detector import BlazeDetector
 from vulcam.models.families.mediapipe.landmarks import BlazePose, FaceLandmarker, HandLandmarker
@@ -19,6 +20,7 @@ from vulcam.models.families.ultralytics.family import Ultralytics
 from vulcam.models.families.yolox import Yolox
 from vulcam.models.families.yunet import YuNet
 from vulcam.models.family import Family
+from vulcam.models.fixed_batch import with_single_batch
 from vulcam.models.model import Model
 
 # A file is of the first family that recognises it. The catalogue lists their models in this order.
@@ -40,6 +42,7 @@ FAMILIES: dict[str, type[Family]] = {
         FaceLandmarker,
         BlazeDetector,
         MoveNet,
+        Classifier,
     )
 }
 #: Those that poses can have besides COCO's. A file names them.
@@ -49,13 +52,20 @@ SKELETONS = (BODY, HALPE, WHOLE_BODY)
 def family_of(model: Model) -> Family:
     """The model with its family's ways. A model with no card is refused, with the card to write."""
     card = require_card(model)
+    family = _family_class(card, model.name)(with_single_batch(model))
+    if card.nms is not None:
+        family.overlap = card.nms or None
+    return family
+
+
+def _family_class(card: Card, name: str) -> type[Family]:
     if card.decoder is not None:
-        return Custom(model)
+        return Custom
     if card.family is not None:
-        return FAMILIES[card.family](model)
+        return FAMILIES[card.family]
     if not card.heads:
         raise ModelError(
-            f"The card of {model.name} lacks `outputs`, which is never guessed. Name its masks or heatmaps "
+            f"The card of {name} lacks `outputs`, which is never guessed. Name its masks or heatmaps "
             "under [outputs] (see docs/models.md), or give a decoder (see docs/decoders.md)."
         )
-    return (PoseNet if "heatmaps" in card.heads else Segmenter)(model)
+    return PoseNet if "heatmaps" in card.heads else Segmenter

@@ -31,7 +31,6 @@ class YuNet(Yolox):
     overlap = 0.3
     padding = 0
     is_square_at_plain = False
-    detection_scales = Family.detection_scales
 
     def __init__(self, model: Model) -> None:
         Family.__init__(self, model)  # YOLOX's own looks for a single output.

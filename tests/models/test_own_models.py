@@ -1,11 +1,15 @@
-"""With a card, every usual shape of segmentation network finds the red half of a picture."""
+"""With a card, every usual shape of segmentation network finds the red half of a picture.
+
+A card can also describe a classifier, and a detector whose boxes need no suppression.
+"""
 
 import numpy as np
+import onnx
 import pytest
 from onnx import TensorProto
 
 from tests.support.graphs import GraphBuilder
-from vulcam import Pipeline, load_model
+from vulcam import Detections, ModelError, Pipeline, load_model
 
 CLASSES = {"outputs": {"classes": "out"}, "labels": ["wall", "cat", "person"]}
 PERSON = {"outputs": {"person": "out"}, "scores": "logits"}
@@ -52,3 +56,43 @@ def test_a_card_makes_it_segment(backend, name):
         mask = pipeline.process(picture).mask >= 128
     assert mask[:, :30].all()
     assert not mask[:, 34:].any()
+
+
+def offered_card(network, folder):
+    """Saves the network as my.onnx, and returns the card that its refusal shows."""
+    onnx.save(network, folder / "my.onnx")
+    with pytest.raises(ModelError, match=r"Save this as my\.toml") as caught:
+        Pipeline(folder / "my.onnx", backend="cpu")
+    return str(caught.value).partition("\n")[2]
+
+
+@pytest.mark.parametrize("has_softmax", [False, True])
+def test_a_classifier_is_offered_a_card_that_works(tmp_path, backend, has_softmax):
+    g = GraphBuilder()
+    logits = g.Mul(g.Flatten(g.GlobalAveragePool(g.input(1, 3, 8, 8))), 4.0)
+    card = offered_card(g.model(g.Softmax(logits) if has_softmax else logits), tmp_path)
+    (tmp_path / "my.toml").write_text(card)
+    if not has_softmax:
+        with pytest.raises(ModelError, match="lacks `scores`"):
+            load_model(tmp_path / "my.onnx")
+        (tmp_path / "my.toml").write_text(card.replace("# scores", "scores"))
+    with pytest.raises(ModelError, match="3 classes, and its card has 1 labels"):
+        Pipeline(tmp_path / "my.onnx", card={"labels": ["red"]}, backend="cpu")
+    with Pipeline(
+        tmp_path / "my.onnx", card={"labels": ["red", "green", "blue"]}, backend=backend
+    ) as pipeline:
+        found = pipeline.process(np.full((20, 50, 3), (255, 0, 204), np.uint8)).objects
+    assert [(each.label, list(each.box)) for each in found] == [(n, [0, 0, 50, 20]) for n in ("blue", "red")]
+    assert found[0].score == pytest.approx(np.exp(4) / np.exp([3.2, 0, 4]).sum(), abs=1e-3)
+
+
+@pytest.mark.parametrize(("line", "count"), [("", 1), ("nms = 0.8", 2), ("nms = false", 3)])
+def test_a_detr_is_offered_a_decoder_and_can_keep_overlapping_boxes(tmp_path, line, count):
+    g = GraphBuilder()
+    x = g.input(1, 3, 40, 40)
+    card = offered_card(g.model(g.Reshape(x, [1, 100, 48]), g.Reshape(x, [1, 1200, 4])), tmp_path)
+    assert "[outputs]" not in card and "nms = false" in card
+    (tmp_path / "my.toml").write_text(f"{card}\n{line}")
+    found = Detections(scores=[0.9, 0.8, 0.7], boxes=[[0, 0, 20, 20], [0, 0, 20, 19], [0, 0, 20, 12]])
+    with Pipeline(tmp_path / "my.onnx", decoder=lambda outputs, size: found, backend="cpu") as pipeline:
+        assert len(pipeline.process(np.zeros((40, 40, 3), np.uint8)).objects) == count

@@ -3,6 +3,7 @@
 A plain export has a column for each anchor: centre and size, a score for each class, and then the extras.
 An end-to-end or `nms=True` export has a row for each thing: x0, y0, x1, y1, score, class, extras.
 The extras are keypoints, or the coefficients that weigh a second output's prototypes into a mask.
+TFLite exports may take channels last, and give coordinates as fractions of the input.
 """
 
 from collections.abc import Collection
@@ -15,13 +16,20 @@ from vulcam.models.card import Head
 from vulcam.models.card_settings import CardSettings
 from vulcam.models.detections import NOTHING, Detections, Floats, boxes_from_centres
 from vulcam.models.extension import Extension
-from vulcam.models.families.ultralytics.metadata import head_of, is_export, read_metadata
+from vulcam.models.families.ultralytics.metadata import (
+    exported_size,
+    format_of,
+    head_of,
+    is_export,
+    read_metadata,
+)
 from vulcam.models.family import COEFFICIENTS, PROTOTYPES, Decoding, Family, Outputs
 from vulcam.models.geometry import Extent, with_long_side
 from vulcam.models.model import Model
+from vulcam.models.quantised import real_output, take_real_input
 
 # The padding is in the card, so that it also holds under a user's decoder.
-_CARD: CardSettings = {"channel_order": "rgb", "mean": 0, "std": 255, "layout": "nchw", "padding": 114}
+_CARD: CardSettings = {"channel_order": "rgb", "mean": 0, "std": 255, "padding": 114}
 _ROWS = Extension.output("rows")
 # Rows with extras are wide, so only the best are read back. A thing lights up about ten anchors.
 _MOST_WIDE_ROWS = 1024
@@ -43,17 +51,25 @@ class Ultralytics(Family):
         self.kinds = ("poses",) if export.skeleton else ("objects",)
         self.skeleton, self.labels = export.skeleton, self.labels or export.labels
         self.default_size, self.has_prototypes = export.long_side, export.task == "segment"
+        self._outputs = sorted(model.outputs, key=lambda spec: len(spec.shape))  # the prototypes last
         self._selects = self._checked_layout()
         if self._selects:
             self.overlap = None
 
     @staticmethod
     def recognise(model: Model) -> CardSettings | None:
-        match [spec.shape for spec in model.inputs]:
-            case [(_, 3, int(), int()) | (_, 3, str(), str())] if is_export(model):
-                # In f16 this head's keypoints move by a tenth of an input pixel. No other has been measured.
-                return _CARD | {"half_is_safe": head_of(model) == "Pose"}
-        return None
+        match [spec.shape for spec in model.inputs] if is_export(model) else None:
+            case [(_, 3, int(), int()) | (_, 3, str(), str())]:
+                card = _CARD | {"layout": "nchw"}
+            case [(_, int(), int(), 3)]:
+                card = _CARD | {"layout": "nhwc"}
+            case _:
+                return None
+        # An ncnn graph does not state its input's size, though its anchors are those of one size.
+        if format_of(model) == "ncnn" and (size := exported_size(model)):
+            card["size"] = size
+        # In f16 this head's keypoints move by a tenth of an input pixel. No other has been measured.
+        return card | {"half_is_safe": head_of(model) == "Pose" and format_of(model) == "onnx"}
 
     def gives(self, single: bool = False) -> tuple[str, ...]:
         return (*self.kinds, "mask", "people") if self.has_prototypes else self.kinds
@@ -65,11 +81,18 @@ class Ultralytics(Family):
         """Every layout becomes rows of box, score, class and the extras that are needed."""
         graph = Extension(self.model)
         masks = self.has_prototypes and not {"mask", "people"}.isdisjoint(needs)
-        rows = graph.floats(self.model.outputs[0].name)
+        take_real_input(graph)
+        rows, is_wide = real_output(graph, self._outputs[0].name), masks or self.skeleton is not None
         if not self._selects:
-            rows = self._best_classes(graph, rows, is_wide=masks or self.skeleton is not None)
-        prototypes = {"prototypes": graph.floats(self.model.outputs[1].name)} if masks else {}
-        return graph.finish(rows=rows, **prototypes)
+            rows = self._best_classes(graph, rows, is_wide=is_wide)
+        if format_of(self.model) == "tflite":
+            rows = self._in_pixels(graph, rows, 6 + self._extra_count() * (is_wide or self._selects))
+        if not masks:
+            return graph.finish(rows=rows)
+        prototypes = real_output(graph, self._outputs[1].name)
+        if self.card.layout == "nhwc":
+            prototypes = graph.add("Transpose", prototypes, perm=[0, 3, 1, 2])
+        return graph.finish(rows=rows, prototypes=prototypes)
 
     def input_size(self, source: Extent, size: int | Extent, quality: str) -> Extent:
         """At `plain`, a dynamic export is padded as little as its stride allows, as its makers do."""
@@ -121,17 +144,38 @@ class Ultralytics(Family):
         places = graph.add("Expand", best, [1, 6 + self._extra_count(), 1])
         return graph.add("Transpose", graph.add("GatherElements", table, places, axis=2), perm=[0, 2, 1])
 
+    def _in_pixels(self, graph: Extension, rows: str, width: int) -> str:
+        """Multiply boxes and keypoints by the input's size, where they are fractions of it.
+
+        Which of them are depends on the exporter's version and options, so the values have to tell: those of
+        the rows that score, since the others may hold anything.
+        """
+        if not self.fixed_size:
+            self.refuse()
+        boxes, points = np.ones((2, width), np.float32)
+        boxes[:4] = self.fixed_size * 2
+        if self.skeleton:
+            points[6:].reshape(len(self.skeleton), -1)[:, :2] = self.fixed_size
+        scores = graph.part(rows, 2, 4, 5)
+        weighted = graph.add("Mul", rows, scores)
+        limit = graph.add("Mul", graph.add("ReduceMax", scores, [1]), np.array(_MOST_FRACTION, np.float32))
+        for sides in (boxes, points) if self.skeleton else (boxes,):
+            reach = graph.add("ReduceMax", graph.add("Mul", weighted, np.sign(sides - 1)), [1, 2])
+            factors = graph.add("Where", graph.add("Less", reach, limit), sides, np.ones(1, np.float32))
+            rows = graph.add("Mul", rows, factors)
+        return rows
+
     def _extra_count(self) -> int:
         if self.skeleton:
             return len(self.skeleton) * self._export.values_per_keypoint
-        match [spec.shape for spec in self.model.outputs[1:]]:
-            case [(_, int(channels), _, _)] if self.has_prototypes:
-                return channels
+        match [spec.shape for spec in self._outputs[1:]], self.card.layout:
+            case ([(_, int(channels), _, _)], "nchw") | ([(_, _, _, int(channels))], "nhwc"):
+                return channels * self.has_prototypes
         return 0
 
     def _checked_layout(self) -> bool:
         """Whether it has a row for each thing. Where the metadata is silent, as YOLOv10's is, shapes tell."""
-        extras, shapes = self._extra_count(), [spec.shape for spec in self.model.outputs]
+        extras, shapes = self._extra_count(), [spec.shape for spec in self._outputs]
         if len(shapes[0]) == 3 and len(shapes) == 1 + self.has_prototypes and (extras or len(shapes) == 1):
             _, first, second = shapes[0]
             has_columns = first == 4 + len(self._export.labels) + extras or not isinstance(first, int)

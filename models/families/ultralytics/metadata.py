@@ -36,16 +36,25 @@ def head_of(model: Model) -> str:
     return _texts(model).get("head", "")
 
 
+def format_of(model: Model) -> str:
+    """The format of its file: onnx, tflite or ncnn."""
+    return _texts(model).get("format", "onnx")
+
+
+def exported_size(model: Model) -> list[int] | None:
+    """The input's width and height, if the metadata gives them."""
+    match _literal(_texts(model).get("imgsz", "")):
+        case [height, width] if _is_pair([height, width]):
+            return [width, height]
+    return None
+
+
 def read_metadata(model: Model) -> ExportMetadata:
     """Raises a `ModelError` for a task that is not decoded, or a value that makes no sense."""
     texts = _texts(model)
 
     def parsed(key: str, kind: type | UnionType, default: object = None) -> Any:
-        text = texts.get(key, repr(default))
-        try:
-            value = ast.literal_eval(text) if len(text) <= _LONGEST_VALUE else None
-        except (MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
-            value = None
+        value = _literal(texts.get(key, repr(default)))
         require(key, isinstance(value, kind))
         return value
 
@@ -63,7 +72,8 @@ def read_metadata(model: Model) -> ExportMetadata:
             f"{', '.join(TASKS)}. Give it a decoder (docs/decoders.md), or run it in a Worker."
         )
     names, stride, sides = parsed("names", dict), parsed("stride", int), parsed("imgsz", list)
-    require("names", names and names.keys() == set(range(len(names))))
+    names = {str(number): name for number, name in names.items()}  # JSON's keys are texts already
+    require("names", names and names.keys() == set(map(str, range(len(names)))))
     require("stride", 0 < stride <= 256)
     require("imgsz", _is_pair(sides))
     skeleton, values = None, 0
@@ -72,13 +82,20 @@ def read_metadata(model: Model) -> ExportMetadata:
         require("kpt_shape", _is_pair(shape) and shape[0] <= _MOST_KEYPOINTS and shape[1] in (2, 3))
         skeleton, values = _skeleton(shape[0], parsed("kpt_names", object)), shape[1]
     selects = parsed("end2end", bool, False) or parsed("args", dict, {}).get("nms") is True
-    labels = tuple(str(names[number]) for number in range(len(names)))
+    labels = tuple(str(names[str(number)]) for number in range(len(names)))
     return ExportMetadata(task, labels, stride, max(sides), selects, skeleton, values)
 
 
 def _texts(model: Model) -> dict[str, str]:
     """protobuf gives bytes for a value that is not valid text."""
     return {entry.key: str(entry.value) for entry in model.proto.metadata_props}
+
+
+def _literal(text: str) -> Any:
+    try:
+        return ast.literal_eval(text) if len(text) <= _LONGEST_VALUE else None
+    except (MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
+        return None
 
 
 def _is_pair(numbers: list[object]) -> bool:

@@ -18,6 +18,7 @@ from vulcam.models.formats.tflite.operation import Operation, from_stored, to_st
 from vulcam.models.formats.tflite.operators import OPERATORS
 from vulcam.models.formats.tflite.tensors import TensorTable, TfliteTensor, vector
 from vulcam.models.limits import MAX_BYTES, MAX_LINKS, MAX_NODES, check_limit
+from vulcam.models.quantised import note_quantisation
 
 _BUILTIN_NAMES = {number: name for name, number in vars(tflite.BuiltinOperator).items() if name.isupper()}
 _NEW_CODE_SLOT = 10  # where an OperatorCode's vtable lists `builtin_code`
@@ -43,7 +44,11 @@ def read_tflite(path: Path) -> onnx.ModelProto:
             builder.layer = (tensor := tensors[number]).name
             value = values[number] if tensor.value is None else tensor.value
             outputs.append((tensor.name, to_stored(builder, value, tensor)))
-        return builder.finish(outputs)
+        proto = builder.finish(outputs)
+        for number in (*vector(graph.InputsAsNumpy()), *vector(graph.OutputsAsNumpy())):
+            if (tensor := tensors[int(number)]).scale is not None:
+                note_quantisation(proto, tensor.name, tensor.scale, tensor.zero)
+        return proto
 
 
 def _operators(model: tflite.Model, graph: tflite.SubGraph) -> list[tuple[str, tflite.Operator]]:
