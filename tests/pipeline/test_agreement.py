@@ -126,10 +126,24 @@ def test_everything_at_once_fits_the_default_limits_of_webgpu(gpu):
         "max-compute-workgroup-storage-size": 16384,
     }
     device = gpu.device.adapter.request_device_sync(required_limits=limits)
-    settings = {"size": 65, "max_poses": 100, "effect": ["blur", "mask", "parts", "people", "skeleton"]}
-    pictures = []
-    for where in ({"backend": "cpu"}, {"backend": "compute", "device": device}):
-        with Pipeline(dot_model(), **where, **settings) as pipeline:
-            pictures.append(next(pipeline.stream([dots((65, 65), [(16, 16), (48, 40)], 3)])).rendered)
-    assert pictures[0].any()
-    assert share_apart(*pictures, 100) < 0.003
+    effects = ["blur", "mask", "parts", "people", "skeleton"]
+    picture = dots((65, 65), [(16, 16), (48, 40)], 6)
+    picture[..., 0] = np.random.default_rng(0).integers(0, 256, (65, 65))  # Something for the blur to hide.
+
+    def rendered(effect, **where):
+        with Pipeline(dot_model(), size=65, max_poses=100, effect=effect, **where) as pipeline:
+            return next(pipeline.stream([picture])).rendered
+
+    expected = rendered(effects, backend="cpu")
+    without = {name: rendered(set(effects) - {name}, backend="cpu") for name in effects}
+    # OpenCV has its own anti-aliasing, so only the skeleton's edges may be far off.
+    strokes = cv2.dilate(cv2.absdiff(expected, without["skeleton"]).max(axis=2), np.ones((3, 3))) > 0
+
+    def agrees(other):
+        return (
+            share_apart(other, expected, 100) < 0.003
+            and share_apart(other[~strokes], expected[~strokes], 8) < 0.003
+        )
+
+    assert agrees(rendered(effects, backend="compute", device=device))
+    assert [name for name in effects if agrees(without[name])] == []
