@@ -176,6 +176,16 @@ def test_after_the_download_command_no_default_needs_the_network(at_hand, data, 
     assert "could not be downloaded" not in caplog.text
 
 
+def test_the_download_command_goes_on_past_a_failure(index, data, tmp_path, monkeypatch):
+    index.wheel.unlink()
+    shutil.copytree(data / "models/selfie", tmp_path / "mirror/selfie", copy_function=shutil.copyfile)
+    with serving(partial(Quiet, directory=tmp_path / "mirror")) as mirror:
+        monkeypatch.setenv("VULCAM_MIRROR", f"http://{mirror}")
+        said = vulcam("models", "--download", code=4).stderr
+    assert "HTTP status 404" in said and said.count("with pip") == 1
+    assert [path.name for path in index.models.iterdir()] == ["selfie"]
+
+
 def test_a_named_model_comes_out_of_the_wheel_too(index):
     assert load_model("hands").card.family == "hands"
     index.wheel.unlink()
