@@ -140,7 +140,8 @@ def test_a_run_is_not_resumed_with_another_model(at_hand, data, tmp_path):
     command = ("run", str(data / "photos/pose.jpg"), "--backend", "cpu", "--json", str(tmp_path / "a.jsonl"))
     vulcam(*command)
     at_hand("tinypose", "yolox")
-    assert "begun with the default models (blazepose" in vulcam(*command, "--resume", code=6).stderr
+    refusal = vulcam(*command, "--resume", code=6).stderr
+    assert "begun with the default models" in refusal and "blazepose" in refusal
 
 
 def test_silent_servers_are_waited_for_once(at_hand, silent_site, monkeypatch):
