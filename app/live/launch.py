@@ -23,7 +23,7 @@ from vulcam.backends.choice import choose
 from vulcam.errors import DeviceError, UsageError
 from vulcam.models.folders import card_beside
 from vulcam.pipeline.live.feed import Feed
-from vulcam.pipeline.live.opening import open_feeds, open_live
+from vulcam.pipeline.live.opening import open_feeds
 from vulcam.pipeline.live.outputs import LiveOutput, Outputs, free_name
 from vulcam.pipeline.live.session import Session
 from vulcam.pipeline.settings import Settings
@@ -124,12 +124,9 @@ def launch(options: LiveOptions, keywords: dict[str, Any]) -> None:
 
 @contextmanager
 def _opened_feeds(options: LiveOptions) -> Iterator[list[Feed]]:
-    shared = {name: getattr(options, name) for name in ("camera_size", "camera_rate", "loop")}
-    if len(options.sources) > 1:
-        feeds = open_feeds(options.sources, **shared)
-    else:
-        source = open_live(*options.sources, **shared)
-        feeds = [Feed(source.name, source)]
+    feeds = open_feeds(
+        options.sources, camera_size=options.camera_size, camera_rate=options.camera_rate, loop=options.loop
+    )
     with ExitStack() as stack:
         yield [stack.enter_context(closing(feed)) for feed in feeds]
 

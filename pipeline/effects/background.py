@@ -2,19 +2,18 @@
 
 import os
 import re
-from collections.abc import Generator, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 from functools import lru_cache, partial
 from itertools import islice
-from numbers import Real
 from pathlib import Path
 
 import numpy as np
 
 from vulcam.errors import SourceError, UsageError
 from vulcam.models.geometry import Extent, centred, fitted
-from vulcam.pipeline.frame import USUAL_INTERVAL, Frame, Pixels, as_frame
+from vulcam.pipeline.frame import Frame, Pixels, as_frame
 from vulcam.pipeline.sources import open_source
+from vulcam.pipeline.sources.playback import looped
 
 _KEYING_GREEN = (0, 255, 0)  # CSS's green is half as bright
 _LONGEST_SKIP = 1.0  # seconds; a gap in the source must not mean decoding hours of background
@@ -62,7 +61,7 @@ class BackgroundPlayer:
         if self.background.video is None or not self._time:
             return self.background.first(extent)
         if self._frames is None:
-            self._frames = _looping(self.background.video)
+            self._frames = looped(self.background.video)
             self._shown = list(islice(self._frames, 2))
         while self._shown[1].timestamp <= self._time + 1e-6:
             self._shown = [self._shown[1], next(self._frames)]
@@ -84,22 +83,6 @@ def _colour(given: object) -> tuple[int, ...] | None:
         return tuple(min(level, 255) for level in levels[2::-1])
     except ValueError:
         return None
-
-
-def _looping(path: Path) -> Generator[Frame, None, None]:
-    """The file's frames for ever, with times that start at 0 and go on rising."""
-    time = 0.0
-    while True:
-        began, offset = time, None
-        with open_source(path) as source:
-            for frame in source:
-                offset = began - frame.timestamp if offset is None else offset
-                yield replace(frame, timestamp=frame.timestamp + offset)
-                # A video's frame holds its duration as its origin.
-                duration = float(frame.origin) if isinstance(frame.origin, Real) else 0
-                time = frame.timestamp + offset + (duration or USUAL_INTERVAL)
-        if offset is None:
-            raise SourceError(f"The background {path} has no frames. Choose another file.")
 
 
 def _filling(frame: Frame, extent: Extent) -> Pixels:

@@ -1,4 +1,4 @@
-"""`Feed`: one of a session's sources, with the last that was seen of it."""
+"""`Feed`: one of a session's sources, with its state, its latest frame and its latest result."""
 
 import logging
 import threading
@@ -14,7 +14,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class LiveFrames:
-    """Tells a pipeline that these frames go stale, so that it compiles on a thread."""
+    """Marks an iterator as live, so that a pipeline compiles in the background and does not stall it."""
 
     frames: Iterator[Frame]
     is_live: bool = True
@@ -25,7 +25,7 @@ class LiveFrames:
 
 class Feed:
     def __init__(self, name: str, source: LiveSource | None = None) -> None:
-        """Without a `source`, it waits for `open`."""
+        """Without a `source`, the feed gives no frames until `open` has been called."""
         self.name, self.source = name, source
         self.frame: Frame | None = None
         self.latest: Result | None = None
@@ -37,13 +37,13 @@ class Feed:
 
     @property
     def state(self) -> str | None:
-        """Why no frames are coming, in a word."""
+        """None while frames arrive, and otherwise "opening", "reconnecting", "ended" or "failed"."""
         if self.failure or self._has_ended:
             return "failed" if self.failure else "ended"
         return "opening" if self.source is None else "reconnecting" if self.source.trouble else None
 
     def open(self, opener: Callable[[], LiveSource]) -> None:
-        """It may take long, so it suits a thread. A failure is kept, and `frames` reports it."""
+        """Call `opener` for the source, on any thread. A failure is kept, and `frames` logs it."""
         try:
             self.source = opener()
             if self._is_closed:
@@ -53,7 +53,7 @@ class Feed:
         self._settled.set()
 
     def frames(self) -> Iterator[Frame]:
-        """For a source among others: its failure is logged, and only ends its own frames."""
+        """The source's frames. A failure is logged and not raised, so that other sources go on."""
         self._settled.wait()
         if self._has_ended:
             return

@@ -20,7 +20,7 @@ class Meter:
 
     @property
     def rate(self) -> float:
-        """Events a second, lately."""
+        """Events a second, over the last two seconds."""
         times, recent = [when for when, _ in self._events.copy()], len(self._recent())
         # From the event before them, since those of several sources come in bursts.
         times = times[-recent - 1 :]

@@ -44,10 +44,13 @@ def open_live(
 
 
 def open_feeds(sources: Sequence[str], **options: Any) -> list[Feed]:
-    """Open several sources with `open_live`'s options. Returns once one is open; the rest join as they can.
+    """Open sources with `open_live`'s options. Returns once one is open; the rest join as they can.
 
     Cameras are opened on the caller's thread, since macOS can ask for permission only on the main one.
     """
+    if len(sources) <= 1:
+        only = open_live(*sources, **options)
+        return [Feed(only.name, only)]
     feeds, cameras = [Feed(name) for name in distinct_names(sources)], []
     for feed, source in zip(feeds, sources, strict=True):
         open_feed = partial(feed.open, partial(open_live, source, name=feed.name, **options))

@@ -1,4 +1,4 @@
-"""Everything that a live session sends or saves. None of it can slow the picture."""
+"""A live session's sinks. Each runs on its own thread, so that none can slow the picture."""
 
 import logging
 import os
@@ -77,7 +77,7 @@ class Outputs:
         closing_message: str = "",
         claim: ExitStack | None = None,
     ) -> LiveOutput:
-        """Give `sink` the next so many results. `closing_message` is logged once it has closed."""
+        """Send `sink` the next `results` results. `closing_message` is logged once it has closed."""
         output = LiveOutput(
             DetachedSink(name, sink, room, may_hang=may_hang), picture, results, closing_message, claim
         )
@@ -115,9 +115,10 @@ class Outputs:
         output.sink.stop()
 
     def write(self, source: str, result: Result, *, is_new: bool = True, is_filmed: bool = True) -> None:
-        """A result that is not new, as in a pause, goes only to those that want a single one.
+        """Send a result to the outputs.
 
-        One whose source is not filmed goes only to those that take no picture.
+        Unless `is_new` (a pause repeats its frame), only snapshots get it. Unless `is_filmed` (one of several
+        sources is), outputs that take pictures do not.
         """
         for output in self._outputs:
             if output.sink.is_done:

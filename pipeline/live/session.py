@@ -53,17 +53,17 @@ class Session:
         self._failure: Exception | None = None
         self._last_id = 0  # Another pipeline goes on from it, so that no id is given twice.
         self._is_over = False
-        self._news = threading.Event()
+        self._has_result = threading.Event()
         self._thread = threading.Thread(target=self._run, name="vulcam-session", daemon=True)
-        self._asked = settings.outputs
+        self._requested_outputs = settings.outputs
         self.switcher = Switcher(model, settings.changed(outputs=(), pictures=()), self._warm_up)
         lineup = self.switcher.pipeline.lineup
         effect = lineup.overlay(settings) if overlay and not settings.effects else settings.effect
-        self.switcher.change(effect=effect, **self._needs())
+        self.switcher.change(effect=effect, **self._required_settings())
 
     @property
     def is_busy(self) -> bool:
-        """Whether a thread is still at work. After the end, that means one inside a long call."""
+        """Whether a thread is still running. After closing, that is one that compiles or downloads."""
         return self._thread.is_alive() or self.switcher.is_loading
 
     @property
@@ -72,14 +72,14 @@ class Session:
 
     def wait(self, timeout: float) -> bool:
         """Return at the next result, or after `timeout` seconds. False once the session is over."""
-        self._news.wait(timeout)
-        self._news.clear()
+        self._has_result.wait(timeout)
+        self._has_result.clear()
         if self._failure:
             raise self._failure
         return not self._is_over
 
     def stop(self) -> None:
-        """Ask it to end. This takes no lock, so a signal handler may call it."""
+        """Ask the session to end. This takes no lock, so a signal handler may call it."""
         self._is_over = True
 
     def __enter__(self) -> Self:
@@ -92,12 +92,12 @@ class Session:
             feed.close()
         self._thread.join(0.3)  # It may be compiling.
 
-    def _needs(self) -> dict[str, tuple[str, ...]]:
-        """What results must carry for the display and the outputs. Nothing else is read back."""
+    def _required_settings(self) -> dict[str, tuple[str, ...]]:
+        """The `outputs` and `pictures` settings that the display and the sinks need, and no more."""
         pictures = self.outputs.pictures | ({self._display} if self._display else set())
         pipeline = self.switcher.pipeline
         kinds = (
-            pipeline.lineup.listed_kinds(replace(pipeline.settings, outputs=self._asked))
+            pipeline.lineup.listed_kinds(replace(pipeline.settings, outputs=self._requested_outputs))
             if self.outputs.take_poses
             else ()
         )
@@ -125,7 +125,7 @@ class Session:
         except Exception as error:
             self._failure = error
         self._is_over = True
-        self._news.set()
+        self._has_result.set()
 
     def _results(self, pipeline: Pipeline) -> Generator[tuple[Feed, Result], None, None]:
         first_id = self._last_id + 1
@@ -145,7 +145,7 @@ class Session:
         """Frames, until another pipeline takes over. A pause repeats the last, so that changes still show."""
         needs = None
         while self.switcher.pipeline is pipeline and not self._is_over:
-            if needs != (needs := self._needs()):
+            if needs != (needs := self._required_settings()):
                 self.switcher.change(**needs)
             if self.paused and feed.frame and feed.source:
                 feed.source.hold()
@@ -171,4 +171,4 @@ class Session:
         # With nobody watching, a failed output would go unnoticed.
         if self.pictures.count == self._limit or (self.outputs.failure and not self._display):
             self._is_over = True
-        self._news.set()
+        self._has_result.set()

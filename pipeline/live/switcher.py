@@ -1,4 +1,4 @@
-"""Changes to a running pipeline. What takes time is done on a second pipeline, which then takes over."""
+"""Changes a running pipeline. A new network is loaded into a second pipeline, which then takes over."""
 
 import logging
 import threading
@@ -35,7 +35,7 @@ class Switcher:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Of the models that were last asked for."""
+        """The names of the models that were last asked for."""
         return (self.model,) if isinstance(self.model, str) else tuple(self.model or ())
 
     @property
@@ -49,7 +49,7 @@ class Switcher:
             return self._running[0], self.pipeline.settings
 
     def change(self, **changes: Any) -> None:
-        """Takes `model` and any of the settings. Raises at once for what is plainly wrong."""
+        """Change `model` or any setting. An invalid value raises here; a failure to load is logged later."""
         with self._lock:
             before = self.model, self.settings
             names_model = "model" in changes
@@ -79,12 +79,12 @@ class Switcher:
             self._loader.start()
 
     def _load(self) -> None:
-        """Until what was last asked for has taken over, or has failed."""
+        """The loader thread. It builds pipelines until one matches the latest request, or that fails."""
         while self._loader is threading.current_thread():
             with self._lock:
                 name, settings, network = self.names, self.settings, self._network()
             try:
-                self._offer(Pipeline(name, **vars(settings)), network)
+                self._try_to_switch(Pipeline(name, **vars(settings)), network)
             except Exception as error:
                 with self._lock:
                     if network == self._network():
@@ -92,7 +92,7 @@ class Switcher:
                         self.model, self.settings = self._running[0], self.pipeline.settings
                         self._loader = None
 
-    def _offer(self, pipeline: Pipeline, network: tuple[object, ...]) -> None:
+    def _try_to_switch(self, pipeline: Pipeline, network: tuple[object, ...]) -> None:
         try:
             self._warm_up(pipeline)
             with self._lock:

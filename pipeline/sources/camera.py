@@ -101,7 +101,7 @@ class Camera(LiveSource):
         return Frame((np.asarray(picture),), timestamp=self._now())
 
     def _present_number(self) -> int:
-        """Numbers move when cables do, and another camera must not be taken for this one."""
+        """Find the camera again by its name, since plugging cameras in and out changes their numbers."""
         if not self._camera.name:
             return self._camera.number
         numbers = [camera.number for camera in list_cameras() if camera.name == self._camera.name]
@@ -118,7 +118,7 @@ class Camera(LiveSource):
             cv2.utils.logging.setLogLevel(level)
         if not capture.isOpened():
             capture.release()
-            raise SourceError(self._why_not())
+            raise SourceError(self._opening_error())
         width, height, rate = self._request
         # V4L2 needs the encoding before the size. DirectShow forgets it at each change, so it comes last too.
         capture.set(cv2.CAP_PROP_FOURCC, _FAST_ENCODING)
@@ -132,7 +132,7 @@ class Camera(LiveSource):
         self.encoding = code.decode() if code.strip().isalnum() else ""
         return capture
 
-    def _why_not(self) -> str:
+    def _opening_error(self) -> str:
         if self._camera.name:  # On macOS, OpenCV asks for permission and fails without awaiting the answer.
             return f"{self.name} is busy or not allowed. Allow it, or close what is using it, and try again."
         if list_cameras():

@@ -1,4 +1,4 @@
-"""One clock for a whole file, although its own may restart or leap, as where recordings were joined."""
+"""Makes a file's timestamps continuous where they restart or jump, as where recordings were joined."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -42,7 +42,7 @@ def continuous_packets(container: InputContainer, video: av.VideoStream) -> Iter
 
 @dataclass
 class _TrackTimes:
-    """Where one track stands, in seconds."""
+    """The latest timestamps of one track, in seconds."""
 
     last: float | None = None  # on the file's clock: when the latest packet is decoded
     expected: float = 0.0  # on the file's clock: when the next one should be
@@ -52,7 +52,7 @@ class _TrackTimes:
 
 @dataclass
 class _Step:
-    """A packet, and how its time follows from that of the track's previous packet."""
+    """A packet, and whether its timestamp continues its track's or begins a new recording."""
 
     packet: Packet
     is_smooth: bool = True

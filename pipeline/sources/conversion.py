@@ -43,7 +43,7 @@ class Converter:
         try:
             if self._rotation is None and not needs_conversion(decoded.color_primaries, decoded.color_trc):
                 self._read_profile(decoded)
-            picture = self._filters(self._in_standard_range(decoded))
+            picture = self._filters(self._tone_mapped(decoded))
             if decoded.rotation != self._rotation:  # This is cheap to ask, but tells nothing of a reflection.
                 self._rotation, self._orientation = decoded.rotation, _orientation(decoded)
         except av.FFmpegError:
@@ -66,7 +66,7 @@ class Converter:
         )
 
     def _read_profile(self, frame: av.VideoFrame) -> None:
-        """PyAV may crash if a profile is read as side data, so it is taken from a tiny PNG of the frame."""
+        """Read the ICC profile from a tiny PNG of the frame. As side data, it may crash PyAV."""
         try:
             dot = Filters(lambda frame: _DOT_WITH_PROFILE)(frame)
         except av.BlockingIOError:  # The frame has no profile.
@@ -80,7 +80,7 @@ class Converter:
         except PyCMSError:
             self.flaw = DAMAGED_PROFILE
 
-    def _in_standard_range(self, frame: av.VideoFrame) -> av.VideoFrame:
+    def _tone_mapped(self, frame: av.VideoFrame) -> av.VideoFrame:
         if frame.color_trc not in _HIGH_DYNAMIC_RANGE:
             return frame
         check_size(self._name, frame.width, frame.height)
@@ -110,7 +110,7 @@ def needs_conversion(primaries: int, transfer: int) -> bool:
 
 
 def _srgb_options(frame: av.VideoFrame) -> str:
-    """Options for `scale`. A usual curve stays, as it does in video that needs no conversion."""
+    """Options that make `scale` convert to sRGB. Only an unusual transfer curve is changed."""
     if frame.color_trc == ColorTrc.UNSPECIFIED and frame.color_primaries == ColorPrimaries.SMPTE432:
         return ":out_primaries=bt709:in_transfer=iec61966-2-1:out_transfer=iec61966-2-1"  # Display P3's curve
     return ":out_primaries=bt709" + (

@@ -108,7 +108,7 @@ class VideoReader(FrameReader):
             self.damage = "is damaged or cut off"
 
     def _demux(self) -> Iterator[Packet]:
-        """A packet marked corrupt is often fine, as where two recordings join. The last is cut short."""
+        """The video's packets. Corrupt ones count as damage only at the end: at a join they are fine."""
         waiting: list[Packet] = []
         packets: Iterator[Packet] = (
             continuous_packets(self._container, self._stream)

@@ -13,7 +13,7 @@ _SMALLEST_SIDE = 8  # bwdif refuses planes of only a few rows.
 
 
 def deinterlaced(frames: Iterable[av.VideoFrame], codec: av.VideoCodecContext) -> Iterator[av.VideoFrame]:
-    """Frames keep their times. From the first that is marked as interlaced, each waits for the next."""
+    """Progressive frames with the same timestamps. Interlaced video is delayed by one frame."""
     # Some of the codecs that tapes are captured with leave it to the container to mark the fields.
     first_field = _FIRST_FIELDS.get(codec.field_order) if codec.codec.intra_only else None
     for _, alike in groupby(frames, kind_of):

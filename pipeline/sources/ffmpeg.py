@@ -30,7 +30,7 @@ Filtered = TypeVar("Filtered")
 
 
 def file_url(path: Path) -> str:
-    """A bare name such as `12:30.mp4` would be taken for a protocol and an address."""
+    """The path as a URL for FFmpeg, which would read the `12:` of `12:30.mp4` as a protocol."""
     return f"file:{path}"
 
 
@@ -52,19 +52,19 @@ def as_fraction(ratio: Any) -> Fraction:
 
 
 def main_video(container: InputContainer) -> av.VideoStream | None:
-    """The stream that a player would show. Cover pictures do not count, and a sequence beats its still."""
+    """The stream that a player would show: no cover art, and a HEIF's sequence rather than its still."""
     streams = [s for s in container.streams.video if Disposition.attached_pic not in s.disposition]
     return max(streams, key=lambda s: (s.frames != 1, Disposition.default in s.disposition), default=None)
 
 
 def kind_of(frame: av.VideoFrame) -> object:
-    """What frames must have in common to pass through one filter graph."""
+    """A frame's size, pixel format and colour tags. One filter graph serves frames that share them."""
     tags = (frame.colorspace, frame.color_range, frame.color_trc, frame.color_primaries)
     return frame.width, frame.height, frame.format.name, tags
 
 
 def ready_frames(pull: Callable[[], Filtered]) -> Iterator[Filtered]:
-    """All that a filter graph can give before it needs more input."""
+    """Pull frames from a filter graph until it needs more input."""
     try:
         while True:
             yield pull()

@@ -1,4 +1,4 @@
-"""Sources that do not wait for their reader: a thread captures, and the newest frame wins."""
+"""`LiveSource`: a capture thread that keeps only the newest frame, and reconnects after a failure."""
 
 import logging
 import math
@@ -29,7 +29,7 @@ class LiveSource(Source):
     """
 
     is_live = True
-    #: Seconds without a sign of life after which a capture thread is given up, and another is started.
+    #: Seconds without a frame after which the capture thread is taken to be stuck, and is replaced.
     patience = math.inf
 
     def __init__(self, name: str) -> None:
@@ -37,9 +37,9 @@ class LiveSource(Source):
         self.rate = 30.0
         self.size = (0, 0)
         self.encoding = ""
-        #: Frames that were replaced before anyone read them, once the reader had got going.
+        #: Frames that were replaced before being read. Start-up and pauses do not count.
         self.dropped = 0
-        #: Why no frames are coming, while that lasts.
+        #: A message while the connection is lost, and otherwise None.
         self.trouble: str | None = None
         self._changed = threading.Condition()
         self._newest: Frame | None = None
@@ -47,7 +47,7 @@ class LiveSource(Source):
         self._failure: Exception | None = None
         self._has_ended = False
         self._closed = threading.Event()
-        self._wanted = threading.Event()
+        self._wanted = threading.Event()  # set while the reader is taking frames
         self._threads: list[threading.Thread] = []
         self._opened = self._heartbeat = time.perf_counter()
 
@@ -64,7 +64,7 @@ class LiveSource(Source):
             self._wanted.set()
 
     def hold(self) -> None:
-        """The reader will be away on purpose: until it is back, a file stands still and no drop counts."""
+        """Pause until the next frame is taken: a file's clock stops, and dropped frames are not counted."""
         self._wanted.clear()
 
     def close(self) -> None:
@@ -75,7 +75,7 @@ class LiveSource(Source):
             self._threads[-1].join(0.3)  # A read may never return.
 
     def _start(self) -> None:
-        """The last step of a subclass's constructor."""
+        """Start capturing, and wait for the first frame. A subclass calls this last in its constructor."""
         self._start_thread()
         try:
             self._wait(take=False)
@@ -94,7 +94,7 @@ class LiveSource(Source):
         with self._changed:
             while self._newest is None and not self._has_ended:
                 if time.perf_counter() - self._heartbeat > self.patience:
-                    self._report(SourceError(f"{self.name} does not answer. Check its connection."))
+                    self._report_loss(SourceError(f"{self.name} does not answer. Check its connection."))
                     self._start_thread()
                 self._changed.wait(LONGEST_WAIT)
             if self._closed.is_set():
@@ -117,20 +117,21 @@ class LiveSource(Source):
                     for frame in frames:
                         if not is_current():
                             return
-                        self._offer(frame)
+                        self._publish(frame)
                 self._end()
             except Exception as error:
                 if is_current():
                     self._recover(error)
 
     def _recover(self, error: Exception) -> None:
+        """Wait before reconnecting if the source has worked before. Otherwise end with `error`."""
         if isinstance(error, SourceError) and self._captured:
-            self._report(error)
+            self._report_loss(error)
             self._closed.wait(RETRY_SECONDS)
         else:
             self._end(error)
 
-    def _report(self, error: SourceError) -> None:
+    def _report_loss(self, error: SourceError) -> None:
         if not self._captured:
             raise error
         if not self.trouble:
@@ -138,7 +139,7 @@ class LiveSource(Source):
             logger.warning("%s", self.trouble)
         logger.debug("%s", error)
 
-    def _offer(self, frame: Frame) -> None:
+    def _publish(self, frame: Frame) -> None:
         self._heartbeat = time.perf_counter()
         self.size = (frame.width, frame.height)
         if self.trouble:
@@ -156,7 +157,7 @@ class LiveSource(Source):
             self._changed.notify_all()
 
     def _now(self) -> float:
-        """The timestamp of a frame that has no better one."""
+        """Seconds since opening, which timestamp the frames of cameras and streams."""
         return time.perf_counter() - self._opened
 
     def _in_real_time(self, frames: Iterable[Frame]) -> Frames:

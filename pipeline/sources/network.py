@@ -27,7 +27,7 @@ _LENGTH_TOLERANCE = 1.0  # seconds by which a whole file may differ from the len
 
 
 class NetworkStream(LiveSource):
-    """A stream that is cut comes back by itself. A whole file behind a URL plays once, in real time."""
+    """A live stream reconnects when it is cut. A whole file behind a URL plays once, in real time."""
 
     def __init__(self, url: str, name: str | None = None) -> None:
         super().__init__(name or without_secrets(url))
@@ -54,6 +54,7 @@ class NetworkStream(LiveSource):
             raise SourceError(f"{self.name} cannot be read ({reason}). {advice}") from None
 
     def _open(self, resources: ExitStack) -> InputContainer:
+        """Connect directly, or through a tunnel if FFmpeg refuses a certificate that the user trusts."""
         try:
             return self._open_url(self._url, resources)
         except (av.FFmpegError, OSError) as error:
@@ -100,7 +101,7 @@ class NetworkStream(LiveSource):
             raise self._cut_off("the rest is missing")
 
     def _is_file(self) -> bool:
-        """A live stream of fragmented MP4 declares the length of its first fragment, and plays on past it."""
+        """Whether it has a length. Live fragmented MP4 declares its first fragment's, and plays past it."""
         return self._declared_end is not None and self._reached < self._declared_end + _LENGTH_TOLERANCE
 
     def _cut_off(self, reason: str | None) -> SourceError:
@@ -141,7 +142,7 @@ class NetworkStream(LiveSource):
 
 
 def _options(scheme: str, is_tunnel: bool) -> dict[str, str]:
-    """Those for TLS go with every scheme, as an http address may redirect to an https one."""
+    """FFmpeg's options. Those for TLS go with every scheme, as http may redirect to https."""
     warnings.filterwarnings("ignore", ".*'(tls_verify|http_persistent)'")  # PyAV 19 warns of unused ones.
     options = {
         "analyzeduration": "500000",  # microseconds; FFmpeg would look at 5 s before the first frame

@@ -1,10 +1,10 @@
-"""A file that behaves like a camera."""
+"""Playing a file in real time, as if it were a camera, and in a loop."""
 
 import os
 from collections.abc import Iterator
 from dataclasses import replace
 
-from vulcam.pipeline.frame import Frame, Frames
+from vulcam.pipeline.frame import USUAL_INTERVAL, Frame, Frames
 from vulcam.pipeline.sources import open_source
 from vulcam.pipeline.sources.live import LiveSource
 
@@ -21,18 +21,29 @@ class Playback(LiveSource):
         return self._in_real_time(self._read())
 
     def _recover(self, error: Exception) -> None:
-        self._end(error)  # A file does not get better.
+        self._end(error)  # Opening a damaged file again would not help.
 
     def _read(self) -> Iterator[Frame]:
-        offset = end = 0.0
-        while True:
-            with open_source(self.name) as file:
-                self.rate = float(getattr(file, "rate", self.rate))
-                for frame in file:
-                    if end and not frame.index:
-                        offset = end - frame.timestamp
-                    shown = frame.origin if isinstance(frame.origin, float) else 1 / self.rate
-                    end = offset + frame.timestamp + shown
-                    yield replace(frame, timestamp=offset + frame.timestamp)
-            if not self._loop:
-                return
+        with open_source(self.name) as file:
+            self.rate = float(getattr(file, "rate", self.rate))
+            for frame in file:
+                yield frame
+        if self._loop:
+            yield from looped(self.name, _end_of(frame))
+
+
+def looped(path: str | os.PathLike[str], start: float = 0.0) -> Frames:
+    """The file's frames over and over, with timestamps that begin at `start` and keep rising."""
+    while True:
+        with open_source(path) as file:  # It gives a frame or raises.
+            for frame in file:
+                if not frame.index:
+                    offset = start - frame.timestamp
+                yield replace(frame, timestamp=frame.timestamp + offset)
+        start = _end_of(frame) + offset
+
+
+def _end_of(frame: Frame) -> float:
+    """A video's frame holds its duration as its origin."""
+    duration = frame.origin if isinstance(frame.origin, float) else 0
+    return frame.timestamp + (duration or USUAL_INTERVAL)

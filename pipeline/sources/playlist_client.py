@@ -55,7 +55,7 @@ class PlaylistClient:
                 yield container
 
     def _download(self, url: str, options: Mapping[str, str]) -> Generator[bytes, None, None]:
-        """Raises nothing: PyAV would print the exception, with the URL in it."""
+        """The file's bytes. A failure is kept and not raised: PyAV would print it, with the URL."""
         try:
             if url.startswith("crypto"):
                 yield from _decrypted(_joined(self._chunks(url[len("crypto+") :], options)), options)
@@ -90,7 +90,7 @@ class PlaylistClient:
 
 
 class _ChunkReader:
-    """The least of a file that PyAV can read."""
+    """A file object for PyAV, with only `read` and `close`, over chunks of bytes."""
 
     def __init__(self, chunks: Generator[bytes, None, None]) -> None:
         self._chunks, self._unread = chunks, memoryview(b"")

@@ -1,4 +1,4 @@
-"""What `VideoSource` needs from whatever decodes its file."""
+"""`FrameReader`: the interface between `VideoSource` and a decoder, which is FFmpeg or Pillow."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -29,9 +29,9 @@ class FrameReader(ABC):
     seconds: float = 0.0
     frame_count: float = 0
     has_sound: bool = False
-    #: Why frames are missing, in words that follow the file's name.
+    #: Why frames are missing, as a phrase that follows the file's name: "is cut off at 2.00 s".
     damage: str | None = None
-    #: What is wrong with the frames that are there, likewise.
+    #: Why colours may be wrong, as such a phrase: "has a damaged colour profile".
     flaw: str | None = None
 
     @abstractmethod

@@ -1,4 +1,4 @@
-"""What every source of frames has in common."""
+"""`Source`, the base class of files, cameras and streams."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ class Source(ABC):
     is_live: bool = False
     #: Whether all frames are there already, as in a video file, so that reading never waits for one.
     is_stored: bool = False
-    #: The part of it that is read.
+    #: The time range that is read.
     span: TimeSpan = WHOLE
 
     @abstractmethod
@@ -45,7 +45,7 @@ class Source(ABC):
 
 @contextmanager
 def opening(path: Path) -> Iterator[None]:
-    """Explain the failures that all files share."""
+    """Raises `SourceError` for a device or an empty file, and in place of any `OSError` in the block."""
     try:
         if path.is_char_device():  # In a supervised process, standard input is one too.
             raise SourceError(f"{path} is a device or standard input. Give a file or a named pipe.")
