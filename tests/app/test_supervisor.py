@@ -39,3 +39,10 @@ def test_an_exception_code_of_windows_is_a_crash(monkeypatch, caplog, status):
     monkeypatch.setattr(supervisor, "_run_child", lambda *arguments: (status, False))
     assert supervisor.supervise([], restart=False) == CRASHED
     assert f"{status:#x}" in caplog.text
+
+
+def test_a_crash_while_stopping_is_not_restarted(monkeypatch):
+    endings = iter([(-6, True), (0, False)])
+    monkeypatch.setattr(supervisor, "RESTART_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(supervisor, "_run_child", lambda *arguments: next(endings))
+    assert supervisor.supervise([], restart=True) == 130

@@ -37,10 +37,11 @@ def test_the_edge_follows_detail_at_the_sources_size_and_has_no_rim(backend):
 @pytest.mark.parametrize("effect", ["blur", "replace", "transparent"])
 def test_the_backends_agree_on_a_mirrored_picture(gpu, effect):
     settings = {"size": 256, "effect": effect, "mirror": True, "blur_strength": 2.7, "feather": 0.9}
-    results = []
+    picture, results = disc_on_cyan()[0][:, 300:], []
+    picture[:, 600:, 1] = 0  # A room of one colour would look the same either way round.
     for backend in ("cpu", "compute"):
         with Pipeline(MODEL, backend=backend, precision="f32", **settings) as pipeline:
-            results.append(pipeline.process(disc_on_cyan()[0][:, 300:]))
+            results.append(pipeline.process(picture))
     # At so sharp an edge, one level of rounding in the matte becomes eight.
     for name in ("mask", "rendered"):
         assert (cv2.absdiff(*(getattr(each, name) for each in results)) > 16).mean() < 0.001

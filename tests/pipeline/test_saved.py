@@ -48,6 +48,15 @@ def test_a_comparison_says_what_differs(change, differences):
     assert compare_results(replace(RESULT, **change), RESULT) == [f"frame 5: {text}" for text in differences]
 
 
+def test_a_comparison_notices_an_objects_label_and_box():
+    cat = DetectedObject(1, 0.9, np.array([0.0, 0, 10, 10]), 15, "cat")
+    dog = replace(cat, label="dog", box=cat.box + np.array([0, 0, 0, 3]))
+    assert compare_results(replace(RESULT, objects=[dog]), replace(RESULT, objects=[cat])) == [
+        "frame 5: object 1: it is a dog, not a cat",
+        "frame 5: object 1: a side of its box is 3.00 px away",
+    ]
+
+
 def test_a_comparison_notices_frames_that_only_one_side_has():
     assert compare_results([], [RESULT]) == ["frame 5 is missing"]
     assert compare_results(iter([RESULT, RESULT]), RESULT) == ["frame 5 is not expected"]

@@ -73,3 +73,19 @@ def test_a_free_name_avoids_finished_and_partial_files(tmp_path):
     (tmp_path / "a.mp4").touch()
     (tmp_path / "a-2.mp4.partial").touch()
     assert free_name(tmp_path / "a.mp4").name == "a-3.mp4"
+
+
+def test_a_paused_frame_goes_only_to_snapshots_and_an_unfilmed_one_only_to_tables():
+    outputs, sinks = Outputs(), {name: Gated() for name in ("table", "video", "snapshot")}
+    for sink in sinks.values():
+        sink.gate.set()
+    outputs.add("table", sinks["table"])
+    outputs.add("video", sinks["video"], picture="bgr")
+    outputs.add("snapshot", sinks["snapshot"], picture="bgr", results=1)
+    outputs.write("other", result(0), is_filmed=False)
+    outputs.write("camera", result(1), is_new=False)
+    outputs.write("camera", result(2))
+    eventually(lambda: sum(len(sink.results) for sink in sinks.values()) >= 4)
+    outputs.close()
+    written = {name: [each.index for each in sink.results] for name, sink in sinks.items()}
+    assert written == {"table": [0, 2], "video": [2], "snapshot": [1]}

@@ -102,8 +102,8 @@ def test_a_pause_holds_the_frame_and_still_shows_changes(running, tmp_path):
 
 def test_ids_go_on_when_another_pipeline_takes_over(running, tmp_path):
     with running(model=save_pose_model(tmp_path), effect="skeleton", min_score=0) as session:
-        before = [pose.id for pose in session.latest.poses]
+        before = [pose.id for pose in session.latest.with_private().poses]
         session.switcher.change(size=97)
         eventually(lambda: not session.switcher.is_loading)
         advance(session)
-        assert max(before) < min(pose.id for pose in session.latest.poses)
+        assert max(before) < min(pose.id for pose in session.latest.with_private().poses)
