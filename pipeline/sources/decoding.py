@@ -8,7 +8,7 @@ from pathlib import Path
 
 import av
 
-from vulcam.errors import SourceError
+from vulcam.errors import SourceError, without_secrets
 from vulcam.pipeline.frame import Frame, check_size
 from vulcam.pipeline.sources.clock import Packet, continuous_packets, is_broadcast_format, may_restart
 from vulcam.pipeline.sources.conversion import Converter
@@ -70,7 +70,7 @@ class VideoReader(FrameReader):
         if self._states_length:
             self._check_for_early_end()
         if self._container.format.name == "hls" and (part := missing_part(self._path)):
-            self.damage = f"lacks its part {part}"
+            self.damage = without_secrets(f"lacks its part {part}")
         self.seconds = max(self._reached, expected_time) - self.beginning
 
     def close(self) -> None:

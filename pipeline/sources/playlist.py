@@ -1,5 +1,6 @@
 """The files that an HLS playlist names. FFmpeg passes over a missing one in silence."""
 
+import os
 import re
 from pathlib import Path
 
@@ -11,7 +12,7 @@ def missing_part(playlist: Path) -> Path | None:
     """The first file that a playlist on disk names, directly or through another, and that is not there."""
     paths, seen = [playlist], set[Path]()
     for path in paths:
-        if not (path.is_file() and path.stat().st_size):
+        if not (os.path.isfile(path) and path.stat().st_size):  # noqa: PTH113 (Path raises for long names)
             return path
         if (path == playlist or path.suffix.lower() == ".m3u8") and path.resolve() not in seen:
             seen.add(path.resolve())
