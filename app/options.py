@@ -8,13 +8,11 @@ import click
 from click.core import ParameterSource
 
 from vulcam.app.settings_file import read_settings
-from vulcam.backends.choice import BACKENDS, PRECISIONS
 from vulcam.errors import UsageError
-from vulcam.pipeline.settings import EFFECT_ALIASES, EFFECTS, HIDING_EFFECTS, NO_EFFECT, QUALITIES, Settings
+from vulcam.pipeline.effect_table import HIDING_EFFECTS
+from vulcam.pipeline.settings import NO_EFFECT, SETTINGS, Settings
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-
-_DEFAULTS = Settings()
 
 
 def option_group(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -28,12 +26,6 @@ def option_group(*options: Callable[[Any], Any]) -> Callable[[Command], Command]
     return add
 
 
-def _setting(flag: str, explanation: str, **details: Any) -> Callable[[Any], Any]:
-    """An option whose default is that of the setting that it is named after."""
-    default = getattr(_DEFAULTS, flag.split("/")[0].removeprefix("--").replace("-", "_"))
-    return click.option(flag, default=default, show_default=bool(default), help=explanation, **details)
-
-
 def _with_saved_hiding(
     context: click.Context, option: click.Parameter, given: tuple[str, ...]
 ) -> tuple[str, ...]:
@@ -45,84 +37,44 @@ def _with_saved_hiding(
         saved.pop("background", None)  # It would mean `replace`.
         return given
     effects = Settings(effect=saved.get("effect", ()), background=saved.get("background")).effects
-    return *given, *(name for name in effects if name in (*HIDING_EFFECTS, "anonymise"))
+    return *given, *(name for name in effects if name in HIDING_EFFECTS)
 
 
-_model_options = option_group(
-    click.option(
+def _setting_option(name: str) -> Callable[[Any], Any]:
+    """The option that a record in `Settings` describes."""
+    record, dashed = SETTINGS[name], name.replace("_", "-")
+    kind: Any = None  # The default's, or else text.
+    if record.choices:
+        kind = click.Choice(record.choices)
+    elif record.between:
+        kind = type(record.between[1])
+    elif record.path == "folder":
+        kind = click.Path(file_okay=False)
+    return click.option(
+        record.flag or (f"--{dashed}/--no-{dashed}" if record.default is True else f"--{dashed}"),
+        name,
+        type=kind,
+        default=record.default,
+        show_default=bool(record.default),
+        is_flag=isinstance(record.default, bool) or None,
+        multiple=record.multiple,
+        metavar=record.metavar,
+        callback=_with_saved_hiding if name == "effect" else None,
+        help=record.help + " Repeatable." * record.multiple,
+    )
+
+
+_model_option = click.option(
         "--model",
         metavar="NAME|PATH",
         multiple=True,
         help="A name from `vulcam models`, or a file. Repeatable.  [default: tinypose for poses, "
         "bodypix for masks, selfie to hide the room, yolox-nano for objects]",
-    ),
-    _setting(
-        "--detector",
-        "What finds people for a model of one person, and for effects that hide. --card and --decoder "
-        "are not for it.",
-        metavar="NAME|PATH|none",
-    ),
-    _setting(
-        "--decoder", "What turns your own model's outputs into detections.", metavar="FILE.py:NAME|NAME"
-    ),
-)
+    )
 
-# How to load a model, for commands that name it in an argument as well.
-model_options = option_group(
-    _setting("--stride", "Which variant of a catalogue model: 8, 16 or 32. Smaller is finer.", type=int),
-    _setting("--model-dir", "Where catalogue models are kept.", type=click.Path(file_okay=False)),
-    _setting(
-        "--card",
-        "Describe your own model: a TOML card, or one of its keys, such as std=255. Repeatable.",
-        metavar="FILE|KEY=VALUE",
-        multiple=True,
-    ),
-)
-
-size_option = _setting("--size", "The network input's long side, or both of its sides.", metavar="N|WxH")
-
-engine_options = option_group(
-    _setting("--backend", "What runs the network.", type=click.Choice(BACKENDS)),
-    _setting("--adapter", "Which GPU, as `vulcam devices` lists them.", metavar="NUMBER|NAME"),
-    _setting(
-        "--precision", "`auto` takes f16 where the model is known to bear it.", type=click.Choice(PRECISIONS)
-    ),
-)
-
-_pipeline_options = option_group(
-    size_option,
-    _setting(
-        "--quality",
-        "The published decoding, a better one from the same pass, or several passes.",
-        type=click.Choice(QUALITIES),
-    ),
-    _setting("--max-poses", "The most people to find in a frame.", type=int),
-    _setting("--max-objects", "The most objects to find in a frame.", type=int),
-    click.option(
-        "--class", "classes", metavar="NAME", multiple=True, help="Keep only such objects. Repeatable."
-    ),
-    _setting("--single", "Expect exactly one person.", is_flag=True),
-    _setting(
-        "--min-score",
-        "Drop what scores less. 0 turns all filtering off.  [default: the model's own]",
-        type=float,
-    ),
-    _setting("--mask-threshold", "The probability from which a pixel is a person.", type=float),
-    _setting("--smooth/--no-smooth", "Steady keypoints and masks over time."),
-    _setting("--mirror", "Flip every output left to right.", is_flag=True),
-    _setting(
-        "--effect",
-        "What to draw, or how to hide the room or heads: see docs/effects.md. Repeatable.",
-        type=click.Choice([*EFFECTS, *EFFECT_ALIASES, NO_EFFECT]),
-        multiple=True,
-        callback=_with_saved_hiding,
-    ),
-    _setting("--background", "What replaces the room.", metavar="COLOUR|IMAGE|VIDEO"),
-    _setting("--blur-strength", "How far the room is blurred, from 0.25 to 4.", type=float),
-    _setting(
-        "--feather", "How soft people's edges are, from 0 to 1.  [default: the model's own]", type=float
-    ),
-)
+# How to load and run a model, for commands that name it in an argument.
+model_options = option_group(*map(_setting_option, ("stride", "model_dir", "card")))
+engine_options = option_group(*map(_setting_option, ("backend", "adapter", "precision")))
 
 
 def _use_as_defaults(context: click.Context, option: click.Parameter, path: Path | None) -> None:
@@ -156,5 +108,5 @@ _osc_options = option_group(
 
 # All that `run` and `live` have in common.
 processing_options = option_group(
-    _model_options, _pipeline_options, _osc_options, _config_option, model_options, engine_options
+    _model_option, *(_setting_option(name) for name, each in SETTINGS.items() if each.help), _osc_options, _config_option
 )

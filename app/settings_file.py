@@ -4,23 +4,20 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping
-from dataclasses import fields
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from vulcam.errors import UsageError
-from vulcam.pipeline.settings import NO_DETECTOR, Settings
+from vulcam.pipeline.settings import NO_DETECTOR, SETTINGS, Settings
 
-_PYTHON_ONLY = ("outputs", "private_outputs", "pictures")
-PIPELINE_KEYS = tuple(field.name for field in fields(Settings) if field.name not in _PYTHON_ONLY)
+PIPELINE_KEYS = tuple(name for name, each in SETTINGS.items() if each.help)
 KEYS = (
     *("model", *PIPELINE_KEYS, "osc", "osc_format"),
     *("budget_ms", "camera_size", "camera_rate", "loop", "fullscreen", "virtual_camera"),
 )
-_LISTS = ("model", "effect", "card", "osc", "classes")
-_MODELS = ("model", "detector")
-_PATHS = (*_MODELS, "background", "card", "model_dir")
+_LISTS = ("model", "osc", *(name for name, each in SETTINGS.items() if each.multiple))
+_PATHS = {"model": "model"} | {name: each.path for name, each in SETTINGS.items() if each.path}
 _BACKSLASH_HINT = (
     "In double quotes a backslash is an escape: put a Windows path in 'single quotes', or use /."
 )
@@ -106,12 +103,13 @@ def _located(key: str, text: str, folder: Path) -> str:
     """An absolute path, if the text names the right kind of thing in the folder. Else it may be a name."""
     from vulcam.models.catalogue import ALIASES, CATALOGUE  # `--help` must not wait for it.
 
-    if key in _MODELS and text in (*CATALOGUE, *ALIASES, NO_DETECTOR):  # as on the command line
+    is_model = _PATHS[key] == "model"
+    if is_model and text in (*CATALOGUE, *ALIASES, NO_DETECTOR):  # as on the command line
         return text
     text = os.path.expanduser(text)  # noqa: PTH111 (Path's version raises for a name such as ~draft.jpg)
     path = (folder / text).absolute()
-    if key == "model_dir":
+    if _PATHS[key] == "folder":
         is_there = os.path.isdir(path)  # noqa: PTH112 (Path's version raises for a name that is too long)
     else:
-        is_there = any(map(os.path.isfile, (path, path / "model.json") if key in _MODELS else (path,)))
+        is_there = any(map(os.path.isfile, (path, path / "model.json") if is_model else (path,)))
     return str(path) if is_there else text

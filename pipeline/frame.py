@@ -43,6 +43,7 @@ class Frame:
     matrix: Matrix = "bt709"
     full_range: bool = False
     origin: object = None  # the source's own note, such as an arrival time; the Result hands it back
+    is_kept: bool = False  # whether its result keeps it for `plot`, since the caller has no array of it
 
     def __post_init__(self) -> None:
         shapes = [plane.shape for plane in self.planes]
@@ -97,6 +98,6 @@ def as_frame(picture: object, index: int = 0, timestamp: float = 0.0) -> Frame:
     if not isinstance(picture, np.ndarray):
         raise SourceError(
             f"A frame must be an H x W x 3 uint8 BGR array, not {type(picture).__name__}. "
-            "Check that the picture was read, or give a path to stream()."
+            "Check that the picture was read."
         )
     return Frame((picture,), index=index, timestamp=timestamp)

@@ -1,4 +1,4 @@
-"""`Preview`: the picture that a notebook shows for a result which has no finished picture of its own."""
+"""`Preview`: what `plot` gives for a result that has no finished picture of its own."""
 
 import weakref
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from vulcam.pipeline.effects.drawing import Form, drawing_for
 from vulcam.pipeline.effects.look import Look
-from vulcam.pipeline.frame import Frame, Pixels
+from vulcam.pipeline.frame import Frame, Orientation, Pixels, as_frame
 from vulcam.pipeline.result import Result
 
 _DARK = 32
@@ -18,7 +18,10 @@ class Preview:
     """Draws a result on its frame while something else keeps that alive, and otherwise on a dark ground."""
 
     def __init__(self, frame: Frame | None = None, *, mirror: bool = False) -> None:
-        self._frame, self._mirror = frame and weakref.ref(frame), mirror
+        self._mirror, self._kept = mirror, frame if frame and frame.is_kept else None
+        is_array = frame and frame.format == "bgr" and frame.orientation == Orientation()
+        # A caller keeps their own array, and not the `Frame` around it.
+        self._picture = frame and weakref.ref(frame.planes[0] if is_array else frame)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Preview, ()  # A weak reference cannot be pickled.
@@ -26,11 +29,11 @@ class Preview:
     def __call__(self, result: Result) -> Pixels:
         from vulcam.pipeline.cpu import effects  # OpenCV is slow to load.
 
-        if self._frame and (frame := self._frame()):
-            canvas = frame.to_bgr()[:, :: -1 if self._mirror else 1].copy()
+        if self._picture and (picture := self._picture()) is not None:
+            canvas = as_frame(picture).to_bgr()[:, :: -1 if self._mirror else 1].copy()
         else:
             canvas = np.full((result.height, result.width, 3), _DARK, np.uint8)
-        things = {kind: getattr(result, kind) for kind in result.kinds}
+        things = {**result.private, **{kind: getattr(result, kind) for kind in result.kinds}}
         extent, form = (result.width, result.height), Form((), (), (), mirror=False)
         drawing = drawing_for(form, things, _DRAWN, extent, None, Look(1, 0), None)
         for name in ("people", "parts", "classes", "mask"):  # One tint would hide another.

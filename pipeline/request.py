@@ -10,40 +10,36 @@ from vulcam.models.angles import chosen_angles
 from vulcam.models.family import KINDS, Family
 from vulcam.models.skeleton import Skeleton
 from vulcam.pipeline.assembly import FinderAssembly
+from vulcam.pipeline.effect_table import EFFECTS, backdrop_among
 from vulcam.pipeline.effects.background import Background
 from vulcam.pipeline.effects.drawing import Form
 from vulcam.pipeline.effects.look import Look, default_feather
-from vulcam.pipeline.inference.lineup import DEFAULT_MODELS, JOINTED_KINDS, Lineup
+from vulcam.pipeline.inference.lineup import DEFAULT_MODELS, Lineup
 from vulcam.pipeline.programs import ProgramCache
 from vulcam.pipeline.result import Things
-from vulcam.pipeline.settings import HIDING_EFFECTS, MAPS, Settings, hiding_effect
-
-_SHOWING_SETTINGS = ("background", "mirror", "pictures", "blur_strength", "feather")
+from vulcam.pipeline.settings import MAPS, SETTINGS, Settings
 
 
 class Request:
-    """It never changes, so a frame keeps the one that it was begun with. What no model gives is refused."""
+    """Immutable, so a frame keeps the one that it was begun with. Raises `UsageError` for a missing output."""
 
     def __init__(
         self, settings: Settings, lineup: Lineup, programs: ProgramCache, background: Background | None
     ) -> None:
         self.settings, self.background = settings, background
         self._lineup, self._programs = lineup, programs
-        self.outputs = lineup.default_outputs(settings) if settings.outputs is None else settings.outputs
+        self.outputs = lineup.default_outputs(settings) if settings.outputs is None else tuple(settings.outputs)
         usual_pictures = ("bgr",) if settings.effect or settings.effects else ()
-        pictures = usual_pictures if settings.pictures is None else settings.pictures
+        pictures = usual_pictures if settings.pictures is None else tuple(settings.pictures)
         sources = {effect: self._sources_of(effect) for effect in settings.effects}
-        for name, needed in (
-            *((name, [name]) for name in self.outputs + settings.private_outputs),
-            *sources.items(),
-        ):
+        asked = [*self.outputs, *settings.private_outputs]
+        for name, needed in (*((name, [name]) for name in asked), *sources.items()):
             self._require(needed, name)
         #: For each effect that is drawn, the outputs that it shows.
         self.drawn = sources if pictures else {}
         maps = tuple(name for name in self.outputs if name in MAPS)
         self.form = Form(maps, tuple(self.drawn), pictures, settings.mirror)
-        shown = [name for names in self.drawn.values() for name in names]
-        needs = self._with_dependencies([*self.outputs, *settings.private_outputs, *shown])
+        needs = self._with_dependencies(asked + [name for names in self.drawn.values() for name in names])
         # Results list what they would with no effect, and under `boxes` the objects too.
         listed = self._with_dependencies(self.outputs) | {"objects"} & {*self.drawn.get("boxes", ())}
         if settings.classes and not lineup.named and "poses" not in self.outputs:
@@ -58,7 +54,7 @@ class Request:
             if name in needs and (family := lineup.provider(name, settings))
         }
         self.kinds = tuple(name for name in self.providers if name in KINDS)
-        hiding = self.providers.get("mask") if hiding_effect(settings.effects) else None
+        hiding = self.providers.get("mask") if backdrop_among(settings.effects) else None
         guard = lineup.guard_for(hiding) if hiding else None
         #: Whether the mask's edge is worked out at the source's size. Unguarded, BodyPix's is left as it is.
         self.has_fine_edge = (
@@ -120,7 +116,7 @@ class Request:
     @cached_property
     def findings_key(self) -> object:
         """Equal for two requests that find exactly the same, and differ only in how they show it."""
-        settings = [value for name, value in vars(self.settings).items() if name not in _SHOWING_SETTINGS]
+        settings = [value for name, value in vars(self.settings).items() if SETTINGS[name].changes != "picture"]
         return self.providers, self.networks, self.form.backdrop, "anonymise" in self.drawn, settings
 
     def min_score(self, kind: str) -> float:
@@ -143,24 +139,16 @@ class Request:
             needs.add("poses")  # They say where to look, and whose each is.
         return needs | {"mask"} if "parts" in needs else needs
 
-    def _sources_of(self, effect: str) -> tuple[str, ...]:
-        offered = self._lineup.offered(self.settings)
-        present = offered if self._lineup.named else self.outputs
-        jointed = tuple(kind for kind in JOINTED_KINDS if kind in present)
-        if effect == "skeleton":
-            return jointed or ("poses",)
-        if effect == "angles":  # Those of fingers would crowd out a body's.
-            return jointed[:1] or ("poses",)
-        if effect == "boxes":
-            # Poses get boxes where there are no objects. A user's decoder may turn out to give either.
-            is_either = any(len(family.kinds) > 1 for family in self._lineup.named)
-            shows_poses = "objects" not in offered or (is_either and "skeleton" not in self.settings.effects)
-            return (*jointed * shows_poses, *["objects"] * ("objects" in offered)) or ("objects",)
-        if effect == "anonymise":  # It has a finder of its own.
-            return ()
-        if effect == "people":
-            return effect, self.people_kind
-        return ("mask",) if effect in HIDING_EFFECTS else (effect,)
+    def _sources_of(self, name: str) -> tuple[str, ...]:
+        """The outputs that an effect shows."""
+        effect, named = EFFECTS[name], self._lineup.named
+        present = self._lineup.offered(self.settings) if named else (*self.outputs, "objects")
+        shown = [output for output in effect.shows if output in present]
+        # A user's decoder offers objects, but may turn out to give poses.
+        may_be_poses = shown == ["objects"] and any(len(family.kinds) > 1 for family in named)
+        if not shown or (may_be_poses and "skeleton" not in self.settings.effects):
+            shown += [output for output in effect.otherwise if output in present]
+        return (*(shown or effect.shows[:1]), *[self.people_kind] * ("people" in effect.shows))
 
     def _require(self, outputs: Collection[str], purpose: str) -> None:
         offered = self._lineup.offered(self.settings)

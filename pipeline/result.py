@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vulcam.errors import UsageError
 from vulcam.models.angles import angle_between, angle_rows
 from vulcam.models.coco import COCO, SIDES, usual_skeleton
 from vulcam.models.detections import Detections, Floats, boxes_around, boxes_of
@@ -118,7 +119,7 @@ class Result:
     #: What was asked for, which tells an empty list from one that was never looked for.
     outputs: tuple[str, ...] = field(default=(), repr=False)
     skeleton: Skeleton | None = field(default=None, repr=False)  # of the poses, even where there are none
-    #: Draws it for a notebook, where there is no `rendered`.
+    #: Draws it for `plot`, where there is no `rendered`.
     preview: Callable[["Result"], Pixels] | None = field(default=None, repr=False)
     #: By kind, the things that were found only for an effect or a sink. No file or message lists them.
     private: Mapping[str, Things] = field(default_factory=dict, repr=False)
@@ -162,11 +163,23 @@ class Result:
             record["skeleton"] = {"name": skeleton.name, "names": list(skeleton.names), "bones": bones}
         return record
 
+    def plot(self) -> Pixels:
+        """A new BGR picture: the finished one, or else the findings drawn on the frame.
+
+        It never shows what an effect hides. A cut-out stands on black.
+        """
+        if self.rendered is None:
+            if self.preview is None:
+                raise UsageError("Only a result from a pipeline or from load_results can be plotted.")
+            return self.preview(self)
+        if self.rendered.shape[2] == 3:
+            return self.rendered.copy()
+        return (self.rendered[..., :3] * (self.rendered[..., 3:] / np.float32(255)) + 0.5).astype(np.uint8)
+
     def _repr_jpeg_(self) -> bytes | None:
         """What a notebook shows."""
-        if self.rendered is not None:
-            return _encoded(self.rendered, ".jpg") if self.rendered.shape[2] == 3 else None
-        return _encoded(self.preview(self), ".jpg") if self.preview else None
+        is_drawable = self.preview if self.rendered is None else self.rendered.shape[2] == 3
+        return _encoded(self.plot(), ".jpg") if is_drawable else None
 
     def _repr_png_(self) -> bytes | None:
         """What a notebook shows of a cut-out, whose transparency a JPEG would lose."""

@@ -1,148 +1,87 @@
-"""Every keyword of a Pipeline, with its default and its check. Importing this loads nothing heavy."""
+"""Every setting of a Pipeline, as one record: its keyword, default, check and command-line option.
+
+The command line reads this at its start, so it imports nothing heavy.
+"""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field, fields, replace
 from numbers import Integral, Real
 from os import PathLike
-from typing import Any, Self
+from typing import Any, Literal, Self, TypeVar
 
+from vulcam.backends.choice import BACKENDS, PRECISIONS
 from vulcam.errors import UsageError
+from vulcam.pipeline.effect_table import EFFECTS, backdrop_among
 
 MAPS = ("mask", "parts", "people", "classes")
 OUTPUTS = ("poses", *MAPS, "objects", "hands", "faces")
 QUALITIES = ("plain", "refined", "best")
-# In the order in which they are drawn, whatever the order in which they are given.
-EFFECTS = (
-    "blur",
-    "replace",
-    "transparent",
-    "mask",
-    "classes",
-    "parts",
-    "people",
-    "anonymise",
-    "skeleton",
-    "angles",
-    "boxes",
-)
-HIDING_EFFECTS = ("blur", "replace", "transparent")
-EFFECT_ALIASES = {"anonymize": "anonymise"}
 BLUR_STRENGTHS = (0.25, 4.0)
-PICTURES = ("bgr", "i420", "gpu")
-# These choose the network and the device, so a running pipeline cannot change them.
-FIXED_SETTINGS = ("stride", "backend", "adapter", "precision", "model_dir", "card", "decoder", "detector")
 NO_DETECTOR = NO_EFFECT = "none"
-MOST_POSES = 100
-MOST_OBJECTS = 1000
+MOST_POSES, MOST_OBJECTS = 100, 1000
 SIZES = range(33, 2050)
 
+T = TypeVar("T")
 Size = int | tuple[int, int]
+Names = Collection[str]  # or one name; a `Settings` holds a tuple
 
 
 @dataclass(frozen=True)
-class Settings:
-    """Lists may be given as any iterable or as one name, and `size` also as "N" or "WxH"."""
+class Setting:
+    """All that the command line, settings files, resume records and the window know of a setting."""
 
-    outputs: tuple[str, ...] | None = None  # None: poses and mask, or what the named models give
-    private_outputs: tuple[str, ...] = ()  # kinds that a sink needs; results hold them in `private`
-    stride: int | None = None
-    size: Size | None = None  # the network's long side, or (width, height); None: the model's default
-    backend: str = "auto"
-    adapter: str | int | None = None
-    precision: str = "auto"
-    quality: str = "refined"
-    max_poses: int = MOST_POSES
-    single: bool = False
-    min_score: float | None = None  # 0 turns all filtering off; None: each model's own
-    mask_threshold: float = 0.4
-    smooth: bool = True
-    mirror: bool = False
-    effect: tuple[str, ...] = ()
-    # A colour (a name, "#rrggbb" or a (B, G, R) tuple), a picture or video file, or a BGR array.
-    background: Any = None
-    # The forms of the finished picture. None: "bgr", if there is an effect.
-    pictures: tuple[str, ...] | None = None
-    model_dir: str | PathLike[str] | None = None
-    card: Any = None  # as for load_model
-    decoder: Any = None  # likewise
-    detector: Any = None  # a model that finds the boxes for a model of one person, or "none"
-    classes: tuple[str, ...] | None = None  # the labels of the objects to keep; None: all
-    max_objects: int = 100
-    blur_strength: float = 1.0  # 1 blurs the room by 1/64 of the long side
-    # From 0, a hard edge, to 1, the mask's whole soft edge. None: the model's own.
-    feather: float | None = None
+    default: Any
+    help: str  # of its option. With none, it has no option, and no key in a settings file.
+    flag: str = ""  # by default its name with dashes
+    metavar: str | None = None
+    between: tuple[float, float] | None = None  # its least and greatest value. If they are ints, so is it.
+    choices: tuple[str, ...] = ()
+    multiple: bool = False  # whether it is a list, whose option can be repeated
+    parse: Callable[[Any], Any] = lambda value: value  # checks further, and gives the value that is held
+    path: Literal["file", "folder", "model"] | None = None  # what it may name, relative to a settings file
+    #: What a new value changes: only the picture, what is found, the compiled networks, or the whole pipeline.
+    changes: Literal["picture", "findings", "networks", "pipeline"] = "findings"
+    #: Whether `--resume` compares it. Models are compared by their content, and any device may finish a run.
+    is_recorded: bool = True
 
-    def __post_init__(self) -> None:
-        normal = {
-            "outputs": None if self.outputs is None else _names("output", self.outputs, OUTPUTS),
-            "pictures": None if self.pictures is None else _names("picture form", self.pictures, PICTURES),
-            "private_outputs": _names("output", self.private_outputs, OUTPUTS),
-            "effect": _effect_names(self.effect),
-            "size": None if self.size is None else _size(self.size),
-            "classes": tuple(map(str, _listed(self.classes))) or None if self.classes is not None else None,
-        }
-        for name, value in normal.items():
-            object.__setattr__(self, name, value)
-        _names("quality", [self.quality], QUALITIES)
-        for name, most in (("max_poses", MOST_POSES), ("max_objects", MOST_OBJECTS)):
-            if not isinstance(value := getattr(self, name), Integral) or not 1 <= int(value) <= most:
-                raise UsageError(f"{name} must be a whole number from 1 to {most}, not {value!r}.")
-        if self.min_score is not None and not (isinstance(self.min_score, Real) and 0 <= self.min_score <= 1):
-            raise UsageError(f"min_score must be a number from 0 to 1, not {self.min_score!r}.")
-        if not isinstance(self.mask_threshold, Real) or not 0 < self.mask_threshold < 1:
-            raise UsageError(f"mask_threshold must be a number between 0 and 1, not {self.mask_threshold!r}.")
-        ranges = {"blur_strength": BLUR_STRENGTHS} | ({} if self.feather is None else {"feather": (0, 1)})
-        for name, (least, greatest) in ranges.items():
-            if not isinstance(value := getattr(self, name), Real) or not least <= float(value) <= greatest:
-                raise UsageError(f"{name} must be a number from {least:g} to {greatest:g}, not {value!r}.")
-        for name in ("single", "smooth", "mirror"):
-            if getattr(self, name) not in (True, False):
-                raise UsageError(f"{name} must be true or false, not {getattr(self, name)!r}.")
-
-    def most(self, kind: str) -> int:
-        """How many things of a kind a result may hold."""
-        if kind == "objects":
-            return self.max_objects
-        return (1 if self.single else self.max_poses) * (2 if kind == "hands" else 1)
-
-    def changed(self, **changes: Any) -> Self:
-        """Return a copy with `changes` made and checked."""
-        _names("setting", changes, tuple(field.name for field in fields(self)))
-        return replace(self, **changes)
-
-    @property
-    def effects(self) -> tuple[str, ...]:
-        """What is drawn. A background given with no effect to hide the room means `replace`."""
-        implied = self.background is not None and not hiding_effect(self.effect)
-        return ("replace",) * implied + tuple(name for name in self.effect if name != NO_EFFECT)
+    def checked(self, name: str, value: Any) -> Any:
+        if value is None and self.default in (None, ()):
+            return self.default
+        if isinstance(self.default, bool) and value not in (True, False):
+            raise UsageError(f"{name} must be true or false, not {value!r}.")
+        if self.between:
+            low, high = self.between
+            kind, noun = (Integral, "whole number") if isinstance(high, int) else (Real, "number")
+            if not (isinstance(value, kind) and low <= float(value) <= high):
+                raise UsageError(f"{name} must be a {noun} from {low:g} to {high:g}, not {value!r}.")
+        if self.choices:
+            names = _names(name.removesuffix("s"), value if self.multiple else [value], self.choices)
+            value = names if self.multiple else value
+        return self.parse(value)
 
 
-def hiding_effect(effects: tuple[str, ...]) -> str | None:
-    """The effect that hides the room. Of several, the one that shows least of it."""
-    return next((effect for effect in reversed(HIDING_EFFECTS) if effect in effects), None)
+def setting(default: T, help: str = "", **details: Any) -> T:
+    """A field of `Settings`. The details are those of a `Setting`."""
+    return field(default=default, metadata={"setting": Setting(default, help, **details)})
 
 
-def _effect_names(given: object) -> tuple[str, ...]:
-    """ "none" asks for the picture with nothing drawn on it, so it is kept only where it stands alone."""
-    names = _names("effect", map(_unaliased, _listed(given or ())), (*EFFECTS, NO_EFFECT))
-    return tuple(name for name in names if name != NO_EFFECT) or names
-
-
-def _unaliased(effect: object) -> object:
-    return EFFECT_ALIASES.get(effect, effect) if isinstance(effect, str) else effect
-
-
-def _listed(given: object) -> list[object]:
+def _listed(given: object) -> list[Any]:
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
-def _names(kind: str, given: object, known: tuple[str, ...]) -> tuple[str, ...]:
+def _names(noun: str, given: object, known: Collection[str]) -> tuple[str, ...]:
     names = _listed(given)
     for name in names:
-        if name not in known:
-            raise UsageError(f"There is no {kind} {name!r}. Choose from {', '.join(known)}.")
+        if name not in tuple(known):
+            raise UsageError(f"There is no {noun} {name!r}. Choose from {', '.join(known)}.")
     return tuple(name for name in known if name in names)
+
+
+def _effects(names: tuple[str, ...]) -> tuple[str, ...]:
+    """`NO_EFFECT` asks for the picture with nothing drawn on it, so it is kept only where it stands alone."""
+    spelled = [name.replace("anonymize", "anonymise") for name in names]
+    return tuple(name for name in EFFECTS if name in spelled) or names
 
 
 def _size(given: object) -> Size:
@@ -151,3 +90,99 @@ def _size(given: object) -> Size:
     if not sides or any(side not in SIZES for side in sides):
         raise UsageError(f"size must be N or WxH, with sides from {SIZES[0]} to {SIZES[-1]}, not {given!r}.")
     return sides[0] if len(sides) == 1 else (sides[0], sides[1])
+
+
+def _classes(given: object) -> tuple[str | int, ...] | None:
+    return tuple(int(each) if isinstance(each, Integral) else str(each) for each in _listed(given)) or None
+
+
+_OF_MODELS: dict[str, Any] = {"changes": "pipeline", "is_recorded": False}
+_OF_OUTPUTS: dict[str, Any] = {"multiple": True, "is_recorded": False}  # They follow from a run's files.
+
+
+# fmt: off
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Checked, and immutable. None means the model's own default; docs/python.md says more of each."""
+
+    outputs: Names | None = setting(None, choices=OUTPUTS, **_OF_OUTPUTS)
+    #: Kinds of thing that only a sink needs. Results hold them in `private`.
+    private_outputs: Names = setting((), choices=OUTPUTS, **_OF_OUTPUTS)
+    pictures: Names | None = setting(None, choices=("bgr", "i420", "gpu"), changes="picture", **_OF_OUTPUTS)
+    detector: Any = setting(
+        None, "What finds people for a model of one person, and for effects that hide. --card and --decoder "
+        "are not for it.", metavar="NAME|PATH|none", path="model", **_OF_MODELS)
+    decoder: Any = setting(
+        None, "What turns your own model's outputs into detections.", metavar="FILE.py:NAME|NAME",
+        **_OF_MODELS)
+    size: Size | None = setting(
+        None, "The network input's long side, or both of its sides.", metavar="N|WxH", parse=_size,
+        changes="networks")
+    quality: str = setting(
+        "refined", "The published decoding, a better one from the same pass, or several passes.",
+        choices=QUALITIES, changes="networks")
+    max_poses: int = setting(100, "The most people to find in a frame.", between=(1, MOST_POSES))
+    max_objects: int = setting(100, "The most objects to find in a frame.", between=(1, MOST_OBJECTS))
+    classes: Collection[str | int] | int | None = setting(
+        None, "Keep only such objects.", flag="--class", metavar="LABEL|ID", multiple=True, parse=_classes)
+    single: bool = setting(False, "Expect exactly one person.")
+    min_score: float | None = setting(
+        None, "Drop what scores less. 0 turns all filtering off.  [default: the model's own]",
+        between=(0.0, 1.0))
+    mask_threshold: float = setting(
+        0.4, "The probability from which a pixel is a person.", between=(1e-6, 1 - 1e-6))
+    smooth: bool = setting(True, "Steady keypoints and masks over time.")
+    mirror: bool = setting(False, "Flip every output left to right.", changes="picture")
+    effect: Names = setting(
+        (), "What to draw, or how to hide the room or heads: see docs/effects.md.", multiple=True,
+        choices=(*EFFECTS, "anonymize", NO_EFFECT), parse=_effects)
+    background: Any = setting(
+        None, "What replaces the room.", metavar="COLOUR|IMAGE|VIDEO", path="file", changes="picture")
+    blur_strength: float = setting(
+        1.0, "How far the room is blurred, from 0.25 to 4.", between=BLUR_STRENGTHS, changes="picture")
+    feather: float | None = setting(
+        None, "How soft people's edges are, from 0 to 1.  [default: the model's own]", between=(0.0, 1.0),
+        changes="picture")
+    stride: int | None = setting(
+        None, "Which variant of a catalogue model: 8, 16 or 32. Smaller is finer.", between=(1, 1024),
+        **_OF_MODELS)
+    model_dir: str | PathLike[str] | None = setting(
+        None, "Where catalogue models are kept.", path="folder", **_OF_MODELS)
+    card: Any = setting(
+        None, "Describe your own model: a TOML card, or one of its keys, such as std=255.",
+        metavar="FILE|KEY=VALUE", multiple=True, path="file", **_OF_MODELS)
+    backend: str = setting("auto", "What runs the network.", choices=BACKENDS, **_OF_MODELS)
+    adapter: str | int | None = setting(
+        None, "Which GPU, as `vulcam devices` lists them.", metavar="NUMBER|NAME", **_OF_MODELS)
+    precision: str = setting(
+        "auto", "`auto` takes f16 where the model is known to bear it.", choices=PRECISIONS,
+        changes="pipeline")
+    # fmt: on
+
+    def __post_init__(self) -> None:
+        for name, record in SETTINGS.items():
+            object.__setattr__(self, name, record.checked(name, getattr(self, name)))
+
+    def most(self, kind: str) -> int:
+        """How many things of a kind a result may hold."""
+        if kind == "objects":
+            return self.max_objects
+        return (1 if self.single else self.max_poses) * (2 if kind == "hands" else 1)
+
+    def changed(self, **changes: Any) -> Self:
+        """Return a copy with `changes` made and checked. `effects` is another name for `effect`."""
+        if "effects" in changes and "effect" in changes:
+            raise UsageError("effects and effect are the same setting. Give only one of them.")
+        changes = {"effect" if name == "effects" else name: value for name, value in changes.items()}
+        _names("setting", changes, vars(self))
+        return replace(self, **changes)
+
+    @property
+    def effects(self) -> Names:
+        """What is drawn. A background given with no effect to hide the room means `replace`."""
+        implied = self.background is not None and not backdrop_among(self.effect)
+        return ("replace",) * implied + tuple(name for name in self.effect if name != NO_EFFECT)
+
+
+SETTINGS: dict[str, Setting] = {each.name: each.metadata["setting"] for each in fields(Settings)}
+FIXED_SETTINGS = tuple(name for name, each in SETTINGS.items() if each.changes == "pipeline")

@@ -8,7 +8,7 @@ import numpy as np
 from vulcam.models.detections import Floats
 from vulcam.pipeline.effects import constants
 from vulcam.pipeline.effects.constants import colour_of
-from vulcam.pipeline.effects.drawing import Label
+from vulcam.pipeline.effects.draw_list import Label
 from vulcam.pipeline.effects.look import Look
 from vulcam.pipeline.frame import Pixels
 from vulcam.pipeline.regions.resizing import reduced

@@ -18,12 +18,17 @@ _COLUMNS = ("frame", "time", "kind", "id", "score", "bridged", "x0", "y0", "x1",
 
 
 def to_detections(result: Result, kind: str | None = None) -> Any:
-    """A `supervision.Detections` of one of the result's lists: by default its poses, or else its objects."""
+    """A `supervision.Detections` of one of the result's lists: by default its poses, or else its objects.
+
+    It has masks if the result has the `people` map, and that map is of this list.
+    """
     kind = _checked(kind or result.main_kind, KINDS)
     things: list[Any] = getattr(result, kind)
+    has_masks = result.people is not None and kind == result.with_private().main_kind
     labels = np.array([_CLASS_NAMES.get(kind) or thing.label for thing in things], str)
     return _package("supervision").Detections(
         xyxy=np.array([thing.box for thing in things], np.float32).reshape(-1, 4),
+        mask=result.people == np.arange(1, len(things) + 1)[:, None, None] if has_masks else None,
         confidence=np.array([thing.score for thing in things], np.float32),
         class_id=np.array([thing.class_id if kind == "objects" else 0 for thing in things], int),
         tracker_id=np.array([thing.id for thing in things], int),

@@ -1,0 +1,81 @@
+"""The effects of lines, dots and labels. Each function draws one pose or object, in that thing's colour."""
+
+import cmath
+from collections.abc import Callable
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from vulcam.models.angles import angle_between
+from vulcam.models.skeleton import SURE_SCORE, Skeleton
+from vulcam.pipeline.effects.draw_list import DrawList
+from vulcam.pipeline.result import DetectedObject, Pose
+
+_WHITE = 0xFFFFFF
+_THINNEST = 0.8  # a radius, in pixels
+_JOINT_SCALE = 1.7  # a joint's radius over a bone's
+_MESH_SIGMA = 0.01  # where all keypoints are finer, their dots would cover a face: only bones are drawn
+_ARC_RADIUS, _LEG_LENGTH = 0.25, 0.4  # as shares of the shorter of the joint's two bones
+_STRAIGHT = 2.6  # radians
+_ARC_LINES = 6
+_LONGEST_LABEL = 40  # characters
+_EDGES = np.array([[0, 1, 2, 1], [2, 1, 2, 3], [2, 3, 0, 3], [0, 3, 0, 1]])
+
+
+def draw_skeleton(draw: DrawList, pose: Pose, colour: int) -> None:
+    """Bones between sure keypoints, and a white joint on each."""
+    ends, is_joint, scales = _bones_and_joints(pose.skeleton)
+    keypoints = pose.keypoints.take(ends, axis=0)
+    (sure,) = (keypoints[..., 2] >= SURE_SCORE).all(axis=1).nonzero()
+    radii = np.maximum(scales[sure] * draw.radius, _THINNEST)
+    draw.lines(keypoints[sure, :, :2], np.where(is_joint[sure], _WHITE, colour), radii)
+
+
+@lru_cache(16)
+def _bones_and_joints(skeleton: Skeleton) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each bone and then each joint: its two keypoints, whether it is a joint, and its thickness."""
+    is_mesh = skeleton.bones and max(skeleton.sigmas) < _MESH_SIGMA
+    ends = np.array([*skeleton.bones, *((row, row) for row in range(0 if is_mesh else len(skeleton)))])
+    is_joint = np.arange(len(ends)) >= len(skeleton.bones)
+    # Keypoints that are placed very exactly, as on a face or a finger, lie close together. Draw them finer.
+    fineness = np.clip(np.array(skeleton.sigmas)[ends].min(axis=1) / 0.025, 0.3, 1)
+    return ends, is_joint, fineness * np.where(is_joint, _JOINT_SCALE, 1)
+
+
+def draw_angles(draw: DrawList, pose: Pose, colour: int) -> None:
+    """An arc and a number at each sure joint. With world points, the number is the 3D angle, not the arc's."""
+    places = [complex(x, y) for x, y, _ in pose.keypoints.tolist()]
+    middle = sum(places).real / len(places)
+    for rows in pose.skeleton.angles:
+        degrees = angle_between(pose.keypoints, pose.world, rows)
+        joint, first, second = [places[row] for row in rows]
+        if degrees is None or not (length := min(abs(first - joint), abs(second - joint))) > 0:
+            continue
+        start, turn = cmath.phase(first - joint), cmath.phase((second - joint) / (first - joint))
+        rays = [cmath.rect(length, start + turn * step / _ARC_LINES) for step in range(_ARC_LINES + 1)]
+        lines = [(joint, joint + ray * _LEG_LENGTH) for ray in (rays[0], rays[-1])]
+        lines += pairwise([joint + ray * _ARC_RADIUS for ray in rays])
+        draw.lines(np.array(lines).view(float), _WHITE, max(draw.radius / 2, _THINNEST))
+        outwards = -cmath.rect(1, start + turn / 2)  # to where the text hides neither bone
+        # A straight limb has room on both sides. Take the outer, or the two hips' numbers would meet.
+        if abs(turn) > _STRAIGHT and outwards.real * (joint.real - middle) < 0:
+            outwards = -outwards
+        anchor = 0.5 - 0.7 * outwards.real, 0.5 - 0.9 * outwards.imag
+        draw.label(f"{degrees:.0f}°", joint.real, joint.imag, colour, anchor)
+
+
+def draw_box(draw: DrawList, thing: Pose | DetectedObject, colour: int) -> None:
+    """With its label and id above its left corner."""
+    draw.lines(thing.box[_EDGES] - 0.5, colour, draw.radius - 0.25)
+    name = thing.label[:_LONGEST_LABEL] if isinstance(thing, DetectedObject) else ""
+    draw.label(" ".join([*name.split(), str(thing.id)]), thing.box[0] - draw.radius, thing.box[1], colour)
+
+
+#: By the effect's name in effect_table.py, which says what kinds of thing it is given.
+OVERLAYS: dict[str, Callable[[DrawList, Any, int], None]] = {
+    "skeleton": draw_skeleton,
+    "angles": draw_angles,
+    "boxes": draw_box,
+}
