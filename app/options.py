@@ -65,12 +65,12 @@ def _setting_option(name: str) -> Callable[[Any], Any]:
 
 
 _model_option = click.option(
-        "--model",
-        metavar="NAME|PATH",
-        multiple=True,
-        help="A name from `vulcam models`, or a file. Repeatable.  [default: tinypose for poses, "
-        "bodypix for masks, selfie to hide the room, yolox-nano for objects]",
-    )
+    "--model",
+    metavar="NAME|PATH",
+    multiple=True,
+    help="A name from `vulcam models`, or a file. Repeatable.  [default: tinypose for poses, "
+    "bodypix for masks, selfie to hide the room, yolox-nano for objects]",
+)
 
 # How to load and run a model, for commands that name it in an argument.
 model_options = option_group(*map(_setting_option, ("stride", "model_dir", "card")))
@@ -108,5 +108,8 @@ _osc_options = option_group(
 
 # All that `run` and `live` have in common.
 processing_options = option_group(
-    _model_option, *(_setting_option(name) for name, each in SETTINGS.items() if each.help), _osc_options, _config_option
+    _model_option,
+    *(_setting_option(name) for name, each in SETTINGS.items() if each.help),
+    _osc_options,
+    _config_option,
 )

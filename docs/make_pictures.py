@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 import vulcam
-from vulcam.pipeline.settings import EFFECTS
+from vulcam.pipeline.effect_table import EFFECTS
 
 DOCS = Path(__file__).parent
 CLIP = DOCS.parent / "samples/clip.mp4"

@@ -1,6 +1,6 @@
 """What every decoder gives, and all that the later steps of a pipeline see."""
 
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Self
@@ -72,6 +72,14 @@ class Detections:
         if self.class_ids is None:
             return [(*self.labels, "object")[0]] * len(self)
         return [self.labels[n] if n < len(self.labels) else str(n) for n in self.class_ids.tolist()]
+
+    def of_classes(self, classes: Collection[str | int]) -> Self:
+        """The rows with these labels or class ids. Digits that are no label are an id."""
+        ids = [int(each) for each in classes if str(each).isdecimal() and each not in self.labels]
+        has_label = np.array([label in classes for label in self.label_names()], bool)
+        return self.where(
+            has_label | np.isin(0 if self.class_ids is None else self.class_ids, ids) if ids else has_label
+        )
 
     def moved(self, maps: Affine | Sequence[Affine], *, from_corners: bool = False) -> Self:
         """The same detections in other coordinates, by one map for all or a map for each row.

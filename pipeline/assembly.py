@@ -131,11 +131,12 @@ class FinderAssembly:
         on_cut = partial(self.lineup.limits.too_many, kind, settings)
         return Decoding(settings.quality, min_score, settings.most(kind), settings.single, on_cut)
 
-    def _classes(self, family: Family, limits: Collection[str]) -> Collection[str] | None:
+    def _classes(self, family: Family, limits: Collection[str]) -> Collection[str | int] | None:
         wanted = self.settings.classes
         for name in wanted or ():
-            if "objects" in limits and family.labels and name not in family.labels:
-                close = get_close_matches(name.lower(), family.labels, cutoff=0.8)
+            is_id = str(name).isdecimal() and int(name) < len(family.labels)
+            if "objects" in limits and family.labels and name not in family.labels and not is_id:
+                close = get_close_matches(str(name).lower(), family.labels, cutoff=0.8)
                 known = (
                     f"Did you mean {close[0]!r}?" if close else f"It has {', '.join(family.labels[:100])}."
                 )

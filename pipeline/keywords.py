@@ -7,7 +7,9 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from vulcam.pipeline.settings import Names, Settings
 
-P, Owner, R = ParamSpec("P"), TypeVar("Owner"), TypeVar("R")
+P = ParamSpec("P")
+Owner = TypeVar("Owner")
+R = TypeVar("R")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,8 +6,10 @@ import os
 import threading
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Self, TypeVar
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from vulcam.backends.choice import Choice
 from vulcam.errors import UsageError
@@ -16,20 +18,32 @@ from vulcam.pipeline.effects.background import Background
 from vulcam.pipeline.flow import PendingFrame
 from vulcam.pipeline.frame import USUAL_INTERVAL, Frame, Frames, Pixels, as_frame
 from vulcam.pipeline.inference.lineup import Lineup, ModelSource
+from vulcam.pipeline.keywords import Keywords, takes
 from vulcam.pipeline.programs import ProgramCache
 from vulcam.pipeline.request import Request
 from vulcam.pipeline.result import Result
 from vulcam.pipeline.scheduling import schedules
 from vulcam.pipeline.scheduling.streams import OpenFootage, interleaved
 from vulcam.pipeline.settings import FIXED_SETTINGS, Settings
-from vulcam.pipeline.sources import open_source
+from vulcam.pipeline.sources import open_source, still_frame
 from vulcam.pipeline.sources.source import Source
 from vulcam.pipeline.sources.span import WHOLE, TimeSpan
 from vulcam.pipeline.stream import Stream
 
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
 Name = TypeVar("Name")
 Footage = str | os.PathLike[str] | int | Iterable[Pixels | Frame]
 Budget = float | Callable[[], float | None] | None
+
+
+@dataclass(frozen=True)
+class _Arguments(Keywords):
+    """The signature of `Pipeline`."""
+
+    model: ModelSource | Sequence[ModelSource] | Lineup | None = None
+    device: Any = field(default=None, kw_only=True)
 
 
 class Pipeline:
@@ -40,13 +54,8 @@ class Pipeline:
     fields of `Settings`.
     """
 
-    def __init__(
-        self,
-        model: ModelSource | Sequence[ModelSource] | Lineup | None = None,
-        *,
-        device: Any = None,
-        **settings: Any,
-    ) -> None:
+    @takes(_Arguments)
+    def __init__(self, model: Any = None, *, device: Any = None, **settings: Any) -> None:
         chosen = Settings().changed(**settings)
         #: Its models, and which of them gives each output.
         self.lineup = model if isinstance(model, Lineup) else Lineup(model, chosen)
@@ -88,9 +97,9 @@ class Pipeline:
         """All that is compiled, which its streams share."""
         return self._programs
 
-    def process(self, picture: Pixels | Frame) -> Result:
-        """The result for one H x W x 3 uint8 BGR picture. No call affects a later one."""
-        self._last_frame = frame = as_frame(picture)
+    def process(self, picture: "Pixels | Frame | Image | str | PathLike[str]") -> Result:
+        """The result for an H x W x 3 uint8 BGR array, a PIL image or a picture file, by itself."""
+        self._last_frame = frame = still_frame(picture)
         return PendingFrame(self.new_stream(remembers=False), frame, "whole").collect()
 
     def stream(
@@ -140,6 +149,7 @@ class Pipeline:
         """The memory of one source, for a schedule. It follows this pipeline's settings."""
         return Stream(self._programs, lambda: self._request, **options)
 
+    @takes(Keywords)
     def update(self, **changes: Any) -> None:
         """Change settings from the next result on. If they are refused, nothing changes."""
         with self._updating:
@@ -150,6 +160,7 @@ class Pipeline:
             kept = self._request.background if settings.background is self.settings.background else None
             self._request = self._request_for(settings, kept)
 
+    @takes(Keywords)
     def variant(self, **changes: Any) -> Self:
         """A pipeline with other settings that shares this one's models and all that is compiled.
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from vulcam.pipeline.effects.drawing import Form, drawing_for
-from vulcam.pipeline.effects.look import Look
+from vulcam.pipeline.effects.blur_style import BlurStyle
+from vulcam.pipeline.effects.drawing import RenderSpec, drawing_for
 from vulcam.pipeline.frame import Frame, Orientation, Pixels, as_frame
 from vulcam.pipeline.result import Result
 
@@ -34,8 +34,8 @@ class Preview:
         else:
             canvas = np.full((result.height, result.width, 3), _DARK, np.uint8)
         things = {**result.private, **{kind: getattr(result, kind) for kind in result.kinds}}
-        extent, form = (result.width, result.height), Form((), (), (), mirror=False)
-        drawing = drawing_for(form, things, _DRAWN, extent, None, Look(1, 0), None)
+        extent, form = (result.width, result.height), RenderSpec((), (), (), mirror=False)
+        drawing = drawing_for(form, things, _DRAWN, extent, None, BlurStyle(1, 0), None)
         for name in ("people", "parts", "classes", "mask"):  # One tint would hide another.
             if (values := getattr(result, name)) is not None:
                 effects.tint(canvas, name, values, drawing.people_colours)

@@ -12,8 +12,8 @@ from vulcam.models.skeleton import Skeleton
 from vulcam.pipeline.assembly import FinderAssembly
 from vulcam.pipeline.effect_table import EFFECTS, backdrop_among
 from vulcam.pipeline.effects.background import Background
-from vulcam.pipeline.effects.drawing import Form
-from vulcam.pipeline.effects.look import Look, default_feather
+from vulcam.pipeline.effects.blur_style import BlurStyle, default_feather
+from vulcam.pipeline.effects.drawing import RenderSpec
 from vulcam.pipeline.inference.lineup import DEFAULT_MODELS, Lineup
 from vulcam.pipeline.programs import ProgramCache
 from vulcam.pipeline.result import Things
@@ -21,14 +21,16 @@ from vulcam.pipeline.settings import MAPS, SETTINGS, Settings
 
 
 class Request:
-    """Immutable, so a frame keeps the one that it was begun with. Raises `UsageError` for a missing output."""
+    """Immutable, so a frame keeps the one it began with. Raises `UsageError` if no model gives an output."""
 
     def __init__(
         self, settings: Settings, lineup: Lineup, programs: ProgramCache, background: Background | None
     ) -> None:
         self.settings, self.background = settings, background
         self._lineup, self._programs = lineup, programs
-        self.outputs = lineup.default_outputs(settings) if settings.outputs is None else tuple(settings.outputs)
+        self.outputs = (
+            lineup.default_outputs(settings) if settings.outputs is None else tuple(settings.outputs)
+        )
         usual_pictures = ("bgr",) if settings.effect or settings.effects else ()
         pictures = usual_pictures if settings.pictures is None else tuple(settings.pictures)
         sources = {effect: self._sources_of(effect) for effect in settings.effects}
@@ -38,7 +40,7 @@ class Request:
         #: For each effect that is drawn, the outputs that it shows.
         self.drawn = sources if pictures else {}
         maps = tuple(name for name in self.outputs if name in MAPS)
-        self.form = Form(maps, tuple(self.drawn), pictures, settings.mirror)
+        self.form = RenderSpec(maps, tuple(self.drawn), pictures, settings.mirror)
         needs = self._with_dependencies(asked + [name for names in self.drawn.values() for name in names])
         # Results list what they would with no effect, and under `boxes` the objects too.
         listed = self._with_dependencies(self.outputs) | {"objects"} & {*self.drawn.get("boxes", ())}
@@ -65,7 +67,7 @@ class Request:
         feather = (
             default_feather(hiding, self.has_fine_edge) if settings.feather is None else settings.feather
         )
-        self.look = Look(settings.blur_strength, feather)
+        self.look = BlurStyle(settings.blur_strength, feather)
         assembly = FinderAssembly(settings, lineup, programs, self.providers, guard, self.min_score)
         self.finders = assembly.finders(covers_heads="anonymise" in self.drawn, attaches=self.attaches)
         self.scans = list(assembly.scans.values())
@@ -116,7 +118,9 @@ class Request:
     @cached_property
     def findings_key(self) -> object:
         """Equal for two requests that find exactly the same, and differ only in how they show it."""
-        settings = [value for name, value in vars(self.settings).items() if SETTINGS[name].changes != "picture"]
+        settings = [
+            value for name, value in vars(self.settings).items() if SETTINGS[name].changes != "picture"
+        ]
         return self.providers, self.networks, self.form.backdrop, "anonymise" in self.drawn, settings
 
     def min_score(self, kind: str) -> float:

@@ -2,6 +2,7 @@
 
 The command line reads this at its start, so it imports nothing heavy.
 """
+# ruff: noqa: RUF009 (`setting` gives a dataclass field)
 
 import re
 from collections.abc import Callable, Collection, Iterable
@@ -40,7 +41,7 @@ class Setting:
     multiple: bool = False  # whether it is a list, whose option can be repeated
     parse: Callable[[Any], Any] = lambda value: value  # checks further, and gives the value that is held
     path: Literal["file", "folder", "model"] | None = None  # what it may name, relative to a settings file
-    #: What a new value changes: only the picture, what is found, the compiled networks, or the whole pipeline.
+    #: What a new value changes: only the picture, what is found, the compiled networks, or the pipeline.
     changes: Literal["picture", "findings", "networks", "pipeline"] = "findings"
     #: Whether `--resume` compares it. Models are compared by their content, and any device may finish a run.
     is_recorded: bool = True
@@ -123,7 +124,7 @@ class Settings:
         choices=QUALITIES, changes="networks")
     max_poses: int = setting(100, "The most people to find in a frame.", between=(1, MOST_POSES))
     max_objects: int = setting(100, "The most objects to find in a frame.", between=(1, MOST_OBJECTS))
-    classes: Collection[str | int] | int | None = setting(
+    classes: Collection[str | int] | None = setting(
         None, "Keep only such objects.", flag="--class", metavar="LABEL|ID", multiple=True, parse=_classes)
     single: bool = setting(False, "Expect exactly one person.")
     min_score: float | None = setting(

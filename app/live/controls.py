@@ -10,11 +10,12 @@ from vulcam.app.settings_file import PIPELINE_KEYS, write_settings
 from vulcam.models.catalogue import ALIASES, CATALOGUE
 from vulcam.models.family import KINDS
 from vulcam.models.folders import model_folder
-from vulcam.pipeline.inference.lineup import DEFAULT_MODELS, JOINTED_KINDS
+from vulcam.pipeline.effect_table import BACKDROPS, EFFECTS, backdrop_among
+from vulcam.pipeline.inference.lineup import DEFAULT_MODELS
 from vulcam.pipeline.live.outputs import LiveOutput, free_name
 from vulcam.pipeline.live.session import Session
 from vulcam.pipeline.live.switcher import Models
-from vulcam.pipeline.settings import HIDING_EFFECTS, Settings, Size, hiding_effect
+from vulcam.pipeline.settings import MAPS, Settings, Size
 from vulcam.pipeline.sources.camera import Camera
 
 logger = logging.getLogger(__name__)
@@ -23,11 +24,8 @@ OFFERED_SIZES = (257, 385, 513, 641, 769, 1025)
 AUTOMATIC = "automatic"  # in the menu of models: the best one for each effect
 _AND = " + "  # between models that run together
 _COMBINATIONS = ("tinypose + hands + face", "blazepose + hands + face")
-# What each overlay needs of a model. The first that a model can give is its usual one.
-_NEEDS = {
-    **{"skeleton": "poses", "mask": "mask", "parts": "parts", "people": "people"},
-    **{"angles": "poses", "boxes": "objects", "classes": "classes"},
-}
+#: The effects of lines, dots and labels. The first that a model can give is its usual one.
+SHAPES = tuple(name for name, effect in EFFECTS.items() if not effect.hides and name not in MAPS)
 _FIRST_BUDGET_MS = 4.0
 
 
@@ -94,7 +92,7 @@ class Controls:
 
     @property
     def hiding(self) -> str | None:
-        return hiding_effect(self.settings.effects)
+        return backdrop_among(self.settings.effects)
 
     @property
     def is_recording(self) -> bool:
@@ -112,9 +110,8 @@ class Controls:
         else:
             listed = [output for each in model or () for output in CATALOGUE[each].gives.split(", ")]
             own, gives = Settings(), tuple(listed or DEFAULT_MODELS)
-        drawable = (*gives, *["poses"] * any(kind in JOINTED_KINDS for kind in gives))  # as skeletons
-        possible = [effect for effect, need in _NEEDS.items() if need in drawable]
-        effects = [effect for effect in self.settings.effects if effect in possible or effect not in _NEEDS]
+        possible = [effect for effect in (*SHAPES, *MAPS) if {*EFFECTS[effect].shows} & {*gives}]
+        effects = [effect for effect in self.settings.effects if effect in possible or EFFECTS[effect].hides]
         if self.settings.effects and not effects:
             effects = possible[:1]
         changes = {key: getattr(own, key) for key in ("stride", "card", "size", "decoder", "classes")}
@@ -149,7 +146,7 @@ class Controls:
 
     def toggle_effect(self, effect: str) -> None:
         """An effect that hides the room is never turned off here. Only `hide_room(None)` shows the room."""
-        if effect in HIDING_EFFECTS:
+        if effect in BACKDROPS:
             self.hide_room(effect)
         else:
             self.change(effect=set(self.settings.effect) ^ {effect})
@@ -164,7 +161,7 @@ class Controls:
 
     def hide_room(self, effect: str | None, background: str | None = None) -> None:
         self._background = background or self._background
-        overlays = [overlay for overlay in self.settings.effect if overlay not in HIDING_EFFECTS]
+        overlays = [overlay for overlay in self.settings.effect if overlay not in BACKDROPS]
         self.change(
             effect=[*overlays, effect] if effect else overlays,
             background=self._background if effect == "replace" else None,

@@ -11,7 +11,6 @@ from vulcam.pipeline.effects.drawing import drawing_for
 from vulcam.pipeline.request import Request
 from vulcam.pipeline.result import Result
 
-_EFFECTS_WITH_TEXT = ("angles", "boxes")
 _ID_HEIGHT, _ID_GAP, _DIGIT_WIDTH = 22, 10, 11  # in the window's pixels
 _TEXT_SHARE = 0.85  # of a tag's height, and at most of its width
 _BLACK = 0xFF000000
@@ -37,9 +36,8 @@ def tags_for(result: Result, request: Request, cell: Cell, *, flipped: bool, sho
     def across(x: float) -> float:
         return left + (result.width - x if flipped else x) * scale
 
-    tags = []
-    drawn = {effect: kinds for effect, kinds in request.drawn.items() if effect in _EFFECTS_WITH_TEXT}
-    if flipped and drawn:  # Each tag covers its own mirror image.
+    tags, drawn = [], request.drawn
+    if flipped:  # Each tag covers its own mirror image.
         things = {kind: getattr(result, kind) for kind in result.kinds}
         for label in drawing_for(request.form, things, drawn, size, None, request.look, None).labels:
             height, width = label.ink.shape

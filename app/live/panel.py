@@ -6,11 +6,11 @@ from pathlib import PurePath
 
 from imgui_bundle import imgui
 
-from vulcam.app.live.controls import OFFERED_SIZES, Controls
+from vulcam.app.live.controls import OFFERED_SIZES, SHAPES, Controls
 from vulcam.app.live.keys import KEYS, spelled
 from vulcam.app.live.theme import ACCENT, FAINT, card, label
 from vulcam.models.catalogue import CATALOGUE
-from vulcam.pipeline.settings import BLUR_STRENGTHS, QUALITIES
+from vulcam.pipeline.settings import BLUR_STRENGTHS, MAPS, QUALITIES
 
 _WIDTH = 258
 _LABEL_WIDTH = 78
@@ -64,9 +64,11 @@ class _Panel:
     def picture(self) -> None:
         controls = self._controls
         _heading("PICTURE")
-        ids = ("Ids", controls.shows_ids, partial(controls.toggle, "shows_ids"))
-        self._row([*self._effects("skeleton", "angles", "boxes"), ids])
-        self._row(self._effects("mask", "parts", "people", *["classes"] * ("classes" in controls.offered)))
+        ids: tuple[str, bool, Action] = ("Ids", controls.shows_ids, partial(controls.toggle, "shows_ids"))
+        buttons = [*self._effects(*SHAPES), ids]
+        for first in range(0, len(buttons), 4):
+            self._row(buttons[first : first + 4])
+        self._row(self._effects(*(name for name in MAPS if name != "classes" or name in controls.offered)))
         rooms = {"Room": None, "Blur": "blur", "Replace": "replace", "Cut out": "transparent"}
         self._row([(n, controls.hiding == e, partial(controls.hide_room, e)) for n, e in rooms.items()])
         self._row(self._effects("anonymise"))

@@ -23,26 +23,13 @@ from vulcam.models.family import DEFAULT_STRIDE, Family
 from vulcam.models.model import Model
 from vulcam.models.recognition import settings_of
 from vulcam.pipeline.batch.inputs import version_of
-from vulcam.pipeline.settings import Settings
+from vulcam.pipeline.settings import SETTINGS, Settings
 from vulcam.pipeline.sources.span import TimeSpan
 
 if TYPE_CHECKING:
     from vulcam.pipeline.pipeline import Pipeline
 
-# When one device has failed, another may finish. The models' own descriptions cover how they were chosen,
-# and what is computed follows from the destinations.
-UNRECORDED_SETTINGS = (
-    "backend",
-    "adapter",
-    "model_dir",
-    "card",
-    "stride",
-    "decoder",
-    "detector",
-    "outputs",
-    "private_outputs",
-    "pictures",
-)
+UNRECORDED_SETTINGS = tuple(name for name, each in SETTINGS.items() if not each.is_recorded)
 
 
 @dataclass(frozen=True)

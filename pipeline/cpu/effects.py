@@ -7,16 +7,16 @@ import numpy as np
 
 from vulcam.models.detections import Floats
 from vulcam.pipeline.effects import constants
+from vulcam.pipeline.effects.blur_style import BlurStyle
 from vulcam.pipeline.effects.constants import colour_of
 from vulcam.pipeline.effects.draw_list import Label
-from vulcam.pipeline.effects.look import Look
 from vulcam.pipeline.frame import Pixels
 from vulcam.pipeline.regions.resizing import reduced
 
 _SUBPIXEL_BITS = 4
 
 
-def blurred_room(coarse: Pixels, matte: Pixels, look: Look) -> Pixels:
+def blurred_room(coarse: Pixels, matte: Pixels, look: BlurStyle) -> Pixels:
     """Blur the background alone, so that no halo of the person's colours forms around them."""
     covered = reduced(matte, (coarse.shape[1], coarse.shape[0]))
     clear = np.maximum(1 - covered[..., None] / np.float32(constants.BLUR_CLEAR_LEVEL), 0) ** 2

@@ -1,4 +1,4 @@
-"""`Look`: the settings of the effects that hide the room. They are data, so a change compiles nothing."""
+"""`BlurStyle`: the settings of the effects that hide the room. Changing them compiles nothing."""
 
 from math import ceil
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from vulcam.models.family import Family
 from vulcam.pipeline.effects.constants import BLUR_DEVIATION, OPAQUE_LEVELS
 
 
-class Look(NamedTuple):
+class BlurStyle(NamedTuple):
     blur_strength: float
     feather: float
 

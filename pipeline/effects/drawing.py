@@ -7,7 +7,7 @@ import numpy as np
 
 from vulcam.models.detections import Floats
 from vulcam.models.geometry import Extent
-from vulcam.pipeline.effect_table import HIDING_EFFECTS, BACKDROPS, backdrop_among
+from vulcam.pipeline.effect_table import BACKDROPS, HIDING_EFFECTS, backdrop_among
 from vulcam.pipeline.effects.blur_style import BlurStyle
 from vulcam.pipeline.effects.constants import PALETTE, colour_of
 from vulcam.pipeline.effects.draw_list import DrawList, Label
@@ -21,7 +21,7 @@ _WIDEST_STROKE = 16_000  # as a radius in pixels; OpenCV draws none much wider
 _PACKED = PALETTE.astype(int) @ (1, 1 << 8, 1 << 16)
 
 
-class Form(NamedTuple):
+class RenderSpec(NamedTuple):
     """The maps and pictures that each frame is to give. Drawing shaders are compiled for each of these."""
 
     maps: tuple[str, ...]  # those that are returned
@@ -59,21 +59,21 @@ def with_mask(names: Collection[str]) -> tuple[str, ...]:
 
 
 class Drawing(NamedTuple):
-    form: Form
+    form: RenderSpec
     strokes: Floats  # as a `DrawList` gives them
     labels: Sequence[Label]
     people_colours: Pixels  # B, G, R for each value of the `people` map
     background: Pixels | None  # at the frame's size; the same array for as long as it is unchanged
-    look: Look
+    look: BlurStyle
 
 
 def drawing_for(
-    form: Form,
+    form: RenderSpec,
     things: Mapping[str, Sequence[Pose | DetectedObject]],
     drawn: Mapping[str, Sequence[str]],
     extent: Extent,
     background: Pixels | None,
-    look: Look,
+    look: BlurStyle,
     covers: Floats | None,
 ) -> Drawing:
     """`things` are by kind, and `drawn` gives the kinds that each effect shows. The best thing is on top."""

@@ -45,7 +45,7 @@ def _bones_and_joints(skeleton: Skeleton) -> tuple[np.ndarray, np.ndarray, np.nd
 
 
 def draw_angles(draw: DrawList, pose: Pose, colour: int) -> None:
-    """An arc and a number at each sure joint. With world points, the number is the 3D angle, not the arc's."""
+    """An arc and a number at each sure joint. With world points, the number is the angle in 3D."""
     places = [complex(x, y) for x, y, _ in pose.keypoints.tolist()]
     middle = sum(places).real / len(places)
     for rows in pose.skeleton.angles:

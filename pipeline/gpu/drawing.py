@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from vulcam.backends.device.steps import ALIGNMENT, Span, aligned
 from vulcam.backends.sizes import ceil_div
 from vulcam.pipeline.effects.constants import FIRST_SHAPE_ROW, PALETTE, TILE
-from vulcam.pipeline.effects.drawing import Drawing, Form, with_mask
+from vulcam.pipeline.effects.drawing import Drawing, RenderSpec, with_mask
 from vulcam.pipeline.effects.maps import Resolutions
 from vulcam.pipeline.gpu.kernel import Array, Given, Kernel, stretching, threads_for
 from vulcam.pipeline.gpu.masks import Pasting, fine_mask_array, map_array
@@ -38,14 +38,14 @@ def drawing_call(picture: UploadedPicture, drawing: Drawing, resolutions: Resolu
     shapes = power_of_two(len(drawing.strokes) + len(drawing.labels), _LEAST_ROWS // 2)
     key = form, picture.format, picture.extent, resolutions, shapes, rows
     stage = picture.buffers.stage(key, lambda: _Painter(picture, form, resolutions).stage(shapes, rows))
-    if form.backdrop:  # `Look` in stages/look.wgsl
+    if form.backdrop:  # `BlurStyle` in stages/look.wgsl
         look = drawing.look
         tables.append(np.array([*look.opaque_levels, look.blur_deviation, look.blur_radius], np.float32))
     return stage, tables
 
 
 class _Painter:
-    def __init__(self, picture: UploadedPicture, form: Form, resolutions: Resolutions | None) -> None:
+    def __init__(self, picture: UploadedPicture, form: RenderSpec, resolutions: Resolutions | None) -> None:
         self._picture, self._form, self._resolutions = picture, form, resolutions
         self._scratch = picture.workspace.scratch
         # Rows are padded so that a texture can be filled from the canvas.
@@ -88,7 +88,7 @@ class _Painter:
         reads = {**maps, **({"room": background} if background else {})}
         if form.backdrop:
             buffer = self._picture.workspace.gpu.buffer(16, wgpu.BufferUsage.UNIFORM)
-            reads["look"] = Array(Span.whole(buffer), "Look")
+            reads["look"] = Array(Span.whole(buffer), "BlurStyle")
         if form.backdrop == "blur" and self._resolutions:
             self._kernels, reads["room"] = Pasting(self._picture, self._resolutions).blur(reads["look"])
         tiles = ceil_div(extent[0], TILE), ceil_div(extent[1], TILE)

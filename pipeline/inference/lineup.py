@@ -14,8 +14,9 @@ from vulcam.models.family import KINDS, Family
 from vulcam.models.loading import load_model
 from vulcam.models.model import Model
 from vulcam.models.stand_in import LAST_RESORT, DefaultModels, Purpose
+from vulcam.pipeline.effect_table import EFFECTS, backdrop_among
 from vulcam.pipeline.inference.limits import LimitWarnings
-from vulcam.pipeline.settings import NO_DETECTOR, NO_EFFECT, Settings, hiding_effect
+from vulcam.pipeline.settings import NO_DETECTOR, NO_EFFECT, Settings
 
 ModelSource = str | os.PathLike[str] | Model
 
@@ -27,7 +28,6 @@ DEFAULT_MODELS = {
     "objects": "yolox-nano",
     **dict.fromkeys(("mask", "parts", "people"), "bodypix"),
 }
-JOINTED_KINDS = ("poses", "hands", "faces")
 _HIDING_MODEL = "selfie"
 _HEAD_MODEL = "tinypose"
 _USUAL_OUTPUTS = ("poses", "mask")
@@ -77,12 +77,9 @@ class Lineup:
     def overlay(self, settings: Settings) -> tuple[str, ...]:
         """The effects that show what the models find, for a picture that has none."""
         if NO_EFFECT in settings.effect:
-            return settings.effect
-        kinds = [kind for kind in self.listed_kinds(settings) if kind in self.offered(settings)]
-        effects = ["skeleton"] * any(kind in JOINTED_KINDS for kind in kinds) + ["boxes"] * (
-            "objects" in kinds
-        )
-        return tuple(effects) or ("mask",)
+            return (NO_EFFECT,)
+        kinds = {*self.listed_kinds(settings)} & {*self.offered(settings)}
+        return tuple(name for name in ("skeleton", "boxes") if kinds & {*EFFECTS[name].shows}) or ("mask",)
 
     def offered(self, settings: Settings) -> tuple[str, ...]:
         if not self.named:
@@ -95,7 +92,7 @@ class Lineup:
             return next((family for family in self.named if output in self._gives(family, settings)), None)
         if output not in DEFAULT_MODELS:
             return None
-        if output == "mask" and hiding_effect(settings.effects):
+        if output == "mask" and backdrop_among(settings.effects):
             return self._default(_HIDING_MODEL, "hiding")
         if output in _USUAL_OUTPUTS:
             return self._default(DEFAULT_MODELS[output], "poses" if output == "poses" else "mask")

@@ -50,7 +50,7 @@ class Scan:
         source: Extent,
         outputs: Sequence[Outputs],
         how: Decoding,
-        classes: Collection[str] | None = None,
+        classes: Collection[str | int] | None = None,
     ) -> Detections:
         """What the passes found, in pixels of the frame: the best `how.most`, of these classes or of all."""
         passes = [pair for pair in zip(self.passes(source), outputs, strict=True) if pair[0].detects]
@@ -77,7 +77,7 @@ class Scan:
         regions: Sequence[Region],
         size: Extent,
         how: Decoding,
-        classes: Collection[str] | None = None,
+        classes: Collection[str | int] | None = None,
     ) -> Steps[list[Detections]]:
         """For each region, what the network finds in an input of this size, in pixels of the frame."""
         outputs = yield [Run(self.network, picture, region, size) for region in regions]
@@ -85,7 +85,12 @@ class Scan:
         return [self._decode(picture.extent, *pair, how, classes).first(how.most) for pair in passes]
 
     def _decode(
-        self, source: Extent, seen: Pass, outputs: Outputs, how: Decoding, classes: Collection[str] | None
+        self,
+        source: Extent,
+        seen: Pass,
+        outputs: Outputs,
+        how: Decoding,
+        classes: Collection[str | int] | None,
     ) -> Detections:
         found = self.family.decode(outputs, seen.size, how)
         if not found:
@@ -94,7 +99,7 @@ class Scan:
         if found.keypoints is None:
             found = found.changed(labels=found.labels or self.family.labels)
             if classes is not None:
-                found = found.where(np.array([label in classes for label in found.label_names()], bool))
+                found = found.of_classes(classes)
         if found.boxes is not None and not isfinite(np.vdot(found.boxes, found.boxes)):
             found = found.where(np.isfinite(found.boxes).all(axis=1))
         if self.family.overlap is not None:

@@ -38,7 +38,7 @@ class ThingFinder(ScanFinder):
 
     how: Decoding
     wanted: Mapping[str, Decoding]
-    classes: Collection[str] | None
+    classes: Collection[str | int] | None
 
     def find(self, scene: Scene) -> Steps[None]:
         outputs = yield from scene.outputs(self.scan)

@@ -8,12 +8,12 @@ from typing import Any
 
 from vulcam.errors import VulcamError
 from vulcam.pipeline.pipeline import Pipeline
-from vulcam.pipeline.settings import FIXED_SETTINGS, Settings
+from vulcam.pipeline.settings import SETTINGS, Settings
 
 logger = logging.getLogger(__name__)
 
 # Changing any of these loads or compiles a network.
-_SLOW = (*FIXED_SETTINGS, "size", "quality")
+_SLOW = tuple(name for name, each in SETTINGS.items() if each.changes in ("networks", "pipeline"))
 
 Models = str | Sequence[str] | None
 

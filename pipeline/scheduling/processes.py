@@ -22,8 +22,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from vulcam.errors import DeviceError, UsageError, VulcamError, without_secrets
+from vulcam.pipeline.effect_table import HIDING_EFFECTS
 from vulcam.pipeline.result import Result
-from vulcam.pipeline.settings import HIDING_EFFECTS, Settings
+from vulcam.pipeline.settings import Settings
 from vulcam.threads import LONGEST_WAIT
 
 logger = logging.getLogger(__name__)
@@ -102,7 +103,7 @@ def _merged(
 
 
 def _hiding(settings: Settings) -> set[str]:
-    return {*HIDING_EFFECTS, "anonymise"}.intersection(settings.effects)
+    return {*HIDING_EFFECTS}.intersection(settings.effects)
 
 
 def _blanked(result: Result) -> Result:

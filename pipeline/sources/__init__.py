@@ -3,13 +3,17 @@
 import os
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from vulcam.errors import UsageError
+from vulcam.errors import SourceError, UsageError
 from vulcam.pipeline.sources.source import PICTURE_SUFFIXES, Source
 from vulcam.pipeline.sources.span import WHOLE, TimeSpan
+
+if TYPE_CHECKING:
+    from vulcam.pipeline.frame import Frame
 
 
 def is_picture(source: Any) -> bool:
@@ -51,3 +55,18 @@ def open_source(source: Any, span: TimeSpan = WHOLE) -> Source:
             opened: Source = kind(source, span) if module == "video" else kind(source)
             return opened
     raise UsageError(f"Cannot read frames from {source!r}. Give a path, a camera number or a stream URL.")
+
+
+def still_frame(picture: Any) -> "Frame":
+    """The frame of a picture file, a PIL image or a BGR array."""
+    from vulcam.pipeline.frame import as_frame  # `--help` must not wait for NumPy.
+
+    if not _is_path(picture) and not hasattr(picture, "getexif"):
+        return as_frame(picture)
+    from vulcam.pipeline.sources.picture import PictureSource, frame_of_image
+
+    if not _is_path(picture):
+        return frame_of_image(picture)
+    if is_url(picture):
+        raise SourceError(f"{picture} is not a file. Download the picture, or give a stream to stream().")
+    return replace(PictureSource(picture).frame, is_kept=True)

@@ -70,6 +70,15 @@ class PictureFile:
         return Frame((pixels.reshape(image.height, image.width, 3),), **details)
 
 
+def frame_of_image(image: Image.Image) -> Frame:
+    """A caller's PIL image, which stays as it is."""
+    check_size("The image", *image.size)
+    try:
+        return PictureFile(image, b"").frame(is_kept=True)
+    except DECODER_ERRORS as error:
+        raise SourceError(f"The image cannot be read ({error}). Open it again.") from None
+
+
 @contextmanager
 def open_picture(path: Path) -> Iterator[PictureFile]:
     """Read the header. A failure to decode, now or inside the block, becomes a SourceError."""

@@ -12,10 +12,11 @@ import pytest
 from tests.support.clips import write_clip
 from tests.support.command import vulcam
 from vulcam import Pipeline, compare_results
-from vulcam.pipeline.settings import EFFECTS, HIDING_EFFECTS, MAPS
+from vulcam.pipeline.effect_table import BACKDROPS, EFFECTS
+from vulcam.pipeline.settings import MAPS
 from vulcam.pipeline.sources import open_source
 
-DRAWN = [name for name in EFFECTS if name not in (*HIDING_EFFECTS, "classes")]
+DRAWN = [name for name in EFFECTS if name not in (*BACKDROPS, "classes")]
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +60,7 @@ def test_no_effect_changes_what_is_found(data, settings):
             assert_same(results, expected, names)
 
 
-@pytest.mark.parametrize("effect", HIDING_EFFECTS)
+@pytest.mark.parametrize("effect", BACKDROPS)
 def test_hiding_the_room_changes_only_the_mask(frames, effect):
     with Pipeline(backend="cpu", outputs=["poses", "objects"]) as pipeline:
         hidden = pipeline.variant(effect=effect).stream(frames[:2])

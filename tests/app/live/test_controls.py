@@ -10,9 +10,10 @@ from tests.support.waiting import eventually
 from vulcam.app.live.controls import Controls
 from vulcam.app.live.keys import KEYS, press
 from vulcam.errors import VulcamError
+from vulcam.pipeline.effect_table import EFFECTS
 from vulcam.pipeline.live.outputs import Outputs
 from vulcam.pipeline.live.session import Session
-from vulcam.pipeline.settings import EFFECTS, Settings
+from vulcam.pipeline.settings import Settings
 from vulcam.pipeline.sources.camera import Camera
 
 

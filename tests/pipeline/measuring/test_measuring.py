@@ -22,7 +22,8 @@ from vulcam import (
 )
 from vulcam.models.coco import COCO
 from vulcam.models.detections import Detections
-from vulcam.pipeline.effects.angles import angle_marks
+from vulcam.pipeline.effects.draw_list import DrawList
+from vulcam.pipeline.effects.overlays import draw_angles
 from vulcam.pipeline.result import things_from
 from vulcam.pipeline.sinks.mot import MotSink
 from vulcam.pipeline.sinks.tables import CsvSink
@@ -64,11 +65,10 @@ def test_unsure_joints_give_no_number_and_wrong_names_a_clear_error():
 
 
 def test_the_effect_marks_only_sure_joints_with_an_arc_between_their_bones():
-    (mark,) = angle_marks(bent(90))
-    assert (mark.text, mark.joint) == ("90°", 200 + 200j)
-    assert (
-        np.array(mark.lines).view(float).min() > 199.9 and mark.outwards.real < 0 and mark.outwards.imag < 0
-    )
+    draw_angles(draw := DrawList((640, 480)), bent(90), 0)
+    (label,), ends = draw.labels, draw.strokes()[:, :4]
+    assert label.text == "90°" and ends[0, :2].tolist() == [200, 200] and ends.min() > 199.9
+    assert label.left + label.ink.shape[1] <= 201 and label.top + label.ink.shape[0] <= 201
 
 
 def test_the_effect_is_drawn_at_the_joints(data, backend):
@@ -76,8 +76,9 @@ def test_the_effect_is_drawn_at_the_joints(data, backend):
     with Pipeline("posenet", backend=backend, size=257, effect=["angles"]) as pipeline:
         result = pipeline.process(photo)
     changed = (result.rendered != photo).any(axis=2)
-    joints = [mark.joint for mark in angle_marks(result.poses[0])]
-    assert joints and all(changed[round(joint.imag), round(joint.real)] for joint in joints)
+    pose = result.poses[0]
+    joints = [pose[row] for row, *_ in pose.skeleton.angles if pose.angle(row) is not None]
+    assert joints and all(changed[round(y), round(x)] for x, y, _ in joints)
     assert changed.mean() < 0.05
 
 
