@@ -161,7 +161,7 @@ class Pipeline:
             self._request = self._request_for(settings, kept)
 
     @takes(Keywords)
-    def variant(self, **changes: Any) -> Self:
+    def variant(self, **changes: Any) -> "Pipeline":
         """A pipeline with other settings that shares this one's models and all that is compiled.
 
         This one's settings stay as they are. Closing either closes both.

@@ -114,7 +114,7 @@ def describe_run(
     other = "" if settings.detector is None else "--detector"
     models = [_describe_model(each, "--model" if each in named else other) for each in pipeline.models]
     skeleton = pipeline.request.skeleton
-    return RunDescription(models, values, skeleton and len(skeleton.names))
+    return RunDescription(models, values, len(skeleton.names) if skeleton else None)
 
 
 def plain(value: Any) -> Any:

@@ -46,7 +46,9 @@ class Array(NamedTuple):
     def declaration(self, access: str) -> tuple[str, str]:
         """Its address space and its type."""
         return (
-            ("uniform", self.type) if self.type.istitle() else (f"storage, {access}", f"array<{self.type}>")
+            ("uniform", self.type)
+            if self.type[0].isupper()
+            else (f"storage, {access}", f"array<{self.type}>")
         )
 
 
