@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from vulcam.app.decoder_file import decoder_from
-from vulcam.app.options import processing_options
+from vulcam.app.options import option_group, processing_options
 from vulcam.app.reporting import exit_code
 from vulcam.app.supervisor import supervised
 from vulcam.errors import UsageError
 from vulcam.pipeline.settings import MAPS
+from vulcam.pipeline.sinks.registry import SINKS
 from vulcam.pipeline.sources.span import TimeSpan, seconds_in
 
 if TYPE_CHECKING:
@@ -25,6 +26,10 @@ logger = logging.getLogger(__name__)
 
 _RESUME = "Unfinished outputs end in .partial. Run the command again with --resume"
 _PATH = click.Path(readable=False)  # It completes file names. Checks come later, with better advice.
+_FLAGS = {name: ["-o"] * (name == "output") + [f"--{name.replace('_', '-')}"] for name in SINKS}
+_sink_options = option_group(
+    *(click.option(*_FLAGS[name], type=_PATH, help=spec.help) for name, spec in SINKS.items())
+)
 
 
 def _seconds(text: object) -> float:
@@ -36,13 +41,7 @@ def _seconds(text: object) -> float:
 
 @click.command()
 @click.argument("inputs", nargs=-1, required=True, type=_PATH)
-@click.option("-o", "--output", type=_PATH, help="The video or picture with effects; for several, a folder.")
-@click.option(
-    "--json", type=_PATH, help="Poses and objects as JSON Lines, a line a frame. - is standard output."
-)
-@click.option("--csv", type=_PATH, help="The same for a spreadsheet, a row each.")
-@click.option("--coco", type=_PATH, help="The same, of pictures, as COCO results.")
-@click.option("--mot", type=_PATH, help="Boxes and ids as MOTChallenge text; for several videos, a folder.")
+@_sink_options
 @click.option(
     "--angle",
     "angles",
@@ -56,7 +55,6 @@ def _seconds(text: object) -> float:
     multiple=True,
     help="Print how often a joint bends under LOW (120) degrees and straightens over HIGH (150). Repeatable.",
 )
-@click.option("--masks", type=_PATH, metavar="FOLDER", help="A PNG mask for each frame.")
 @click.option(
     "--mask-kind",
     type=click.Choice(MAPS),
@@ -103,17 +101,14 @@ def run(
     from vulcam.pipeline.sinks.osc import OscSink
     from vulcam.pipeline.sinks.table import is_stream
 
-    to = Destinations(
-        *map(options.pop, ("output", "json", "csv", "coco", "masks", "mask_kind", "mot", "angles"))
-    )
+    to = Destinations(**{name: options.pop(name) for name in (*SINKS, "mask_kind", "angles")})
     span = TimeSpan(*map(options.pop, ("start", "end", "every")))
     osc, osc_format = options.pop("osc"), options.pop("osc_format")
     to_stderr = any(map(is_stream, to.places.values()))
     counts = [RepetitionSummary(text, to_stderr=to_stderr) for text in options.pop("count")]
     if not (to.places or osc or counts):
-        raise UsageError(
-            "There is nothing to write. Add -o, --json, --csv, --coco, --mot, --masks, --count or --osc."
-        )
+        flags = ", ".join(flags[0] for flags in _FLAGS.values())
+        raise UsageError(f"There is nothing to write. Add {flags}, --count or --osc.")
     crew = _crew(options.pop("gpus"), options.pop("ray"), options)
     config = click.get_current_context().meta.get("config")
     batch = Batch(inputs, to, span=span, overwrite=overwrite, resume=resume, spare=[config] if config else [])

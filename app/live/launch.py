@@ -31,7 +31,7 @@ from vulcam.pipeline.sinks.clashes import check_distinct, check_spares
 from vulcam.pipeline.sinks.file import partial_name
 from vulcam.pipeline.sinks.osc import OscSink
 from vulcam.pipeline.sinks.table import is_stream
-from vulcam.pipeline.sinks.tables import JsonLinesSink
+from vulcam.pipeline.sinks.table_formats import JsonLinesSink
 from vulcam.pipeline.sinks.virtual_camera import VirtualCameraSink
 from vulcam.pipeline.sources.live import LiveSource
 

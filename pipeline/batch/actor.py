@@ -14,7 +14,7 @@ from typing import NamedTuple
 from vulcam.errors import DeviceError, OutputError, SourceError, VulcamError
 from vulcam.pipeline.batch.crew import CrewMember, gpu_numbers
 from vulcam.pipeline.batch.inputs import version_of
-from vulcam.pipeline.batch.jobs import FileJob, Headway
+from vulcam.pipeline.batch.jobs import FileJob, FileProgress
 from vulcam.pipeline.batch.spool import Spool
 from vulcam.pipeline.inference.lineup import Lineup
 from vulcam.pipeline.pipeline import Pipeline
@@ -71,8 +71,8 @@ class PipelineActor:
         records = [self._messages.get() for _ in range(self._messages.qsize())]
         return spools, [(record.levelno, record.getMessage()) for record in records]
 
-    def headway(self) -> Headway:
-        return self._working.headway if self._working else Headway(None)
+    def headway(self) -> FileProgress:
+        return self._working.headway if self._working else FileProgress(None)
 
 
 def adapter_for(gpu_id: int | str) -> int:

@@ -14,14 +14,15 @@ from vulcam.models.model import Model
 from vulcam.pipeline.batch.description import RunDescription, describe_run
 from vulcam.pipeline.batch.inputs import find_inputs, version_of
 from vulcam.pipeline.batch.jobs import FileJob
-from vulcam.pipeline.batch.plan import TABLES, Destinations, OutputPaths
+from vulcam.pipeline.batch.plan import Destinations, OutputPaths
 from vulcam.pipeline.batch.record import ResumeRecord
 from vulcam.pipeline.batch.resumption import ResumeState, earlier_outputs
-from vulcam.pipeline.batch.runner import BatchRunner, Progress, partial_on_exit
+from vulcam.pipeline.batch.runner import BatchRunner, Progress, Summary
 from vulcam.pipeline.batch.work import work_on
 from vulcam.pipeline.settings import Settings
-from vulcam.pipeline.sinks.file import writing
-from vulcam.pipeline.sinks.sink import Sink, Summary
+from vulcam.pipeline.sinks.file import check_not_held, writing
+from vulcam.pipeline.sinks.registry import SINKS, sink_class
+from vulcam.pipeline.sinks.sink import Sink
 from vulcam.pipeline.sinks.table import is_stream
 from vulcam.pipeline.sources.span import WHOLE, TimeSpan
 
@@ -79,7 +80,9 @@ class Batch:
                 plan = OutputPaths(
                     self.inputs, self.to, is_one_file=self._is_one_file, transparent=transparent
                 )
-                cleanup.enter_context(plan.claim())
+                cleanup.enter_context(plan.lock())
+                # What is there now will be cleared for replacing. What comes later is not.
+                occupied = {task.input for task in plan.tasks if plan.existing(task) or plan.leftovers(task)}
                 read = _files_read_by(models, pipeline.settings)
                 plan.check_spares([*(file.path for file in self.inputs), *read, *self._spare])
                 pipeline, before, now = self._descriptions(pipeline, record)
@@ -96,7 +99,7 @@ class Batch:
             if not self.overwrite:
                 earlier.check_free()
             tasks = [task for task in plan.tasks if not earlier.is_finished(task)]
-            plan.check_not_held(tasks)
+            check_not_held(plan.replaced(tasks))
             if crew and tasks:
                 reads = [*(task.input.path for task in tasks), *_as_paths([pipeline.settings.background])]
                 places = [place for place in self.to.places.values() if not is_stream(place)]
@@ -104,21 +107,18 @@ class Batch:
             skipped = len(plan.tasks) - len(tasks)
             progress = Progress(len(plan.tasks) + len(self._missing), skipped + len(self._missing), skipped)
             progress.pipeline = pipeline
-            tables = {
-                name: partial_on_exit(
-                    cleanup,
-                    TABLES[name](path, overwrite=True, earlier=earlier.lines(name), **options.get(name, {})),
-                )
-                for name, path in plan.tables.items()
-            }
+            tables = {}
+            for name, path in plan.tables.items():
+                writer, more = sink_class(SINKS[name].writer), options.get(name, {})
+                tables[name] = writer(path, overwrite=True, earlier=earlier.lines(name), **more)
+                cleanup.callback(tables[name].abandon)
             record.begin(now, earlier.entries())
             runner = BatchRunner(record, earlier, tables, sinks, summaries, progress, on_progress)
             for task in filter(earlier.is_finished, plan.tasks):
                 runner.skip(task)
             for error in self._missing:
                 progress.fail(error)
-            # What was there when the run began has been cleared for replacing. What has come since has not.
-            jobs = [FileJob(task, self.span, self.to.mask_kind, plan.was_occupied(task)) for task in tasks]
+            jobs = [FileJob(task, self.span, self.to.mask_kind, task.input in occupied) for task in tasks]
             events = crew.work_on(jobs) if crew else work_on(pipeline, jobs, keeps_pictures=bool(sinks))
             cleanup.enter_context(closing(events))
             runner.run(jobs, events)
@@ -131,8 +131,7 @@ class Batch:
 
         A resumed run keeps the defaults that it was begun with, where a later release has changed them.
         """
-        mask_kind = self.to.mask_kind if self.to.masks else "mask"
-        now = describe_run(pipeline, self.span, mask_kind, self.to.angles)
+        now = describe_run(pipeline, self.span, self.to.mask_kind, self.to.angles)
         before = record.description(pipeline, now)
         if before and self.resume:
             kept = {name: value for name, value in before.old_defaults.items() if name not in now.settings}
@@ -145,17 +144,15 @@ class Batch:
 
     def _variant_of(self, pipeline: "Pipeline", lists_things: bool) -> "Pipeline":
         """One that gives what the destinations need. The caller's pipeline keeps its settings."""
-        settings, lineup = pipeline.settings, pipeline.lineup
-        outputs = (
-            list(lineup.listed_kinds(settings)) if lists_things or set(TABLES) & set(self.to.places) else []
-        )
-        outputs += [self.to.mask_kind] if self.to.masks else []
-        effect = settings.effect
-        if self.to.output and not settings.effects:
+        settings, lineup, places = pipeline.settings, pipeline.lineup, self.to.places
+        lists_things |= any(SINKS[name].writer for name in places)
+        outputs = [*lineup.listed_kinds(settings) * lists_things, *[self.to.mask_kind] * ("masks" in places)]
+        effect, is_shown = settings.effect, "output" in places
+        if is_shown and not settings.effects:
             effect = lineup.overlay(settings)
-        elif settings.effects and not self.to.output:
+        elif settings.effects and not is_shown:
             logger.warning("Effects show only in the video or picture of -o, and there is none.")
-        return pipeline.variant(outputs=outputs, effect=effect, pictures=None if self.to.output else ())
+        return pipeline.variant(outputs=outputs, effect=effect, pictures=None if is_shown else ())
 
 
 def _files_read_by(models: list[Model], settings: Settings) -> list[Path]:

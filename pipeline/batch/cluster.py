@@ -19,7 +19,7 @@ from vulcam.errors import DeviceError, SourceError, UsageError, VulcamError
 from vulcam.pipeline.batch.actor import ActorSetup, PipelineActor
 from vulcam.pipeline.batch.crew import Crew, Share
 from vulcam.pipeline.batch.inputs import version_of
-from vulcam.pipeline.batch.jobs import FileJob, FileOutcome, Headway
+from vulcam.pipeline.batch.jobs import FileJob, FileOutcome, FileProgress
 from vulcam.pipeline.batch.spool import Spool
 from vulcam.pipeline.sinks.file import writing
 
@@ -190,10 +190,10 @@ class RayCrew(Crew):
         actor = self._hire()
         actor.headway.remote().future().add_done_callback(lambda _: self._free.put(actor))
 
-    def _headway_of(self, actor: Any) -> Headway:
+    def _headway_of(self, actor: Any) -> FileProgress:
         with suppress(self._ray.exceptions.RayError):
-            return Headway(*self._ray.get(actor.headway.remote(), timeout=_POLL_SECONDS))
-        return Headway(None)
+            return FileProgress(*self._ray.get(actor.headway.remote(), timeout=_POLL_SECONDS))
+        return FileProgress(None)
 
     def _spool_for(self, job: FileJob) -> Spool:
         """Named after the job, so that another attempt, or `--resume`, clears away what was left."""

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from vulcam.backends.sizes import ceil_div
 from vulcam.errors import DeviceError
-from vulcam.pipeline.batch.jobs import FileEvent, FileJob, Headway
+from vulcam.pipeline.batch.jobs import FileEvent, FileJob, FileProgress
 from vulcam.pipeline.batch.spool import Spool
 from vulcam.pipeline.batch.work import work_on
 from vulcam.pipeline.pipeline import Pipeline
@@ -35,20 +35,20 @@ class CrewMember:
 
     def __init__(self, pipeline: "Pipeline") -> None:
         self.pipeline = pipeline
-        self.headway = Headway(None)
+        self.headway = FileProgress(None)
         self.is_dismissed = False
 
     def work(self, jobs: Sequence[FileJob], spools: Sequence[Spool]) -> Sequence[Spool]:
         """Fill a spool with the events of each job."""
-        self.headway, number = Headway(None), 0
+        self.headway, number = FileProgress(None), 0
         with closing(work_on(self.pipeline, jobs)) as events:
             for event in events:
                 if self.is_dismissed:
                     break
                 spools[number].add(event)
                 if isinstance(event, Result):
-                    self.headway = Headway(self.headway.length, self.headway.frames + 1)
-                elif isinstance(event, Headway):
+                    self.headway = FileProgress(self.headway.length, self.headway.frames + 1)
+                elif isinstance(event, FileProgress):
                     self.headway = event
                 else:
                     number += 1
@@ -61,7 +61,7 @@ class Share:
     def __init__(self, jobs: Sequence[FileJob]) -> None:
         self.jobs = jobs
         #: Set by whoever gives it to a member.
-        self.headway: Callable[[], Headway] = lambda: Headway(None)
+        self.headway: Callable[[], FileProgress] = lambda: FileProgress(None)
 
 
 class Crew(ABC):

@@ -20,7 +20,7 @@ class FileJob:
     overwrite: bool  # whether what stands under its outputs' names has been cleared for replacing
 
 
-class Headway(NamedTuple):
+class FileProgress(NamedTuple):
     """How far the work on a file has come, ahead of its results."""
 
     length: int | None  # in frames, roughly
@@ -49,4 +49,4 @@ class FileOutcome:
 
 
 #: What the work on a file reports: any number of the first two, and then its outcome.
-FileEvent = Headway | Result | FileOutcome
+FileEvent = FileProgress | Result | FileOutcome

@@ -4,59 +4,65 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from vulcam.errors import OutputError, UsageError
 from vulcam.pipeline.batch.inputs import InputFile, is_media
-from vulcam.pipeline.sinks.claims import claim_outputs
 from vulcam.pipeline.sinks.clashes import check_distinct, check_spares, folded
-from vulcam.pipeline.sinks.file import check_not_held, partial_name
-from vulcam.pipeline.sinks.mot import MotSink
+from vulcam.pipeline.sinks.file import partial_name
+from vulcam.pipeline.sinks.locks import lock_outputs
 from vulcam.pipeline.sinks.pictures import check_picture_name, series_of
+from vulcam.pipeline.sinks.registry import SINKS, sink_class
 from vulcam.pipeline.sinks.table import TableSink, is_stream
-from vulcam.pipeline.sinks.tables import CocoSink, CsvSink, JsonLinesSink, coco_image_id
+from vulcam.pipeline.sinks.table_formats import coco_image_id
 from vulcam.pipeline.sinks.video import video_format
 
 Place = str | os.PathLike[str] | None
 
-TABLES: dict[str, type[TableSink]] = {"json": JsonLinesSink, "csv": CsvSink, "coco": CocoSink, "mot": MotSink}
 
-
-@dataclass(frozen=True)
 class Destinations:
-    """Where results go, as the options of `vulcam run` with the same names say."""
+    """Where results go: a keyword for each of `SINKS`, like the options of `vulcam run` with those names.
 
-    output: Place = None
-    json: Place = None
-    csv: Place = None
-    coco: Place = None
-    masks: Place = None
-    mask_kind: str = "mask"
-    mot: Place = None
-    angles: tuple[str, ...] = ()  # the joints that get a column in `csv`
+    `angles` are the joints that get a column in `csv`.
+    """
 
-    def __post_init__(self) -> None:
-        if self.angles and not self.csv:
+    def __init__(
+        self,
+        output: Place = None,
+        json: Place = None,
+        csv: Place = None,
+        *,
+        mask_kind: str = "mask",
+        angles: tuple[str, ...] = (),
+        **others: Place,
+    ) -> None:
+        given = {"output": output, "json": json, "csv": csv, **others}
+        if unknown := given.keys() - SINKS.keys():
+            raise UsageError(f"There is no output {unknown.pop()!r}. Choose from {', '.join(SINKS)}.")
+        if angles and not csv:
             raise UsageError("--angle adds columns to a CSV file. Add --csv, or use --effect angles.")
+        self.places = {name: Path(place) for name in SINKS if (place := given.get(name))}
+        #: The outputs whose names end in a slash.
+        self.folders = {name for name in self.places if str(given[name]).endswith(("/", os.sep))}
+        self.mask_kind, self.angles = mask_kind if "masks" in self.places else "mask", angles
 
-    @property
-    def places(self) -> dict[str, Path]:
-        return {name: Path(place) for name in ("output", *TABLES, "masks") if (place := getattr(self, name))}
 
-
-@dataclass(frozen=True)
-class FileTask:
+class FileTask(NamedTuple):
     """One input, and the outputs that are its alone."""
 
     input: InputFile
-    picture: Path | None  # a video or a picture, as the input is
-    masks: Path | None  # a picture's mask, or what the names of a video's masks begin with
-    tracks: Path | None = None  # its MOTChallenge text, where each input has a file of its own
+    outputs: dict[str, Path]  # by their keys in `SINKS`
 
     @property
-    def paths(self) -> list[Path]:
-        return [path for path in (self.picture, self.masks, self.tracks) if path]
+    def series(self) -> Path | None:
+        """What the names of a video's masks begin with."""
+        return None if self.input.is_picture else self.outputs.get("masks")
+
+    @property
+    def files(self) -> list[Path]:
+        """The outputs that are one file each."""
+        return [path for path in self.outputs.values() if path is not self.series]
 
 
 class OutputPaths:
@@ -65,96 +71,63 @@ class OutputPaths:
     def __init__(
         self, inputs: list[InputFile], to: Destinations, *, is_one_file: bool, transparent: bool
     ) -> None:
-        places = {name: _through_link(place) for name, place in to.places.items()}
-        for place in places.values():
+        self.tables: dict[str, Path] = {}
+        self.tasks = [FileTask(file, {}) for file in inputs]
+        self._folders: list[Path] = []
+        for name, given in to.places.items():
+            # An output that is a link is written where it points, as any program would.
+            place = given.resolve() if given.is_symlink() and not is_stream(given) else given
             with suppress(FileNotFoundError):
                 place.lstat()  # raises now for a name that is too long, or that leads through a file
-        self._tracks = None
-        if "mot" in places and _has_file_for_each(places["mot"], to.mot, len(inputs), is_one_file):
-            self._tracks = places.pop("mot")
-        self.tables = {name: places[name] for name in TABLES if name in places}
-        for name in self.tables:
-            if _ends_in_slash(given := getattr(to, name)):
-                raise UsageError(f"--{name} names one file for all inputs, not a folder such as {given}.")
-        self._output, self._masks = places.get("output"), places.get("masks")
-        self._transparent = transparent
-        self._is_folder = self._output is not None and _means_folder(self._output, to.output, is_one_file)
-        self.tasks = [
-            FileTask(
-                file,
-                self._picture_for(file),
-                self._masks_for(file),
-                self._tracks and self._tracks / f"{file.stem}.txt",
-            )
-            for file in inputs
-        ]
-        self._series: dict[Path, dict[str | None, list[Path]]] = {}
-        if "coco" in places:
+            if _is_folder(name, place, name in to.folders, len(inputs), is_one_file):
+                if place.is_file():
+                    raise OutputError(
+                        f"{place} cannot be written as a folder: it is a file. Choose another name."
+                    )
+                self._folders.append(place)
+                for file, outputs in self.tasks:
+                    outputs[name] = place / f"{file.stem}{_suffix(name, file, transparent)}"
+            elif name != "output" and issubclass(sink_class(SINKS[name].writer), TableSink):
+                self.tables[name] = place
+            else:
+                self.tasks[0].outputs[name] = place
+                if name == "output":
+                    (check_picture_name if inputs[0].is_picture else video_format)(place, transparent)
+        if "coco" in to.places:
             _check_coco(inputs)
-        singles = [path for task in self.tasks for path in self._single_files(task)]
-        check_distinct([*self.tables.values(), *singles])
-        self._occupied: set[FileTask] = set()
+        #: The tables that are not streams.
+        self.table_files = {name: path for name, path in self.tables.items() if not is_stream(path)}
+        check_distinct([*self.tables.values(), *(path for task in self.tasks for path in task.files)])
+        self._series: dict[Path, dict[str | None, list[Path]]] = {}
 
-    def claim(self) -> ExitStack:
-        """Keep other runs off these outputs until the returned stack is closed, and note which exist."""
-        tables = [path for path in self.tables.values() if not is_stream(path)]
-        own = [path for task in self.tasks for path in task.paths]
-        folders = filter(None, (self._output if self._is_folder else None, self._masks, self._tracks))
-        with claim_outputs([*tables, *own], folders) as claims:
-            self._occupied = {task for task in self.tasks if self.existing(task) or self.leftovers(task)}
-            return claims.pop_all()
-
-    def check_not_held(self, tasks: Iterable[FileTask]) -> None:
-        """Refuse now, not after the work, if another program keeps a table or these tasks' files open."""
-        tables = [path for path in self.tables.values() if not is_stream(path)]
-        own = [path for task in tasks for path in (*self.existing(task), *self.leftovers(task))]
-        check_not_held([*tables, *map(partial_name, tables), *own])
-
-    def was_occupied(self, task: FileTask) -> bool:
-        """Whether any of the task's outputs, whole or partial, existed when they were claimed."""
-        return task in self._occupied
+    def lock(self) -> ExitStack:
+        """Keep other runs off these outputs until the returned stack is closed."""
+        own = [path for task in self.tasks for path in task.outputs.values()]
+        return lock_outputs([*self.table_files.values(), *own], self._folders)
 
     def existing(self, task: FileTask) -> list[Path]:
         """The files named as the task's outputs are, with any frame number, whoever wrote them."""
-        found = [path for path in self._single_files(task) if os.path.lexists(path)]
-        if task.masks and not task.input.is_picture:
-            found += self._series_in(task.masks.parent).get(folded(task.masks.name), [])
+        found = [path for path in task.files if os.path.lexists(path)]
+        if series := task.series:
+            found += self._series_in(series.parent).get(folded(series.name), [])
         return found
 
     def leftovers(self, task: FileTask) -> list[Path]:
         """The task's partial outputs from an earlier run."""
-        partials = (partial_name(path) for path in task.paths)
-        return [path for path in partials if os.path.lexists(path)]
+        return [path for path in map(partial_name, task.outputs.values()) if os.path.lexists(path)]
+
+    def replaced(self, tasks: Iterable[FileTask]) -> list[Path]:
+        """All that doing these tasks would write over, with the tables' names."""
+        own = [path for task in tasks for path in (*self.existing(task), *self.leftovers(task))]
+        return [*self.table_files.values(), *map(partial_name, self.table_files.values()), *own]
 
     def check_spares(self, protected: Iterable[Path]) -> None:
-        """Refuse to write over any of `protected`, under whatever name or link."""
-        tables = [path for path in self.tables.values() if not is_stream(path)]
-        outputs = [path for task in self.tasks for path in self.existing(task)] + tables
-        for path in outputs:
-            if path.is_dir():
+        """Refuse to write over a folder, or over any of `protected` under whatever name or link."""
+        paths = self.replaced(self.tasks)
+        for path in paths:
+            if path.suffix != ".partial" and path.is_dir():
                 raise OutputError(f"{path} is a folder. Choose another name for the output.")
-        leftovers = [path for task in self.tasks for path in self.leftovers(task)]
-        check_spares([*outputs, *leftovers, *map(partial_name, tables)], protected)
-
-    def _picture_for(self, file: InputFile) -> Path | None:
-        if self._output is None:
-            return None
-        if not self._is_folder:
-            (check_picture_name if file.is_picture else video_format)(self._output, self._transparent)
-            return self._output
-        if not file.is_picture:
-            suffix = ".webm" if self._transparent else ".mp4"
-        else:
-            suffix = (
-                ".jpg" if file.path.suffix.lower() in (".jpg", ".jpeg") and not self._transparent else ".png"
-            )
-        return self._output / f"{file.stem}{suffix}"
-
-    def _masks_for(self, file: InputFile) -> Path | None:
-        return self._masks and self._masks / f"{file.stem}{'.png' if file.is_picture else ''}"
-
-    def _single_files(self, task: FileTask) -> list[Path]:
-        return [path for path in task.paths if task.input.is_picture or path is not task.masks]
+        check_spares(paths, protected)
 
     def _series_in(self, folder: Path) -> dict[str | None, list[Path]]:
         """Each folder is listed once: it may hold the masks of thousands of videos."""
@@ -165,33 +138,33 @@ class OutputPaths:
         return self._series[folder]
 
 
-def _through_link(path: Path) -> Path:
-    """An output that is a link is written where it points, as any program would."""
-    return path.resolve() if path.is_symlink() and not is_stream(path) else path
-
-
-def _ends_in_slash(place: Place) -> bool:
-    return str(place).endswith(("/", os.sep))
-
-
-def _means_folder(output: Path, as_given: Place, is_one_file: bool) -> bool:
-    if str(output) == "-":
+def _is_folder(name: str, place: Path, has_slash: bool, inputs: int, is_one_file: bool) -> bool:
+    """Whether each input gets a file of its own inside `place`. Raises UsageError if `place` cannot serve."""
+    if SINKS[name].writer and not SINKS[name].suffix:
+        if has_slash:
+            raise UsageError(f"--{name} names one file for all inputs, not a folder such as {place}/.")
+        return False
+    if name == "output" and str(place) == "-":
         raise UsageError("Videos and pictures cannot go to standard output. Give -o a file or a folder.")
-    if output.is_dir() or _ends_in_slash(as_given) or not output.suffix:
+    if name == "masks" or has_slash or place.is_dir() or (name == "output" and not place.suffix):
         return True
-    if not is_one_file and is_media(output):
-        raise UsageError(f"With several inputs, -o names a folder, not a file such as {output}.")
-    return not is_one_file
-
-
-def _has_file_for_each(place: Path, as_given: Place, inputs: int, is_one_file: bool) -> bool:
-    """Whether --mot names a folder. The format cannot tell one video from another within a file."""
-    if place.is_dir() or _ends_in_slash(as_given):
-        return True
-    is_file = bool(place.suffix) or is_stream(place) or place.is_file()
-    if is_file and inputs > 1:
-        raise UsageError(f"With several inputs, --mot names a folder, not a file such as {place}.")
+    is_file = (
+        is_media(place) if name == "output" else bool(place.suffix) or is_stream(place) or place.is_file()
+    )
+    if is_file and (inputs > 1 or (name == "output" and not is_one_file)):
+        raise UsageError(f"With several inputs, --{name} names a folder, not a file such as {place}.")
     return not (is_file or is_one_file)
+
+
+def _suffix(name: str, file: InputFile, transparent: bool) -> str:
+    """That of an input's own output within a folder."""
+    if name == "masks":
+        return ".png" if file.is_picture else ""
+    if name != "output":
+        return SINKS[name].suffix
+    if not file.is_picture:
+        return ".webm" if transparent else ".mp4"
+    return ".jpg" if file.path.suffix.lower() in (".jpg", ".jpeg") and not transparent else ".png"
 
 
 def _check_coco(inputs: list[InputFile]) -> None:

@@ -2,8 +2,8 @@
 
 import logging
 import os
-from collections import defaultdict
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import reduce
@@ -12,11 +12,12 @@ from pathlib import Path
 
 from vulcam.errors import OutputError
 from vulcam.pipeline.batch.inputs import sample_of, version_of
-from vulcam.pipeline.batch.plan import TABLES, FileTask, OutputPaths
+from vulcam.pipeline.batch.plan import FileTask, OutputPaths
 from vulcam.pipeline.batch.record import RecordEntry
 from vulcam.pipeline.sinks.file import partial_name, refuse_to_replace
 from vulcam.pipeline.sinks.pictures import is_grey_png, is_numbered_mask, series_of
-from vulcam.pipeline.sinks.table import TableSection, is_stream
+from vulcam.pipeline.sinks.registry import SINKS, sink_class
+from vulcam.pipeline.sinks.table import TableSection
 
 logger = logging.getLogger(__name__)
 
@@ -47,7 +48,7 @@ class ResumeState:
         if not resume:  # Tables begin anew, but a folder may be filled by several runs.
             self._entries = [entry for entry in self._entries if not plan.tables and entry.input not in tasks]
         self._by_input = _by_input(self._entries)
-        self._tables = {name: path for name, path in plan.tables.items() if not is_stream(path)}
+        self._tables = plan.table_files
         intact = [self._intact_sections(name) for name in self._tables]
         # An input that this run does not name keeps its lines: they are results too.
         self._stands = [
@@ -90,9 +91,8 @@ class ResumeState:
     def lines(self, table: str) -> Iterator[bytes]:
         """The lines of the finished inputs, after the table's header if there are any."""
         if table in self._tables and any(self._stands):
-            with closing(self._read_back(table)) as everything:
-                header = list(islice(everything, TABLES[table].has_header))
-            for lines, stands in zip(self._sections(table), self._stands, strict=True):
+            header = list(next(sections := self._sections(table)))
+            for lines, stands in zip(sections, self._stands, strict=True):
                 for line in lines if stands else ():
                     yield from (*header, line)
                     header = []
@@ -143,25 +143,20 @@ class ResumeState:
         return outputs_stand and is_unchanged and self._summaries <= entry.summaries.keys()
 
     def _intact_sections(self, table: str) -> list[bool]:
+        _, *sections = (reduce(TableSection.extended, each, TableSection()) for each in self._sections(table))
         return [
-            reduce(TableSection.extended, lines, TableSection()) == entry.sections.get(table)
-            for entry, lines in zip(self._entries, self._sections(table), strict=True)
+            each == entry.sections.get(table) for each, entry in zip(sections, self._entries, strict=True)
         ]
 
-    def _read_back(self, table: str) -> Generator[bytes, None, None]:
-        final = self._tables[table]
-        latest = next((path for path in (partial_name(final), final) if path.is_file()), Path(os.devnull))
-        return TABLES[table].read_back(latest)
-
     def _sections(self, table: str) -> Iterator[Iterator[bytes]]:
-        """For each entry, the lines that stand in its place in the table's latest file."""
-        with closing(self._read_back(table)) as lines:
-            list(islice(lines, TABLES[table].has_header))
-            for entry in self._entries:
-                section = islice(lines, entry.sections.get(table, TableSection()).lines)
-                yield section
-                for _ in section:  # Pass over what the caller did not want.
-                    pass
+        """The header of the table's latest file, and then the lines that stand in each entry's place."""
+        final, writer = self._tables[table], sink_class(SINKS[table].writer)
+        latest = next((path for path in (partial_name(final), final) if path.is_file()), Path(os.devnull))
+        counts = [entry.sections.get(table, TableSection()).lines for entry in self._entries]
+        with closing(writer.read_back(latest)) as lines:
+            for count in (writer.has_header, *counts):
+                yield (section := islice(lines, count))
+                deque(section, 0)  # Pass over what the caller did not want.
 
 
 def earlier_outputs(entries: list[RecordEntry], folders: Iterable[Path]) -> Callable[[Path], bool]:

@@ -1,28 +1,25 @@
-"""A batch's own share of the work: the tables that all inputs go into, the record, and the final names."""
+"""`BatchRunner`: writes the shared tables and the resume record, and gives files their final names."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Protocol
 
 from vulcam.errors import DeviceError, OutputError, SourceError, VulcamError
-from vulcam.pipeline.batch.jobs import FileEvent, FileJob, FileOutcome, Headway
+from vulcam.pipeline.batch.jobs import FileEvent, FileJob, FileOutcome, FileProgress
 from vulcam.pipeline.batch.plan import FileTask
 from vulcam.pipeline.batch.record import RecordEntry, ResumeRecord
 from vulcam.pipeline.batch.resumption import ResumeState
-from vulcam.pipeline.sinks.file import FileSink, give_final_name, writing
-from vulcam.pipeline.sinks.pictures import remove_partial_folder
-from vulcam.pipeline.sinks.sink import Sink, Summary
+from vulcam.pipeline.result import Result
+from vulcam.pipeline.sinks.file import publish, writing
+from vulcam.pipeline.sinks.sink import Sink
 from vulcam.pipeline.sinks.table import TableSink
 
 if TYPE_CHECKING:
     from vulcam.pipeline.pipeline import Pipeline
 
 logger = logging.getLogger(__name__)
-
-File = TypeVar("File", bound=FileSink)
 
 
 @dataclass
@@ -44,15 +41,21 @@ class Progress:
         self.failures.append(error)
 
 
-def partial_on_exit(cleanup: ExitStack, sink: File) -> File:
-    """Leave the sink readable under its partial name, unless it has been stopped by then."""
+class Summary(Protocol):
+    """A few lines about each input of a batch. The resume record keeps them, to show when it is skipped."""
 
-    def abandon() -> None:
-        with suppress(OutputError):  # The failure that led here is the one to report.
-            sink.close(finished=False)
+    #: Names it in the record, with its options. An input that was finished without it is done again.
+    key: str
 
-    cleanup.callback(abandon)
-    return sink
+    def check(self, pipeline: "Pipeline") -> None:
+        """Raise UsageError if the pipeline's results cannot give it."""
+
+    def add(self, result: Result) -> None: ...
+
+    def take(self) -> list[str]:
+        """The lines for the results that were added since the last call."""
+
+    def show(self, source: str, lines: list[str]) -> None: ...
 
 
 @dataclass
@@ -79,10 +82,7 @@ class BatchRunner:
             self._take(job, events)
             self.progress.done += 1
         if self.progress.frames or self.progress.skipped:
-            renames: dict[Path, Path] = {}
-            for table in self.tables.values():
-                table.stop()
-                renames |= table.renames()
+            renames = {old: new for table in self.tables.values() for old, new in table.stop().items()}
             self._publish(RecordEntry(""), renames, overwrite=True)
 
     def _take(self, job: FileJob, events: Iterator[FileEvent]) -> None:
@@ -108,7 +108,7 @@ class BatchRunner:
     def _write_rows(self, name: str, events: Iterator[FileEvent]) -> FileOutcome:
         progress, sinks, written = self.progress, [*self.tables.values(), *self.other_sinks], 0
         while not isinstance(event := next(events), FileOutcome):
-            if isinstance(event, Headway):
+            if isinstance(event, FileProgress):
                 progress.current_length = event.length
                 if event.frames > progress.current_frames:
                     progress.current_frames = event.frames
@@ -135,8 +135,6 @@ class BatchRunner:
         stale = self.earlier.stale_masks(task, renames.values())
         self._publish(replace(entry, sections=sections), renames, job.overwrite, stale)
         self._show_summaries(task, entry)
-        if task.masks and not task.input.is_picture:
-            remove_partial_folder(task.masks)
         if entry.damage:  # The source has said so already.
             self.progress.failures.append(SourceError(f"{task.input.path} {entry.damage}."))
 
@@ -152,6 +150,4 @@ class BatchRunner:
             self.record.add(entry.with_files(renames))
             for path in stale:
                 path.unlink(missing_ok=True)
-        for partial, final in renames.items():
-            with writing(final):
-                give_final_name(partial, final, overwrite=overwrite)
+        publish(renames, overwrite=overwrite)

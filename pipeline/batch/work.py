@@ -12,13 +12,15 @@ from contextlib import ExitStack
 from functools import cache
 from typing import TYPE_CHECKING
 
+from vulcam.pipeline.batch.file_outputs import FileOutputs
 from vulcam.pipeline.batch.inputs import version_of
-from vulcam.pipeline.batch.jobs import FileEvent, FileJob, FileOutcome, Headway
-from vulcam.pipeline.batch.open_file import OpenFile, ReadPicture, read_picture
+from vulcam.pipeline.batch.jobs import FileEvent, FileJob, FileOutcome, FileProgress
+from vulcam.pipeline.batch.open_file import OpenFile
 from vulcam.pipeline.batch.spool import in_order
 from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.result import Result
 from vulcam.pipeline.scheduling.rounds import Arrival, Ending, in_rounds
+from vulcam.pipeline.sources.source import Source
 from vulcam.threads import ThreadPool
 
 if TYPE_CHECKING:
@@ -57,18 +59,17 @@ def _events(
             continue
         ending = event if isinstance(event, Ending) else None
         if isinstance(event, Result):
-            if not file.has_begun:
-                yield file.number, Headway(file.length)
+            if not file.outputs.has_begun:
+                yield file.number, FileProgress(file.length)
             yield file.number, event
             try:
-                file.write(event)
+                file.outputs.write(event)
                 ending = None if file.is_video else Ending()
             except Exception as error:
                 ending = Ending(error)
         if ending:
             intake.files.remove(file)
-            task = file.job.task
-            if task.picture or task.masks:
+            if file.outputs.job.task.outputs:
                 finishing.append((file.number, writers.submit(file.finish, ending.error)))
             else:
                 yield file.number, file.finish(ending.error)
@@ -89,7 +90,7 @@ class _Intake:
         self._most_videos = most_videos
         self._most_frames = _ROUND_FRAMES if pipeline.choice.gpu else 1
         self._readers = ThreadPool(_PICTURE_THREADS, "vulcam-reader")
-        self._coming: deque[tuple[int, FileJob, Future[ReadPicture] | None]] = deque()
+        self._coming: deque[tuple[int, FileOutputs, Future[Source] | None]] = deque()
         self._picture_pixels = _ROUND_PIXELS // 4  # of the largest lately; at first, a guess
         self._is_transparent = "transparent" in pipeline.settings.effects
         self._variant = cache(lambda forms: pipeline.variant(pictures=forms))
@@ -121,10 +122,11 @@ class _Intake:
         """The files that give the next frames: each open video, then new files, then the videos again."""
         yield from self._videos()
         while self._coming and self._may_open(self._coming[0][0]):
-            number, job, picture = self._coming.popleft()
+            number, outputs, picture = self._coming.popleft()
+            job = outputs.job
             is_bgr = job.task.input.is_picture or self._is_transparent
-            forms = () if job.task.picture is None else ("bgr",) if is_bgr else ("i420",)
-            self.files.append(file := OpenFile(number, job, self._variant(forms), picture))
+            forms = () if "output" not in job.task.outputs else ("bgr",) if is_bgr else ("i420",)
+            self.files.append(file := OpenFile(number, outputs, self._variant(forms), picture))
             yield file
             if not self._coming:
                 self._read_ahead()
@@ -146,11 +148,11 @@ class _Intake:
             if (following := next(self._jobs, None)) is None:
                 return
             number, job = following
-            picture = None
+            outputs, picture = FileOutputs(job), None
             if job.task.input.is_picture:
-                picture = self._readers.submit(read_picture, job)
+                picture = self._readers.submit(outputs.open_source)
                 self._note_picture(_PIXELS_PER_BYTE * sum(version_of(job.task.input.path)[:1]))
-            self._coming.append((number, job, picture))
+            self._coming.append((number, outputs, picture))
 
     def _note_picture(self, pixels: int) -> None:
         self._picture_pixels = max(pixels, self._picture_pixels * 9 // 10, 1)

@@ -13,9 +13,9 @@ from typing import Any
 
 from vulcam.errors import OutputError
 from vulcam.pipeline.result import Result
-from vulcam.pipeline.sinks.claims import claim_outputs
 from vulcam.pipeline.sinks.detached import DetachedSink
 from vulcam.pipeline.sinks.file import check_not_held, partial_name
+from vulcam.pipeline.sinks.locks import lock_outputs
 from vulcam.pipeline.sinks.pictures import PictureSink
 from vulcam.pipeline.sinks.sink import Sink
 
@@ -40,7 +40,7 @@ class LiveOutput:
     picture: str | None  # the form that it takes; None takes poses
     results_left: float
     closing_message: str
-    claim: ExitStack | None  # keeps other runs off its file until it has closed
+    lock: ExitStack | None  # keeps other runs off its file until it has closed
 
 
 class Outputs:
@@ -75,11 +75,11 @@ class Outputs:
         may_hang: bool = False,
         results: float = float("inf"),
         closing_message: str = "",
-        claim: ExitStack | None = None,
+        lock: ExitStack | None = None,
     ) -> LiveOutput:
         """Send `sink` the next `results` results. `closing_message` is logged once it has closed."""
         output = LiveOutput(
-            DetachedSink(name, sink, room, may_hang=may_hang), picture, results, closing_message, claim
+            DetachedSink(name, sink, room, may_hang=may_hang), picture, results, closing_message, lock
         )
         with self._lock:
             self._outputs = [*self._outputs, output]
@@ -87,10 +87,10 @@ class Outputs:
 
     def add_file(self, path: Path, open_sink: Callable[[], Sink], **options: Any) -> LiveOutput:
         """As `add`, but first make sure that no other run or program is using the file."""
-        with claim_outputs([path]) as claim:
+        with lock_outputs([path]) as lock:
             check_not_held([path, partial_name(path)])
             sink = open_sink()
-            return self.add(str(path), sink, claim=claim.pop_all(), **options)
+            return self.add(str(path), sink, lock=lock.pop_all(), **options)
 
     def record(
         self, path: Path, rate: float, *, transparent: bool = False, overwrite: bool = False
@@ -165,5 +165,5 @@ class Outputs:
             if output.closing_message and output.sink.written:
                 logger.info("%s", output.closing_message)
         finally:
-            if output.claim:
-                output.claim.close()
+            if output.lock:
+                output.lock.close()

@@ -6,13 +6,12 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from vulcam.errors import UsageError
-from vulcam.pipeline.batch.runner import partial_on_exit
 from vulcam.pipeline.result import Result
 from vulcam.pipeline.settings import MAPS
-from vulcam.pipeline.sinks.claims import claim_outputs
 from vulcam.pipeline.sinks.file import FileSink, writing
+from vulcam.pipeline.sinks.locks import lock_outputs
 from vulcam.pipeline.sinks.pictures import SeriesSink
-from vulcam.pipeline.sinks.tables import CsvSink, JsonLinesSink
+from vulcam.pipeline.sinks.table_formats import CsvSink, JsonLinesSink
 
 
 def save_results(
@@ -37,11 +36,11 @@ def save_results(
     series = None if masks is None else Path(masks, Path(source).stem)
     with ExitStack() as cleanup:
         with writing(path):
-            cleanup.enter_context(claim_outputs([Path(path), *filter(None, [series])]))
+            cleanup.enter_context(lock_outputs([Path(path), *filter(None, [series])]))
         table = CsvSink if Path(path).suffix.lower() == ".csv" else JsonLinesSink
-        sinks: list[FileSink] = [partial_on_exit(cleanup, table(path, overwrite=overwrite))]
+        sinks: list[FileSink] = [cleanup.enter_context(table(path, overwrite=overwrite))]
         if series:
-            sinks.append(partial_on_exit(cleanup, SeriesSink(series, mask_kind, overwrite=overwrite)))
+            sinks.append(cleanup.enter_context(SeriesSink(series, mask_kind, overwrite=overwrite)))
         last = -1
         for result in [results] if isinstance(results, Result) else results:
             if series and getattr(result, mask_kind) is None:
@@ -51,5 +50,3 @@ def save_results(
             last = result.index
             for sink in sinks:
                 sink.write(source, result)
-        for sink in reversed(sinks):
-            sink.close()

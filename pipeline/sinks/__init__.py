@@ -1,7 +1,8 @@
-"""Where results go. A new kind of output is a class with the two methods of `sink.Sink`."""
+"""Where results go: classes with the two methods of `sink.Sink`. `registry` lists those that write files."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from vulcam.pipeline.sinks.registry import sink_class
 
 if TYPE_CHECKING:
     from vulcam.pipeline.sinks.detached import DetachedSink
@@ -10,11 +11,10 @@ if TYPE_CHECKING:
 
 __all__ = ["DetachedSink", "OscSink", "VirtualCameraSink"]
 
-# Each is imported when it is first asked for, so that no sink loads the libraries of another.
 _MODULES = {"DetachedSink": "detached", "OscSink": "osc", "VirtualCameraSink": "virtual_camera"}
 
 
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return sink_class(f"{_MODULES[name]}.{name}")

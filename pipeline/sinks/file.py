@@ -3,7 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -32,10 +32,16 @@ def _require_free(*paths: Path) -> None:
             raise refuse_to_replace(path)
 
 
-def give_final_name(partial: Path, final: Path, *, overwrite: bool) -> None:
-    if not overwrite:
-        _require_free(final)
-    partial.replace(final)
+def publish(renames: dict[Path, Path], *, overwrite: bool) -> None:
+    """Give partial files their final names, and remove a partial folder that this leaves empty."""
+    for partial, final in renames.items():
+        with writing(final):
+            if not overwrite:
+                _require_free(final)
+            partial.replace(final)
+    for folder in {partial.parent for partial, final in renames.items() if partial.parent != final.parent}:
+        with suppress(OSError):
+            folder.rmdir()
 
 
 @contextmanager
@@ -80,31 +86,28 @@ class FileSink(ABC):
     @abstractmethod
     def write(self, source: str, result: Result) -> None: ...
 
-    @abstractmethod
-    def _stop(self, finished: bool) -> None:
-        """Write out what is waiting, and let go of the partial file."""
-
     def close(self, *, finished: bool = True) -> None:
         if self._is_open:
-            self.stop(finished=finished)
-            if finished:
-                self.publish()
+            renames = self.stop(finished=finished)
+            publish(renames if finished else {}, overwrite=self._overwrite)
 
-    def stop(self, *, finished: bool = True) -> None:
-        """Finish writing, but keep the partial name. `close` is this and then `publish`."""
+    def stop(self, *, finished: bool = True) -> dict[Path, Path]:
+        """Finish writing, but keep the partial names. Returns each with the final name that it is to get."""
         self._is_open = False
         with writing(self.path):
             self._stop(finished)
+        return self._renames()
 
-    def renames(self) -> dict[Path, Path]:
-        """Each partial file, with the name that it gets."""
+    def abandon(self) -> None:
+        """Close it as unfinished, if it is open. Its own failure is hidden, so that the first one shows."""
+        with suppress(OutputError):
+            self.close(finished=False)
+
+    def _stop(self, finished: bool) -> None:  # noqa: B027 (a sink that buffers nothing needs none)
+        """Write out what is waiting, and close the partial file."""
+
+    def _renames(self) -> dict[Path, Path]:
         return {self.partial: self.path} if self.partial.exists() else {}
-
-    def publish(self) -> None:
-        """Give the stopped sink's files their final names."""
-        with writing(self.path):
-            for partial, final in self.renames().items():
-                give_final_name(partial, final, overwrite=self._overwrite)
 
     def _names(self) -> tuple[Path, ...]:
         return self.path, self.partial
@@ -113,4 +116,4 @@ class FileSink(ABC):
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
-        self.close(finished=failure is None)
+        (self.abandon if failure else self.close)()

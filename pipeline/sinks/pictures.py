@@ -14,7 +14,7 @@ from vulcam.errors import UsageError
 from vulcam.pipeline.frame import Pixels
 from vulcam.pipeline.result import Result
 from vulcam.pipeline.sinks.backlog import Backlog
-from vulcam.pipeline.sinks.file import FileSink, partial_name, writing
+from vulcam.pipeline.sinks.file import FileSink, writing
 
 # Suffix -> whether it keeps transparency.
 PICTURE_FORMATS = {
@@ -123,15 +123,6 @@ class PictureSink(FileSink):
     def write(self, source: str, result: Result) -> None:
         _save(getattr(result, self._layer), self.path.suffix, self.partial)
 
-    def _stop(self, finished: bool) -> None:
-        """The picture was saved by `write`, so there is nothing left to do."""
-
-
-def remove_partial_folder(series: Path) -> None:
-    """Call it once the series has its final names. The folder stays if someone has put other files in it."""
-    with suppress(OSError):
-        partial_name(series).rmdir()
-
 
 class SeriesSink(FileSink):
     """`masks/clip` stands for `masks/clip_000000.png` and so on, which wait in `masks/clip.partial/`."""
@@ -150,12 +141,8 @@ class SeriesSink(FileSink):
             self._save, getattr(result, self._layer), numbered_name(self.path.name, result.index)
         )
 
-    def renames(self) -> dict[Path, Path]:
+    def _renames(self) -> dict[Path, Path]:
         return {file: self.path.with_name(file.name) for file in self._waiting(".png")}
-
-    def publish(self) -> None:
-        super().publish()
-        remove_partial_folder(self.path)
 
     def _waiting(self, suffix: str) -> list[Path]:
         """The files of this series in the partial folder."""

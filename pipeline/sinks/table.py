@@ -1,4 +1,4 @@
-"""Files of lines, which can be read wherever they stop, and continued by a later run."""
+"""`TableSink`: the base of files of lines, which can be read wherever they stop, and later be continued."""
 
 import errno
 import os
@@ -78,8 +78,8 @@ class TableSink(FileSink):
             with writing(self.path):
                 self.length = self._file.truncate(length)
 
-    def renames(self) -> dict[Path, Path]:
-        return {} if self._is_stream else super().renames()
+    def _renames(self) -> dict[Path, Path]:
+        return {} if self._is_stream else super()._renames()
 
     def _open_stream(self) -> FileIO:
         if str(self.path) == STANDARD_OUTPUT:

@@ -10,7 +10,7 @@ from vulcam import Pose, Result, SourceError, compare_results, load_results, sav
 from vulcam.models.families import SKELETONS
 from vulcam.pipeline.result import DetectedObject
 from vulcam.pipeline.sinks.pictures import PictureSink, SeriesSink
-from vulcam.pipeline.sinks.tables import JsonLinesSink
+from vulcam.pipeline.sinks.table_formats import JsonLinesSink
 
 KEYPOINTS = np.column_stack([np.arange(17) / 3, np.arange(17) * 3, [0.9] * 16 + [0.1]]).astype(np.float32)
 LEFT, RIGHT = Pose(1, 0.8, KEYPOINTS), Pose(2, 0.79, KEYPOINTS + np.array([50, 0, 0], np.float32))

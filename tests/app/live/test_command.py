@@ -10,7 +10,7 @@ from tests.support.clips import number_in, write_clip
 from tests.support.ffmpeg import decode, probe
 from tests.support.osc import Receiver
 from tests.support.waiting import eventually
-from vulcam.pipeline.sinks.claims import claim_outputs
+from vulcam.pipeline.sinks.locks import lock_outputs
 
 ONLY_LINUX_LACKS_A_DISPLAY = pytest.mark.skipif(sys.platform != "linux", reason="a window would open")
 BLIND = "--no-window --backend cpu --size 65 --model pose.onnx"
@@ -98,7 +98,7 @@ if os.environ.get("VULCAM_RESTARTS") == "0":
 
 
 def test_a_file_that_another_run_is_writing_is_refused(live, tmp_path):
-    with claim_outputs([tmp_path / "a.jsonl"]):
+    with lock_outputs([tmp_path / "a.jsonl"]):
         status, _, errors = finish(live(f"{BLIND} --json a.jsonl --overwrite --frames 1"))
     assert status == 6 and "Another run is writing a.jsonl" in errors
 

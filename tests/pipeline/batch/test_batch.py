@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import cv2
@@ -16,6 +17,9 @@ from vulcam.models.folders import cache_folder
 from vulcam.pipeline.batch.batch import Batch
 from vulcam.pipeline.batch.plan import Destinations
 from vulcam.pipeline.sinks import clashes, pictures
+from vulcam.pipeline.sinks.file import FileSink
+from vulcam.pipeline.sinks.registry import SINKS, SinkSpec
+from vulcam.pipeline.sinks.table import TableSink
 from vulcam.pipeline.sinks.video import VideoSink
 from vulcam.pipeline.sources.span import TimeSpan
 
@@ -331,6 +335,34 @@ def test_each_input_of_a_folder_gets_its_own_tracks(run, folder):
     assert Path(folder, "c.txt").read_text() == Path("alone.txt").read_text() != ""
     with pytest.raises(OutputError, match=r"a\.txt exists"):
         run(to=to)
+
+
+class Tally(FileSink):
+    def write(self, source, result):
+        self.partial.write_text(f"{len(result.poses)} in frame {result.index}")
+
+
+class Frames(TableSink):
+    def lines(self, source, result):
+        return b"%d\n" % result.index
+
+
+def test_a_record_is_all_that_a_new_sink_needs(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "vulcam.pipeline.sinks.new", sys.modules[__name__])
+    monkeypatch.setitem(SINKS, "tally", SinkSpec("", "new.Tally", ".text"))
+    monkeypatch.setitem(SINKS, "frames", SinkSpec("", "new.Frames"))
+    to = Destinations(tally="out", frames="out/frames")
+    with pytest.raises(KeyboardInterrupt):
+        run(to=to, stop_after=7)
+    assert run(to=to, resume=True).skipped == 2
+    run(["in/b.png"], Destinations(tally="out/one.txt"))
+    assert contents() == {
+        "out/frames": b"0\n1\n2\n3\n0\n0\n1\n2\n3\n",
+        **dict.fromkeys(["out/a.text", "out/c.text"], b"2 in frame 3"),
+        **dict.fromkeys(["out/b.text", "out/one.txt"], b"2 in frame 0"),
+    }
+    with pytest.raises(UsageError, match="no output 'jsonl'"):
+        Destinations(jsonl="a")
 
 
 def test_masks_without_a_stamp_are_known_by_the_record(run, monkeypatch):

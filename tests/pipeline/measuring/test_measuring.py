@@ -25,8 +25,7 @@ from vulcam.models.detections import Detections
 from vulcam.pipeline.effects.draw_list import DrawList
 from vulcam.pipeline.effects.overlays import draw_angles
 from vulcam.pipeline.result import things_from
-from vulcam.pipeline.sinks.mot import MotSink
-from vulcam.pipeline.sinks.tables import CsvSink
+from vulcam.pipeline.sinks.table_formats import CsvSink, MotSink
 
 LEG = [COCO.index(f"left_{name}") for name in ("hip", "knee", "ankle")]
 DOG = DetectedObject(7, 0.5, np.array([10, 20, 40, 60], np.float32), 16, "dog")

@@ -9,7 +9,7 @@ import pytest
 
 from vulcam.errors import OutputError, UsageError
 from vulcam.pipeline.result import Pose, Result
-from vulcam.pipeline.sinks.tables import CocoSink, CsvSink, JsonLinesSink, coco_image_id
+from vulcam.pipeline.sinks.table_formats import CocoSink, CsvSink, JsonLinesSink, coco_image_id
 
 KEYPOINTS = np.arange(51, dtype=np.float32).reshape(17, 3) / 64
 TWO_PEOPLE = Result(3, 0.1, 96, 64, [Pose(7, 0.75, KEYPOINTS), Pose(2, 0.5, KEYPOINTS + 1)])

@@ -1,4 +1,4 @@
-"""Results as JSON Lines, CSV and COCO results."""
+"""Results as JSON Lines, CSV, COCO results and MOTChallenge text."""
 
 import csv
 import io
@@ -195,3 +195,18 @@ def _annotation(thing: dict[str, Any], keypoints_category: int) -> dict[str, Any
     category = COCO_CATEGORY_IDS.get((thing["class_id"], thing["label"]))
     box = [x0, y0, round(x1 - x0, 4), round(y1 - y0, 4)]
     return {"category_id": category or thing["class_id"] + 1, "bbox": box, "score": thing["score"]}
+
+
+class MotSink(TableSink):
+    """MOTChallenge text, as TrackEval reads: frame from 1, id, left, top, width, height, score, -1, -1, -1.
+
+    Each kind of thing has ids of its own, so the file holds one kind: the result's `main_kind`.
+    """
+
+    def lines(self, source: str, result: Result) -> bytes:
+        lines = []
+        for thing in getattr(result, result.main_kind):
+            left, top, right, bottom = thing.box.tolist()
+            box = ",".join(f"{value:.2f}" for value in (left, top, right - left, bottom - top))
+            lines.append(f"{result.index + 1},{thing.id},{box},{thing.score:.4f},-1,-1,-1\n")
+        return "".join(lines).encode()
