@@ -15,7 +15,7 @@ from vulcam.pipeline.tracking.camera_motion import CameraWatcher
 from vulcam.pipeline.tracking.smoothing import Smoother
 from vulcam.pipeline.tracking.thumbnail import Thumbnail
 from vulcam.pipeline.tracking.tracked import Tracked
-from vulcam.pipeline.tracking.tracker import Tracker, View
+from vulcam.pipeline.tracking.tracker import IdTracker, View
 
 WIDTH, HEIGHT = 960, 540
 MIN_SCORE = 0.3
@@ -116,7 +116,7 @@ def sighted(shots: Iterable[Shot], rate: float, min_score: float = MIN_SCORE) ->
 
 def tracked(sights: Iterable[Sight]) -> list[Tracked]:
     """What a stream makes of these detections, before it smooths them."""
-    tracker, frames = Tracker(), []
+    tracker, frames = IdTracker(), []
     for number, (found, weak, view) in enumerate(sights):
         tracker, ids = tracker.after(found, weak, view)
         frames.append(Tracked(ids, found, number * view.seconds, (view.long_side,) * 2))

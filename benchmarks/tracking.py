@@ -32,8 +32,8 @@ from benchmarks.crowds import (
 )
 from vulcam.models.detections import Detections
 from vulcam.pipeline.frame import Frame
-from vulcam.pipeline.scheduling.delay import LOOK_AHEAD_SECONDS, MOST_WAITING_FRAMES
 from vulcam.pipeline.sources.video import VideoSource
+from vulcam.pipeline.stream import LOOK_AHEAD_SECONDS, MOST_WAITING_FRAMES
 from vulcam.pipeline.tracking.camera_motion import CameraWatcher
 from vulcam.pipeline.tracking.thumbnail import Thumbnail
 

@@ -81,8 +81,8 @@ class Detections:
             has_label | np.isin(0 if self.class_ids is None else self.class_ids, ids) if ids else has_label
         )
 
-    def moved(self, maps: Affine | Sequence[Affine], *, from_corners: bool = False) -> Self:
-        """The same detections in other coordinates, by one map for all or a map for each row.
+    def moved(self, maps: Affine | NDArray[np.floating], *, from_corners: bool = False) -> Self:
+        """The same detections in other coordinates, by one map for all or a 2 x 3 matrix for each row.
 
         Boxes count from the picture's corner, and keypoints from its first pixel's centre, unless
         `from_corners` says that they count as boxes do.
@@ -93,14 +93,13 @@ class Detections:
                 boxes=None if boxes is None else boxes * factors[0] + factors[1],
                 keypoints=None if keypoints is None else keypoints * factors[2] + factors[3],
             )
-        maps = [maps] if isinstance(maps, Affine) else maps
-        corner_maps = [each.between_corners() for each in maps] if from_corners or boxes is not None else []
+        matrices = np.array(maps, np.float32).reshape(-1, 2, 3).transpose(0, 2, 1)
         if boxes is not None:
-            corners = _mapped(boxes[:, _CORNERS], corner_maps)
+            corners = _mapped(boxes[:, _CORNERS], matrices, from_corners=True)
             boxes = np.concatenate([corners.min(axis=1), corners.max(axis=1)], axis=1)
         if keypoints is not None:
             keypoints = keypoints.copy()
-            keypoints[..., :2] = _mapped(keypoints[..., :2], corner_maps if from_corners else maps)
+            keypoints[..., :2] = _mapped(keypoints[..., :2], matrices, from_corners=from_corners)
         return self.changed(boxes=boxes, keypoints=keypoints)
 
     def with_sides_swapped(self, mirrored: Sequence[bool]) -> Self:
@@ -289,8 +288,7 @@ def _factors(to: Affine, from_corners: bool) -> tuple[Floats, ...] | None:
     return tuple(np.array(row, np.float32) for row in rows)
 
 
-def _mapped(points: Floats, maps: Sequence[Affine]) -> Floats:
-    """N x K x 2 points, through one map or N of them."""
-    numbers = [number for each in maps for number in each]  # NumPy is slow to read named tuples.
-    matrices = np.array(numbers, np.float32).reshape(-1, 2, 3).transpose(0, 2, 1)
-    return np.asarray(points @ matrices[:, :2] + matrices[:, 2:])
+def _mapped(points: Floats, matrices: Floats, *, from_corners: bool) -> Floats:
+    """N x K x 2 points, through one 3 x 2 matrix or N of them. The matrices map pixels' centres."""
+    half = 0.5 * from_corners
+    return np.asarray((points - half) @ matrices[:, :2] + (matrices[:, 2:] + half))

@@ -9,11 +9,11 @@ from vulcam.errors import UsageError
 from vulcam.models.family import KINDS, Decoding, Family
 from vulcam.pipeline.inference.aligned import AlignedFinder
 from vulcam.pipeline.inference.attachments import AttachmentFinder
+from vulcam.pipeline.inference.finder import Finder, FrameFinder, SideBySide
 from vulcam.pipeline.inference.guard import Guard, GuardFinder
 from vulcam.pipeline.inference.lineup import Lineup
 from vulcam.pipeline.inference.network import Network
 from vulcam.pipeline.inference.scan import Scan
-from vulcam.pipeline.inference.scene import Finder, side_by_side
 from vulcam.pipeline.inference.silhouettes import SilhouetteFinder
 from vulcam.pipeline.inference.top_down import TopDownFinder
 from vulcam.pipeline.inference.whole_frame import MapFinder, ThingFinder
@@ -46,7 +46,7 @@ class FinderAssembly:
     def finders(self, *, covers_heads: bool, attaches: bool) -> list[Finder]:
         """In the order of running: things first, and the mask before the label maps that it cuts."""
         things: list[Finder] = []
-        crops: list[TopDownFinder] = []
+        crops: list[TopDownFinder | AlignedFinder] = []
         maps: list[Finder] = []
         for family, needs in self.jobs.items():
             limits = self._limits(needs)
@@ -72,9 +72,17 @@ class FinderAssembly:
         heads = [self._head_finder()] if covers_heads else []
         if self.guard:
             maps.insert(0 if self.providers["mask"].masks_close_ups else len(maps), self._guard_finder())
-        return things + side_by_side(crops) + side_by_side(attached) + heads + maps
+        top_down = [each for each in crops if not isinstance(each, FrameFinder)]
+        landmarks = [each for each in crops if isinstance(each, FrameFinder)]
+        return [
+            *things,
+            *top_down,
+            *(SideBySide(each) for each in (landmarks, attached) if each),
+            *heads,
+            *maps,
+        ]
 
-    def _crop_finder(self, family: Family) -> TopDownFinder:
+    def _crop_finder(self, family: Family) -> TopDownFinder | AlignedFinder:
         """For a model of one person. If only its mask is wanted, its bodies are followed as "mask"."""
         needs, kind, quality = self.jobs[family], family.kinds[0], self.settings.quality
         name = kind if kind in needs else needs[0]

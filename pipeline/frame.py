@@ -70,6 +70,11 @@ class Frame:
         """The upright height."""
         return int(self.planes[0].shape[self.orientation.turns % 2])
 
+    @property
+    def weight(self) -> float:
+        height, width = self.planes[0].shape[:2]
+        return weight_of(width * height)
+
     def to_bgr(self) -> Pixels:
         """Return the upright BGR picture: the frame's own plane, if it is that already."""
         from vulcam.pipeline.pixels import planes  # OpenCV is slow to load.
@@ -81,6 +86,11 @@ class Frame:
 
 
 Frames = Generator[Frame, None, None]
+
+
+def weight_of(pixels: int) -> float:
+    """What a frame counts for where memory is bounded: as many 1080p frames as it has pixels for, or 1."""
+    return max(pixels / (1920 * 1080), 1.0)
 
 
 def check_size(name: object, width: int, height: int) -> None:

@@ -2,10 +2,8 @@
 
 import copy
 import math
-import os
 import threading
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from os import PathLike
@@ -15,27 +13,25 @@ from vulcam.backends.choice import Choice
 from vulcam.errors import UsageError
 from vulcam.models.model import Model
 from vulcam.pipeline.effects.background import Background
-from vulcam.pipeline.flow import PendingFrame
-from vulcam.pipeline.frame import USUAL_INTERVAL, Frame, Frames, Pixels, as_frame
+from vulcam.pipeline.frame import Frame, Pixels
 from vulcam.pipeline.inference.lineup import Lineup, ModelSource
 from vulcam.pipeline.keywords import Keywords, takes
+from vulcam.pipeline.loop import FrameLoop, results_of
 from vulcam.pipeline.programs import ProgramCache
-from vulcam.pipeline.request import Request
+from vulcam.pipeline.request import MOST_BATCH_WEIGHT, Request
 from vulcam.pipeline.result import Result
-from vulcam.pipeline.scheduling import schedules
-from vulcam.pipeline.scheduling.streams import OpenFootage, interleaved
+from vulcam.pipeline.scheduling.slicing import Budget, checked_budget
+from vulcam.pipeline.scheduling.streams import Footage, check_source, many_streams, one_stream
 from vulcam.pipeline.settings import FIXED_SETTINGS, Settings
-from vulcam.pipeline.sources import open_source, still_frame
-from vulcam.pipeline.sources.source import Source
-from vulcam.pipeline.sources.span import WHOLE, TimeSpan
+from vulcam.pipeline.sources import still_frame
+from vulcam.pipeline.sources.span import TimeSpan
 from vulcam.pipeline.stream import Stream
+from vulcam.pipeline.tracker import Tracker
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 Name = TypeVar("Name")
-Footage = str | os.PathLike[str] | int | Iterable[Pixels | Frame]
-Budget = float | Callable[[], float | None] | None
 
 
 @dataclass(frozen=True)
@@ -100,7 +96,14 @@ class Pipeline:
     def process(self, picture: "Pixels | Frame | Image | str | PathLike[str]") -> Result:
         """The result for an H x W x 3 uint8 BGR array, a PIL image or a picture file, by itself."""
         self._last_frame = frame = still_frame(picture)
-        return PendingFrame(self.new_stream(remembers=False), frame, "whole").collect()
+        stream = self.new_stream(remembers=False)
+        (result,) = results_of(FrameLoop("whole").run(stream.windows([frame])))
+        return result
+
+    def tracker(self, *, budget_ms: Budget = None, first_id: int = 1) -> Tracker:
+        """One camera's ids and smoothing, for a loop of your own. The keywords are as for `stream`."""
+        _check_options(budget_ms, first_id)
+        return Tracker(self.new_stream(first_id=first_id), budget_ms)
 
     def stream(
         self,
@@ -119,11 +122,10 @@ class Pipeline:
         newest finished poses are shown meanwhile. With `ahead`, a thread reads a few frames in advance: by
         default for files and lists, but not for a source that may be live. Ids count from `first_id`.
         """
-        if budget_ms is not None and not callable(budget_ms):
-            schedules.checked_budget(budget_ms)
-        _check_stream(source, first_id)
+        check_source(source)
+        _check_options(budget_ms, first_id)
         span = TimeSpan(start or 0.0, math.inf if end is None else end)
-        return self._stream(source, span, budget_ms, ahead, first_id)
+        return one_stream(self.new_stream(first_id=first_id), source, span, budget_ms, ahead)
 
     def streams(
         self, sources: Mapping[Name, Footage], *, first_id: int = 1, processes: int = 1
@@ -137,16 +139,18 @@ class Pipeline:
         if not isinstance(sources, Mapping):
             raise UsageError('streams() takes a name for each source, as in {"door": 0, "hall": "hall.mp4"}.')
         for source in sources.values():
-            _check_stream(source, first_id)
+            check_source(source)
+        _check_options(None, first_id)
         if not isinstance(processes, int) or processes < 1:
             raise UsageError(f"processes must be a whole number from 1 up, not {processes!r}.")
         if processes > 1:
             return self._in_processes(sources, first_id, processes)
-        openers = {name: partial(self._open, each, WHOLE, None, first_id) for name, each in sources.items()}
-        return interleaved(self._programs, openers)
+        # On the CPU too, each batch has room for a frame of every source.
+        weight = max(self._request.batch_weight, min(len(sources), MOST_BATCH_WEIGHT))
+        return many_streams(partial(self.new_stream, first_id=first_id), sources, weight)
 
     def new_stream(self, **options: Any) -> Stream:
-        """The memory of one source, for a schedule. It follows this pipeline's settings."""
+        """The memory of one source. It follows this pipeline's settings."""
         return Stream(self._programs, lambda: self._request, **options)
 
     @takes(Keywords)
@@ -206,53 +210,9 @@ class Pipeline:
             partial(Pipeline, self.lineup, **vars(settings())), settings, sources, first_id, count
         )
 
-    def _stream(
-        self, source: Footage, span: TimeSpan, budget: Budget, ahead: bool | None, first_id: int
-    ) -> Generator[Result, None, None]:
-        with ExitStack() as stack:
-            stream, frames, source, is_stored = self._open(source, span, budget, first_id, stack)
-            if ahead is None:
-                ahead = not getattr(source, "is_live", not isinstance(source, Sequence))
-            if ahead and budget is None:
-                yield from schedules.ahead(stream, schedules.prefetched(frames) if is_stored else frames)
-            elif is_stored:
-                yield from schedules.in_turn(stream, frames)
-            else:
-                yield from schedules.on_demand(stream, frames, budget if callable(budget) else lambda: budget)
 
-    def _open(
-        self, source: Footage, span: TimeSpan, budget: Budget, first_id: int, stack: ExitStack
-    ) -> OpenFootage:
-        opened = None
-        if isinstance(source, str | os.PathLike | int):
-            source = opened = open_source(source, span)
-            if opened.is_live:  # Closing one wakes the thread that is waiting for its next frame.
-                stack.enter_context(opened)
-        hurried = budget is not None or getattr(source, "is_live", False)
-        is_stored = isinstance(source, Source) and source.is_stored and budget is None
-        stream = self.new_stream(remembers=True, hurried=hurried, looks_ahead=is_stored, first_id=first_id)
-        frames = _frames_of(source, WHOLE if opened and opened.span == span else span, opened)
-        return OpenFootage(stream, frames, source, is_stored)
-
-
-def _check_stream(source: object, first_id: object) -> None:
-    if not isinstance(source, str | os.PathLike | int | Iterable):
-        raise UsageError(f"Cannot stream {source!r}. Give a path, a camera number, a URL or an iterable.")
+def _check_options(budget_ms: Budget, first_id: object) -> None:
+    if not callable(budget_ms):
+        checked_budget(budget_ms)
     if not isinstance(first_id, int) or first_id < 1:
         raise UsageError(f"first_id must be a whole number from 1 up, not {first_id!r}.")
-
-
-def _frames_of(source: Iterable[Pixels | Frame], span: TimeSpan, opened: Source | None) -> Frames:
-    """The frames within the span. The thread that reads them also closes `opened`, so never in mid-read."""
-    with opened or ExitStack():
-        began = None
-        for index, each in enumerate(source):
-            frame = as_frame(each, index, index * USUAL_INTERVAL)
-            began = frame.timestamp if began is None else began
-            if span != WHOLE:
-                seconds = frame.timestamp - began + 1e-9
-                if seconds >= span.end:
-                    break
-                if seconds < span.start:
-                    continue
-            yield frame

@@ -3,7 +3,6 @@
 import logging
 import threading
 from collections.abc import Collection, Iterable
-from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
@@ -19,8 +18,7 @@ from vulcam.pipeline.inference.ops import Ops
 from vulcam.pipeline.settings import Settings
 
 if TYPE_CHECKING:
-    from vulcam.backends.device.gpu import Gpu
-    from vulcam.pipeline.gpu.ops import OpsPool
+    from vulcam.pipeline.gpu.ops import SharedGpuMemory
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +37,7 @@ class ProgramCache:
         self._recent = Cache(_MOST_IDLE_NETWORKS)
         self._instances = InstanceCache()
         self._networks: WeakSet[Network] = WeakSet()
-        self._gpu_ops: OpsPool | None = None
+        self._gpu_memory: SharedGpuMemory | None = None
         self._is_closed = False
 
     def network(
@@ -78,25 +76,23 @@ class ProgramCache:
             from vulcam.pipeline.cpu.ops import CpuOps
 
             return CpuOps()
-        return self._ops_pool(choice.gpu).lend()
+        from vulcam.pipeline.gpu.ops import GpuOps, SharedGpuMemory
 
-    def one_submit(self) -> AbstractContextManager[object]:
-        """What this thread starts in the block goes to the GPU at its end, when the frames are read."""
-        choice = self._choice
-        if choice.gpu is None or choice.backend != "compute":
-            return nullcontext()
-        return self._ops_pool(choice.gpu).one_submit()
+        with self._lock:
+            self._gpu_memory = self._gpu_memory or SharedGpuMemory(choice.gpu)
+            return GpuOps(self._gpu_memory)
 
-    def fall_back(self, error: UnsupportedModelError) -> None:
-        """Under `auto`, go on with the CPU after the GPU has refused a shader. Otherwise raise the error."""
+    def fall_back(self, error: UnsupportedModelError) -> bool:
+        """Under `auto`, go on with the CPU after the GPU has refused a shader. Otherwise return False."""
         if self._settings.backend != "auto" or self.device is not None:
-            raise error
+            return False
         with self._lock:
             if self._choice.gpu is not None:
                 logger.warning("Running on the CPU: %s", " ".join(str(error).split()))
-                self._choice, self._gpu_ops = Choice("cpu"), None
+                self._choice, self._gpu_memory = Choice("cpu"), None
                 for network in self._networks:
                     network.move_to_cpu()
+        return True
 
     def require_open(self) -> None:
         if self._is_closed:
@@ -104,20 +100,12 @@ class ProgramCache:
 
     def close(self) -> None:
         with self._lock:
-            self._is_closed, self._gpu_ops = True, None
+            self._is_closed, self._gpu_memory = True, None
             self._recent.clear()
             with self._instances.lock:
                 self._instances.clear()
             for network in self._networks:
                 network.close()
-
-    def _ops_pool(self, gpu: "Gpu") -> "OpsPool":
-        if (pool := self._gpu_ops) is None:
-            from vulcam.pipeline.gpu.ops import OpsPool
-
-            with self._lock:
-                pool = self._gpu_ops = self._gpu_ops or OpsPool(gpu, self._instances)
-        return pool
 
     def _open_worker(self, precision: str, model: Model, threads: int | None) -> Worker:
         settings = self._settings

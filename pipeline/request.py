@@ -15,9 +15,12 @@ from vulcam.pipeline.effects.background import Background
 from vulcam.pipeline.effects.blur_style import BlurStyle, default_feather
 from vulcam.pipeline.effects.drawing import RenderSpec
 from vulcam.pipeline.inference.lineup import DEFAULT_MODELS, Lineup
+from vulcam.pipeline.inference.top_down import TopDownFinder
 from vulcam.pipeline.programs import ProgramCache
 from vulcam.pipeline.result import Things
 from vulcam.pipeline.settings import MAPS, SETTINGS, Settings
+
+_LEAST_BATCH_WEIGHT, MOST_BATCH_WEIGHT = 8, 32
 
 
 class Request:
@@ -74,17 +77,19 @@ class Request:
         self.networks = tuple(
             dict.fromkeys(network for finder in self.finders for network in finder.networks)
         )
-        #: Whether some of a frame's networks must wait for the frame before.
-        self.has_second_stage = (
-            any(map(lineup.runs_on_crops, self.providers.values()))
-            or "anonymise" in self.drawn
-            or (guard is not None and self.providers["mask"].masks_close_ups)
-            or any(network.feeds for network in self.networks)
-        )
+        #: Whether a file's crops are interpolated, so that its frames must wait for the next keyframe.
+        self.interpolates = any(isinstance(finder, TopDownFinder) for finder in self.finders)
 
     @property
     def choice(self) -> Choice:
         return self._programs.choice_for(self.networks)
+
+    @property
+    def batch_weight(self) -> int:
+        """How much a batch should hold, in `Frame.weight`: a frame for every four of the GPU's cores."""
+        if self.choice.backend != "compute" or not self.networks or any(each.feeds for each in self.networks):
+            return 1  # onnxruntime gains nothing from more, and nor does a network that waits for its state.
+        return min(max(self.networks[0].worker.engine.cores // 4, _LEAST_BATCH_WEIGHT), MOST_BATCH_WEIGHT)
 
     @property
     def skeleton(self) -> Skeleton | None:

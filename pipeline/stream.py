@@ -1,45 +1,85 @@
 """`Stream`: the memory of one camera or file. What is compiled holds none, so streams share it."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 
 from vulcam.backends.choice import Choice
-from vulcam.models.detections import NOTHING, Detections
+from vulcam.models.detections import NOTHING
 from vulcam.models.geometry import Extent
 from vulcam.pipeline.effects.background import BackgroundPlayer
 from vulcam.pipeline.effects.constants import MASK_SECONDS
 from vulcam.pipeline.effects.maps import Maps
 from vulcam.pipeline.frame import USUAL_INTERVAL, Frame, Pixels
 from vulcam.pipeline.inference.ops import Ops
-from vulcam.pipeline.inference.scene import Moment, Scene
+from vulcam.pipeline.inference.scene import NO_NOTES, FrameTiming, Notes, Scene
 from vulcam.pipeline.programs import ProgramCache
 from vulcam.pipeline.request import Request
 from vulcam.pipeline.tracking.camera_motion import CameraWatcher
 from vulcam.pipeline.tracking.smoothing import Smoother
 from vulcam.pipeline.tracking.thumbnail import Thumbnail
 from vulcam.pipeline.tracking.tracked import Tracked
-from vulcam.pipeline.tracking.tracker import Tracker, View
+from vulcam.pipeline.tracking.tracker import IdTracker, View
 
 _SHORTEST_INTERVAL = 1e-4  # seconds
-_DETECTION_INTERVAL = 0.2  # seconds, so that a newcomer is found within a quarter of one
+_KEYFRAME_INTERVAL = 0.2  # seconds, so that a newcomer is found within a quarter of one
 _LONGEST_FOLLOWED_INTERVAL = 1 / 14.5  # below about 15 frames a second, people move too far to be followed
+#: How far smoothing looks ahead in a file.
+LOOK_AHEAD_SECONDS, MOST_WAITING_FRAMES = 0.25, 8
+# In `Frame.weight`: the most of a file that waits for a keyframe, and likewise for smoothing.
+_MOST_WAITING_WEIGHT = 32
 
 
-class Recollection(NamedTuple):
-    """What a stream keeps of the frames that it has tracked. It never changes, so it can be gone back to."""
+@dataclass(eq=False)
+class PendingFrame:
+    """A frame between its upload and its result."""
 
-    providers: object
-    found: Mapping[str, Detections]  # in the last frame
-    trackers: Mapping[str, Tracker]
-    notes: Mapping[object, object]  # the last frame's `Scene.notes`
+    stream: "Stream"
+    frame: Frame
+    request: Request
+    scene: Scene
+    #: The stream's trackers before it. They never change, so the stream can go back to them.
+    trackers_before: Mapping[str, IdTracker] | None = None
+    #: Its things by kind: once they have ids, and then once they have been smoothed.
+    tracked: Mapping[str, Tracked] | None = None
+    smoothed: Mapping[str, Tracked] | None = None
+    #: Under a time budget: the newer frame on which its findings are to be shown.
+    shown_on: Frame | None = None
+    #: Whether no result has carried its findings yet.
+    is_fresh: bool = True
+
+    def begin(self) -> None:
+        """Make it ready for its networks, under the present settings, and forget any earlier try."""
+        self.stream.programs.require_open()
+        self.request, scene = self.stream.request(), self.scene
+        picture, ops = scene.picture, self.stream.ops(self.request)
+        if picture.ops is not ops:  # The GPU has refused a shader, or the settings have another backend.
+            picture.release()
+            picture = ops.upload(self.frame, is_reused=self.stream.reuses_memory)
+        scene.notes.clear()
+        scene.notes.is_final = False
+        self.scene = Scene(picture, scene.timing, scene.notes_before, scene.notes)
+        self.trackers_before = self.tracked = self.smoothed = None
+
+
+@dataclass(eq=False)
+class Ending:
+    """The last thing that a stream gives, with the error that ended it early, if one did."""
+
+    stream: "Stream"
+    error: Exception | None = None
+    is_the_sources: bool = False  # whether the error is its source's, and not the model's or the GPU's
+
+
+#: Frames of one stream that must share a batch, and perhaps its end.
+Window = list[PendingFrame | Ending]
 
 
 class Stream:
-    """`tick` belongs to the thread that submits frames, and the rest to the one that collects them.
+    """`windows` and `admit` belong to the thread that reads frames, and the rest to the loop's thread.
 
-    Without `remembers` it serves a lone picture. With `looks_ahead` its frames may wait in a `Delay`, so each
-    must have memory of its own. It needs no closing: dropping it frees what it holds.
+    Without `remembers` it serves a lone picture. The other flags may be set until the first frame.
     """
 
     def __init__(
@@ -47,106 +87,159 @@ class Stream:
         programs: ProgramCache,
         request: Callable[[], Request],
         *,
-        remembers: bool,
-        hurried: bool = False,
-        looks_ahead: bool = False,
+        remembers: bool = True,
         first_id: int = 1,
     ) -> None:
-        self.programs, self.request, self.hurried = programs, request, hurried
-        self._remembers, self._looks_ahead, self._first_id = remembers, looks_ahead, first_id
-        self._ops: tuple[Choice, Ops] | None = None
-        # Of the frames that have been submitted.
+        self.programs, self.request = programs, request
+        self._remembers, self._first_id = remembers, first_id
+        #: Whether it is a file, whose frames may wait for those that follow.
+        self.is_stored = False
+        #: Whether its frames go stale, so that it must not wait for a compiler.
+        self.is_live = False
+        #: Whether its source may overwrite a frame that is still being worked on.
+        self.reuses_memory = False
+        self._ops: dict[Choice, Ops] = {}
+        # Of the frames that have been admitted.
         self._last: tuple[float, Extent] | None = None
-        self._interval = USUAL_INTERVAL
-        self._since_detection = self._clock = 0.0
-        self._camera = CameraWatcher()
+        self._timing = self._keyframe = FrameTiming(USUAL_INTERVAL, True, True)
+        self._window_weight = 0.0
+        self._camera, self._notes = CameraWatcher(), NO_NOTES
         # Of the frames that have been tracked.
-        self.recollection = Recollection(None, {}, {}, {})
-        # Of the frames that have been collected.
+        self._trackers: Mapping[str, IdTracker] = {}
+        self._waiting: deque[PendingFrame] = deque()
+        #: Whether its end has been reached, and whether that has been given out.
+        self.has_ended = self.is_closed = False
+        # Of the frames that have been drawn.
         self._smoothers: dict[str, Smoother] = {}
-        self._mask: object = None
+        self._mask: tuple[object, float] = None, 0.0
         self._player: BackgroundPlayer | None = None
+        #: Kept alive, so that a notebook can show the latest result on it.
+        self.last_frame: Frame | None = None
 
     def ops(self, request: Request) -> Ops:
         choice = request.choice
-        if self._ops is None or self._ops[0] != choice:
-            self._ops = choice, self.programs.new_ops(choice)
-        return self._ops[1]
+        return self._ops.get(choice) or self._ops.setdefault(choice, self.programs.new_ops(choice))
 
-    def tick(self, frame: Frame) -> Moment:
-        """Note a frame's arrival. Where timestamps repeat or run backwards, the last interval stays."""
-        last, self._last = self._last, (frame.timestamp, (frame.width, frame.height))
+    def close(self) -> None:
+        """Let a later stream take over its GPU memory. Without this, that is merely freed."""
+        self.is_closed = True
+        for ops in list(self._ops.values()):
+            ops.close()
+
+    def windows(self, frames: Iterable[Frame]) -> Iterator[Window]:
+        """Admit the frames. Where crops are interpolated, each window runs up to a keyframe."""
+        window: Window = []
+        ending = Ending(self)
+        try:
+            for frame in frames:
+                window.append(pending := self.admit(frame))
+                is_open = self.is_stored and pending.request.interpolates and not pending.scene.timing.detects
+                if self._remembers and not is_open:
+                    yield window
+                    window = []
+        except Exception as error:
+            ending = Ending(self, error, is_the_sources=True)
+        yield [*window, ending]
+
+    def admit(self, frame: Frame) -> PendingFrame:
+        """Note a frame's arrival, and copy it to where the backend can take it from."""
+        self.programs.require_open()
+        request, timing = self.request(), self._tick(frame)
+        picture = self.ops(request).upload(frame, is_reused=self.reuses_memory)
+        before, self._notes = NO_NOTES if timing.is_first else self._notes, Notes()
+        return PendingFrame(self, frame, request, Scene(picture, timing, before, self._notes))
+
+    def _tick(self, frame: Frame) -> FrameTiming:
+        """Where timestamps repeat or run backwards, the last interval stays."""
+        if not self._remembers:
+            return self._timing
+        extent, seconds = (frame.width, frame.height), self._timing.seconds
+        last, self._last = self._last, (frame.timestamp, extent)
         if last and _SHORTEST_INTERVAL < frame.timestamp - last[0] < math.inf:
-            self._interval = frame.timestamp - last[0]
-        is_first = last is None or last[1] != self._last[1]
-        view = None
-        if self._remembers:
-            thumbnail = Thumbnail(frame)
-            is_cut, shift = self._camera.see(thumbnail)
-            view = View(self._interval, max(self._last[1]), thumbnail, shift)
-            is_first |= is_cut
-        self._clock += self._interval
-        self._since_detection += self._interval
-        is_due = self._since_detection >= _DETECTION_INTERVAL - _SHORTEST_INTERVAL
-        detects = is_first or is_due or self._interval > _LONGEST_FOLLOWED_INTERVAL
+            seconds = frame.timestamp - last[0]
+        thumbnail, clock = Thumbnail(frame), self._timing.clock + seconds
+        is_cut, shift = self._camera.see(thumbnail)
+        is_first = is_cut or last is None or last[1] != extent
+        self._window_weight += frame.weight * self.is_stored
+        detects = (
+            is_first
+            or clock - self._keyframe.clock >= _KEYFRAME_INTERVAL - _SHORTEST_INTERVAL
+            or seconds > _LONGEST_FOLLOWED_INTERVAL
+            or self._window_weight >= _MOST_WAITING_WEIGHT
+        )
+        view, total_shift = View(seconds, max(extent), thumbnail, shift), self._timing.camera_shift + shift
+        self._timing = FrameTiming(seconds, is_first, detects, clock, view, self.is_stored, total_shift)
         if detects:
-            self._since_detection = 0.0
-        return Moment(self._interval, is_first, detects, self._clock, view)
+            self._keyframe, self._window_weight = self._timing, 0.0
+        return self._timing
 
-    def found_before(self, request: Request) -> Mapping[str, Detections]:
-        """What the previous frame held, if the same models found it."""
-        providers, found, *_ = self.recollection
-        return found if providers == request.providers else {}
-
-    def track(self, scene: Scene, request: Request) -> dict[str, Tracked]:
-        """Take in a frame's findings, and return them by kind with their ids."""
-        found = {kind: scene.found.get(kind, NOTHING) for kind in request.kinds}
-        moment, tracked = scene.moment, {}
+    def track(self, pending: PendingFrame) -> None:
+        """Give ids to a frame's findings. It then waits for as many frames as smoothing needs to see."""
+        scene, kinds = pending.scene, pending.request.kinds
+        timing, tracked = scene.timing, {}
         # A kind that is not looked for meanwhile loses its tracks, but goes on with its ids.
         trackers = {
-            kind: tracker if kind in found and not moment.is_first else tracker.afresh()
-            for kind, tracker in self.recollection.trackers.items()
+            kind: tracker if kind in kinds and not timing.is_first else tracker.afresh()
+            for kind, tracker in self._trackers.items()
         }
-        for kind, each in found.items():
-            if moment.view is None:
-                ids = [*range(1, len(each) + 1)]
+        for kind in kinds:
+            found = scene.found.get(kind, NOTHING)
+            if timing.view is None:
+                ids = [*range(1, len(found) + 1)]
             else:
-                tracker = trackers.get(kind) or Tracker(self._first_id)
-                trackers[kind], ids = tracker.after(each, scene.weak.get(kind, NOTHING), moment.view)
-            tracked[kind] = Tracked(ids, each, moment.clock, scene.picture.extent)
-        self.recollection = Recollection(request.providers, scene.found, trackers, scene.notes)
-        return tracked
+                tracker = trackers.get(kind) or IdTracker(self._first_id)
+                trackers[kind], ids = tracker.after(found, scene.weak.get(kind, NOTHING), timing.view)
+            tracked[kind] = Tracked(ids, found, timing.clock, scene.picture.extent)
+        pending.tracked, pending.trackers_before, self._trackers = tracked, self._trackers, trackers
+        self._waiting.append(pending)
 
-    def waits(self, request: Request) -> bool:
-        """Whether a frame's result needs the frames that follow it."""
-        return self._looks_ahead and request.settings.smooth and bool(request.kinds)
-
-    def smoothed(
-        self, now: Mapping[str, Tracked], later: Sequence[Mapping[str, Tracked]], request: Request
-    ) -> Mapping[str, Tracked]:
-        """A frame's things as they are to be shown. `later` are those of the frames that follow it."""
-        if not (self._remembers and request.settings.smooth):
-            self._smoothers = {}
-            return now
-        self._smoothers = {kind: self._smoothers.get(kind) or Smoother() for kind in now}
-        return {
-            kind: smoother.smoothed(
-                now[kind],
-                [each[kind] for each in later] if self._looks_ahead else None,
-                request.settings.most(kind),
+    def next_smoothed(self) -> PendingFrame | None:
+        """Smooth and return the oldest tracked frame, if enough frames have followed it."""
+        if not self._waiting or (later := self._frames_to_see()) is None:
+            return None
+        pending = self._waiting.popleft()
+        now, settings = pending.tracked or {}, pending.request.settings
+        kinds = now if self._remembers and settings.smooth else ()
+        self._smoothers = {kind: self._smoothers.get(kind) or Smoother() for kind in kinds}
+        pending.smoothed = smoothed = dict(now)
+        for kind, smoother in self._smoothers.items():
+            ahead = [each.tracked[kind] for each in later if each.tracked and kind in each.tracked]
+            smoothed[kind] = smoother.smoothed(
+                now[kind], ahead if self.is_stored else None, settings.most(kind)
             )
-            for kind, smoother in self._smoothers.items()
-        }
+        return pending
 
-    def renewal(self, maps: Maps, request: Request, moment: Moment, ops: Ops) -> float | None:
+    def _frames_to_see(self) -> list[PendingFrame] | None:
+        """Those after the oldest that its smoothing looks at, or None if more must come first."""
+        first, *others = self._waiting
+        if not (self.is_stored and first.request.settings.smooth and first.request.kinds):
+            return []
+        most = min(_MOST_WAITING_WEIGHT // first.frame.weight, MOST_WAITING_FRAMES)
+        until = first.scene.timing.clock + LOOK_AHEAD_SECONDS
+        for count, pending in enumerate(others, 1):
+            if count >= most or pending.scene.timing.clock >= until:
+                return others[:count]
+        return others if self.has_ended else None
+
+    def rewind(self, oldest: PendingFrame | Ending) -> None:
+        """Forget that this frame, and all after it, were tracked."""
+        self._waiting.clear()
+        self.has_ended = False
+        if isinstance(oldest, PendingFrame) and oldest.trackers_before is not None:
+            self._trackers = oldest.trackers_before
+            self._smoothers = self._smoothers if oldest.smoothed is None else {}
+
+    def renewal(self, maps: Maps, request: Request, scene: Scene) -> float | None:
         """The new mask's share where nothing moves, or None if masks are not averaged over time."""
-        last, self._mask = self._mask, None
+        timing, (last, clock) = scene.timing, self._mask
+        self._mask = None, 0.0
         if not (self._remembers and request.settings.smooth and maps.mask):
             return None
         if request.providers["mask"].gives_matte:
             return None
-        self._mask = ops, maps.resolutions, request.providers["mask"]
-        return 1.0 if moment.is_first or last != self._mask else -math.expm1(-moment.seconds / MASK_SECONDS)
+        self._mask = (scene.picture.ops, maps.resolutions, request.providers["mask"]), timing.clock
+        follows = not timing.is_first and last == self._mask[0] and clock < timing.clock
+        return -math.expm1(-timing.seconds / MASK_SECONDS) if follows else 1.0
 
     def background(self, request: Request, source: Extent, seconds: float) -> Pixels | None:
         """What replaces the room. A video plays by this stream's clock, which `seconds` moves on."""

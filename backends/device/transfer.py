@@ -1,11 +1,13 @@
-"""Commands that run once, with all their uploads in one staging buffer and all their downloads in another.
+"""One submit whose mix of commands is new each time: uploads, then steps, then downloads.
 
-A `CommandSequence` suits steps that run again and again. This suits a mix that is different each time.
+A `CommandSequence` suits a mix that never changes. Here only the long runs of steps, such as a network's
+layers, are recorded ahead.
 """
 
-from collections import deque
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import Any
 
 import wgpu
 from numpy.typing import NDArray
@@ -13,121 +15,152 @@ from numpy.typing import NDArray
 from vulcam.backends.device import native
 from vulcam.backends.device.copying import copies_of, copy_into
 from vulcam.backends.device.gpu import Gpu
+from vulcam.backends.device.pool import BufferPool, rounded_up
 from vulcam.backends.device.staging import Bytes, readable_buffer, writable_buffer
 from vulcam.backends.device.steps import Copy, Span, Step, aligned, record
 from vulcam.backends.device.waiting import Submission
 
-# Of each direction. With more uploads than this under way, the next one waits.
-_MOST_BUFFERS = 3
-_HEADROOM = 1.25  # so that a slightly larger transfer fits the same buffer
+_MOST_IDLE_BYTES = 2**28  # of each direction
+_LEAST_BYTES = 2**16  # so that all small transfers share buffers
+
+
+@dataclass(eq=False)
+class StagedData:
+    """The first `length` bytes of a staging buffer, ready to be copied to the GPU."""
+
+    buffer: wgpu.GPUBuffer
+    size: int  # of the buffer
+    length: int = 0
+    #: Since its last use: it is writable again once this has fired.
+    mapping: native.Signal | None = None
 
 
 class StagingPool:
-    """Keeps staging buffers between transfers. It needs no lock."""
+    """Keeps staging buffers between transfers. Thread-safe."""
 
     def __init__(self, gpu: Gpu) -> None:
         self.gpu = gpu
-        #: Oldest first, each with the submission after which it is mapped again.
-        self.writable: deque[tuple[wgpu.GPUBuffer, Submission]] = deque()
-        self.readable: deque[wgpu.GPUBuffer] = deque(maxlen=_MOST_BUFFERS)
+        self.writable = BufferPool[StagedData](_MOST_IDLE_BYTES)
+        self.readable = BufferPool[wgpu.GPUBuffer](_MOST_IDLE_BYTES)
 
-    def take_writable(self, size: int) -> wgpu.GPUBuffer:
+    def stage(self, arrays: Sequence[NDArray[Any]], offsets: Sequence[int], length: int) -> StagedData:
+        """Copy arrays into staging memory. The caller may then overwrite them."""
+        size = max(length, _LEAST_BYTES)
+        staged = self.writable.take(size, _is_mapped)
+        if staged is None:
+            native.poll(self.gpu.device)
+            staged = self.writable.take(size, _is_mapped)
+        staged = staged or StagedData(writable_buffer(self.gpu, rounded_up(size)), rounded_up(size))
+        mapped = native.mapped_bytes(staged.buffer)
+        copy_into([mapped[offset:] for offset in offsets], arrays)
+        native.unmap(staged.buffer)
+        staged.length = length
+        return staged
+
+
+def _is_mapped(staged: StagedData) -> bool:
+    return staged.mapping is not None and staged.mapping.fired and not staged.mapping.failed
+
+
+@dataclass(eq=False)
+class Recording:
+    """Steps that run again and again. A command buffer runs once, so the next is recorded after each use."""
+
+    gpu: Gpu
+    steps: Sequence[Step]
+    _spare: list[wgpu.GPUCommandBuffer] = field(default_factory=list)
+
+    def take(self) -> wgpu.GPUCommandBuffer:
         try:
-            buffer, submission = self.writable.popleft()
+            return self._spare.pop()
         except IndexError:
-            return writable_buffer(self.gpu, self._roomy(size))
-        if not submission.wait(None if len(self.writable) + 1 >= _MOST_BUFFERS else 0):
-            self.writable.appendleft((buffer, submission))
-        elif buffer.size >= size:
-            return buffer
-        return writable_buffer(self.gpu, self._roomy(size))
+            return record(self.gpu.device, self.steps)
 
-    def take_readable(self, size: int) -> wgpu.GPUBuffer:
-        try:
-            if (buffer := self.readable.popleft()).size >= size:
-                return buffer
-        except IndexError:
-            pass
-        return readable_buffer(self.gpu, self._roomy(size))
-
-    def _roomy(self, size: int) -> int:
-        return max(size, min(aligned(int(size * _HEADROOM)), self.gpu.device.limits["max-buffer-size"]))
+    def record_ahead(self) -> None:
+        if self.gpu.submit_thread and not self._spare:
+            self._spare.append(record(self.gpu.device, self.steps))
 
 
-class _Staged(NamedTuple):
-    """A copy between a span and a staging buffer that has not been chosen yet."""
+@dataclass
+class Commands:
+    """What a `Transfer` sends, in the order in which it runs."""
 
-    span: Span
-    offset: int
-    is_upload: bool
+    #: Each span is filled from an array, from data that was staged earlier, or from another span.
+    uploads: list[tuple[Span, NDArray[Any] | StagedData | Span]] = field(default_factory=list)
+    before: list[Step] = field(default_factory=list)
+    recording: Recording | None = None
+    after: list[Step] = field(default_factory=list)
+    downloads: Sequence[Span] = ()
 
 
 class Transfer:
-    """`add` to it, `send` it, and take its `downloads`. One thread uses it."""
+    """Submits commands when it is made. If that fails, data that was staged earlier can be sent again."""
 
-    def __init__(self, pool: StagingPool) -> None:
-        self._pool = pool
-        self._steps: list[Step | _Staged] = []
-        self._arrays: dict[int, NDArray[Any]] = {}  # by offset
-        self._reads: list[_Staged] = []
-        self._upload_size = self._download_size = 0
-        self._sent: tuple[Submission, wgpu.GPUBuffer] | None = None
+    def __init__(self, pool: StagingPool, commands: Commands) -> None:
+        self._pool, gpu = pool, pool.gpu
+        copies, staged = _upload_steps(pool, commands)
+        self._reads = _packed(commands.downloads)
+        self._readable: list[wgpu.GPUBuffer] = []
         self._downloads: list[Bytes] = []
+        after = list(commands.after)
+        if self._reads:
+            size = max(self._reads[-1].stop, _LEAST_BYTES)
+            self._readable.append(
+                buffer := pool.readable.take(size) or readable_buffer(gpu, rounded_up(size))
+            )
+            for span, place in zip(commands.downloads, self._reads, strict=True):
+                after.append(Copy(span, Span(buffer, place.start, span.size)))
+        buffers = [record(gpu.device, [*copies, *commands.before])]
+        buffers += [commands.recording.take()] if commands.recording else []
+        buffers += [record(gpu.device, after)] if after else []
+        self._submission: Submission = gpu.submit(buffers, [each.buffer for each in staged] + self._readable)
+        for each, signal in zip(staged, self._submission.signals[1:], strict=False):
+            each.mapping = signal
+        pool.writable.give(*staged)
+        # Another thread may use those buffers from now on, so their signals are no longer this transfer's.
+        del self._submission.signals[1 : 1 + len(staged)]
+        if commands.recording:
+            commands.recording.record_ahead()
 
-    @property
-    def size(self) -> int:
-        """The bytes that it carries, both ways."""
-        return self._upload_size + self._download_size
-
-    def add(
-        self, uploads: Sequence[tuple[Span, NDArray[Any]]], steps: Sequence[Step], downloads: Sequence[Span]
-    ) -> slice:
-        """Fill spans from arrays, run steps, and read spans back. Returns their place among all downloads."""
-        for span, array in uploads:
-            self._arrays[self._upload_size] = array
-            self._steps.append(_Staged(span, self._upload_size, True))
-            self._upload_size += aligned(span.size)
-        self._steps += steps
-        first = len(self._reads)
-        for span in downloads:
-            self._reads.append(_Staged(span, self._download_size, False))
-            self._download_size += aligned(span.size)
-        self._steps += self._reads[first:]
-        return slice(first, len(self._reads))
-
-    def send(self) -> None:
-        """If this fails, the staging buffers are dropped, since nobody knows whether they are mapped."""
-        pool, gpu = self._pool, self._pool.gpu
-        upload = [pool.take_writable(self._upload_size)] if self._arrays else []
-        download = [pool.take_readable(self._download_size)] if self._reads else []
-
-        def bound(step: Step | _Staged) -> Step:
-            if not isinstance(step, _Staged):
-                return step
-            span, offset, is_upload = step
-            if is_upload:
-                return Copy(Span(upload[0], offset, span.size), span)
-            return Copy(span, Span(download[0], offset, span.size))
-
-        for buffer in upload:
-            mapped = native.mapped_bytes(buffer)
-            copy_into([mapped[offset:] for offset in self._arrays], self._arrays.values())
-            native.unmap(buffer)
-        commands = record(gpu.device, map(bound, self._steps))
-        submission = gpu.submit([commands], upload + download)
-        # Leave out the download's signal, which fails if this is dropped unread.
-        pool.writable += [(buffer, Submission(gpu.device, submission.signals[:2])) for buffer in upload]
-        self._sent = (submission, download[0]) if download else None
-        self._steps, self._arrays = [], {}
+    def done(self) -> bool:
+        """Whether `downloads` would return at once."""
+        return not self._readable or self._submission.done()
 
     def downloads(self) -> list[Bytes]:
         """Wait for them, in ordinary memory that the caller may keep."""
-        if self._sent:
-            submission, buffer = self._sent
-            submission.wait()
+        if self._readable:
+            self._submission.wait()
+            buffer = self._readable.pop()
             mapped = native.mapped_bytes(buffer)
-            self._downloads = copies_of([mapped[at : at + span.size] for span, at, _ in self._reads])
-            self._sent = None
+            self._downloads = copies_of([mapped[place] for place in self._reads])
             native.unmap(buffer)
-            self._pool.readable.append(buffer)
+            self._pool.readable.give(buffer)
         return self._downloads
+
+
+def _upload_steps(pool: StagingPool, commands: Commands) -> tuple[list[Step], list[StagedData]]:
+    """The copies that fill the uploads' spans, and the staging buffers that they read. Arrays share one."""
+    copies: list[Step] = []
+    staged: list[StagedData] = []
+    arrays: list[tuple[Span, NDArray[Any]]] = []
+    for target, source in commands.uploads:
+        if isinstance(source, StagedData):
+            staged.append(source)
+            copies.append(Copy(Span(source.buffer, 0, source.length), target))
+        elif isinstance(source, Span):
+            copies.append(Copy(source, target))
+        else:
+            arrays.append((target.start(aligned(source.nbytes, 4)), source))
+    if arrays:
+        targets, sources = zip(*arrays, strict=True)
+        places = _packed(targets)
+        staged.append(pool.stage(sources, [place.start for place in places], places[-1].stop))
+        for target, place in zip(targets, places, strict=True):
+            copies.append(Copy(Span(staged[-1].buffer, place.start, target.size), target))
+    return copies, staged
+
+
+def _packed(spans: Sequence[Span]) -> list[slice]:
+    """Where each span's bytes lie in one staging buffer."""
+    starts = accumulate([aligned(span.size) for span in spans], initial=0)
+    return [slice(start, start + span.size) for start, span in zip(starts, spans, strict=False)]

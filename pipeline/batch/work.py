@@ -1,38 +1,36 @@
 """The work on input files: several are decoded at once, and their frames share the networks' batches.
 
-`work_on` takes plain values and a pipeline, so a run's own thread, a thread for each GPU and Ray's actors
-all call it. Which frames share a batch follows from the files alone, never from the machine's speed.
+`work_on` takes plain values and a pipeline, so a run's own process and every kind of worker
+call it. Which frames share a batch follows from the files alone, never from the machine's speed.
 """
 
 import os
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import cache
 from typing import TYPE_CHECKING
 
 from vulcam.pipeline.batch.file_outputs import FileOutputs
 from vulcam.pipeline.batch.inputs import version_of
 from vulcam.pipeline.batch.jobs import FileEvent, FileJob, FileOutcome, FileProgress
-from vulcam.pipeline.batch.open_file import OpenFile
 from vulcam.pipeline.batch.spool import in_order
-from vulcam.pipeline.frame import Frame
+from vulcam.pipeline.frame import weight_of
+from vulcam.pipeline.loop import FrameLoop
 from vulcam.pipeline.result import Result
-from vulcam.pipeline.scheduling.rounds import Arrival, Ending, in_rounds
+from vulcam.pipeline.scheduling.reading import Intake
 from vulcam.pipeline.sources.source import Source
+from vulcam.pipeline.stream import Ending, Stream
 from vulcam.threads import ThreadPool
 
 if TYPE_CHECKING:
     from vulcam.pipeline.pipeline import Pipeline
 
-_ROUND_FRAMES = 16  # on a GPU. onnxruntime gains nothing from batches, so there a round is one frame.
-_ROUND_PIXELS = 16 * 1920 * 1080  # A round ends with the frame that takes it past this.
-_FRAMES_OF_ONE_VIDEO = 8
 _MOST_VIDEOS = 4
 _MOST_FILES_AHEAD = 256  # of the first that is unfinished, whose rows they must wait for
 _PIXELS_PER_BYTE = 4  # in a camera's JPEG
-_PICTURE_THREADS = min(os.cpu_count() or 1, 8)
+_WRITERS = min(os.cpu_count() or 1, 8)
 
 
 def work_on(
@@ -42,117 +40,101 @@ def work_on(
 
     A result that has to wait its turn loses its masks and pictures. With `keeps_pictures`, none has to.
     """
-    with ExitStack() as cleanup:
-        writers = cleanup.enter_context(ThreadPool(_PICTURE_THREADS, "vulcam-writer"))
-        intake = _Intake(pipeline, jobs, 1 if keeps_pictures else _MOST_VIDEOS)
-        cleanup.callback(intake.close)
-        yield from in_order(_events(pipeline, intake, writers, waits=keeps_pictures))
+    files = _OpenFiles(pipeline, jobs, 1 if keeps_pictures else _MOST_VIDEOS)
+    with ThreadPool(_WRITERS, "vulcam-writer") as writers, closing(files):
+        yield from in_order(_events(files, writers, waits=keeps_pictures))
 
 
-def _events(
-    pipeline: "Pipeline", intake: "_Intake", writers: ThreadPool, waits: bool
-) -> Iterator[tuple[int, FileEvent]]:
+def _events(files: "_OpenFiles", writers: ThreadPool, waits: bool) -> Iterator[tuple[int, FileEvent]]:
     finishing: deque[tuple[int, Future[FileOutcome]]] = deque()
-    file: OpenFile
-    for file, event in in_rounds(pipeline.programs, intake.rounds()):
-        if file not in intake.files:  # Its own outputs have failed.
+    for stream, event in FrameLoop("ahead").run(files.intake.batches(files.open_more)):
+        if (file := files.unfinished.get(stream)) is None:  # Its own outputs have failed.
             continue
-        ending = event if isinstance(event, Ending) else None
         if isinstance(event, Result):
             if not file.outputs.has_begun:
                 yield file.number, FileProgress(file.length)
+                files.note_size(file, event.width * event.height)
             yield file.number, event
             try:
                 file.outputs.write(event)
-                ending = None if file.is_video else Ending()
             except Exception as error:
-                ending = Ending(error)
-        if ending:
-            intake.files.remove(file)
-            if file.outputs.job.task.outputs:
-                finishing.append((file.number, writers.submit(file.finish, ending.error)))
-            else:
-                yield file.number, file.finish(ending.error)
-        while finishing and (waits or finishing[0][1].done() or len(finishing) > _PICTURE_THREADS):
+                event = Ending(stream, error)
+        if isinstance(event, Ending):
+            files.stop_reading(stream)
+            finishing.append((file.number, writers.submit(file.outputs.finish, event.error)))
+        while finishing and (waits or finishing[0][1].done() or len(finishing) > _WRITERS):
             number, outcome = finishing.popleft()
             yield number, outcome.result()
     for number, outcome in finishing:
         yield number, outcome.result()
 
 
-class _Intake:
-    """Opens the jobs' files in order, and deals their frames into rounds."""
+class OpenFile:
+    """One input while it is worked on."""
+
+    def __init__(self, number: int, job: FileJob, stream: Stream) -> None:
+        self.number, self.outputs, self._stream = number, FileOutputs(job), stream
+        self.is_video = not job.task.input.is_picture
+        #: A video's frames, roughly, once it is open.
+        self.length: int | None = None
+
+    def frames(self, wakers: ExitStack) -> Source:
+        """Open it, on its reader's thread."""
+        source = self.outputs.open_source()
+        if self.is_video:
+            self.length, self._stream.is_stored = source.frame_count, source.is_stored
+        return source
+
+
+class _OpenFiles:
+    """Opens the jobs' files in order, as many at a time as keep the batches full."""
 
     def __init__(self, pipeline: "Pipeline", jobs: Iterable[FileJob], most_videos: int) -> None:
-        #: Those that are open, oldest first. Whoever takes one out must finish it.
-        self.files: list[OpenFile] = []
-        self._jobs, self._takes_turns = enumerate(jobs), most_videos == 1
-        self._most_videos = most_videos
-        self._most_frames = _ROUND_FRAMES if pipeline.choice.gpu else 1
-        self._readers = ThreadPool(_PICTURE_THREADS, "vulcam-reader")
-        self._coming: deque[tuple[int, FileOutputs, Future[Source] | None]] = deque()
-        self._picture_pixels = _ROUND_PIXELS // 4  # of the largest lately; at first, a guess
+        self._batch_weight = pipeline.request.batch_weight
+        self.intake = Intake(self._batch_weight, waits=True)
+        #: Whoever takes one out must finish it.
+        self.unfinished: dict[Stream, OpenFile] = {}
+        self._coming, self._most_videos = deque(enumerate(jobs)), most_videos
+        self._picture_weight = self._batch_weight / 4  # of the largest lately; at first, a guess
         self._is_transparent = "transparent" in pipeline.settings.effects
         self._variant = cache(lambda forms: pipeline.variant(pictures=forms))
 
-    def rounds(self) -> Iterator[Iterator[Arrival]]:
-        self._read_ahead()
-        while self._coming or self.files:
-            yield self._round()
+    def open_more(self) -> None:
+        while self._coming and self._has_room(self._coming[0][0]):
+            number, job = self._coming.popleft()
+            is_picture = job.task.input.is_picture
+            forms = (
+                ()
+                if "output" not in job.task.outputs
+                else ("bgr",)
+                if is_picture or self._is_transparent
+                else ("i420",)
+            )
+            stream = self._variant(forms).new_stream(remembers=not is_picture)
+            file = self.unfinished[stream] = OpenFile(number, job, stream)
+            # Until a picture is decoded, its file's size stands for its own.
+            self.note_size(file, _PIXELS_PER_BYTE * sum(version_of(job.task.input.path)[:1]))
+            self.intake.open(
+                stream, file.frames, 2 / min(len(self._coming) + len(self.unfinished) + 1, _MOST_VIDEOS)
+            )
+
+    def note_size(self, file: OpenFile, pixels: int) -> None:
+        if not file.is_video:
+            self._picture_weight = max(weight_of(pixels), 0.9 * self._picture_weight)
+
+    def stop_reading(self, stream: Stream) -> None:
+        del self.unfinished[stream]
+        stream.close()
 
     def close(self) -> None:
-        self._readers.shutdown(cancel_futures=True)
+        self.intake.close()
         with ExitStack() as stack:
-            for file in self.files:
-                stack.callback(file.close)
+            for file in self.unfinished.values():
+                stack.callback(file.outputs.close)
 
-    def _round(self) -> Iterator[Arrival]:
-        frames = pixels = 0
-        for file in self._turns():
-            yield file, (arrival := file.next_arrival())
-            if isinstance(arrival, Frame):
-                frames, pixels = frames + 1, pixels + file.pixels
-                if not file.is_video:
-                    self._note_picture(file.pixels)
-            if frames >= self._most_frames or pixels >= _ROUND_PIXELS:
-                break
-        self._read_ahead()
-
-    def _turns(self) -> Iterator[OpenFile]:
-        """The files that give the next frames: each open video, then new files, then the videos again."""
-        yield from self._videos()
-        while self._coming and self._may_open(self._coming[0][0]):
-            number, outputs, picture = self._coming.popleft()
-            job = outputs.job
-            is_bgr = job.task.input.is_picture or self._is_transparent
-            forms = () if "output" not in job.task.outputs else ("bgr",) if is_bgr else ("i420",)
-            self.files.append(file := OpenFile(number, outputs, self._variant(forms), picture))
-            yield file
-            if not self._coming:
-                self._read_ahead()
-        for _ in range(_FRAMES_OF_ONE_VIDEO - 1):
-            yield from self._videos()
-
-    def _videos(self) -> list[OpenFile]:
-        return [file for file in self.files if not file.is_read]
-
-    def _may_open(self, number: int) -> bool:
-        if self._takes_turns and any(file.is_video for file in self.files):
-            return False
-        is_near = not self.files or number - self.files[0].number < _MOST_FILES_AHEAD
-        return is_near and len(self._videos()) < self._most_videos
-
-    def _read_ahead(self) -> None:
-        """Up to two rounds of pictures. Until one is decoded, its file's size stands for its own."""
-        while len(self._coming) < 2 + 2 * min(_ROUND_PIXELS // self._picture_pixels, self._most_frames):
-            if (following := next(self._jobs, None)) is None:
-                return
-            number, job = following
-            outputs, picture = FileOutputs(job), None
-            if job.task.input.is_picture:
-                picture = self._readers.submit(outputs.open_source)
-                self._note_picture(_PIXELS_PER_BYTE * sum(version_of(job.task.input.path)[:1]))
-            self._coming.append((number, outputs, picture))
-
-    def _note_picture(self, pixels: int) -> None:
-        self._picture_pixels = max(pixels, self._picture_pixels * 9 // 10, 1)
+    def _has_room(self, number: int) -> bool:
+        reading = [file for reader in self.intake.readers if (file := self.unfinished.get(reader.stream))]
+        videos = sum([file.is_video for file in reading])
+        is_near = number - min([file.number for file in reading], default=number) < _MOST_FILES_AHEAD
+        is_light = (len(reading) - videos - 2) * self._picture_weight < self._batch_weight
+        return is_near and is_light and videos < self._most_videos

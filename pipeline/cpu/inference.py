@@ -1,6 +1,6 @@
 """Running a network on regions that were sampled on the CPU. The network itself may be on any backend."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any, cast
 
@@ -13,45 +13,47 @@ from vulcam.models.detections import Floats
 from vulcam.models.family import Outputs
 from vulcam.pipeline.frame import Pixels
 from vulcam.pipeline.inference.ops import STATE, Inference, Run, Schedule, rows_of
+from vulcam.pipeline.regions.table import sampling_table
 from vulcam.threads import ThreadPool
 
 _cores = ThreadPool(name="vulcam-crops")
 
 
-def start_inference(runs: Sequence[Run], batch: int, schedule: Schedule) -> Inference:
-    network = runs[0].network
-    if network.family.has_small_layers and network.worker.choice.gpu is None and len(runs) > 1:
-        return InferencePerCore(runs)
-    return CpuInference(runs, batch, schedule)
+def start_inference(run: Run, batch: int, schedule: Schedule) -> Inference:
+    network = run.network
+    if network.family.has_small_layers and network.worker.choice.gpu is None and len(run.pictures) > 1:
+        return InferencePerCore(run)
+    return CpuInference(run, batch, schedule)
 
 
 class InferencePerCore:
-    """Each region as a run of its own, side by side."""
+    """Each region as a call of its own, side by side."""
 
-    def __init__(self, runs: Sequence[Run]) -> None:
-        self._runs = [_cores.submit(run.network.worker.run, _inputs([run], 1)) for run in runs]
+    def __init__(self, run: Run) -> None:
+        worker = run.network.worker
+        self._calls = [_cores.submit(worker.run, _inputs(run, [each], 1)) for each in _sampled(run)]
 
     def step(self, budget_ms: float) -> bool:
-        return all(run.done() for run in self._runs)
+        return all(call.done() for call in self._calls)
 
     def outputs(self) -> list[Outputs]:
-        return [run.result() for run in self._runs]
+        return [call.result() for call in self._calls]
 
 
 class CpuInference:
-    def __init__(self, runs: Sequence[Run], batch: int, schedule: Schedule) -> None:
-        network = runs[0].network
-        self._worker, self._count, self._batch = network.worker, len(runs), batch
-        self._inputs = _inputs(runs, batch)
-        self._feeds = network.feeds
-        launch = self._worker.start if schedule == "sliced" else self._worker.submit
+    def __init__(self, run: Run, batch: int, schedule: Schedule) -> None:
+        self._worker, self._count, self._batch = run.network.worker, len(run.pictures), batch
+        self._inputs = _inputs(run, _sampled(run), batch)
+        self._feeds, self._is_sliced = run.network.feeds, schedule == "sliced"
+        launch = self._worker.start if self._is_sliced else self._worker.submit
         self._job = None if schedule == "whole" else launch(self._inputs)
 
     def step(self, budget_ms: float) -> bool:
-        assert self._job is not None
-        if budget_ms > 0:
-            self._job.step(budget_ms=budget_ms)
-        return self._job.progress >= 1
+        if self._job and self._is_sliced:
+            if budget_ms > 0:
+                self._job.step(budget_ms=budget_ms)
+            return self._job.progress >= 1
+        return self._job is not None and self._job.done()
 
     def outputs(self) -> list[Outputs]:
         outputs = self._job.result() if self._job else self._worker.run(self._inputs)
@@ -60,14 +62,20 @@ class CpuInference:
         return rows_of(outputs, self._count, self._batch)
 
 
-def _inputs(runs: Sequence[Run], batch: int) -> dict[str, NDArray[Any]]:
-    network, size = runs[0].network, runs[0].size
-    tensor = np.empty(network.card.input_shape(size, batch), np.float32)
-    for row, run in zip(tensor, runs, strict=False):
-        _normalise(run.picture.pyramid.sample(run.region, size, network.family.padding), network.card, row)
-    tensor[len(runs) :] = 0
+def _sampled(run: Run) -> Iterator[Pixels]:
+    table = sampling_table(run.regions, [picture.extent for picture in run.pictures])
+    for picture, row in zip(run.pictures, table.tolist(), strict=True):
+        yield picture.pyramid.sample(row, run.size, run.network.family.padding)
+
+
+def _inputs(run: Run, pictures: Iterable[Pixels], batch: int) -> dict[str, NDArray[Any]]:
+    network = run.network
+    tensor = np.empty(network.card.input_shape(run.size, batch), np.float32)
+    for picture, row in zip(pictures, tensor, strict=False):
+        _normalise(picture, network.card, row)
+    tensor[len(run.pictures) :] = 0
     dtype = next(spec.dtype for spec in network.worker.model.inputs if spec.name == network.card.input)
-    return {network.card.input: tensor.astype(dtype, copy=False), **(runs[0].state or network.first_state)}
+    return {network.card.input: tensor.astype(dtype, copy=False), **(run.state or network.first_state)}
 
 
 def _normalise(picture: Pixels, card: Card, row: NDArray[Any]) -> None:

@@ -1,7 +1,7 @@
 """The pipeline's `Ops` in NumPy and OpenCV. They are also the oracle for the shaders' tests."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import cv2
@@ -25,8 +25,8 @@ class CpuPicture:
     pyramid: Pyramid
     extent: Extent
 
-    def keep(self) -> None:
-        self.pyramid.copy_frame()
+    def release(self) -> None:
+        """Its arrays are simply freed."""
 
 
 class CpuOps:
@@ -36,11 +36,19 @@ class CpuOps:
         self._coarse: Pixels | None = None
         self._edge: FineEdge | None = None
 
-    def upload(self, frame: Frame) -> CpuPicture:
+    def upload(self, frame: Frame, *, is_reused: bool) -> CpuPicture:
+        if is_reused:
+            frame = replace(frame, planes=tuple(plane.copy() for plane in frame.planes))
         return CpuPicture(self, Pyramid(frame), (frame.width, frame.height))
 
-    def infer(self, runs: Sequence[Run], batch: int, schedule: Schedule) -> Inference:
-        return start_inference(runs, batch, schedule)
+    def gather(self, pictures: Sequence[CpuPicture]) -> None:
+        """Each is read where it lies."""
+
+    def close(self) -> None:
+        """It holds nothing that another stream could use."""
+
+    def infer(self, run: Run, batch: int, schedule: Schedule) -> Inference:
+        return start_inference(run, batch, schedule)
 
     # An overflow is a saturated sigmoid, and NaN from a failed network is dealt with where it matters.
     @np.errstate(over="ignore", invalid="ignore", divide="ignore")

@@ -36,8 +36,8 @@ def drawing_call(picture: UploadedPicture, drawing: Drawing, resolutions: Resolu
     tables: list[NDArray[Any]] = [_shape_table(drawing)] if form.shows_things else []
     rows = power_of_two(len(tables[0]), _LEAST_ROWS) if tables else 0
     shapes = power_of_two(len(drawing.strokes) + len(drawing.labels), _LEAST_ROWS // 2)
-    key = form, picture.format, picture.extent, resolutions, shapes, rows
-    stage = picture.buffers.stage(key, lambda: _Painter(picture, form, resolutions).stage(shapes, rows))
+    key = form, picture.extent, resolutions, shapes, rows
+    stage = picture.stage(key, lambda: _Painter(picture, form, resolutions).stage(shapes, rows))
     if form.backdrop:  # `BlurStyle` in stages/look.wgsl
         look = drawing.look
         tables.append(np.array([*look.opaque_levels, look.blur_deviation, look.blur_radius], np.float32))

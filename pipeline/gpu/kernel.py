@@ -24,7 +24,7 @@ from vulcam.threads import ThreadPool
 Value = int | float | Extent | Affine | NDArray[Any]
 Given = Mapping[str, Value]
 
-ELEMENT_BYTES = {"f32": 4, "u32": 4, "vec2i": 8, "vec4f": 16, "vec4u": 16}
+ELEMENT_BYTES = {"f32": 4, "i32": 4, "u32": 4, "vec2i": 8, "vec4f": 16, "vec4u": 16}
 _CONSTANTS = {name: value for name, value in vars(constants).items() if name.isupper()}
 _ROW_OF_THREADS = 4096
 

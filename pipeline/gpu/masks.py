@@ -22,7 +22,8 @@ def map_array(workspace: Workspace, name: str, resolutions: Resolutions) -> Arra
 
 def fine_mask_array(picture: UploadedPicture) -> Array:
     """Where stages/edge.wgsl leaves a word for each of the source's pixels: its colour and its mask."""
-    return picture.workspace.scratch("fine mask", "u32", *picture.extent)
+    workspace: Workspace = picture.workspace
+    return workspace.scratch("fine mask", "u32", *picture.extent)
 
 
 class Pasting:
@@ -34,12 +35,12 @@ class Pasting:
 
     def calls(self, maps: Maps) -> Iterator[Call]:
         for number, grid in enumerate(maps.mask):
-            yield self._reading(grid, "probability", number == 0, len(maps.mask))
+            yield self._reading(grid, "probability", number, len(maps.mask))
         for name, grid in maps.labels.items():
             yield self._reading(grid, name)
         if maps.mask:
             steadies = maps.renewal is not None
-            key = "matte", self._picture.format, self._picture.extent, self._resolutions, steadies
+            key = "matte", self._picture.extent, self._resolutions, steadies
             is_guarded = maps.guard is not None
             controls = np.zeros((1 + MOST_GUARD_BOXES * is_guarded, 4), np.float32)
             controls[0, :2] = maps.threshold, maps.renewal or 0
@@ -47,7 +48,7 @@ class Pasting:
                 controls[0, 2] = len(maps.guard)
                 boxes = pixel_boxes(maps.guard, self._picture.extent, self._resolutions.matte)
                 controls[1 : 1 + len(boxes)] = boxes
-            stage = self._picture.buffers.stage((*key, is_guarded), lambda: self._matte(steadies, is_guarded))
+            stage = self._picture.stage((*key, is_guarded), lambda: self._matte(steadies, is_guarded))
             yield stage, [controls]
 
     def blur(self, look: Array) -> tuple[list[Kernel], Array]:
@@ -86,23 +87,24 @@ class Pasting:
         edge = Kernel("edge", source, reads, writes, given, {"guided": bool(fitted)})
         return [*kernels, inner, self._picture.read_by(edge)]
 
-    def _reading(self, grid: Grid, purpose: str, is_first: bool = True, passes: int = 1) -> Call:
+    def _reading(self, grid: Grid, purpose: str, number: int = 0, passes: int = 1) -> Call:
         """Add a grid's share to the probabilities, or make the label map that `purpose` names from it."""
-        is_on_host = not isinstance(grid.values, GpuGrid)
+        values, is_on_host = grid.values, not isinstance(grid.values, GpuGrid)
+        element, layout = ("f32", "nhwc") if is_on_host else (values.array.type, values.layout)
         extent = self._resolutions.field if purpose == "probability" else self._resolutions.matte
         to_grid = grid.from_picture(extent, self._picture.extent)
 
         def make() -> Stage:
-            gpu, (rows, columns, channels) = self._picture.workspace.gpu, grid.values.shape
-            scores = Array.new(gpu, "f32", rows, columns, channels) if is_on_host else grid.values.array
+            gpu, (rows, columns, channels) = self._picture.workspace.gpu, values.shape
+            scores = Array.new(gpu, element, rows, columns, channels)
             given: Given = {"grid": (columns, rows), "to_grid": to_grid}
-            options: dict[str, object] = {"layout": "nhwc" if is_on_host else grid.values.layout}
+            options: dict[str, object] = {"layout": layout}
             if purpose == "probability":
                 options |= {
                     "channels": channels,
                     "person": grid.person,
                     "is_logits": grid.is_logits,
-                    "first": is_first,
+                    "first": number == 0,
                 }
                 name, writes = purpose, {"chance": self._scratch("chance", "f32", *extent)}
                 given = {**given, "share": 1 / passes}
@@ -113,11 +115,10 @@ class Pasting:
                 )
                 given = {**given, "channels": channels, "first": grid.first}
             steps = [Kernel(name, extent, {"scores": scores}, writes, given, options)]
-            return Stage(steps, [scores.span] * is_on_host)
+            return Stage(steps, [scores.span])
 
-        where = grid.values.shape if is_on_host else grid.values
-        key = purpose, is_first, passes, extent, to_grid, where, grid[2:]
-        return self._picture.buffers.stage(key, make), [grid.values] * is_on_host
+        key = purpose, number, passes, extent, to_grid, values.shape, element, layout, grid[2:]
+        return self._picture.stage(key, make), [values if is_on_host else values.array.span]
 
     def _matte(self, steadies: bool, is_guarded: bool) -> Stage:
         """Guide the probabilities to the picture's edges, average them over time, guard and scale them."""

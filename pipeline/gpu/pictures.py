@@ -1,124 +1,232 @@
-"""Uploading a frame, and halving it, into the layout that stages/picture.wgsl reads."""
+"""Getting frames onto the GPU, and halving them, in the layout that stages/picture.wgsl reads.
+
+A reader's thread copies each frame into staging memory. A batch's frames then share one `PictureBuffer`, so
+that one dispatch halves all of them, and one samples all of their regions.
+"""
 
 import struct
-from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import accumulate
-from typing import NamedTuple
+from itertools import accumulate, count, groupby
+from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import wgpu
+from numpy.typing import NDArray
 
-from vulcam.backends.device.steps import Span
+from vulcam.backends.device.pool import BufferPool, rounded_up
+from vulcam.backends.device.steps import Dispatch, Span, Step, aligned
+from vulcam.backends.device.transfer import Commands, StagedData, StagingPool, Transfer
+from vulcam.backends.sizes import ceil_div
 from vulcam.models.geometry import Extent
-from vulcam.pipeline.frame import MAX_SIDE, Format, Frame, Matrix, Orientation, Pixels
-from vulcam.pipeline.gpu.kernel import Kernel, threads_for
-from vulcam.pipeline.gpu.workspace import Call, Stage, Workspace, rounded_up
-from vulcam.pipeline.inference.ops import Ops
+from vulcam.pipeline.frame import MAX_SIDE, Format, Frame, Matrix, Orientation
+from vulcam.pipeline.gpu.kernel import Array, Kernel, ShaderCache
+from vulcam.pipeline.inference.cache import Cache
 from vulcam.pipeline.pixels.colour import bgr_from_yuv
 from vulcam.pipeline.regions.region import halvings
 
+T = TypeVar("T")
+
+MOST_FRAMES = 64  # in one buffer: their headers fill the 16 KiB that every GPU allows a uniform
+HEADER_BYTES = 256
+_START = 10  # the word of a header that holds `Frame.start`
 _MOST_LEVELS = len(halvings((MAX_SIDE, 1)))
-# What each picture and each `Ops` will give back when it is dropped. Unless that is also held from here, the
-# garbage collector frees its GPU objects along with a borrower that is in a cycle, and their next use aborts.
-_lent: WeakKeyDictionary[object, object] = WeakKeyDictionary()
+_MOST_BUFFER_BYTES, _MOST_IDLE_BYTES = 2**28, 2**29
+_MOST_STAGES = 512
+_HALVING_THREADS, _MOST_HALVING_GROUPS = 128, 2**15
+_MOST_NUMBERS = 2**24  # of frames: a float in the table of regions holds no more
 
 
-class _Placement(NamedTuple):
-    """Where a frame goes in its buffer. Frames of about one size have the same, and share commands."""
+class _Layout(NamedTuple):
+    """How one frame lies in memory, in bytes from its start."""
 
-    planes: tuple[int, ...]  # the bytes set aside for each
-    levels: int  # with the frame itself
+    planes: tuple[int, ...]  # where each begins
+    upload: int  # where they end
+    size: int  # with its halved copies
+    header: NDArray[np.int32]
+
+
+class PictureStore:
+    """The GPU memory for a pipeline's frames, and for the grids that networks leave there. Thread-safe."""
+
+    def __init__(self, shaders: ShaderCache, staging: StagingPool) -> None:
+        self.gpu, self.shaders, self.staging = shaders.gpu, shaders, staging
+        self.buffers, self.grids = (
+            BufferPool[PictureBuffer](_MOST_IDLE_BYTES),
+            BufferPool[Any](_MOST_IDLE_BYTES),
+        )
+        # With a fifth to spare for `rounded_up`.
+        self._most_bytes = min(
+            _MOST_BUFFER_BYTES, self.gpu.device.limits["max-storage-buffer-binding-size"] * 0.8
+        )
+        self._numbers = count(0, MOST_FRAMES)
+
+    def gather(self, pictures: Sequence["UploadedPicture"]) -> None:
+        """Put those that have no buffer yet into as few as possible. `submit` sends their copies."""
+        waiting = sorted((each for each in pictures if each.buffer is None), key=lambda each: each.format)
+        for _, alike in groupby(waiting, lambda each: each.format):
+            group, size = list[UploadedPicture](), 0
+            for picture in alike:
+                if group and (size + picture.layout.size > self._most_bytes or len(group) == MOST_FRAMES):
+                    self._buffer(size).fill(group)
+                    group, size = [], 0
+                group.append(picture)
+                size += picture.layout.size
+            self._buffer(size).fill(group)
+
+    def _buffer(self, size: int) -> "PictureBuffer":
+        return self.buffers.take(size) or PictureBuffer(self, size, next(self._numbers) % _MOST_NUMBERS)
+
+
+class PictureBuffer:
+    """Frames of one format, end to end. One thread uses it, until all of them have been released."""
+
+    def __init__(self, store: PictureStore, size: int, first_number: int) -> None:
+        self._shaders, self.size = store.shaders, rounded_up(size)
+        #: What the table of regions calls its first frame.
+        self.first_number = first_number
+        self.pixels = Array.new(store.gpu, "u32", self.size // 4)
+        self.headers = new_headers(store)
+        #: Whatever is bound to it, such as the stages that draw. It lasts from one batch to the next.
+        self.stages = Cache(_MOST_STAGES)
+        self._samplers: WeakKeyDictionary[object, dict[Format, Step]] = WeakKeyDictionary()
+        self.format: Format = "bgr"
+        #: How many of its pictures have not been released.
+        self.users = 0
+        self._count, self._largest = 0, (0, 0)  # of its pictures
+        self._uploads: list[Any] = []  # that have not been sent yet
+        self._level = 0  # up to which the halved copies have been made
+
+    def fill(self, pictures: Sequence["UploadedPicture"]) -> None:
+        self.format, self.users, self._level = pictures[0].format, len(pictures), 0
+        self._count, self._largest = len(pictures), max({each.extent for each in pictures}, key=max)
+        starts = [*accumulate([each.layout.size for each in pictures[:-1]], initial=0)]
+        headers = np.array([each.layout.header for each in pictures])
+        headers[:, _START] = [start // 4 for start in starts]
+        self._uploads = [(self.headers.span, headers)]
+        for row, (picture, start) in enumerate(zip(pictures, starts, strict=True)):
+            picture.buffer, picture.number, picture.header = self, self.first_number + row, headers[row]
+            self._uploads.append(
+                (Span(self.pixels.span.buffer, start, picture.layout.upload), picture.staged)
+            )
+
+    def prepare(self, commands: Commands, level: int) -> None:
+        """Add what is still to do before the halved copies up to this one can be read. See `submit`."""
+        commands.uploads += self._uploads
+        if level > self._level:
+            for each, (width, height) in enumerate(halvings(self._largest)[: level + 1]):
+                if each > self._level:
+                    groups = min(ceil_div(width * height, _HALVING_THREADS), _MOST_HALVING_GROUPS)
+                    commands.before.append(replace(self._halver(each), grid=(groups, self._count, 1)))
+
+    def note_prepared(self, level: int) -> None:
+        self._uploads, self._level = [], max(self._level, level)
+
+    def sampler(self, instance: object, make: Callable[["PictureBuffer"], Kernel]) -> Step:
+        """The step that fills this network's input from the buffer. It does not keep the network alive."""
+        steps = self._samplers.setdefault(instance, {})
+        if self.format not in steps:
+            (steps[self.format],) = self._shaders.steps([self.read_by(make(self), self.headers)])
+        return steps[self.format]
+
+    def read_by(self, kernel: Kernel, headers: Array) -> Kernel:
+        """Give a kernel these pictures. It may not depend on their sizes, only on their format."""
+        pixels = {} if "picture" in kernel.writes else {"picture": self.pixels}
+        options = {"format": self.format, "MOST_LEVELS": _MOST_LEVELS, "MOST_FRAMES": MOST_FRAMES}
+        reads = {"frames": headers, **pixels, **kernel.reads}
+        return replace(kernel, reads=reads, options={**options, **kernel.options})
+
+    def _halver(self, level: int) -> Dispatch:
+        def make() -> Any:
+            writes, workgroup = {"picture": self.pixels}, (_HALVING_THREADS, 1)
+            kernel = Kernel("halve", (1, 1), {}, writes, {"level": level}, workgroup=workgroup)
+            return self._shaders.steps([self.read_by(kernel, self.headers)])[0]
+
+        dispatch: Dispatch = self.stages.get((self.format, level), make)
+        return dispatch
 
 
 class UploadedPicture:
-    """A frame on the GPU. Its buffers go back to the workspace when this object is dropped."""
+    """A frame in staging memory, and from `PictureStore.gather` on in a buffer."""
 
-    def __init__(self, ops: Ops, workspace: Workspace, frame: Frame) -> None:
-        self.ops, self.format = ops, frame.format
+    def __init__(self, ops: Any, store: PictureStore, frame: Frame) -> None:
+        self.ops, self.store, self.format = ops, store, frame.format
         self.extent = frame.width, frame.height
-        #: How often each network has run on it. Every run keeps its outputs in another place.
-        self.runs: Counter[object] = Counter()
         stored = frame.planes[0].shape[1], frame.planes[0].shape[0]
-        placement, size, header = _plan(
-            frame.format, stored, frame.orientation, frame.matrix, frame.full_range
-        )
-        self.buffers, self.workspace = workspace.buffers(size), workspace
-        _lent[self], _lent[ops] = self.buffers, workspace
-        self._placement = placement
-        upload = self.buffers.stage(placement.planes, self._upload_stage)
-        described = self.buffers.stage(
-            "header", lambda: Stage((), [self.buffers.header.span], lifetime="buffers")
-        )
-        self.buffers.begin([(upload, frame.planes), (described, [header])])
+        self.layout = _layout(frame.format, stored, frame.orientation, frame.matrix, frame.full_range)
+        self.staged: StagedData = store.staging.stage(frame.planes, self.layout.planes, self.layout.upload)
+        self.buffer: Any = None  # a `PictureBuffer`
+        self.number, self.header = 0, self.layout.header
+        self._grids: list[wgpu.GPUBuffer] = []
+        self._is_released = False
 
-    def keep(self) -> None:
-        self.buffers.submit([])
+    @property
+    def workspace(self) -> Any:
+        """Its stream's `Workspace`."""
+        return self.ops.workspace
 
-    def halving_calls(self, level: int = _MOST_LEVELS) -> list[Call]:
-        """What must be submitted before a kernel reads the halved copies up to this one."""
-        count = self._placement.planes[0] // (3 if self.format == "bgr" else 1)
-
-        def make() -> list[Call]:
-            return [
-                (Stage([self._halver(count, each)], lifetime="frame"), ())
-                for each in range(1, self._placement.levels)
-            ]
-
-        return self.buffers.stage((self.format, self._placement), make)[:level]
-
-    def __del__(self) -> None:
-        if hasattr(self, "workspace"):
-            self.buffers.deferred = []
-            self.workspace.spare.append(self.buffers)
+    def stage(self, key: Hashable, make: Callable[[], T]) -> T:
+        """A stage that works on it and in its stream's workspace. `key` holds all else that `make` reads."""
+        made: T = self.buffer.stages.get((self.workspace.number, self.format, key), make)
+        return made
 
     def read_by(self, kernel: Kernel) -> Kernel:
-        """Give a kernel this picture. It may not depend on the picture's size, only on its format."""
-        pixels = {} if "picture" in kernel.writes else {"picture": self.buffers.pixels}
-        reads = {"frame": self.buffers.header, **pixels, **kernel.reads}
-        return replace(
-            kernel,
-            reads=reads,
-            options={"format": self.format, "MOST_LEVELS": _MOST_LEVELS, **kernel.options},
-        )
+        """Give a kernel this picture alone. Whoever submits it uploads `header` to the workspace first."""
+        bound: Kernel = self.buffer.read_by(kernel, self.workspace.headers)
+        return bound
 
-    def _upload_stage(self) -> Stage:
-        sizes = self._placement.planes
-        places = zip(accumulate(sizes, initial=0), sizes, strict=False)
-        return Stage((), [Span(self.buffers.pixels.span.buffer, *place) for place in places])
+    def grid_memory(self, size: int) -> Span:
+        """Room for a network's output, which lasts until the picture is released."""
+        self._grids.append(self.store.grids.take(size) or self.store.gpu.buffer(rounded_up(size)))
+        return Span(self._grids[-1], 0, size)
 
-    def _halver(self, pixels: int, level: int) -> Kernel:
-        threads, writes = threads_for(pixels // 4**level + 1), {"picture": self.buffers.pixels}
-        return self.read_by(Kernel("halve", threads, {}, writes, {"level": level}, workgroup=(128, 1)))
+    def release(self) -> None:
+        if self.buffer is not None and not self._is_released:
+            self._is_released = True
+            self.buffer.users -= 1
+            if not self.buffer.users:
+                self.store.buffers.give(self.buffer)
+            while self._grids:
+                self.store.grids.give(self._grids.pop())
+
+
+def new_headers(store: PictureStore) -> Array:
+    return Array(Span.whole(store.gpu.buffer(MOST_FRAMES * HEADER_BYTES, wgpu.BufferUsage.UNIFORM)), "Frames")
+
+
+def submit(store: PictureStore, commands: Commands, levels: dict[PictureBuffer, int]) -> Transfer:
+    """Send commands that read these buffers, each up to its level, after whatever those still lack."""
+    before, commands.before = commands.before, []
+    for buffer, level in levels.items():
+        buffer.prepare(commands, level)
+    commands.before += before
+    transfer = Transfer(store.staging, commands)
+    for buffer, level in levels.items():
+        buffer.note_prepared(level)
+    return transfer
 
 
 @lru_cache(256)
-def _plan(
+def _layout(
     format: Format, stored: Extent, orientation: Orientation, matrix: Matrix, full_range: bool
-) -> tuple[_Placement, int, Pixels]:
-    """A frame's placement, the bytes that its buffer needs, and its header."""
+) -> _Layout:
     luma, chroma = stored[0] * stored[1], ((stored[0] + 1) // 2) * ((stored[1] + 1) // 2)
     sizes = {"bgr": [3 * luma], "nv12": [luma, 2 * chroma], "i420": [luma, chroma, chroma]}[format]
-    planes = tuple(map(rounded_up, sizes))
+    *planes, upload = accumulate(map(aligned, sizes), initial=0)
     levels = halvings(stored[::-1] if orientation.turns % 2 else stored)
-    *firsts, words = accumulate((width * height for width, height in levels[1:]), initial=sum(planes) // 4)
+    *firsts, words = accumulate((width * height for width, height in levels[1:]), initial=upload // 4)
     table = np.zeros((_MOST_LEVELS, 4), np.int32)
     table[: len(levels), :2], table[1 : len(levels), 2] = levels, firsts
-    chroma_starts = planes[0], planes[0] + 1 if format == "nv12" else sum(planes[:2])
-    header = (
-        _header(stored, chroma_starts, orientation)
-        + bgr_from_yuv(matrix, full_range).astype(np.float32).tobytes()
-    )
+    chroma_starts = (planes[1], planes[1] + 1) if format == "nv12" else (*planes[1:], 0, 0)[:2]
+    to_bgr = bgr_from_yuv(matrix, full_range).astype(np.float32)
+    header = _header(stored, chroma_starts, orientation) + to_bgr.tobytes() + table.tobytes()
     # The last BGR pixel is read with the word after it.
-    return (
-        _Placement(planes, len(levels)),
-        rounded_up(4 * words + 4),
-        np.frombuffer(header + table.tobytes(), np.uint8),
-    )
+    return _Layout(tuple(planes), upload, aligned(4 * words + 4), np.frombuffer(header, np.int32))
 
 
-def _header(stored: Extent, chroma_starts: tuple[int, int], orientation: Orientation) -> bytes:
+def _header(stored: Extent, chroma_starts: Sequence[int], orientation: Orientation) -> bytes:
     """The first fields of `Frame` in stages/picture.wgsl."""
     corners = [(0, 0), (1, 0), (1, 1), (0, 1)]  # clockwise
     directions = [(1, 0), (0, 1), (-1, 0), (0, -1)]  # from each corner to the next

@@ -24,22 +24,20 @@ class Carry:
         self, workspace: Workspace, instance: Instance, feeds: Mapping[str, str], before: GpuState | None
     ) -> None:
         def arrays(slot: object) -> tuple[Array, ...]:
-            inputs = instance.inputs
-            return tuple(
-                workspace.scratch(f"state {slot} {name}", "u32", *inputs[name].shape) for name in feeds
+            sizes = tuple(instance.inputs[name].span.size // 4 for name in feeds)
+            return workspace.own.get(
+                (slot, sizes), lambda: tuple(Array.new(workspace.gpu, "u32", size) for size in sizes)
             )
 
-        self._instance, self._feeds = instance, feeds
         slot = next(slot for slot in count() if slot not in workspace.states)
         self.after = workspace.states[slot] = GpuState(arrays(slot))
-        #: The arrays that it reads and writes. Nothing ever writes to the zeros.
-        self.places = before.arrays if before else arrays("zeros"), self.after.arrays
-
-    def around(self, steps: list[Step]) -> list[Step]:
-        """The network's steps, between the copies that load the old state and store the new one."""
-        inputs, outputs = self._instance.inputs, self._instance.outputs
-        loads, stores = [], []
-        for (name, source), old, new in zip(self._feeds.items(), *self.places, strict=True):
-            loads.append(old.span.start(inputs[name].span.size).copy_to(inputs[name].span))
-            stores.append(outputs[source].span.copy_to(new.span))
-        return [*loads, *steps, *stores]
+        # Nothing ever writes to the zeros.
+        old_arrays = before.arrays if before else arrays("zeros")
+        #: The copies that load the old state before the network's steps, and store the new one after them.
+        self.loads: list[Step] = []
+        self.stores: list[Step] = []
+        for (name, source), old, new in zip(feeds.items(), old_arrays, self.after.arrays, strict=True):
+            self.loads.append(
+                old.span.start(instance.inputs[name].span.size).copy_to(instance.inputs[name].span)
+            )
+            self.stores.append(instance.outputs[source].span.copy_to(new.span))

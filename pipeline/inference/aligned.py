@@ -9,6 +9,7 @@ only adds newcomers. Findings carry these extras:
     mask, to_source   of a body, until the frame's mask is made: the crop's mask, and the map onto the frame
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,12 +18,14 @@ from vulcam.models.detections import NOTHING, Detections, Floats, boxes_of, grow
 from vulcam.models.geometry import Affine, Extent
 from vulcam.models.skeleton import numbered
 from vulcam.pipeline.effects.maps import Grid, Maps, resolutions_for
-from vulcam.pipeline.inference.scan import inside
-from vulcam.pipeline.inference.scene import Scene
-from vulcam.pipeline.inference.suppression import without_twins
+from vulcam.pipeline.inference.crops import SAME_POSE, CropEstimator
+from vulcam.pipeline.inference.finder import FrameFinder
+from vulcam.pipeline.inference.scan import Scan, inside
+from vulcam.pipeline.inference.scene import FrameTiming, Scene
+from vulcam.pipeline.inference.suppression import oks_nms
 from vulcam.pipeline.inference.tasks import Steps
-from vulcam.pipeline.inference.top_down import SAME_POSE, TopDownFinder
-from vulcam.pipeline.regions.region import Edge, Region, square
+from vulcam.pipeline.regions.region import Edge, square
+from vulcam.pipeline.regions.table import Regions, table_of
 
 # In a crop's sides: a detection whose crop lies this near is no newcomer. Two bodies lie further apart.
 _SAME_PLACE = 0.1
@@ -34,25 +37,29 @@ _MASK_SIDE = 512  # of the frame, as the crops' masks are pasted into it
 
 
 @dataclass
-class AlignedFinder(TopDownFinder):
+class AlignedFinder(CropEstimator, FrameFinder):
     """With `masks`, it also gives the frame's mask."""
 
+    kind: str = "poses"
     masks: bool = False
 
+    def opening(self, timing: FrameTiming) -> Sequence[Scan]:
+        return [self.detector] if self.detector and timing.detects else []
+
     def find(self, scene: Scene) -> Steps[None]:
-        before = scene.before.get(self.kind, NOTHING)
+        before = scene.notes_before.get((self.network.family, self.kind), NOTHING)
         found = yield from self._landmarks(scene, _next_crops(before), is_followed=True)
         if "rightness" in found.extras:
             rightness = found.extras["rightness"]
             rightness += _SIDE_MEMORY * (before.extras["rightness"][found.extras["row"]] - rightness)
         if len(found) < len(before):
             scene.lost.add(self.kind)
-        scene.found[self.kind] = self._shown(found, scene)
+        self._note(scene, self._shown(found, scene))
         # Even with no room, it looks for newcomers: the limit must say that it leaves them out.
-        if (scene.moment.detects or self.kind in scene.lost) and (
+        if (scene.timing.detects or self.kind in scene.lost) and (
             self.has_room(scene) or not self.how.single
         ):
-            yield from self.add(scene, (yield from self._detect(scene)))
+            yield from self.add(scene, (yield from self.detect([scene]))[0])
             if self.how.quality != "plain" and not self.network.family.attachment and self.has_room(scene):
                 yield from self.add(scene, (yield from self._look_closer(scene)))
         if self.masks:
@@ -78,7 +85,10 @@ class AlignedFinder(TopDownFinder):
         if not self._is_aligned or self.how.quality == "best":  # A first look aligns the crop for the second.
             crops = _next_crops((yield from self._landmarks(scene, crops)))
         if fresh := (yield from self._landmarks(scene, crops)):
-            scene.found[self.kind] = self._distinct(joined([known, self._shown(fresh, scene)]))
+            self._note(scene, self._distinct(joined([known, self._shown(fresh, scene)])))
+
+    def _note(self, scene: Scene, found: Detections) -> None:
+        scene.found[self.kind] = scene.notes[self.network.family, self.kind] = found
 
     @property
     def _is_aligned(self) -> bool:
@@ -109,7 +119,7 @@ class AlignedFinder(TopDownFinder):
         """What the crops hold, with all of the network's keypoints."""
         if not crops:
             return NOTHING
-        found = yield from self._estimate(scene, crops)
+        found = yield from self.estimate([scene], crops)
         if not (found := found.where(found.scores >= self.how.min_score)):
             return NOTHING
         if found.world is not None:  # It is as the crop shows it, so turn it back.
@@ -120,10 +130,13 @@ class AlignedFinder(TopDownFinder):
         own = {"next_box": boxes, "angle": angles, "is_followed": np.full(len(found), is_followed)}
         return found.changed(boxes=None, extras={**found.extras, **own})
 
-    def _region(self, box: list[float], angle: float, size: Extent, zoom: float, flipped: bool) -> Region:
-        """The square that holds the box. No margin is added: the crop rule has included it in the box."""
+    def _regions(self, boxes: Detections, size: Extent, zoom: float, flipped: bool) -> Regions:
+        """The square that holds each box. No margin is added: the crop rule has included it in the box."""
         skips_pixels = self.network.family.skips_pixels and self.how.quality == "plain"
-        return square(box, angle)._replace(flipped=flipped, edge=Edge.REPEATED, skips_pixels=skips_pixels)
+        squares = map(square, boxes_of(boxes).tolist(), boxes.extras["angle"].tolist())
+        return table_of(
+            [each._replace(edge=Edge.REPEATED, skips_pixels=skips_pixels) for each in squares], size
+        )
 
     def _shown(self, found: Detections, scene: Scene) -> Detections:
         """With the keypoints of the model's skeleton alone, and a box around them."""
@@ -148,18 +161,22 @@ class AlignedFinder(TopDownFinder):
             skeleton=numbered(len(found.skeleton)),
             extras={"row": np.arange(len(found))},
         )
-        return found.take(self.how.limited(without_twins(ranked, SAME_POSE)).extras["row"]).best_first()
+        return found.take(self.how.limited(oks_nms(ranked, SAME_POSE)).extras["row"]).best_first()
 
     def _paste_masks(self, scene: Scene) -> None:
         source, found = scene.picture.extent, scene.found[self.kind]
         scene.maps = scene.maps or Maps(resolutions_for(source, _MASK_SIDE, 1, self.how.quality))
         scene.maps.mask = [_fused(found, source, scene.maps.resolutions.field)]
         kept = {name: values for name, values in found.extras.items() if name != "mask"}
-        scene.found[self.kind] = found.changed(extras=kept)
+        self._note(scene, found.changed(extras=kept))
 
 
 def _crops(boxes: Floats, angles: np.ndarray) -> Detections:
-    return Detections(scores=np.ones(len(boxes), np.float32), boxes=boxes, extras={"angle": angles})
+    return Detections(
+        scores=np.ones(len(boxes), np.float32),
+        boxes=boxes,
+        extras={"angle": angles, "frame": np.zeros(len(boxes), np.intp)},
+    )
 
 
 def _next_crops(found: Detections) -> Detections:

@@ -10,11 +10,11 @@ from vulcam.models.detections import NOTHING, Detections, Floats, boxes_of, poin
 from vulcam.models.family import Family
 from vulcam.models.skeleton import SURE_SCORE
 from vulcam.pipeline.inference.aligned import AlignedFinder
+from vulcam.pipeline.inference.finder import FrameFinder
 from vulcam.pipeline.inference.network import Network
-from vulcam.pipeline.inference.scan import Scan
-from vulcam.pipeline.inference.scene import Moment, Scene
+from vulcam.pipeline.inference.scene import Scene
 from vulcam.pipeline.inference.suppression import spreads
-from vulcam.pipeline.inference.tasks import Steps
+from vulcam.pipeline.inference.tasks import Steps, until
 from vulcam.pipeline.regions.region import Region
 from vulcam.pipeline.tracking.tracked import Tracked
 
@@ -36,7 +36,7 @@ _WRONG_SIDE = 0.3  # in the same unit: what a right hand's claim to a left wrist
 
 
 @dataclass
-class AttachmentFinder:
+class AttachmentFinder(FrameFinder):
     """Shows the detector a close-up of each wrist, or nose, at which `finder` has found nothing."""
 
     finder: AlignedFinder
@@ -45,13 +45,11 @@ class AttachmentFinder:
     def networks(self) -> Sequence[Network]:
         return self.finder.networks
 
-    def opening(self, moment: Moment) -> Sequence[Scan]:
-        return []
-
     def find(self, scene: Scene) -> Steps[None]:
+        yield from until(lambda: scene.has_batch_findings)
         finder, bodies = self.finder, scene.found.get("poses", NOTHING)
         attachment = finder.network.family.attachment
-        is_due = scene.moment.detects or finder.kind in scene.lost
+        is_due = scene.timing.detects or finder.kind in scene.lost
         if not (is_due and bodies and attachment and finder.detector and finder.has_room(scene)):
             return
         joints, (width, height) = _joints(bodies, attachment), scene.picture.extent

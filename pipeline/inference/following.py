@@ -1,80 +1,114 @@
-"""Carrying people's boxes from one frame to the next, so that the detector need not run on each.
+"""Poses from a camera: each frame's crops come from the poses of the frame before, moved on by their motion.
 
-Boxes and poses here have these extras:
+The detector runs on keyframes, to find newcomers, and whenever somebody has been lost. Besides those of
+`crops.py`, boxes and poses here have these extras:
 
-    angle        by which the crop is turned, in radians
-    box_score    the detector's score, from when it last saw the person
-    origin       the person's row among the previous frame's poses, or -1 for a newcomer
+    previous     the person's row among the previous frames' poses, or -1 for a newcomer
     is_detected  whether the box is the detector's, on this frame
     velocity     x and y in pixels a second; only finished poses have it
 """
 
+from collections.abc import Sequence
+from itertools import zip_longest
+
 import numpy as np
 
-from vulcam.models.detections import (
-    NOTHING,
-    Detections,
-    boxes_around,
-    boxes_of,
-    greedy_pairs,
-    joined,
-    overlaps,
+from vulcam.models.detections import NOTHING, Detections, Floats, boxes_of, greedy_pairs, joined, overlaps
+from vulcam.pipeline.inference.crops import (
+    UNCONFIRMED,
+    CropEstimator,
+    as_crops,
+    by_frame,
+    distinct,
+    fitted_boxes,
+    with_extras,
 )
-from vulcam.models.skeleton import SURE_SCORE
+from vulcam.pipeline.inference.scan import inside
+from vulcam.pipeline.inference.scene import Scene, shots_in
+from vulcam.pipeline.inference.tasks import Steps, together
 
 _SAME_BOX = 0.4  # the overlap at which a detected box is somebody who is being followed
-_UNCONFIRMED = 0.7  # what is left of a box's score each time that the detector misses it
 
 
-def expected_boxes(before: Detections, seconds: float) -> Detections:
-    """Where the previous frame's people should be, `seconds` later."""
+def followed_poses(model: CropEstimator, kind: str, scenes: Sequence[Scene]) -> Steps[None]:
+    """Add each scene's poses to it. One frame of every stream is worked on at a time."""
+    key = model.network.family, kind
+    for positions in zip_longest(*shots_in(scenes)):
+        wave = [scenes[position] for position in positions if position is not None]
+        earlier = []
+        for scene in wave:
+            earlier.append((yield from scene.note_before(key)) or NOTHING)
+        poses = yield from _next_poses(model, wave, earlier)
+        for scene, own in zip(wave, by_frame(poses, len(wave)), strict=True):
+            scene.add(kind, inside(model.how.limited(own), scene.picture.extent), model.how)
+            scene.notes[key] = scene.found[kind]
+
+
+def _next_poses(
+    model: CropEstimator, scenes: Sequence[Scene], earlier: list[Detections]
+) -> Steps[Detections]:
+    before, counts = joined(earlier), [*map(len, earlier)]
+    seconds = np.array([[scene.timing.seconds] for scene in scenes], np.float32)
+    expected = _expected_boxes(before, np.arange(len(scenes)).repeat(counts), seconds)
+    is_due = np.array([scene.timing.detects for scene in scenes])
+
+    def follow() -> Steps[Detections]:
+        """In the frames that are not keyframes. Those that have lost somebody are done again."""
+        boxes = expected.where(~is_due[expected.extras["frame"]]) if expected else NOTHING
+        poses = distinct((yield from model.poses(scenes, boxes, tries_turns=False)))
+        frames = poses.extras["frame"] if poses else np.zeros(0, np.intp)
+        is_lost = ~is_due & (np.bincount(frames, poses.scores >= model.how.min_score, len(scenes)) < counts)
+        if not is_lost.any():
+            return poses
+        return distinct(joined([poses.where(~is_lost[frames]), (yield from detect(is_lost))]))
+
+    def detect(is_wanted: np.ndarray) -> Steps[Detections]:
+        frames, known = is_wanted.nonzero()[0].tolist(), by_frame(expected, len(scenes))
+        found = zip(frames, (yield from model.detect([scenes[frame] for frame in frames])), strict=True)
+        boxes = joined([_with_newcomers(known[frame], as_crops(each, frame)) for frame, each in found])
+        return (yield from model.poses(scenes, boxes, tries_turns=True))
+
+    if is_due.any():
+        poses = distinct(joined((yield from together([follow(), detect(is_due)]))))
+    else:
+        poses = yield from follow()
+    return _with_motion(poses, before, seconds)
+
+
+def _expected_boxes(before: Detections, frames: np.ndarray, seconds: Floats) -> Detections:
+    """Where the previous frames' people should be now."""
     if not before:
         return NOTHING
-    boxes = boxes_of(before) + before.extras["velocity"].take((0, 1, 0, 1), 1) * np.float32(seconds)
-    return _boxes(boxes, before.extras["box_score"], before.extras["angle"], np.arange(len(before)), False)
-
-
-def with_newcomers(followed: Detections, detected: Detections) -> Detections:
-    """The detector's boxes, and then those of the followed people whom it has missed."""
-    origins, angles = np.full(len(detected), -1), np.zeros(len(detected))
-    if followed and detected:
-        for known, new in greedy_pairs(overlaps(boxes_of(followed), boxes_of(detected)), _SAME_BOX):
-            origins[new], angles[new] = known, followed.extras["angle"][known]
-    boxes = [_boxes(boxes_of(detected), detected.scores, angles, origins, True)]
-    if followed and (missed := followed.take(sorted({*range(len(followed))} - {*origins.tolist()}))):
-        boxes.append(missed.changed(extras={**missed.extras, "box_score": missed.scores * _UNCONFIRMED}))
-    return joined(boxes)
-
-
-def with_motion(poses: Detections, before: Detections, seconds: float) -> Detections:
-    """The poses with their velocities, and with each box that was carried over fitted to its new pose."""
-    if poses.keypoints is None:
-        return poses
-    if before.keypoints is None or not before:
-        return poses.changed(extras={**poses.extras, "velocity": np.zeros((len(poses), 2), np.float32)})
-    origins = poses.extras["origin"]
-    now, then = poses.keypoints, before.keypoints[origins]
-    # Only keypoints that are sure in both frames count, or a limb that appears would look like motion.
-    is_sure = now[..., 2] >= SURE_SCORE
-    steady = is_sure & (then[..., 2] >= SURE_SCORE) & (origins >= 0)[:, None]
-    counts = steady.sum(axis=1, keepdims=True)
-    moves = (steady[:, None] @ (now - then))[:, 0, :2] / np.maximum(counts, 1)
-    new, old, reach = boxes_around(np.array([now, then, now]), np.array([steady, steady, is_sure]))
-    carried = boxes_of(before)[origins] + (new - old) * (counts > 0)
-    carried = np.concatenate([np.minimum(carried, reach)[:, :2], np.maximum(carried, reach)[:, 2:]], axis=1)
-    boxes = np.where(poses.extras["is_detected"][:, None], boxes_of(poses), carried)
-    return poses.changed(
-        boxes=boxes, extras={**poses.extras, "velocity": (moves / seconds).astype(np.float32)}
-    )
-
-
-def _boxes(
-    boxes: np.ndarray, scores: np.ndarray, angles: np.ndarray, origins: np.ndarray, is_detected: bool
-) -> Detections:
-    extras = {
-        "angle": angles,
-        "box_score": scores,
-        "origin": origins,
-        "is_detected": np.full(len(boxes), is_detected),
+    boxes = boxes_of(before) + before.extras["velocity"].take((0, 1, 0, 1), 1) * seconds[frames]
+    extras = {name: before.extras[name] for name in ("angle", "box_score")}
+    extras |= {
+        "frame": frames,
+        "previous": np.arange(len(before)),
+        "is_detected": np.zeros(len(before), bool),
     }
-    return Detections(scores=scores, boxes=boxes, extras=extras)
+    return Detections(scores=extras["box_score"], boxes=boxes, extras=extras)
+
+
+def _with_newcomers(followed: Detections, detected: Detections) -> Detections:
+    """The detector's boxes in one frame, and then those of the followed people whom it has missed."""
+    previous, is_missed = np.full(len(detected), -1), np.ones(len(followed), bool)
+    for known, new in greedy_pairs(overlaps(boxes_of(followed), boxes_of(detected)), _SAME_BOX):
+        previous[new], is_missed[known] = followed.extras["previous"][known], False
+        detected.extras["angle"][new] = followed.extras["angle"][known]
+    missed = followed.where(is_missed)
+    detected = with_extras(detected, previous=previous, is_detected=np.ones(len(detected), bool))
+    return joined([detected, with_extras(missed, box_score=missed.scores * UNCONFIRMED)])
+
+
+def _with_motion(poses: Detections, before: Detections, seconds: Floats) -> Detections:
+    """The poses with their velocities, and with each box that was carried over fitted to its new pose."""
+    if poses.keypoints is None or not poses:
+        return NOTHING
+    if before.keypoints is None or not before:
+        return with_extras(poses, velocity=np.zeros((len(poses), 2), np.float32))
+    previous, frames = poses.extras["previous"], poses.extras["frame"]
+    carried, moves = fitted_boxes(poses.keypoints, before.keypoints[previous], boxes_of(before)[previous])
+    boxes = np.where(poses.extras["is_detected"][:, None], boxes_of(poses), carried)
+    return with_extras(
+        poses.changed(boxes=boxes), velocity=moves * (previous >= 0)[:, None] / seconds[frames]
+    )

@@ -18,11 +18,12 @@ from vulcam.models.detections import (
 )
 from vulcam.models.family import Decoding
 from vulcam.pipeline.effects.constants import MOST_GUARD_BOXES
+from vulcam.pipeline.inference.finder import FrameFinder
 from vulcam.pipeline.inference.network import Network
 from vulcam.pipeline.inference.scan import Scan
-from vulcam.pipeline.inference.scene import Moment, Scene
+from vulcam.pipeline.inference.scene import FrameTiming, Scene
 from vulcam.pipeline.inference.tasks import Steps
-from vulcam.pipeline.regions.region import around_box
+from vulcam.pipeline.regions.region import square
 
 HOLD_SECONDS = 0.6  # how long a person keeps their place after the detector last saw them
 GROWTH = 0.1  # of a box on each side, as a share of its width or height
@@ -67,7 +68,7 @@ class Guard:
         )
         # One frame's miss is forgiven however long the frame lasts.
         is_held = ~is_same[is_person].any(axis=0) & (known.extras["unseen"] < HOLD_SECONDS)
-        held = known.changed(extras={"unseen": known.extras["unseen"] + scene.moment.seconds}).where(is_held)
+        held = known.changed(extras={"unseen": known.extras["unseen"] + scene.timing.seconds}).where(is_held)
         if len(seen) > MOST_GUARD_BOXES:
             self.warn(
                 f"Only {MOST_GUARD_BOXES} people show where the room is hidden. The others are hidden too."
@@ -77,7 +78,7 @@ class Guard:
     def _look_closer(self, scene: Scene, boxes: Floats, how: Decoding) -> Steps[list[bool]]:
         """Whether each box holds a person. From close up, people score higher, and furniture lower."""
         size = self.detector.family.input_size((1, 1), _LOOK_SIDE, how.quality)
-        regions = [around_box(box, size, _LOOK_MARGIN) for box in boxes.tolist()]
+        regions = [*map(square, grown(boxes, (_LOOK_MARGIN - 1) / 2).tolist())]
         how, classes = how._replace(min_score=_CONFIRMED), self.detector.person_classes
         looks = yield from self.detector.in_regions(scene.picture, regions, size, how, classes)
         return [
@@ -87,7 +88,7 @@ class Guard:
 
 
 @dataclass
-class GuardFinder:
+class GuardFinder(FrameFinder):
     """Guards a mask that another finder has made. That may be on the GPU, so it looks at every frame."""
 
     guard: Guard
@@ -96,7 +97,7 @@ class GuardFinder:
     def networks(self) -> Sequence[Network]:
         return [self.guard.detector.network]
 
-    def opening(self, moment: Moment) -> Sequence[Scan]:
+    def opening(self, timing: FrameTiming) -> Sequence[Scan]:
         return [self.guard.detector]
 
     def find(self, scene: Scene) -> Steps[None]:

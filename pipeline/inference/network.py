@@ -28,8 +28,8 @@ if TYPE_CHECKING:
 _MOST_BATCH_PIXELS = 4_000_000
 _MOST_WORKING_BYTES = 2**30  # of all the instances that a pipeline keeps
 _INSTANCE_BYTES = 2**22  # what each counts for besides, with its shaders and bindings
-#: Starting another process takes about as long as compiling a network, so fewer gain nothing from it.
-FEWEST_SIDE_BY_SIDE = 3
+# Starting another process takes about as long as compiling a network, so fewer gain nothing from it.
+_FEWEST_SIDE_BY_SIDE = 3
 _LOADING_SHARE = 0.1  # of the time that compiling takes: that of loading what has been compiled elsewhere
 _BACKGROUND_CORES = max((os.cpu_count() or 1) // 4, 1)  # More would be taken from the live picture.
 
@@ -91,10 +91,10 @@ class Network:
         self._planners: dict[Extent, BatchPlanner] = {}
         self._coming: set[tuple[Extent, int]] = set()  # being compiled in the background
 
-    def batches(self, count: int, size: Extent, *, hurried: bool = False) -> list[int]:
+    def batches(self, count: int, size: Extent, *, compile_async: bool = False) -> list[int]:
         """The sizes of the batches that hold `count` regions. The last may have rows to spare.
 
-        With `hurried`, as for a live source, all sizes but the first are compiled in the background.
+        With `compile_async`, as for a live source, all sizes but the first are compiled in the background.
         """
         if not self._takes_batches or (count == 1 and (self._name, size, 1) in self._instances):
             return [1] * count
@@ -112,7 +112,7 @@ class Network:
         for batch, loss in losses.items():
             if loss < _LOADING_SHARE or (size, batch) in self._coming:
                 continue
-            if hurried:
+            if compile_async:
                 self._coming.add((size, batch))
                 self._compiler.submit(self._compile_meanwhile, size, batch)
             elif loss >= 1 or self.worker.engine.is_cached(self._shapes(size, batch)):
@@ -172,7 +172,7 @@ class Network:
 def prepare_side_by_side(programs: Sequence[tuple[Network, Extent, int]]) -> None:
     """Compile those that are new at the same time, if that is quicker than one after another."""
     new = [(network, size, batch) for network, size, batch in programs if network.lacks(size, batch)]
-    if len(new) >= FEWEST_SIDE_BY_SIDE and _BACKGROUND_CORES > 1:
+    if len(new) >= _FEWEST_SIDE_BY_SIDE and _BACKGROUND_CORES > 1:
         with ThreadPool(2 * _BACKGROUND_CORES, "vulcam-compiler") as threads:
             for program in new:  # What fails here is raised by `instance`.
                 threads.submit(Network.prepare, *program)

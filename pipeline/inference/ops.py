@@ -1,7 +1,7 @@
 """The few things that the GPU and the CPU each do their own way. gpu/ops.py and cpu/ops.py implement them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, Self
 
 from vulcam.models.family import Outputs
 from vulcam.models.geometry import Extent
@@ -10,15 +10,16 @@ from vulcam.pipeline.effects.maps import Maps
 from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.inference.network import Network
 from vulcam.pipeline.regions.region import Region
+from vulcam.pipeline.regions.table import Regions, table_of
 
-#: "whole": one frame at a time; "ahead": several in flight; "sliced": a little work with each new frame.
+#: "whole": the caller waits for each batch; "ahead": several are in flight; "sliced": a little at each step.
 Schedule = Literal["whole", "ahead", "sliced"]
 #: Among a recurrent network's outputs: its new state, in a form that only the same `Ops` can read.
 STATE = "vulcam/state"
 
 
 class Picture(Protocol):
-    """A frame that has been uploaded. Its memory is used again once this object is dropped."""
+    """A frame in the form that one backend reads."""
 
     @property
     def ops(self) -> "Ops": ...
@@ -27,58 +28,59 @@ class Picture(Protocol):
     def extent(self) -> Extent:
         """Its upright size."""
 
-    def keep(self) -> None:
-        """Stop using the frame's own memory, which its source may then overwrite.
-
-        Within `ProgramCache.one_submit`, that holds from the end of the block.
-        """
+    def release(self) -> None:
+        """Let later frames use its memory. Commands that have been submitted still see it."""
 
 
 class Run(NamedTuple):
-    """A wish for a network's outputs on one region of one picture, in an input of this size."""
+    """One inference request: a network, its input size, and a picture and a region for each input."""
 
     network: Network
-    picture: Any  # a `Picture`
-    region: Region
     size: Extent
+    pictures: Sequence[Any]  # each is a `Picture`
+    regions: Regions
     #: For a recurrent network: `outputs[STATE]` of this stream's run before. None starts afresh.
     state: Any = None
 
+    @classmethod
+    def on(cls, picture: Picture, network: Network, size: Extent, regions: Sequence[Region]) -> Self:
+        """For regions of one picture."""
+        return cls(network, size, [picture] * len(regions), table_of(regions, size))
+
 
 class Inference(Protocol):
-    """One batch of runs that has been started."""
+    """One call of a network that has been started."""
 
     def step(self, budget_ms: float) -> bool:
-        """Under the sliced schedule, spend this much time on it, if any. True once no work is left."""
+        """Under the sliced schedule, spend this much time on it. True once `outputs` need hardly wait."""
 
     def outputs(self) -> list[Outputs]:
-        """Finish it, and return the outputs of each run."""
+        """Finish it, and return the outputs for each region."""
 
 
 class Ops(Protocol):
     """Serves one stream, and holds that stream's last mask."""
 
-    def upload(self, frame: Frame) -> Picture:
-        """The frame's memory may be read until the picture's `keep` is called."""
+    def upload(self, frame: Frame, *, is_reused: bool) -> Picture:
+        """Any thread may call it. If the frame's memory `is_reused`, it is not read after this call."""
 
-    def infer(self, runs: Sequence[Run], batch: int, schedule: Schedule) -> Inference:
-        """Sample regions into one input of `batch` rows, and start the network that the runs share.
+    def gather(self, pictures: Sequence[Any]) -> None:
+        """Prepare for these pictures, which may be other streams' too, to be read together."""
 
-        The runs may be of other streams' pictures too.
-        """
+    def infer(self, run: Run, batch: int, schedule: Schedule) -> Inference:
+        """Sample the regions into one input of `batch` rows, and start the network."""
 
     def paste(self, picture: Any, maps: Maps) -> None:
-        """Make the mask and the label maps of this picture, for `draw` to use until the next call.
-
-        The caller holds the picture until it has drawn.
-        """
+        """Make the mask and the label maps of this picture, for `draw` to use until the next call."""
 
     def draw(self, picture: Any, drawing: Drawing) -> Callable[[], dict[str, Any]]:
         """Start on the maps and the finished pictures that were asked for.
 
-        Returns what waits for them, and gives them by their names in a `Result`. The caller holds the picture
-        until then.
+        Returns a function that waits for them, and gives them by their names in a `Result`.
         """
+
+    def close(self) -> None:
+        """Let a later stream use its memory."""
 
 
 def rows_of(outputs: Mapping[str, Any], count: int, batch: int) -> list[Outputs]:

@@ -17,11 +17,12 @@ from vulcam.models.detections import Detections, Floats, areas, boxes_of, grown
 from vulcam.models.family import Outputs
 from vulcam.models.geometry import Affine, Extent, at_most
 from vulcam.pipeline.effects.maps import Grid, Maps, Resolutions, pixel_boxes, resolutions_for
+from vulcam.pipeline.inference.finder import FrameFinder
 from vulcam.pipeline.inference.guard import GROWTH, NOBODY, Guard
 from vulcam.pipeline.inference.network import Network
 from vulcam.pipeline.inference.ops import Run
 from vulcam.pipeline.inference.scan import Scan
-from vulcam.pipeline.inference.scene import Moment, Scene
+from vulcam.pipeline.inference.scene import FrameTiming, Scene
 from vulcam.pipeline.inference.tasks import Steps, outputs_of, together
 from vulcam.pipeline.regions.region import Region
 
@@ -52,7 +53,7 @@ class _Notes(NamedTuple):
 
 
 @dataclass
-class PortraitFinder:
+class PortraitFinder(FrameFinder):
     scan: Scan  # its network's outputs are read back
     guard: Guard
 
@@ -60,14 +61,14 @@ class PortraitFinder:
     def networks(self) -> Sequence[Network]:
         return [self.scan.network, self.guard.detector.network]
 
-    def opening(self, moment: Moment) -> Sequence[Scan]:
-        return [self.scan, self.guard.detector] if moment.detects else []
+    def opening(self, timing: FrameTiming) -> Sequence[Scan]:
+        return [self.scan, self.guard.detector] if timing.detects else []
 
     def find(self, scene: Scene) -> Steps[None]:
         source = scene.picture.extent
         field = at_most(source, _FIELD_SIDE)
         notes: _Notes | None = scene.notes_before.get(PortraitFinder)
-        if notes and not scene.moment.detects and not notes.people.extras["unseen"].any():
+        if notes and not scene.timing.detects and not notes.people.extras["unseen"].any():
             chance, places = yield from self._fused(scene, notes.boxes)
             silhouette = _silhouette(chance)
             if _is_steady(silhouette, notes.when_detected, _coarse_boxes(notes.boxes, source, field)):
@@ -96,7 +97,7 @@ class PortraitFinder:
         is_cropped &= is_cropped.cumsum() <= _MOST_CROPS
         places = np.where(is_cropped[:, None], grown(boxes, _CROP_GROWTH), grown(boxes, GROWTH))
         regions = [_crop(box, source) for box in places[is_cropped].tolist()]
-        runs = [Run(self.scan.network, scene.picture, region, passes[0].size) for region in regions]
+        runs = [Run.on(scene.picture, self.scan.network, passes[0].size, regions)]
         wholes, outputs = yield from together([scene.outputs(self.scan), outputs_of(runs)])
         views = [
             self._placed(own, each.region, source, field) for each, own in zip(passes, wholes, strict=True)

@@ -43,7 +43,9 @@ class Scan:
         self.passes = lru_cache(64)(plan)
 
     def runs(self, picture: Picture) -> list[Run]:
-        return [Run(self.network, picture, each.region, each.size) for each in self.passes(picture.extent)]
+        return [
+            Run.on(picture, self.network, each.size, [each.region]) for each in self.passes(picture.extent)
+        ]
 
     def detections(
         self,
@@ -80,7 +82,7 @@ class Scan:
         classes: Collection[str | int] | None = None,
     ) -> Steps[list[Detections]]:
         """For each region, what the network finds in an input of this size, in pixels of the frame."""
-        outputs = yield [Run(self.network, picture, region, size) for region in regions]
+        outputs = yield [Run.on(picture, self.network, size, regions)]
         passes = zip((Pass(region, size, True, False) for region in regions), outputs, strict=True)
         return [self._decode(picture.extent, *pair, how, classes).first(how.most) for pair in passes]
 

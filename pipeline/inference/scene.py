@@ -1,37 +1,52 @@
 """`Scene`: what is known about one frame so far. Finders read it, and add to it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from itertools import islice
+from typing import Any, NamedTuple
 
 from vulcam.models.detections import NOTHING, Detections, Floats
 from vulcam.models.family import Decoding, Outputs
 from vulcam.pipeline.effects.maps import Grid, Maps
-from vulcam.pipeline.inference.network import Network
 from vulcam.pipeline.inference.ops import STATE, Picture
 from vulcam.pipeline.inference.scan import Scan
-from vulcam.pipeline.inference.tasks import Steps, together
+from vulcam.pipeline.inference.tasks import Steps, until
 from vulcam.pipeline.tracking.tracker import View
 
 _WEAK_SHARE = 0.4  # of the least score
 
 
-class Moment(NamedTuple):
+class FrameTiming(NamedTuple):
     """A frame's place in its stream. It follows from the frames alone, never from the machine's speed."""
 
     seconds: float  # since the frame before
     is_first: bool  # whether nothing that came before applies, as in a lone picture or at a cut
-    detects: bool  # whether it is time to look for newcomers
+    detects: bool  # whether it is a keyframe, on which the detector looks for newcomers
     clock: float = 0.0  # the sum of `seconds` so far, which unlike a timestamp always grows
     view: View | None = None  # for the tracker; a lone picture has none
+    is_stored: bool = False  # whether it is a file's, and so may wait for the frames after it
+    camera_shift: complex = 0j  # the sum of `view.shift` so far
+
+
+class Notes(dict[object, Any]):
+    """What finders leave for a stream's next frame, each under a key of its own. Nobody changes a value."""
+
+    #: Whether all finders have finished with the frame.
+    is_final = False
+
+
+#: What a frame reads if nothing came before it.
+NO_NOTES = Notes()
+NO_NOTES.is_final = True
 
 
 @dataclass(eq=False)
 class Scene:
     picture: Picture
-    moment: Moment
-    #: By kind, what the previous frame's finders found. It is known only after the opening scans have run.
-    before: Mapping[str, Detections] = field(default_factory=dict)
+    timing: FrameTiming
+    #: The previous frame's `notes`. A `BatchFinder` reads them through `note_before`.
+    notes_before: Notes
+    notes: Notes
     #: By kind, in pixels of the frame, best first.
     found: dict[str, Detections] = field(default_factory=dict)
     #: Likewise what scored too little to be shown, but may keep an id alive. A finder may give none.
@@ -40,41 +55,32 @@ class Scene:
     lost: set[str] = field(default_factory=set)
     maps: Maps | None = None
     #: Makes the grid of the `people` map, once it is settled who the people are.
-    claims: Callable[[Detections], Grid] | None = None
+    people_grid: Callable[[Detections], Grid] | None = None
     #: N x (x0, y0, x1, y1, radius): the lines, with round ends, that `anonymise` paints over heads.
     covers: Floats | None = None
-    #: Whatever else finders leave for the next frame, each under a key of its own. Nobody may change a value.
-    notes: dict[object, Any] = field(default_factory=dict)
-    #: The previous frame's. Like `before`, they are known only after the opening scans.
-    notes_before: Mapping[object, Any] = field(default_factory=dict)
+    #: Whether every `BatchFinder` has finished with it.
+    has_batch_findings = False
     _seen: dict[Scan, list[Outputs]] = field(default_factory=dict)
 
     def weakest(self, how: Decoding) -> float:
         """The least score that the tracker can use. At `plain`, weak poses could displace strong ones."""
-        return how.min_score * _WEAK_SHARE if self.moment.view and how.quality != "plain" else how.min_score
+        return how.min_score * _WEAK_SHARE if self.timing.view and how.quality != "plain" else how.min_score
 
-    def without_weak(self, kind: str, found: Detections, how: Decoding) -> Detections:
-        """Those that reach the least score. The others are set aside for the tracker."""
+    def add(self, kind: str, found: Detections, how: Decoding) -> None:
+        """Note findings that are in order, best first. Those under the least score go to `weak`."""
         is_strong = found.scores >= how.min_score
-        strong = found.where(is_strong)
+        strong = self.found[kind] = found.where(is_strong)
         self.weak[kind] = NOTHING if strong is found else found.where(~is_strong)
-        return strong
 
-    def look(self, scans: Sequence[Scan]) -> Steps[None]:
-        """Run those of the scans that have not run on this frame yet. It always yields exactly once.
-
-        Those of recurrent networks are left to `outputs`, since they need the frame before.
-        """
-        scans = [scan for scan in scans if scan not in self._seen and not scan.network.feeds]
-        runs = {scan: scan.runs(self.picture) for scan in scans}
-        outputs = yield [run for each in runs.values() for run in each]
-        for scan, each in runs.items():
-            self._seen[scan], outputs = outputs[: len(each)], outputs[len(each) :]
+    def note_before(self, key: object) -> Steps[Any]:
+        """Wait until the previous frame, perhaps in an earlier batch, has left this note or never will."""
+        yield from until(lambda: key in self.notes_before or self.notes_before.is_final)
+        return self.notes_before.get(key)
 
     def outputs(self, scan: Scan) -> Steps[list[Outputs]]:
         """Those of each of the scan's passes. Finders that share a scan share its one run."""
         if scan not in self._seen:
-            yield from (self._recur(scan) if scan.network.feeds else self.look([scan]))
+            yield from (self._recur(scan) if scan.network.feeds else run_scans([(self, scan)]))
         return self._seen[scan]
 
     def _recur(self, scan: Scan) -> Steps[None]:
@@ -86,35 +92,26 @@ class Scene:
         self._seen[scan] = [{name: values for name, values in outputs.items() if name != STATE}]
 
 
-class Finder(Protocol):
-    """One way to get some of a frame's outputs. It remembers nothing, so all streams share it."""
+def run_scans(wanted: Sequence[tuple[Scene, Scan]]) -> Steps[None]:
+    """Run each scan on its scene, all in one go, unless it has run there already.
 
-    @property
-    def networks(self) -> Sequence[Network]: ...
-
-    def opening(self, moment: Moment) -> Sequence[Scan]:
-        """The scans that it will need whatever earlier frames held. They start as soon as a frame arrives."""
-
-    def find(self, scene: Scene) -> Steps[None]:
-        """Add its findings to the scene."""
-
-
-@dataclass
-class SideBySide:
-    """Finders that need nothing of each other's, run so that they share each wait for the GPU."""
-
-    finders: Sequence[Finder]
-
-    @property
-    def networks(self) -> Sequence[Network]:
-        return [network for finder in self.finders for network in finder.networks]
-
-    def opening(self, moment: Moment) -> Sequence[Scan]:
-        return [scan for finder in self.finders for scan in finder.opening(moment)]
-
-    def find(self, scene: Scene) -> Steps[None]:
-        yield from together([finder.find(scene) for finder in self.finders])
+    Those of recurrent networks are left to `Scene.outputs`, since they need the frame before.
+    """
+    runs = {
+        (scene, scan): scan.runs(scene.picture)
+        for scene, scan in wanted
+        if scan not in scene._seen and not scan.network.feeds
+    }
+    if runs:
+        outputs = iter((yield [run for each in runs.values() for run in each]))
+        for (scene, scan), each in runs.items():
+            scene._seen[scan] = [*islice(outputs, sum([len(run.pictures) for run in each]))]
 
 
-def side_by_side(finders: Sequence[Finder]) -> list[Finder]:
-    return [SideBySide(finders)] if len(finders) > 1 else list(finders)
+def shots_in(scenes: Sequence[Scene]) -> list[list[int]]:
+    """The scenes' positions, grouped so that each frame of a group directly follows the one before it."""
+    shots: dict[int, list[int]] = {}  # by the identity of the last frame's notes
+    for position, scene in enumerate(scenes):
+        shots[id(scene.notes)] = shot = shots.pop(id(scene.notes_before), [])
+        shot.append(position)
+    return list(shots.values())

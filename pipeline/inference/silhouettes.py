@@ -44,7 +44,7 @@ class SilhouetteFinder(ScanFinder):
                 self._paint(logits, source, outputs, things, row)
             scene.maps.mask = [Grid(logits[..., None], Affine.resizing(source, extent), is_logits=True)]
         if "people" in self.names:
-            scene.claims = partial(self._claims, source, outputs, things)
+            scene.people_grid = partial(self._claims, source, outputs, things)
 
     def _claims(self, source: Extent, outputs: list[Outputs], things: Detections, people: Detections) -> Grid:
         """Channel 0 is nobody, which gets the masks that match none of the people."""

@@ -4,7 +4,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from vulcam.models.detections import Detections, Floats, boxes_of, overlaps, points_of
+from vulcam.models.detections import Detections, Floats, areas, boxes_of, overlaps, points_of
 
 _NEAR_MATCH = 0.6  # an overlap
 _LEAST_SPREAD = 16  # pixels
@@ -33,25 +33,32 @@ def with_neighbours_averaged(kept: Detections, candidates: Detections) -> Detect
     return kept.changed(boxes=np.divide(weights @ boxes, totals, out=boxes_of(kept).copy(), where=totals > 0))
 
 
-def without_twins(poses: Detections, likeness: float) -> Detections:
-    """Best first, less each pose whose keypoints lie on a better one's, by COCO's keypoint similarity."""
+def oks_nms(poses: Detections, likeness: float, frames: np.ndarray | None = None) -> Detections:
+    """Best first, less each pose whose keypoints lie on a better one's, by COCO's keypoint similarity (OKS).
+
+    Poses of several `frames` come frame by frame, and only those of one frame are compared.
+    """
     if len(poses) < 2:
         return poses
+    frames = np.zeros(len(poses), np.intp) if frames is None else frames
+    order = np.lexsort((-poses.scores, frames))
     if poses.keypoints is None or poses.skeleton is None:
-        return poses.best_first()
-    points, scores = points_of(poses.keypoints), poses.keypoints[..., 2]
-    boxes = boxes_of(poses)
-    widths, heights = (boxes[:, 2:] - boxes[:, :2]).T
-    areas = 0.5 * widths * heights + 1  # a person fills about half of their box
-    room = (areas[:, None] + areas)[..., None] * poses.skeleton.tolerances.astype(np.float32) ** 2
-    weights = scores[:, None] * scores + 1e-9
-    closeness = np.exp(-(np.abs(points[:, None] - points) ** 2) / room)
-    is_twin = (np.vecdot(closeness - likeness, weights) > 0).tolist()
-    kept: list[int] = []
-    for pose in (-poses.scores).argsort(kind="stable").tolist():
-        if not any(map(is_twin[pose].__getitem__, kept)):
-            kept.append(pose)
-    return poses.take(kept)
+        return poses.take(order)
+    frames, boxes = frames[order], boxes_of(poses)[order]
+    # Each pose with every better one of its frame, as positions in `order`.
+    starts = frames.searchsorted(frames)
+    ranks = np.arange(len(order)) - starts
+    worse = np.arange(len(order)).repeat(ranks)
+    better = np.arange(len(worse)) - (ranks.cumsum() - ranks - starts).repeat(ranks)
+    first, second = poses.keypoints[order[better]], poses.keypoints[order[worse]]
+    sizes = 0.5 * areas(boxes) + 1  # a person fills about half of their box
+    room = (sizes[better] + sizes[worse])[:, None] * poses.skeleton.tolerances.astype(np.float32) ** 2
+    closeness = np.exp(-(np.abs(points_of(first) - points_of(second)) ** 2) / room)
+    is_twin = np.vecdot(closeness - likeness, first[..., 2] * second[..., 2] + 1e-9) > 0
+    is_kept = np.ones(len(order), bool)
+    for pose, twin in zip(better[is_twin].tolist(), worse[is_twin].tolist(), strict=True):
+        is_kept[twin] &= not is_kept[pose]
+    return poses.take(order[is_kept])
 
 
 def spreads(keypoints: Floats) -> Floats:

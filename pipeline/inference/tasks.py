@@ -1,25 +1,32 @@
 """Running generators that ask for networks' outputs.
 
-The steps of a frame are written as straight code: `outputs = yield runs`. How and when those runs reach a
-backend is decided here, so the same code serves every schedule, and many frames can share each batch.
+Finders are written as straight code: `outputs = yield runs`. How and when those runs reach a backend is
+decided here, so the same code serves every schedule, and all that is asked for at one time shares batches.
 """
 
 import time
-from collections.abc import Generator, Iterator, Sequence
-from itertools import islice
-from typing import Any, Generic, TypeVar
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from itertools import accumulate, islice
+from typing import Any, TypeVar
+
+import numpy as np
 
 from vulcam.models.family import Outputs
-from vulcam.pipeline.inference.network import FEWEST_SIDE_BY_SIDE, prepare_side_by_side
+from vulcam.pipeline.inference.network import prepare_side_by_side
 from vulcam.pipeline.inference.ops import Inference, Run, Schedule
 
 T = TypeVar("T")
-#: Yields the runs that it needs next, is sent their outputs in the same order, and returns a T.
+#: Yields the runs that it needs next, is sent the outputs for each of their regions, and returns a T.
 Steps = Generator[list[Run], list[Outputs], T]
+
+_MOST_STARTED = 16  # calls of networks, which bounds the memory of a crowd's inputs
 
 
 def together(tasks: Sequence[Steps[T]]) -> Steps[list[T]]:
     """Run several generators side by side, so that the runs which they ask for at one time share batches."""
+    if len(tasks) == 1:
+        return [(yield from tasks[0])]
     results: dict[int, T] = {}
     answers: dict[int, Any] = dict.fromkeys(range(len(tasks)))
     while True:
@@ -32,7 +39,7 @@ def together(tasks: Sequence[Steps[T]]) -> Steps[list[T]]:
         if not asked:
             return [results[number] for number in range(len(tasks))]
         outputs = iter((yield [run for runs in asked.values() for run in runs]))
-        answers = {number: list(islice(outputs, len(runs))) for number, runs in asked.items()}
+        answers = {number: list(islice(outputs, _count(runs))) for number, runs in asked.items()}
 
 
 def outputs_of(runs: list[Run]) -> Steps[list[Outputs]]:
@@ -40,82 +47,86 @@ def outputs_of(runs: list[Run]) -> Steps[list[Outputs]]:
     return (yield runs)
 
 
-def no_steps(result: T) -> Steps[T]:
-    """Steps that run nothing."""
-    yield from ()
-    return result
+def until(condition: Callable[[], object]) -> Steps[None]:
+    """Steps that let other steps, or an earlier task, go on until the condition holds."""
+    while not condition():
+        yield []
 
 
-class Task(Generic[T]):
-    """Starts the first runs that `steps` asks for at once. The rest happens as it is advanced."""
+class Task:
+    """Drives `steps`. Nothing runs until one of its methods is called."""
 
-    def __init__(self, steps: Steps[T], schedule: Schedule, *, hurried: bool = False) -> None:
-        """`hurried` is as for `Network.batches`."""
-        self._steps, self._schedule, self._hurried = steps, schedule, hurried
-        self._result: list[T] = []
-        self._send(None)
-
-    @property
-    def is_done(self) -> bool:
-        return bool(self._result)
+    def __init__(self, steps: Steps[None], schedule: Schedule, *, compile_async: bool = False) -> None:
+        """`compile_async` is as for `Network.batches`."""
+        self._steps, self._schedule, self._compile_async = steps, schedule, compile_async
+        self._outputs: Any = None  # of the runs that were last asked for
+        self._waiting: Iterator[tuple[Sequence[int], Inference]] = iter(())
+        self._started: deque[tuple[Sequence[int], Inference]] = deque()
+        self.is_done = False
 
     def advance(self) -> None:
-        """Wait for the runs that are under way, and start the next ones."""
-        while not self._result and not self._take_outputs():
-            pass
+        """Wait for the oldest call of a network. After the last, start those that the steps ask for next."""
+        if self._started:
+            places, inference = self._started.popleft()
+            for place, outputs in zip(places, inference.outputs(), strict=True):
+                self._outputs[place] = outputs
+            self._started += islice(self._waiting, 1)
+        if not (self._started or self.is_done):
+            try:
+                runs = self._steps.send(self._outputs)
+            except StopIteration:
+                self.is_done, runs = True, []
+            self._outputs = [None] * _count(runs)
+            self._waiting = _start_batches(runs, self._schedule, self._compile_async)
+            # A sliced call may use the same working memory as the one before it, so it waits for that.
+            self._started += islice(self._waiting, 1 if self._schedule == "sliced" else _MOST_STARTED)
 
-    def result(self) -> T:
-        while not self._result:
+    def poll(self) -> None:
+        """Advance as far as that takes no waiting."""
+        if not self._started:
             self.advance()
-        return self._result[0]
+        while self._started and self._started[0][1].step(0):
+            self.advance()
 
     def step(self, budget_ms: float) -> None:
         """Under the sliced schedule, work for about this long on the GPU. With 0, only take what is ready."""
         started, left = time.perf_counter(), budget_ms
-        while not self._result and (not self._started or self._started[0][1].step(left)):
-            self._take_outputs()
+        while not self.is_done and (not self._started or self._started[0][1].step(left)):
+            self.advance()
             # This included the wait for the last slice, so it is at least the GPU's time.
             left = budget_ms - 1000 * (time.perf_counter() - started)
 
-    def _begin(self, runs: list[Run]) -> None:
-        self._outputs: list[Any] = [None] * len(runs)
-        self._waiting = _start_batches(runs, self._schedule, self._hurried)
-        # A sliced batch may use the same working memory as the one before it, so it starts after that one.
-        self._started = list(islice(self._waiting, 1 if self._schedule == "sliced" else None))
 
-    def _take_outputs(self) -> bool:
-        """Finish one batch. True if it was the last that had been asked for."""
-        if self._started:
-            places, inference = self._started.pop(0)
-            for place, outputs in zip(places, inference.outputs(), strict=True):
-                self._outputs[place] = outputs
-            self._started += islice(self._waiting, 1)
-        if self._started:
-            return False
-        self._send(self._outputs)
-        return True
-
-    def _send(self, outputs: Any) -> None:
-        try:
-            self._begin(self._steps.send(outputs))
-        except StopIteration as stop:
-            self._result.append(stop.value)
+def _count(runs: Sequence[Run]) -> int:
+    return sum([len(run.pictures) for run in runs])
 
 
 def _start_batches(
-    runs: list[Run], schedule: Schedule, hurried: bool
-) -> Iterator[tuple[list[int], Inference]]:
-    """Runs of one network at one size share batches. Each comes with the places of its runs in the list."""
-    groups: dict[object, list[int]] = {}
-    for place, run in enumerate(runs):
-        groups.setdefault((run.network, run.size, type(run.picture)), []).append(place)
-    plans = [(runs[places[0]], places) for places in groups.values()]
-    sizes = [first.network.batches(len(places), first.size, hurried=hurried) for first, places in plans]
-    if len(plans) >= FEWEST_SIDE_BY_SIDE:
-        prepare_side_by_side(
-            [(first.network, first.size, own[0]) for (first, _), own in zip(plans, sizes, strict=True)]
-        )
-    for (_, places), own in zip(plans, sizes, strict=True):
-        for batch in own:
-            taken, places = places[:batch], places[batch:]
-            yield taken, runs[taken[0]].picture.ops.infer([runs[place] for place in taken], batch, schedule)
+    runs: list[Run], schedule: Schedule, compile_async: bool
+) -> Iterator[tuple[Sequence[int], Inference]]:
+    """Start each call of a network, and give it with its regions' places among those of all the runs."""
+    plans = [
+        (run, places, run.network.batches(len(places), run.size, compile_async=compile_async))
+        for run, places in _merged(runs)
+    ]
+    prepare_side_by_side([(run.network, run.size, sizes[0]) for run, _, sizes in plans])
+    for run, places, sizes in plans:
+        for batch, first in zip(sizes, accumulate(sizes, initial=0), strict=False):
+            rows = slice(first, first + batch)
+            part = run._replace(pictures=run.pictures[rows], regions=run.regions[rows])
+            yield places[rows], part.pictures[0].ops.infer(part, batch, schedule)
+
+
+def _merged(runs: list[Run]) -> Iterator[tuple[Run, list[int]]]:
+    """One run for each network and input size. A recurrent network's runs stay apart, as their states do."""
+    groups: dict[object, tuple[list[Run], list[int]]] = {}
+    for run, first in zip(runs, accumulate([len(run.pictures) for run in runs], initial=0), strict=False):
+        if run.pictures:
+            key = first if run.network.feeds else (run.network, run.size, type(run.pictures[0]))
+            group, places = groups.setdefault(key, ([], []))
+            group.append(run)
+            places += range(first, first + len(run.pictures))
+    for group, places in groups.values():
+        pictures = [picture for run in group for picture in run.pictures]
+        regions = np.concatenate([run.regions for run in group])
+        yield group[0]._replace(pictures=pictures, regions=regions), places

@@ -11,15 +11,16 @@ from vulcam.models.detections import Detections
 from vulcam.models.family import Decoding, Outputs
 from vulcam.models.geometry import Affine, Extent
 from vulcam.pipeline.effects.maps import Grid, Maps, resolutions_for, resolutions_of_matte
+from vulcam.pipeline.inference.finder import FrameFinder
 from vulcam.pipeline.inference.network import Network
 from vulcam.pipeline.inference.scan import Scan
-from vulcam.pipeline.inference.scene import Moment, Scene
+from vulcam.pipeline.inference.scene import FrameTiming, Scene
 from vulcam.pipeline.inference.tasks import Steps
 from vulcam.pipeline.regions.passes import Pass
 
 
 @dataclass
-class ScanFinder:
+class ScanFinder(FrameFinder):
     """What finders that run one scan on every frame have in common."""
 
     scan: Scan
@@ -28,7 +29,7 @@ class ScanFinder:
     def networks(self) -> Sequence[Network]:
         return [self.scan.network]
 
-    def opening(self, moment: Moment) -> Sequence[Scan]:
+    def opening(self, timing: FrameTiming) -> Sequence[Scan]:
         return [self.scan]
 
 
@@ -48,7 +49,7 @@ class ThingFinder(ScanFinder):
             found = found.changed(keypoints=None)
         kind = "objects" if found.keypoints is None else "poses"
         if kind in self.wanted:
-            scene.found[kind] = scene.without_weak(kind, self.wanted[kind].limited(found), self.how)
+            scene.add(kind, self.wanted[kind].limited(found), self.how)
 
 
 @dataclass
@@ -75,7 +76,7 @@ class MapFinder(ScanFinder):
         if "classes" in self.names:
             scene.maps.labels["classes"] = self._grid("classes", *passes[0])
         if "people" in self.names:
-            scene.claims = partial(self._claims, *passes[0])
+            scene.people_grid = partial(self._claims, *passes[0])
 
     def _grid(self, head: Head, seen: Pass, outputs: Outputs) -> Grid:
         card = self.scan.family.card

@@ -11,10 +11,11 @@ import numpy as np
 
 from vulcam.models.detections import Floats, boxes_of
 from vulcam.models.family import Outputs
+from vulcam.pipeline.inference.finder import BatchFinder
 from vulcam.pipeline.inference.network import Network
 from vulcam.pipeline.inference.scan import Scan
-from vulcam.pipeline.inference.scene import Moment, Scene
-from vulcam.pipeline.inference.tasks import Steps
+from vulcam.pipeline.inference.scene import FrameTiming, Scene
+from vulcam.pipeline.inference.tasks import Steps, together
 from vulcam.pipeline.privacy.covers import NO_TRACKS, on_boxes, on_people, with_lost
 from vulcam.pipeline.privacy.search import DECODING, PeopleSearch, tagged
 
@@ -22,7 +23,7 @@ _HEAD_LABELS = {"face", "head"}
 
 
 @dataclass
-class HeadFinder:
+class HeadFinder(BatchFinder):
     pose_network: Network
     detector: Scan
     #: The user's own. What it finds is covered as well.
@@ -36,20 +37,26 @@ class HeadFinder:
     def _scans(self) -> list[Scan]:
         return [scan for scan in (self.detector, self.added_detector) if scan]
 
-    def opening(self, moment: Moment) -> Sequence[Scan]:
+    def opening(self, timing: FrameTiming) -> Sequence[Scan]:
         return self._scans
 
-    def find(self, scene: Scene) -> Steps[None]:
-        source, before = scene.picture.extent, scene.notes_before.get(HeadFinder, NO_TRACKS)
-        for scan in self._scans:
-            if _has_failed((yield from scene.outputs(scan))):  # Nobody can tell where the heads are.
+    def find_all(self, scenes: Sequence[Scene]) -> Steps[None]:
+        found = yield from together([*map(self._covers, scenes)])
+        for scene, covers in zip(scenes, found, strict=True):
+            before = yield from scene.note_before(HeadFinder)
+            before = NO_TRACKS if before is None else before
+            if covers is None:  # Nobody can tell where the heads are.
                 scene.notes[HeadFinder] = before
-                scene.covers = on_boxes(np.array([[0, 0, *source]], np.float32))
-                return
-        tracks = with_lost((yield from self._covers(scene)), before, scene.moment.seconds)
-        scene.notes[HeadFinder], scene.covers = tracks, tracks[:, :5]
+                scene.covers = on_boxes(np.array([[0, 0, *scene.picture.extent]], np.float32))
+            else:
+                tracks = scene.notes[HeadFinder] = with_lost(covers, before, scene.timing.seconds)
+                scene.covers = tracks[:, :5]
 
-    def _covers(self, scene: Scene) -> Steps[Floats]:
+    def _covers(self, scene: Scene) -> Steps[Floats | None]:
+        """Those of the heads in one frame, or None if a detector has failed on it."""
+        for scan in self._scans:
+            if _has_failed((yield from scene.outputs(scan))):
+                return None
         source, own, added = scene.picture.extent, self.detector, self.added_detector
         search = PeopleSearch(scene.picture, own, self.pose_network)
         boxes = own.detections(source, (yield from scene.outputs(own)), DECODING, own.person_classes)

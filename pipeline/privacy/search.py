@@ -24,7 +24,8 @@ from vulcam.pipeline.inference.suppression import without_overlaps
 from vulcam.pipeline.inference.tasks import Steps
 from vulcam.pipeline.privacy.covers import FACE, SHOULDERS, TORSO
 from vulcam.pipeline.regions.passes import tile_pyramid
-from vulcam.pipeline.regions.region import around_box, square
+from vulcam.pipeline.regions.region import square
+from vulcam.pipeline.regions.table import around_boxes, maps_of
 
 #: For both models, whatever the settings are.
 DECODING = Decoding("refined", min_score=0.05, most=sys.maxsize)
@@ -36,7 +37,6 @@ _SAME_BOX = 0.6  # the overlap at which boxes of two regions are one person
 _CLEAR_POSE, _CLEAR_BOX = 0.6, 0.3  # with both scores, there is no doubt that somebody is there
 _PROBE_SIDE = 384  # of the input that tries a doubtful region at the other turns
 _MARGIN = 1.15  # of a crop around its box
-_CROPS_AT_ONCE = 256  # bounds the memory of a crowd's inputs
 
 
 class PeopleSearch:
@@ -77,16 +77,11 @@ class PeopleSearch:
         boxes = _new_boxes(inside(boxes, self._picture.extent), _clear(known))
         if not boxes:
             return NOTHING
-        family, parts = self._network.family, []
+        family = self._network.family
         size = family.input_size((3, 4), family.default_size, DECODING.quality)
-        crops = zip(boxes_of(boxes).tolist(), boxes.extras["turn"].tolist(), strict=True)
-        regions = [around_box(box, size, _MARGIN, turn * pi / 2) for box, turn in crops]
-        for start in range(0, len(regions), _CROPS_AT_ONCE):
-            some = regions[start : start + _CROPS_AT_ONCE]
-            outputs = yield [Run(self._network, self._picture, region, size) for region in some]
-            maps = [region.to_source(size) for region in some]
-            parts.append(family.decode_crops(outputs, size, DECODING).moved(maps))
-        poses = joined(parts)
+        regions = around_boxes(boxes_of(boxes), size, _MARGIN, boxes.extras["turn"] * pi / 2)
+        outputs = yield [Run(self._network, size, [self._picture] * len(boxes), regions)]
+        poses = family.decode_crops(outputs, size, DECODING).moved(maps_of(regions))
         assert poses.keypoints is not None
         scores = poses.keypoints[:, FACE + SHOULDERS, 2].mean(axis=1)
         return poses.changed(scores=scores, boxes=boxes.boxes, extras=boxes.extras)

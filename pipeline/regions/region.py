@@ -1,16 +1,16 @@
-"""`Region`: the part of a frame that fills a network's input."""
+"""`Region`: the part of a frame that fills a network's input. `table.py` has many of them as one array."""
 
 from enum import IntEnum
 from functools import lru_cache
-from math import cos, frexp, sin
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from vulcam.models.card import Fit
 from vulcam.models.geometry import Affine, Extent, centred, fitted
 
 # A frame is halved only while its long side is at least this: nothing is read at less than half of it.
-_SMALLEST_HALVED = 64
-_SNAPPING_BITS = 9
+SMALLEST_HALVED = 64
 
 
 class Letterbox(NamedTuple):
@@ -46,22 +46,23 @@ class Region(NamedTuple):
 
     def to_source(self, size: Extent) -> Affine:
         """From pixels of a network's input to pixels of the frame."""
-        across, down = self.width / size[0] * (-1 if self.flipped else 1), self.height / size[1]
-        turn_x, turn_y = cos(self.angle), sin(self.angle)
-        xx, xy, yx, yy = across * turn_x, -down * turn_y, across * turn_y, down * turn_x
-        x, y = (size[0] - 1) / 2, (size[1] - 1) / 2
-        return Affine(xx, xy, self.x - xx * x - xy * y, yx, yy, self.y - yx * x - yy * y)
+        return _to_source(self, size)
 
-    def reading(self, source: Extent, size: Extent) -> tuple[int, Affine]:
-        """Which of the frame's `halvings` to read, so that no pixel is skipped, and the map onto it."""
-        if self.skips_pixels:
-            return 0, self.to_source(size).between_corners()
-        levels = halvings(source)
-        if self.letterbox:
-            level = level_for(source, self.letterbox[2:])
-        else:
-            level = level_for(source, (source[0] * size[0] / self.width, source[1] * size[1] / self.height))
-        return level, self.to_source(size).then(Affine.resizing(source, levels[level]))
+
+@lru_cache(256)
+def _to_source(region: Region, size: Extent) -> Affine:
+    return Affine(*map(float, map_onto_frame(*region[:6], size)))
+
+
+def map_onto_frame(
+    x: Any, y: Any, width: Any, height: Any, angle: Any, flipped: Any, size: Extent
+) -> tuple[Any, ...]:
+    """The six numbers of an `Affine` from an input to the frame, for one region or for arrays of them."""
+    across, down = width / size[0] * (1 - 2 * flipped), height / size[1]
+    turn_x, turn_y = np.cos(angle), np.sin(angle)
+    xx, xy, yx, yy = across * turn_x, -down * turn_y, across * turn_y, down * turn_x
+    middle_x, middle_y = (size[0] - 1) / 2, (size[1] - 1) / 2
+    return xx, xy, x - xx * middle_x - xy * middle_y, yx, yy, y - yx * middle_x - yy * middle_y
 
 
 def whole_frame(source: Extent, size: Extent, fit: Fit = "stretch", flipped: bool = False) -> Region:
@@ -75,31 +76,6 @@ def whole_frame(source: Extent, size: Extent, fit: Fit = "stretch", flipped: boo
     )
 
 
-def around_box(
-    box: list[float], size: Extent, margin: float, angle: float = 0.0, flipped: bool = False
-) -> Region:
-    """The smallest region of the input's shape that holds the box when turned by `angle`, times `margin`."""
-    x0, y0, x1, y1 = box
-    # Near a diagonal this is no larger than at a quarter turn, since people do not fill a box's corners.
-    lying = sin(angle) ** 2
-    width, height = (x1 - x0) * (1 - lying) + (y1 - y0) * lying, (y1 - y0) * (1 - lying) + (x1 - x0) * lying
-    scale = margin * max(width / size[0], height / size[1], 1 / max(size))
-    x, y = (x0 + x1 - scale) / 2, (y0 + y1 - scale) / 2
-    return Region(x, y, scale * size[0], scale * size[1], angle, flipped)
-
-
-def snapped(region: Region) -> Region:
-    """With its place, size and angle rounded, each by less than a hundredth of its size.
-
-    In a stream each crop follows from the one before, so the last digits in which two GPUs, or two sizes of
-    batch, differ would otherwise grow from frame to frame.
-    """
-    step, turn = 2.0 ** (frexp(region.height)[1] - _SNAPPING_BITS), 2.0**-_SNAPPING_BITS
-    x, y, height = (round(value / step) * step for value in (region.x, region.y, region.height))
-    width, angle = height * region.width / region.height, round(region.angle / turn) * turn
-    return Region(x, y, width, height, angle, *region[5:])
-
-
 def square(box: list[float], angle: float = 0.0) -> Region:
     """The smallest square that holds the box, turned about its middle."""
     x0, y0, x1, y1 = box
@@ -111,7 +87,7 @@ def square(box: list[float], angle: float = 0.0) -> Region:
 def halvings(source: Extent) -> tuple[Extent, ...]:
     """The frame's size, and that of each halved copy. Reading a halved copy is what avoids aliasing."""
     levels = [source]
-    while max(levels[-1]) >= _SMALLEST_HALVED:
+    while max(levels[-1]) >= SMALLEST_HALVED:
         levels.append(((levels[-1][0] + 1) // 2, (levels[-1][1] + 1) // 2))
     return tuple(levels)
 

@@ -1,6 +1,6 @@
 """Smaller copies of a picture, and regions of it, on the CPU. The twin of stages/{halve,sample}.wgsl."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import cast
 
 import cv2
@@ -10,7 +10,7 @@ from vulcam.models.geometry import Affine, Extent
 from vulcam.pipeline.frame import Frame, Pixels
 from vulcam.pipeline.pixels.colour import bgr_from_yuv
 from vulcam.pipeline.pixels.planes import to_bgr, upright
-from vulcam.pipeline.regions.region import Edge, Region, halvings, level_for
+from vulcam.pipeline.regions.region import Edge, halvings, level_for
 
 _LINEAR, _NEAREST = (flag | cv2.WARP_INVERSE_MAP for flag in (cv2.INTER_LINEAR, cv2.INTER_NEAREST))
 
@@ -25,11 +25,6 @@ class Pyramid:
         self.frame, self.extent = frame, (frame.width, frame.height)
         self._levels: dict[int, Pixels] = {}
 
-    def copy_frame(self) -> None:
-        """Hold a copy of the frame from now on. Its halved copies are the pyramid's own already."""
-        self.frame = replace(self.frame, planes=tuple(plane.copy() for plane in self.frame.planes))
-        self._levels.pop(0, None)
-
     def at(self, extent: Extent) -> Pixels:
         return resized(self.level(level_for(self.extent, extent)), extent)
 
@@ -42,15 +37,14 @@ class Pyramid:
                 self._levels[level] = resized(self.level(level - 1), halvings(self.extent)[level])
         return self._levels[level]
 
-    def sample(self, region: Region, size: Extent, padding: int) -> Pixels:
-        """A region as a picture of this size. Outside the frame it is grey, at the level `padding`."""
-        if region.letterbox is None:
-            level, to_level = region.reading(self.extent, size)
-            return _warped(self.level(level), to_level, size, padding, region.edge)
-        left, top, width, height = region.letterbox
-        content = self.at((width, height))
-        if region.flipped:
-            content = cast(Pixels, cv2.flip(content, 1))
+    def sample(self, row: Sequence[float], size: Extent, padding: int) -> Pixels:
+        """One row of a `sampling_table` as a picture. Outside the frame, its grey level is `padding`."""
+        left, top, width, height = map(int, row[8:])
+        if not width:
+            return _warped(self.level(int(row[3])), Affine(*row[:3], *row[4:7]), size, padding, Edge(left))
+        content = self.at((abs(width), height))
+        if width < 0:
+            content, width = cast(Pixels, cv2.flip(content, 1)), -width
         borders = top, size[1] - top - height, left, size[0] - left - width
         return cast(Pixels, cv2.copyMakeBorder(content, *borders, cv2.BORDER_CONSTANT, value=[padding] * 3))
 

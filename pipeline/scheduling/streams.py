@@ -1,131 +1,128 @@
-"""Several sources at once: each is read on its own thread, and the frames that are ready make a round."""
+"""The results of a user's sources: what each kind of source is, and how it is fed to the loop."""
 
 import logging
-import threading
-from collections import deque
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, suppress
-from queue import Empty, SimpleQueue
-from typing import Any, NamedTuple, TypeVar
+import os
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from functools import partial
+from typing import TypeVar
 
-from vulcam.errors import without_secrets
-from vulcam.pipeline.frame import Frames
-from vulcam.pipeline.programs import ProgramCache
+from vulcam.errors import SourceError, UsageError, without_secrets
+from vulcam.pipeline.frame import USUAL_INTERVAL, Frame, Pixels, as_frame
+from vulcam.pipeline.loop import FrameLoop, results_of
 from vulcam.pipeline.result import Result
-from vulcam.pipeline.scheduling.rounds import Arrival, Ending, Participant, in_rounds
+from vulcam.pipeline.scheduling.reading import Intake, Opener
+from vulcam.pipeline.scheduling.slicing import Budget, Slicing
+from vulcam.pipeline.sources import open_source
+from vulcam.pipeline.sources.source import Source
+from vulcam.pipeline.sources.span import WHOLE, TimeSpan
 from vulcam.pipeline.stream import Stream
-from vulcam.threads import LONGEST_WAIT
 
 logger = logging.getLogger(__name__)
 
-T = TypeVar("T")
-
-_FRAMES_AHEAD = 8  # of a file or a list
-
-
-class OpenFootage(NamedTuple):
-    stream: Stream
-    frames: Frames
-    source: Any  # the iterable that they come from
-    is_stored: bool  # whether it is a file
+Name = TypeVar("Name")
+Footage = str | os.PathLike[str] | int | Iterable[Pixels | Frame]
 
 
-#: Opens a source, and gives the stack what would wake a thread that is waiting for its next frame.
-Opener = Callable[[ExitStack], OpenFootage]
-
-
-class _NamedStream(Participant):
-    def __init__(self, name: Any, stream: Stream, reader: "_Reader") -> None:
-        super().__init__(stream)
-        self.name, self._reader = name, reader
-
-    def note_uploaded(self) -> None:
-        self._reader.note_uploaded()
-
-
-class _Reader:
-    """Reads one source. The garbage collector may close an abandoned one anywhere, so it has no lock."""
-
-    def __init__(self, name: Any, opener: Opener, news: SimpleQueue[None], failures: list[Exception]) -> None:
-        #: None stands for a source that could not be opened.
-        self.ready: deque[Arrival | None] = deque()
-        self._name, self._news, self._failures = name, news, failures
-        self._room, self._taken = SimpleQueue[int](), 0
-        self._wakers, self._is_closed = ExitStack(), False
-        threading.Thread(target=self._read, args=(opener,), name="vulcam-reader", daemon=True).start()
-
-    def note_uploaded(self) -> None:
-        """Waking the thread costs more than reading a stored frame, so it makes up for several at once."""
-        self._taken += 1
-        if len(self.ready) <= _FRAMES_AHEAD // 4:
-            self._room.put(self._taken)
-            self._taken = 0
-
-    def close(self) -> None:
-        self._is_closed = True
-        self._room.put(1)
-        self._wakers.close()
-
-    def _read(self, opener: Opener) -> None:
-        named = None
-        try:
-            with self._wakers:
-                stream, frames, source, is_stored = opener(self._wakers)
-                named, room = (
-                    _NamedStream(self._name, stream, self),
-                    _FRAMES_AHEAD if is_stored or isinstance(source, Sequence) else 1,
-                )
-                with closing(frames):
-                    for frame in frames:
-                        self._give((named, frame))
-                        room = room - 1 or self._room.get()
-                        if self._is_closed:
-                            break
-        except Exception as error:
-            if not self._is_closed:
-                logger.error("The source %s has failed: %s", without_secrets(str(self._name)), error)
-                self._failures.append(error)
-        self._give((named, Ending()) if named else None)
-
-    def _give(self, arrival: Arrival | None) -> None:
-        self.ready.append(arrival)
-        if self._news.empty():
-            self._news.put(None)
-
-
-def interleaved(
-    programs: ProgramCache, openers: Mapping[T, Opener]
-) -> Generator[tuple[T, Result], None, None]:
-    """A source that fails is logged, and the first such failure is raised when all the others have ended."""
-    news, failures = SimpleQueue[None](), list[Exception]()
+def one_stream(
+    stream: Stream, source: Footage, span: TimeSpan, budget: Budget, ahead: bool | None
+) -> Generator[Result, None, None]:
+    """See `Pipeline.stream`."""
     with ExitStack() as stack:
-        readers = [stack.enter_context(closing(_Reader(*each, news, failures))) for each in openers.items()]
-        for named, outcome in in_rounds(programs, _ready_rounds(readers, news)):
+        stack.callback(stream.close)
+        opened = _opened(source, span)
+        opener = partial(_frames_of, stream, opened, span, opened is not source)
+        is_live = getattr(opened, "is_live", not isinstance(opened, Sequence))
+        if budget is None and (not is_live if ahead is None else ahead):
+            waits = isinstance(opened, Sequence) or getattr(opened, "is_stored", False)
+            intake = stack.enter_context(closing(Intake(stream.request().batch_weight, waits=waits)))
+            intake.open(stream, opener)
+            yield from results_of(FrameLoop("ahead").run(intake.batches()))
+            return
+        frames = stack.enter_context(opener(stack))
+        if budget is None:
+            stream.reuses_memory = False  # Each frame is finished before the next is read.
+            yield from results_of(FrameLoop("whole").run(stream.windows(frames)))
+        else:
+            slicing = Slicing(stream, budget)
+            for frame in frames:
+                yield from slicing.offer(frame)
+            yield from slicing.flush()
+
+
+def many_streams(
+    new_stream: Callable[[], Stream], sources: Mapping[Name, Footage], batch_weight: float
+) -> Generator[tuple[Name, Result], None, None]:
+    """A source that fails is logged, and the first such failure is raised when all the others have ended."""
+    names, failures = dict[Stream, Name](), list[Exception]()
+    with closing(Intake(batch_weight, waits=False)) as intake:
+        for name, source in sorted(sources.items(), key=lambda pair: type(pair[1]) is int):
+            names[stream := new_stream()] = name
+            intake.open(stream, _opener(stream, source), 2 / len(sources))
+        for stream, outcome in FrameLoop("ahead").run(intake.batches()):
             if isinstance(outcome, Result):
-                yield named.name, outcome
+                yield names[stream], outcome
+            elif outcome.error and outcome.is_the_sources:
+                logger.error(
+                    "The source %s has failed: %s", without_secrets(str(names[stream])), outcome.error
+                )
+                failures.append(outcome.error)
             elif outcome.error:  # A failure of the model or the GPU would meet the others too.
                 raise outcome.error
     if failures:
         raise failures[0]
 
 
-def _ready_rounds(readers: list[_Reader], news: SimpleQueue[None]) -> Iterator[Iterator[Arrival]]:
-    """Takes each reader out of the list at its end."""
+def check_source(source: object) -> None:
+    if not isinstance(source, str | os.PathLike | int | Iterable):
+        raise UsageError(f"Cannot stream {source!r}. Give a path, a camera number, a URL or an iterable.")
 
-    def taken(ready: list[_Reader]) -> Iterator[Arrival]:
-        for reader in ready:
-            arrival = reader.ready.popleft()
-            if arrival is None or isinstance(arrival[1], Ending):
-                readers.remove(reader)
-            if arrival:
-                yield arrival
 
-    is_idle = True
-    while readers:
-        ready = [reader for reader in readers if reader.ready]
-        if ready or not is_idle:
-            is_idle = not ready
-            yield taken(ready)
-        else:
-            with suppress(Empty):
-                news.get(timeout=LONGEST_WAIT)
+def _opened(source: Footage, span: TimeSpan = WHOLE) -> Iterable[Pixels | Frame]:
+    return open_source(source, span) if isinstance(source, str | os.PathLike | int) else source
+
+
+def _opener(stream: Stream, source: Footage) -> Opener:
+    """Opening is left to the reader's thread, but for a camera, which macOS gives only to the main one."""
+    opening = Future[Footage]()
+    try:
+        opening.set_result(_opened(source) if type(source) is int else source)
+    except SourceError as error:
+        opening.set_exception(error)
+
+    def open_frames(wakers: ExitStack) -> AbstractContextManager[Iterator[Frame]]:
+        opened = _opened(opening.result())
+        return _frames_of(stream, opened, WHOLE, opened is not source, wakers)
+
+    return open_frames
+
+
+@contextmanager
+def _frames_of(
+    stream: Stream, source: Iterable[Pixels | Frame], span: TimeSpan, is_ours: bool, wakers: ExitStack
+) -> Iterator[Iterator[Frame]]:
+    """The frames within the span. The thread that reads a file also closes it, so never in mid-read."""
+    stream.is_live = getattr(source, "is_live", False)
+    stream.is_stored = isinstance(source, Source) and source.is_stored
+    stream.reuses_memory = not isinstance(source, Source | Sequence)
+    with ExitStack() as stack:
+        if is_ours and isinstance(source, Source):
+            # Closing a live one wakes the thread that is waiting for its next frame.
+            (wakers if source.is_live else stack).enter_context(source)
+            span = WHOLE if source.span == span else span
+        yield stack.enter_context(closing(_within(source, span)))
+
+
+def _within(source: Iterable[Pixels | Frame], span: TimeSpan) -> Generator[Frame, None, None]:
+    began = None
+    for index, each in enumerate(source):
+        frame = as_frame(each, index, index * USUAL_INTERVAL)
+        began = frame.timestamp if began is None else began
+        if span != WHOLE:
+            seconds = frame.timestamp - began + 1e-9
+            if seconds >= span.end:
+                break
+            if seconds < span.start:
+                continue
+        yield frame

@@ -1,4 +1,4 @@
-"""`Tracker`: ids that follow one kind of thing from frame to frame, through crossings and short losses."""
+"""`IdTracker`: ids that follow one kind of thing from frame to frame, through crossings and short losses."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -27,18 +27,18 @@ class View(NamedTuple):
     shift: complex = 0j  # of the whole picture, by the camera's motion
 
 
-class Tracker(NamedTuple):
+class IdTracker(NamedTuple):
     """It never changes: each frame gives a new one, so a stream can go back to an earlier frame."""
 
     next_id: int = 1
     tracks: Sequence[Track] = ()
     looks: Floats = np.zeros((0, 0), np.float32)  # a row for each track, as in `Sightings`
 
-    def afresh(self) -> "Tracker":
+    def afresh(self) -> "IdTracker":
         """With everyone forgotten. No id is ever given twice."""
-        return Tracker(self.next_id)
+        return IdTracker(self.next_id)
 
-    def after(self, found: Detections, weak: Detections, view: View) -> tuple["Tracker", list[int]]:
+    def after(self, found: Detections, weak: Detections, view: View) -> tuple["IdTracker", list[int]]:
         """The tracker after a frame, and the ids of `found`. What is `weak` can only keep a track alive."""
         tracks = [track.predicted(view.seconds, view.shift, view.long_side) for track in self.tracks]
         if not (found or (weak and tracks)):
@@ -75,14 +75,14 @@ class Tracker(NamedTuple):
         return self._keeping(next_id, tracks, looks), ids[: seen.strong]
 
     @staticmethod
-    def _keeping(next_id: int, tracks: list[Track], looks: Floats) -> "Tracker":
+    def _keeping(next_id: int, tracks: list[Track], looks: Floats) -> "IdTracker":
         """A tracker of those tracks that have not been lost for too long."""
         lost = sorted(track.unseen for track in tracks if track.unseen)
         limit = min(lost[_MOST_LOST], MEMORY_SECONDS) if len(lost) > _MOST_LOST else MEMORY_SECONDS
         if not lost or lost[-1] < limit:
-            return Tracker(next_id, tracks, looks)
+            return IdTracker(next_id, tracks, looks)
         rows = [row for row, track in enumerate(tracks) if track.unseen < limit]
-        return Tracker(next_id, [tracks[row] for row in rows], looks[rows])
+        return IdTracker(next_id, [tracks[row] for row in rows], looks[rows])
 
 
 def _id_of_unused_colour(least: int, tracks: Sequence[Track]) -> int:

@@ -5,6 +5,7 @@ from unittest.mock import Mock
 
 import pytest
 
+from tests.support.batches import outcomes_of
 from tests.support.toys import dot_model, dots
 from tests.support.waiting import eventually
 from vulcam import Pipeline
@@ -12,7 +13,6 @@ from vulcam.backends.engine.runner import GpuRunner
 from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.inference import network as network_module
 from vulcam.pipeline.inference.batch_sizes import FULL_SIZES, PADDED_SIZES, BatchPlanner, cover
-from vulcam.pipeline.scheduling.rounds import Participant, in_rounds
 
 SIZES = PADDED_SIZES + FULL_SIZES
 
@@ -59,9 +59,9 @@ def test_a_live_source_never_waits_for_a_further_size(gpu, monkeypatch):
     with Pipeline(dot_model(), backend="compute", outputs="poses") as pipeline:
         (network,), size = pipeline.request.networks, (33, 33)
         network.instance(size, 16)
-        assert all(network.batches(4, size, hurried=True) == [16] for _ in range(5000))
+        assert all(network.batches(4, size, compile_async=True) == [16] for _ in range(5000))
         may_compile.set()
-        eventually(lambda: network.batches(4, size, hurried=True) == [4])
+        eventually(lambda: network.batches(4, size, compile_async=True) == [4])
 
 
 def test_the_first_look_at_many_shapes_compiles_them_side_by_side(gpu, monkeypatch):
@@ -70,6 +70,5 @@ def test_the_first_look_at_many_shapes_compiles_them_side_by_side(gpu, monkeypat
     monkeypatch.setattr(GpuRunner, "prepare", prepare := Mock(side_effect=lambda _: everyone.wait()))
     with Pipeline(dot_model(), backend="compute", size=65, outputs="poses") as pipeline:
         frames = [Frame((dots(size, [(30, 30)], 7),)) for size in ((96, 64), (64, 96), (64, 64))]
-        arrivals = [(Participant(pipeline.new_stream(remembers=True)), frame) for frame in frames]
-        assert all(result.poses for _, result in in_rounds(pipeline.programs, [arrivals] * 2))
+        assert all(result.poses for result in outcomes_of(pipeline, frames, 2))
     assert prepare.call_count == 3 and not everyone.broken

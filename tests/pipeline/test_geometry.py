@@ -8,7 +8,8 @@ from tests.support.toys import GREEN, RED, RGB, class_model, dot_model, dots, io
 from vulcam import Pipeline, load_model
 from vulcam.models.families import family_of
 from vulcam.pipeline.body import KEYPOINTS
-from vulcam.pipeline.regions.region import Region, snapped, whole_frame
+from vulcam.pipeline.regions.region import level_for, whole_frame
+from vulcam.pipeline.regions.table import around_boxes, maps_of, sampling_table, table_of
 
 DOTS = dot_model()
 LEFT_WRIST, RIGHT_WRIST = KEYPOINTS.index("left_wrist"), KEYPOINTS.index("right_wrist")
@@ -122,8 +123,23 @@ def test_a_model_may_take_bytes_and_give_a_mask_without_a_channel_axis(backend):
 
 
 def test_regions_that_differ_in_their_last_digits_snap_to_one():
-    region = Region(301.3, 207.9, 150.2, 200.27, 0.31)
-    near = snapped(Region(*np.add(region[:5], 1e-4)))
-    assert near[:5] == pytest.approx(snapped(region)[:5], rel=1e-6)
-    assert (near.x, near.y, near.angle) == (snapped(region).x, snapped(region).y, snapped(region).angle)
-    assert near[:4] == pytest.approx(region[:4], abs=region.height / 100)
+    box, size = np.array([[226.2, 107.8, 376.4, 308.07]]), (48, 64)
+    snapped = around_boxes(box, size, 1.1, 0.31, snaps=True)
+    assert np.array_equal(around_boxes(box + 1e-4, size, 1.1, 0.31 + 1e-4, snaps=True), snapped)
+    corners = np.array([[0, 48], [0, 64], [1, 1]])
+    exact = maps_of(around_boxes(box, size, 1.1, 0.31)) @ corners
+    assert 0 < np.abs(maps_of(snapped) @ corners - exact).max() < 2
+
+
+def test_a_letterbox_is_read_from_the_level_that_resizing_reads():
+    random = np.random.default_rng(0)
+    for source in [
+        (1920, 1080),
+        (64, 64),
+        (16384, 3),
+        *map(tuple, random.integers(1, 4000, (200, 2)).tolist()),
+    ]:
+        for size in ((480, 480), (33, 65), (960, 540)):
+            region = whole_frame(source, size, "centre")
+            (row,) = sampling_table(table_of([region], size), [source])
+            assert row[3] == level_for(source, region.letterbox[2:])

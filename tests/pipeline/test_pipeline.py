@@ -10,7 +10,7 @@ from tests.support.models import red_model
 from tests.support.toys import dot_model, dots, room, with_person
 from vulcam import Pipeline, SourceError, UnsupportedModelError, UsageError
 from vulcam.backends.engine.runner import GpuRunner
-from vulcam.pipeline.gpu import workspace
+from vulcam.pipeline.gpu import pictures
 
 MODEL = red_model(size=(64, 48))
 A, B = with_person(room(), 10), with_person(room(), 100)
@@ -111,8 +111,8 @@ def test_a_closed_pipeline_says_so():
 
 
 def test_gpu_objects_stay_flat_through_size_changes_and_abandoned_streams(gpu, monkeypatch):
-    monkeypatch.setattr(workspace, "_MOST_STAGES", 12)
-    monkeypatch.setattr(workspace, "_MOST_STAGING_BYTES", 8 * workspace._LEAST_SEQUENCE_BYTES)
+    monkeypatch.setattr(pictures, "_MOST_STAGES", 12)
+    monkeypatch.setattr(pictures, "_MOST_IDLE_BYTES", 0)
 
     def live_objects():
         gc.collect()

@@ -9,7 +9,6 @@ from tests.support.models import red_model
 from tests.support.toys import GREEN, RED, room, with_person
 from vulcam import Pipeline, SourceError, UsageError
 from vulcam.pipeline.frame import Frame
-from vulcam.pipeline.scheduling.schedules import FRAMES_IN_FLIGHT
 from vulcam.pipeline.sources.source import Source
 
 MODEL = red_model(size=(64, 48))
@@ -45,7 +44,7 @@ def test_each_result_is_of_its_own_frame(backend, ahead):
         assert np.array_equal(result.rendered, with_person(EMPTY, left_of(result.index)))
 
 
-@pytest.mark.parametrize(("ahead", "most_early"), [(None, 0), (True, FRAMES_IN_FLIGHT + 1)])
+@pytest.mark.parametrize(("ahead", "most_early"), [(None, 0), (True, 4)])
 def test_a_source_is_read_no_further_than_it_must_be(ahead, most_early):
     taken = []
     frames = (taken.append(index) or EMPTY for index in itertools.count())
@@ -55,7 +54,7 @@ def test_a_source_is_read_no_further_than_it_must_be(ahead, most_early):
             time.sleep(0.02)
             assert taken[-1] <= result.index + most_early
         results.close()
-    assert "vulcam-feeder" not in [thread.name for thread in threading.enumerate()]
+    assert "vulcam-reader" not in [thread.name for thread in threading.enumerate()]
 
 
 def test_reading_ahead_gives_a_result_before_the_next_frame_arrives(backend):

@@ -19,7 +19,7 @@ from vulcam.backends.engine import runner
 from vulcam.pipeline.batch.batch import Batch
 from vulcam.pipeline.batch.plan import Destinations
 from vulcam.pipeline.frame import Frame
-from vulcam.pipeline.gpu.workspace import FrameBuffers
+from vulcam.pipeline.gpu.pictures import PictureBuffer
 
 MODEL = red_model(size=(64, 48))
 PICTURE = with_person(room())
@@ -33,7 +33,7 @@ def counted(monkeypatch, owner, name):
 
 
 def test_threads_rebuild_nothing(gpu, monkeypatch):
-    made = counted(monkeypatch, FrameBuffers, "__init__")
+    made = counted(monkeypatch, PictureBuffer, "__init__")
     with Pipeline(MODEL, backend="compute") as pipeline, ThreadPoolExecutor(4) as threads:
         list(threads.map(pipeline.process, [PICTURE] * 100))
     assert 1 <= len(made) <= 4

@@ -9,14 +9,16 @@ from itertools import count, cycle, islice
 import numpy as np
 import pytest
 
+from tests.support.batches import outcomes_of
 from tests.support.clips import write_clip
 from tests.support.toys import dot_model, dots
-from vulcam import Detections, ModelError, Pipeline, SourceError, UsageError, compare_results
+from vulcam import Detections, DeviceError, ModelError, Pipeline, SourceError, UsageError, compare_results
 from vulcam.backends.device import native
-from vulcam.pipeline.flow import PendingFrame
+from vulcam.backends.device.transfer import Transfer
 from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.inference.network import Network
-from vulcam.pipeline.scheduling.rounds import Participant, in_rounds
+from vulcam.pipeline.loop import FrameLoop
+from vulcam.pipeline.sources.camera import Camera
 from vulcam.pipeline.sources.video import VideoSource
 
 
@@ -69,17 +71,16 @@ def test_two_stage_streams_equal_running_alone(data):
             assert alone[-1].poses and not compare_results(alone, together[name])
 
 
-def test_a_round_is_one_batch_and_one_submit(gpu, monkeypatch):
+def test_a_batch_of_many_streams_is_one_call_and_one_submit(gpu, monkeypatch):
     submits, batches = [], []
     submit, instance = native.submit, Network.instance
     with Pipeline(dot_model(), backend="compute", size=65, outputs="poses") as pipeline:
-        streams = [Participant(pipeline.new_stream(remembers=True)) for _ in range(8)]
         frames = [Frame((dots((96, 64), [(15 + 8 * n, 30)], 5),)) for n in range(8)]
         monkeypatch.setattr(native, "submit", lambda *given: submits.append(1) or submit(*given))
         monkeypatch.setattr(Network, "instance", lambda *given: batches.append(given[2]) or instance(*given))
-        results = list(in_rounds(pipeline.programs, [list(zip(streams, frames, strict=True))] * 3))
+        results = outcomes_of(pipeline, frames, 3)
     assert (batches, len(submits)) == ([8] * 3, 3)
-    places = [result.poses[0].keypoints[0, 0] for _, result in results]
+    places = [result.poses[0].keypoints[0, 0] for result in results]
     assert places == pytest.approx([15 + 8 * n for n in range(8)] * 3, abs=1)
 
 
@@ -161,9 +162,8 @@ def test_a_frame_that_fails_in_a_batch_fails_alone():
         return Detections(scores=np.ones(1, np.float32))
 
     with Pipeline(dot_model(), decoder=decode, backend="cpu", size=64) as pipeline:
-        streams = [Participant(pipeline.new_stream(remembers=True)) for _ in range(3)]
         frames = [Frame((dots((96, 64), [(30, 30)] * n, 9),), index=n) for n in (1, 0, 1)]
-        outcomes = [each for _, each in in_rounds(pipeline.programs, [zip(streams, frames, strict=True)])]
+        outcomes = outcomes_of(pipeline, frames)
         assert [len(outcomes[place].objects) for place in (0, 2)] == [1, 1]
         assert "on frame 0" in str(outcomes[1].error)
         with pytest.raises(ModelError, match="nobody"):
@@ -171,7 +171,7 @@ def test_a_frame_that_fails_in_a_batch_fails_alone():
 
 
 def test_shared_batches_need_no_second_try(pipeline, monkeypatch):
-    monkeypatch.delattr(PendingFrame, "restart")
+    monkeypatch.delattr(FrameLoop, "_recover")
     assert len(list(pipeline.streams({name: walk((96, 64), 20) for name in "abc"}))) == 18
 
 
@@ -187,7 +187,7 @@ def test_crops_of_several_streams_share_batches(backend, monkeypatch):
         y, x = np.unravel_index(heat.argmax(), heat.shape)
         return Detections(scores=np.ones(1), keypoints=np.array([[[8.0 * x, 8.0 * y, 1]]]))
 
-    monkeypatch.delattr(PendingFrame, "restart")
+    monkeypatch.delattr(FrameLoop, "_recover")
     options = {"decoder": brightest, "detector": dot_model(), "size": 65, "precision": "f32"}
     with Pipeline(dot_model(), backend=backend, quality="plain", outputs="poses", **options) as pipeline:
         sources = {start: walk((96, 64), start) for start in (20, 45, 70)}
@@ -197,12 +197,41 @@ def test_crops_of_several_streams_share_batches(backend, monkeypatch):
             assert not compare_results(list(pipeline.stream(frames)), together[start])
 
 
-def test_memory_that_the_garbage_collector_returns_can_be_used_again(gpu):
+def test_a_drawing_that_cannot_be_sent_ends_its_stream_and_leaves_nothing_stale(gpu, monkeypatch):
+    def send_only_networks(transfer, pool, commands, send=Transfer.__init__):
+        if next(sends):
+            raise DeviceError("No room.")
+        send(transfer, pool, commands)
+
+    frames, blue = [Frame((dots((96, 64), [(30, 30)], 7),))] * 2, np.full((64, 96, 3), (255, 0, 0), np.uint8)
+    with Pipeline(dot_model(), backend="compute", size=65, background="red") as pipeline:
+        pipeline.process(frames[0])
+        pipeline.update(background=blue)
+        with monkeypatch.context() as patch:
+            sends = count()
+            patch.setattr(Transfer, "__init__", send_only_networks)
+            assert [str(ending.error) for ending in outcomes_of(pipeline, frames)] == ["No room."] * 2
+        assert [each.rendered[0, -1].tolist() for each in outcomes_of(pipeline, frames)] == [[255, 0, 0]] * 2
+
+
+def test_a_stream_that_the_garbage_collector_closes_harms_no_later_one(gpu):
     frame = Frame((dots((96, 64), [(30, 30)], 7),))
     with Pipeline(dot_model(), backend="compute", size=65) as pipeline:
-        cycle = [PendingFrame(pipeline.new_stream(remembers=True), frame, "whole")]
-        expected = cycle[0].collect()
+        cycle = [pipeline.stream(iter([frame] * 2))]
+        expected = next(cycle[0])
         cycle.append(cycle)  # as an exception's traceback makes
         del cycle
         gc.collect()
         assert not compare_results(expected, pipeline.process(frame))
+
+
+def test_cameras_are_opened_on_the_callers_thread_and_one_that_is_missing_fails_alone(pipeline, monkeypatch):
+    def refuse(camera, number):
+        threads.append(threading.current_thread())
+        raise SourceError("No such camera.")
+
+    threads, names = [], []
+    monkeypatch.setattr(Camera, "__init__", refuse)
+    with pytest.raises(SourceError, match="No such camera"):
+        names.extend(name for name, _ in pipeline.streams({"camera": 0, "list": walk((96, 64), 20)}))
+    assert (threads, names) == ([threading.current_thread()], ["list"] * 6)

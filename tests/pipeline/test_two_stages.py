@@ -15,7 +15,6 @@ from vulcam.pipeline.inference.ops import Run
 from vulcam.pipeline.inference.scan import Scan
 from vulcam.pipeline.inference.tasks import Task
 from vulcam.pipeline.regions.region import Region
-from vulcam.pipeline.stream import Stream
 
 
 @pytest.fixture(scope="module")
@@ -67,14 +66,16 @@ def test_yolox_on_a_batch_of_regions_equals_its_single_runs(man, backend):
 
     def outputs(*chosen):
         def steps():
-            return (yield [Run(request.networks[0], picture, region, (64, 64)) for region in chosen])
+            found.extend((yield [Run.on(picture, request.networks[0], (64, 64), chosen)]))
 
-        return Task(steps(), "whole").result()
+        found, task = [], Task(steps(), "whole")
+        while not task.is_done:
+            task.advance()
+        return found
 
     with Pipeline("yolox-nano", backend=backend) as pipeline:
-        request = pipeline.request
-        ops = Stream(pipeline._programs, lambda: request, remembers=False).ops(request)
-        picture = ops.upload(as_frame(man))
+        request, picture = pipeline.request, pipeline.new_stream().admit(as_frame(man)).scene.picture
+        picture.ops.gather([picture])
         assert request.networks[0].batches(3, (64, 64)) in ([3], [4])
         for region, together in zip(regions, outputs(*regions), strict=True):
             for name, alone in outputs(region)[0].items():

@@ -1,27 +1,32 @@
 $$ extends "stages/stage.wgsl"
 $$ block stage
-// Makes one halved copy of the frame from the one before it. A thread makes one pixel. The grid is large
-// enough for most frames that fit the buffer, and for a very narrow one each thread makes several.
+// Makes one halved copy of each frame from the one before it. The grid has a row for each frame. A thread
+// makes one pixel, or several where the row is shorter than the copy.
 $$ include "stages/picture.wgsl"
 
 fn halved(at: vec2i) -> vec3f {
     if given.level > 1 {
-        return resized(given.level - 1, at, frame.levels[given.level].xy);
+        return resized(given.level - 1, at, frames[current].levels[given.level].xy);
     }
     // The first is halved as it is stored, where chroma is at half the size already.
-    let extent = (frame.stored + 1) / 2;
+    let extent = (frames[current].stored + 1) / 2;
     let half = stored_at(at, extent);
-    let around = resize_corners(half, frame.stored, extent);
+    let around = resize_corners(half, frames[current].stored, extent);
 $$ set read = "picture_bgr(around.indices.%)" if format == "bgr" else "vec3f(byte_at(around.indices.%))"
     let colours = mat4x3f({% for corner in "xyzw" %}{{ read.replace("%", corner) }}, {% endfor %});
     let mixed = resize_mix(colours, around.share);
     return {{ "mixed" if format == "bgr" else "as_bgr(mixed.x, half)" }};
 }
+$$ endblock
 
-fn run(at: vec2i, index: i32) {
-    let level = frame.levels[given.level];
-    for (var pixel = index; pixel < level.x * level.y; pixel += given.threads.x * given.threads.y) {
-        picture[level.z + pixel] = packed(halved(vec2i(pixel % level.x, pixel / level.x)), 255);
+$$ block main
+@compute @workgroup_size({{ workgroup[0] }})
+fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) groups: vec3u) {
+    current = i32(id.y);
+    let level = frames[current].levels[given.level];
+    let first = frames[current].start + level.z;
+    for (var pixel = i32(id.x); pixel < level.x * level.y; pixel += i32(groups.x) * {{ workgroup[0] }}) {
+        picture[first + pixel] = packed(halved(vec2i(pixel % level.x, pixel / level.x)), 255);
     }
 }
 $$ endblock

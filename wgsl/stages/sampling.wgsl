@@ -10,10 +10,10 @@ $$ endfor
     {{ around }}.share.y)
 $$ endmacro
 
-{# `name`_bgr reads packed BGR pixels, each of which may straddle two words. #}
-$$ macro bgr(name)
+{# `name`_bgr reads packed BGR pixels, each of which may straddle two words. `start` is their first word. #}
+$$ macro bgr(name, start="0")
 fn {{ name }}_bgr(index: i32) -> vec3f {
-    let word = (3 * index) >> 2;
+    let word = {{ start }} + ((3 * index) >> 2);
     let shift = u32((3 * index) & 3) * 8;
     // A shift by 32 is undefined, so the second is made in two steps.
     return unpacked(({{ name }}[word] >> shift) | (({{ name }}[word + 1] << (24 - shift)) << 8));

@@ -8,7 +8,7 @@ from vulcam.models.detections import NOTHING, Detections
 from vulcam.pipeline.effects.constants import colour_of
 from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.tracking.thumbnail import Thumbnail
-from vulcam.pipeline.tracking.tracker import MEMORY_SECONDS, Tracker, View
+from vulcam.pipeline.tracking.tracker import MEMORY_SECONDS, IdTracker, View
 
 BLANK = np.zeros((360, 640, 3), np.uint8)
 
@@ -20,7 +20,7 @@ def boxes(*lefts, **more):
 
 class Follower:
     def __init__(self):
-        self.tracker = Tracker()
+        self.tracker = IdTracker()
 
     def __call__(self, found=NOTHING, weak=NOTHING, seconds=0.1, picture=BLANK, shift=0j):
         view = View(seconds, 640, Thumbnail(Frame((picture,))), shift)

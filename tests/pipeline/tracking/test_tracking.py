@@ -9,8 +9,8 @@ from benchmarks.tracking import annotations, idf1_of_annotated_sizes
 from tests.support.toys import dot_model, dots
 from vulcam import Pipeline, SourceError, UsageError, load_results, save_results
 from vulcam.pipeline.frame import Frame
-from vulcam.pipeline.scheduling.delay import MOST_WAITING_FRAMES
 from vulcam.pipeline.sources.source import Source
+from vulcam.pipeline.stream import MOST_WAITING_FRAMES
 
 SIZE = (129, 65)
 

@@ -1,0 +1,142 @@
+"""Whole jobs on a street, beside the last release and Ultralytics, each in a process of its own.
+
+    python -m benchmarks.jobs --release CHECKOUT             # all of them
+    python -m benchmarks.jobs stream files --backend cpu     # some
+
+The street is tracks/tud_campus.mp4 in VULCAM_TEST_DATA, looped and enlarged to 1080p. Rates are steady ones,
+from 40% to 90% of the frames, and with warm caches. `command` is the whole of `vulcam run --json`.
+"""
+
+import argparse
+import gc
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing
+from itertools import cycle, islice
+from pathlib import Path
+
+import cv2
+
+import vulcam
+from benchmarks.footage import write_clip
+from benchmarks.release import importing_from
+from benchmarks.tools.players import YOLO_POSE, data_file, ultralytics_model
+
+RTMPOSE = "models/openmmlab/rtmpose-s_halpe26.onnx"
+
+
+def street(count):
+    video = cv2.VideoCapture(str(data_file("tracks/tud_campus.mp4")))
+    frames = []
+    while (frame := video.read()[1]) is not None:
+        frames.append(cv2.resize(frame, (1920, 1080)))
+    return islice(cycle(frames), count)
+
+
+def steady_rate(results):
+    times = [time.perf_counter() for _ in results]
+    first, last = len(times) * 4 // 10, len(times) * 9 // 10  # The very last were in flight already.
+    return (last - first) / (times[last] - times[first])
+
+
+def pipeline_of(options, model=RTMPOSE):
+    return vulcam.Pipeline(data_file(model), outputs=["poses"], backend=options.backend)
+
+
+def stream(options):
+    """frames a second"""
+    return steady_rate(pipeline_of(options).stream(options.clip))
+
+
+def yolo(options):
+    """frames a second"""
+    return steady_rate(pipeline_of(options, YOLO_POSE).stream(options.clip))
+
+
+def ultralytics(options):
+    """frames a second"""
+    settings = {"batch": 32, "device": 0, "quantize": 16, "stream": True, "verbose": False}
+    results = ultralytics_model().predict(str(options.clip), **settings)
+    return steady_rate(result.keypoints.data.cpu() for result in results)
+
+
+def files(options):
+    """frames a second, of 16 files at once"""
+    with closing(pipeline_of(options).streams(dict.fromkeys(range(16), options.clip))) as results:
+        return steady_rate(islice(results, 3 * options.frames))
+
+
+def command(options):
+    """seconds"""
+    with tempfile.TemporaryDirectory() as folder:
+        words = ["run", options.clip, "--model", data_file(RTMPOSE), "--backend", options.backend]
+        began = time.perf_counter()
+        subprocess.run(
+            [sys.executable, "-P", "-m", "vulcam.app", *words, "--json", Path(folder, "poses.jsonl")],
+            check=True,
+            stderr=subprocess.DEVNULL,
+        )
+        return time.perf_counter() - began
+
+
+def camera(options, period=0.0):
+    """mean ms for a frame, back to back"""
+    times, frames = [], list(street(71))
+    results = pipeline_of(options).stream(cycle(frames))
+    for _ in range(len(frames) * 2 if period else options.frames):
+        began = time.perf_counter()
+        next(results)
+        times.append(time.perf_counter() - began)
+        time.sleep(max(period - times[-1], 0))
+    times = sorted(times[len(times) // 2 :])
+    return 1000 * statistics.mean(times[:-2])  # Those two may have waited for a further size of batch.
+
+
+def paced(options):
+    """mean ms for a frame, at 30 a second"""
+    return camera(options, 1 / 30)
+
+
+JOBS = {job.__name__: job for job in (stream, command, files, yolo, ultralytics, camera, paced)}
+
+
+def in_own_process(job, checkout, options):
+    """`benchmarks` is still this checkout's."""
+    start = (
+        f"import sys, vulcam; sys.path.insert(0, {str(Path.cwd())!r}); from benchmarks.jobs import *; main()"
+    )
+    words = [job, "--here", "--clip", options.clip, "--backend", options.backend, "--frames", options.frames]
+    command = [sys.executable, "-P", "-c", start, *map(str, words)]
+    return float(subprocess.check_output(command, env=os.environ | importing_from(checkout)).split()[-1])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("jobs", nargs="*", default=list(JOBS), metavar="|".join(JOBS))
+    parser.add_argument("--release", type=Path, help="another checkout to compare with")
+    parser.add_argument("--backend", default="gpu")
+    parser.add_argument("--clip", type=Path, help="in place of the street")
+    parser.add_argument("--frames", type=int, default=1500, help="of the street")
+    parser.add_argument("--turns", type=int, default=3, help="the first only warms the caches")
+    parser.add_argument("--here", action="store_true", help="run one job once, in this process")
+    options = parser.parse_args()
+    if options.here:
+        gc.freeze()
+        print(JOBS[options.jobs[0]](options))
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        options.clip = options.clip or write_clip(Path(folder, "a.mp4"), (1920, 1080), street(options.frames))
+        for job in options.jobs:
+            checkouts = [Path.cwd(), *[options.release] * bool(options.release and job != "ultralytics")]
+            turns = [[in_own_process(job, each, options) for each in checkouts] for _ in range(options.turns)]
+            for checkout, figures in zip(checkouts, zip(*turns, strict=True), strict=True):
+                shown = " ".join(f"{figure:.4g}" for figure in figures)
+                print(f"{job}, {checkout.name}: {shown} {JOBS[job].__doc__}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

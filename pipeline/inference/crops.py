@@ -1,0 +1,200 @@
+"""`CropEstimator`: a model of one person, hand or face, run on a crop around each of many boxes.
+
+Boxes and poses here span a batch's frames, and have these extras:
+
+    frame       the position of the row's scene among those that were given
+    angle       by which the crop is turned, in radians
+    box_score   the detector's score, from when it last saw the person
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from math import pi
+from typing import Any
+
+import numpy as np
+
+from vulcam.models.detections import NOTHING, Detections, Floats, boxes_around, boxes_of, joined
+from vulcam.models.family import Decoding
+from vulcam.models.geometry import Extent
+from vulcam.models.skeleton import SURE_SCORE
+from vulcam.pipeline.inference.merging import averaged
+from vulcam.pipeline.inference.network import Network
+from vulcam.pipeline.inference.ops import Run
+from vulcam.pipeline.inference.scan import Scan
+from vulcam.pipeline.inference.scene import Scene, run_scans
+from vulcam.pipeline.inference.suppression import oks_nms
+from vulcam.pipeline.inference.tasks import Steps, together
+from vulcam.pipeline.regions.table import Regions, around_boxes, maps_of
+
+SAME_POSE = 0.6  # the keypoint similarity at which two poses are one person
+UNCONFIRMED = 0.7  # what is left of a box's score each time that the detector misses it
+_FAINTEST_BOX = 0.05
+_SPARE_BOXES = 2  # for each pose that is wanted, since some boxes hold nobody
+# The zoom of each further crop that `best` averages, and whether it is mirrored.
+_FURTHER_VIEWS = ((1, True), (1.15, False), (1.15, True), (0.87, False), (0.87, True))
+_TURNS = np.array([pi / 2, pi, -pi / 2])
+# A crop is tried at other turns if the detector is fairly sure of its box, and either its best five keypoints
+# are doubtful, or the box lies on its side and the pose is less than clear.
+_TRUSTED_BOX, _DOUBTFUL, _CLEAR, _LYING = 0.3, 0.75, 0.8, 1.2
+_STANDING = 1.5  # a box that is this much taller than wide is only tried upside down
+_TURN_GAIN = 1.15  # by how much a turned crop must score higher
+
+
+@dataclass
+class CropEstimator:
+    network: Network
+    detector: Scan | None  # None: the whole frame is the one box
+    how: Decoding
+
+    @property
+    def networks(self) -> Sequence[Network]:
+        return [self.network, self.detector.network] if self.detector else [self.network]
+
+    @property
+    def detecting(self) -> Decoding:
+        """What is asked of the detector."""
+        least, weight = self.how.min_score, self.network.family.box_weight
+        if weight:  # A fainter box could not give a pose that reaches the least score.
+            least **= 1 / weight
+        elif self.detector:  # Its own threshold, lowered in step with the setting.
+            share = min(least / self.network.family.min_score, 1)
+            least = share * self.detector.family.default_min_score(self.how.quality)
+        return Decoding(self.how.quality, max(least, _FAINTEST_BOX), _SPARE_BOXES * self.how.most)
+
+    def detect(self, scenes: Sequence[Scene]) -> Steps[list[Detections]]:
+        """The detector's people in each scene. They have none of the extras yet."""
+        if (detector := self.detector) is None:
+            boxes = [np.array([[0, 0, *scene.picture.extent]], np.float32) for scene in scenes]
+            return [Detections(scores=np.ones(1, np.float32), boxes=box) for box in boxes]
+        yield from run_scans([(scene, detector) for scene in scenes])
+        how, found = self.detecting, []
+        for scene in scenes:
+            outputs = yield from scene.outputs(detector)
+            found.append(detector.detections(scene.picture.extent, outputs, how, detector.person_classes))
+        return found
+
+    def poses(self, scenes: Sequence[Scene], boxes: Detections, *, tries_turns: bool) -> Steps[Detections]:
+        """The pose in each box, if it is strong enough to be tracked. Two may be of one person."""
+        if not boxes:
+            return NOTHING
+        family, is_best = self.network.family, self.how.quality == "best"
+        # Nothing is known of how a user's own model scores a crop that is the wrong way up.
+        tries_turns &= self.how.quality != "plain" and family.crop is not None
+        if is_best and not tries_turns:  # All the crops are known, so they can share a batch.
+            estimates = [self.estimate(scenes, boxes), self.estimate(scenes, boxes, _FURTHER_VIEWS)]
+            poses = averaged(*(yield from together(estimates)))
+        else:
+            poses = yield from self.estimate(scenes, boxes)
+        if tries_turns and poses:
+            poses = yield from self._turned_upright(scenes, poses)
+            if is_best:
+                poses = with_extras(poses, row=np.arange(len(poses)))
+                poses = averaged(poses, (yield from self.estimate(scenes, poses, _FURTHER_VIEWS)))
+        if not poses:
+            return NOTHING
+        scores = poses.scores * poses.extras["box_score"] ** family.box_weight
+        weakest = np.array([scene.weakest(self.how) for scene in scenes], np.float32)
+        return poses.changed(scores=scores).where(scores >= weakest[poses.extras["frame"]])
+
+    def estimate(
+        self, scenes: Sequence[Scene], boxes: Detections, views: Sequence[tuple[float, bool]] = ((1, False),)
+    ) -> Steps[Detections]:
+        """The pose in each view of each box, with the box and its extras. `extras["row"]` is its box's."""
+        family, count = self.network.family, len(boxes)
+        size = family.input_size((3, 4), family.default_size, self.how.quality)
+        regions = np.concatenate([self._regions(boxes, size, *view) for view in views])
+        pictures = [scenes[frame].picture for frame in boxes.extras["frame"].tolist()]
+        outputs = yield [Run(self.network, size, pictures * len(views), regions)]
+        poses = family.decode_crops(outputs, size, self.how)
+        if poses.keypoints is None or not poses:
+            return NOTHING
+        extras = dict(poses.extras)
+        crops = extras.pop("crop", np.arange(len(poses)))
+        if not len(crops) == len(regions) == count:
+            boxes, regions = boxes.take(crops % count), regions[crops]
+        extras |= {**boxes.extras, "row": crops % count}
+        if "mask" in extras:
+            extras["to_source"] = regions[:, :6]
+        poses = poses.changed(boxes=None).moved(maps_of(regions), from_corners=family.keypoints_from_corners)
+        mirrored = [views[view][1] for view in (crops // count).tolist()] if len(views) > 1 else []
+        return poses.changed(boxes=boxes.boxes, extras=extras).with_sides_swapped(mirrored)
+
+    def _regions(self, boxes: Detections, size: Extent, zoom: float, flipped: bool) -> Regions:
+        margin = self.network.family.margin(self.how.quality) if self.detector else 1
+        is_followed = "previous" in boxes.extras
+        return around_boxes(
+            boxes_of(boxes), size, margin / zoom, boxes.extras["angle"], flipped, snaps=is_followed
+        )
+
+    def _turned_upright(self, scenes: Sequence[Scene], poses: Detections) -> Steps[Detections]:
+        """A model sees upright people best. Try each doubtful crop at the other quarter turns too."""
+        sureness = _sureness(poses)
+        assert poses.keypoints is not None
+        best_five = np.sort(poses.keypoints[..., 2], axis=1)[:, -5:].mean(axis=1)
+        widths, heights = np.diff(boxes_of(poses).reshape(-1, 2, 2), axis=1)[:, 0].T
+        is_turned = np.abs(np.sin(poses.extras["angle"])) > 0.5
+        widths, heights = np.where(is_turned, [heights, widths], [widths, heights])  # as the crop shows them
+        is_doubtful = (best_five < _DOUBTFUL) | ((widths > _LYING * heights) & (sureness < _CLEAR))
+        is_doubtful &= poses.extras["box_score"] > _TRUSTED_BOX
+        may_lie = is_doubtful & (heights < _STANDING * widths)
+        owners, turns = np.array([may_lie, is_doubtful, may_lie]).T.nonzero()
+        if not len(owners):
+            return poses
+        boxes = poses.take(owners)
+        angles = boxes.extras["angle"] + _TURNS[turns]
+        if not (turned := (yield from self.estimate(scenes, with_extras(boxes, angle=angles)))):
+            return poses
+        best, bars = np.arange(len(poses)), sureness * _TURN_GAIN
+        for number, (owner, score) in enumerate(
+            zip(owners[turned.extras["row"]], _sureness(turned), strict=True)
+        ):
+            if score > bars[owner]:
+                best[owner], bars[owner] = len(poses) + number, score
+        return joined([poses, turned]).take(best)
+
+
+def _sureness(poses: Detections) -> Floats:
+    assert poses.keypoints is not None
+    return np.asarray(poses.keypoints[..., 2].mean(axis=1))
+
+
+def with_extras(found: Detections, **extras: Any) -> Detections:
+    return found.changed(extras={**found.extras, **extras})
+
+
+def as_crops(detected: Detections, frame: int) -> Detections:
+    """A detector's findings in one frame, as upright boxes to be cropped."""
+    count = len(detected)
+    extras = {"frame": np.full(count, frame), "angle": np.zeros(count), "box_score": detected.scores}
+    return Detections(scores=detected.scores, boxes=boxes_of(detected), extras=extras)
+
+
+def distinct(poses: Detections) -> Detections:
+    """Frame by frame and best first, with each person once in a frame."""
+    return oks_nms(poses, SAME_POSE, poses.extras["frame"]) if poses else poses
+
+
+def by_frame(poses: Detections, count: int) -> list[Detections]:
+    """The rows of each of `count` frames, from poses that are in the frames' order."""
+    if count == 1 or not poses:
+        return [poses] * count
+    starts = poses.extras["frame"].searchsorted(np.arange(count + 1)).tolist()
+    return [poses.take(np.arange(start, stop)) for start, stop in pairwise(starts)]
+
+
+def fitted_boxes(keypoints: Floats, earlier: Floats, boxes: Floats) -> tuple[Floats, Floats]:
+    """Carry the boxes of `earlier` poses over to these. Also returns how far each has moved, in x and y."""
+    # Only keypoints that are sure in both count, or a limb that appears would look like motion.
+    is_sure = keypoints[..., 2] >= SURE_SCORE
+    steady = is_sure & (earlier[..., 2] >= SURE_SCORE)
+    counts = steady.sum(axis=1, keepdims=True, dtype=np.float32)
+    moves = (steady[:, None] @ (keypoints - earlier))[:, 0, :2] / np.maximum(counts, 1)
+    new, old, reach = boxes_around(
+        np.array([keypoints, earlier, keypoints]), np.array([steady, steady, is_sure])
+    )
+    carried = boxes + (new - old) * (counts > 0)
+    return np.concatenate(
+        [np.minimum(carried, reach)[:, :2], np.maximum(carried, reach)[:, 2:]], axis=1
+    ), moves

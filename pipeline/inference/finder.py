@@ -1,0 +1,76 @@
+"""A finder is one way to get some of a frame's outputs. It remembers nothing, so all streams share it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from vulcam.pipeline.inference.network import Network
+from vulcam.pipeline.inference.scan import Scan
+from vulcam.pipeline.inference.scene import FrameTiming, Scene, run_scans, shots_in
+from vulcam.pipeline.inference.tasks import Steps, together, until
+
+
+class Finder(ABC):
+    @property
+    @abstractmethod
+    def networks(self) -> Sequence[Network]: ...
+
+    def opening(self, timing: FrameTiming) -> Sequence[Scan]:
+        """The scans that it will need on a frame whatever earlier frames held. They start at once."""
+        return ()
+
+
+class BatchFinder(Finder):
+    """Works on all of a batch's frames at once, in arrays that span them."""
+
+    @abstractmethod
+    def find_all(self, scenes: Sequence[Scene]) -> Steps[None]:
+        """Add its findings to each scene."""
+
+
+class FrameFinder(Finder):
+    """Works on one frame, once all finders have finished with the stream's frame before it."""
+
+    @abstractmethod
+    def find(self, scene: Scene) -> Steps[None]:
+        """Add its findings to the scene."""
+
+
+@dataclass
+class SideBySide(FrameFinder):
+    """Finders that need nothing of each other's, run so that they share each wait for the GPU."""
+
+    finders: Sequence[FrameFinder]
+
+    @property
+    def networks(self) -> Sequence[Network]:
+        return [network for finder in self.finders for network in finder.networks]
+
+    def opening(self, timing: FrameTiming) -> Sequence[Scan]:
+        return [scan for finder in self.finders for scan in finder.opening(timing)]
+
+    def find(self, scene: Scene) -> Steps[None]:
+        yield from together([finder.find(scene) for finder in self.finders])
+
+
+def find_all(finders: Sequence[Finder], scenes: Sequence[Scene]) -> Steps[None]:
+    """Run the finders on a batch, in which each stream's scenes are in order. Streams go side by side."""
+    yield from run_scans(
+        [(scene, scan) for scene in scenes for finder in finders for scan in finder.opening(scene.timing)]
+    )
+    in_order = [finder for finder in finders if isinstance(finder, FrameFinder)]
+
+    def at_once() -> Steps[None]:
+        yield from together([each.find_all(scenes) for each in finders if isinstance(each, BatchFinder)])
+        for scene in scenes:
+            scene.has_batch_findings = True
+
+    def frame_by_frame(shot: list[int]) -> Steps[None]:
+        yield from until(lambda: scenes[shot[0]].notes_before.is_final)
+        for position in shot:
+            for finder in in_order:
+                yield from finder.find(scenes[position])
+
+    yield from together([at_once(), *map(frame_by_frame, shots_in(scenes) if in_order else ())])
+    for scene in scenes:
+        scene.notes.is_final = True

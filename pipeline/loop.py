@@ -1,0 +1,241 @@
+"""The one loop: batches of frames in, results out, for a picture, a camera, a file or many streams.
+
+    admit (stream.py) -> find (inference/) -> track -> smooth -> draw (rendering.py) -> Result
+    a reader's thread    a batch at a time    `------------- a frame at a time -------------'
+
+All but the first step run on the caller's thread, since threads would only take turns at the GIL. While it
+tracks one batch, it keeps the GPU busy with the next. scheduling/ decides which frames make a batch.
+"""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from functools import partial
+from itertools import chain
+
+from vulcam.errors import DeviceError, UnsupportedModelError
+from vulcam.models.families.custom import DecoderError
+from vulcam.pipeline.inference.finder import find_all
+from vulcam.pipeline.inference.ops import Schedule
+from vulcam.pipeline.inference.tasks import Steps, Task, together
+from vulcam.pipeline.rendering import start_result
+from vulcam.pipeline.request import Request
+from vulcam.pipeline.result import Result
+from vulcam.pipeline.stream import Ending, PendingFrame, Stream, Window
+
+_BATCHES_AHEAD = 1  # that are in flight while the caller has results
+_MOST_DRAWN_AHEAD = 16
+
+#: A stream's next result, or its end.
+Outcome = tuple[Stream, Result | Ending]
+
+
+class FrameBatch:
+    """Frames whose networks run together. It holds windows of any streams, each stream's in order."""
+
+    def __init__(self, items: Window, schedule: Schedule) -> None:
+        self.items, self.frames = items, [item for item in items if isinstance(item, PendingFrame)]
+        self.task = Task(self._find(), schedule, compile_async=any(item.stream.is_live for item in items))
+        self.error: Exception | None = None
+
+    def _find(self) -> Steps[None]:
+        groups: dict[Request, list[PendingFrame]] = {}
+        for pending in self.frames:
+            groups.setdefault(pending.request, []).append(pending)
+        tasks = []
+        for request, frames in groups.items():
+            scenes = [pending.scene for pending in frames]
+            scenes[0].picture.ops.gather([scene.picture for scene in scenes])
+            tasks.append(find_all(request.finders, scenes))
+        yield from together(tasks)
+
+    def attempt(self, action: Callable[[Task], None]) -> None:
+        """Work on its task. A failure is kept until the batches before it have given their results."""
+        if not (self.error or self.task.is_done):
+            try:
+                action(self.task)
+            except Exception as error:
+                self.error = error
+
+
+class FrameLoop:
+    """Gives each stream's results in order, and then its ending. A stream that fails ends alone."""
+
+    def __init__(self, schedule: Schedule) -> None:
+        self._schedule = schedule
+        # Each item passes through these in turn. A file's frames also wait in their stream, before `_due`.
+        self._batches: deque[FrameBatch] = deque()
+        self._found: deque[PendingFrame | Ending] = deque()
+        self._due: deque[PendingFrame | Ending] = deque()
+        self._drawn: deque[tuple[PendingFrame | Ending, Callable[[], Result | Ending]]] = deque()
+        self._unfinished: dict[PendingFrame | Ending, None] = {}  # all of them, in order
+        self._drawn_ahead = 1  # It grows while the settings stay, since a change makes drawings useless.
+
+    def run(self, batches: Iterable[Window]) -> Generator[Outcome, None, None]:
+        """Under the `ahead` schedule results trail the batches, so give an empty one before a long wait."""
+        for items in chain(batches, [[]]):
+            if items:
+                self.submit(items)
+            yield from self.collect(_BATCHES_AHEAD if items and self._schedule == "ahead" else 0)
+
+    def submit(self, items: Window) -> None:
+        """Upload a batch, and start the networks that need nothing but its frames."""
+        self._unfinished |= dict.fromkeys(items)
+        self._start([items])
+
+    def step(self, budget_ms: float) -> bool:
+        """Under the sliced schedule, give the one batch this much time. True once it has finished."""
+        batch = self._batches[0]
+        batch.attempt(lambda task: task.step(budget_ms))
+        return batch.task.is_done or batch.error is not None
+
+    def collect(self, batches_left: int = 0) -> Iterator[Outcome]:
+        """Finish all but the newest batches. Frames of a file that wait for later ones stay behind too."""
+        while True:
+            if self._due and len(self._drawn) < self._drawn_ahead:
+                self._draw(self._due.popleft())
+            elif self._found and len(self._drawn) < self._drawn_ahead:
+                self._track(self._found.popleft())
+                self._poll()
+            elif self._drawn:
+                yield from self._finish(*self._drawn.popleft())
+            elif len(self._batches) > batches_left:
+                self._find()
+            else:
+                return
+
+    def _start(self, batches: Iterable[Window]) -> None:
+        for items in batches:
+            self._batches.append(batch := FrameBatch(items, self._schedule))
+            for pending in batch.frames:
+                pending.begin()
+        if self._schedule == "ahead":
+            self._poll()
+
+    def _poll(self) -> None:
+        for batch in self._batches:
+            batch.attempt(Task.poll)
+
+    def _find(self) -> None:
+        """Wait for the oldest batch's next outputs. Once it has all, its frames go on to be tracked."""
+        batch = self._batches[0]
+        batch.attempt(Task.advance)
+        if batch.error:
+            self._recover(batch, batch.error)
+        elif batch.task.is_done:
+            self._found += self._batches.popleft().items
+        elif len(self._batches) > 1:
+            self._poll()
+
+    def _track(self, item: PendingFrame | Ending) -> None:
+        stream = item.stream
+        if stream.has_ended or stream.is_closed:  # It has failed at an earlier frame.
+            self._forget(item)
+        elif isinstance(item, Ending):
+            stream.has_ended = True
+            self._due += [*iter(stream.next_smoothed, None), item]
+        else:
+            stream.track(item)
+            self._due += iter(stream.next_smoothed, None)
+
+    def _draw(self, item: PendingFrame | Ending) -> None:
+        """Start on an item's outcome, under the present settings."""
+        request = item.stream.request()
+        if item.stream.is_closed:
+            self._forget(item)
+        elif isinstance(item, Ending):
+            self._drawn.append((item, lambda: item))
+        elif request is not item.request and request.findings_key != item.request.findings_key:
+            self._rewind()
+        else:
+            item.request = request
+            try:
+                self._drawn.append((item, start_result(item)))
+            except Exception as error:
+                self._drawn.append((item, partial(Ending, item.stream, error)))
+                if self._falls_back(item, error):
+                    self._rewind()
+
+    def _finish(
+        self, item: PendingFrame | Ending, outcome: Callable[[], Result | Ending]
+    ) -> Iterator[Outcome]:
+        """Give the oldest drawing's outcome, unless the settings have changed since it was started."""
+        stream = item.stream
+        if stream.is_closed:
+            self._forget(item)
+            return
+        if isinstance(item, PendingFrame) and item.request is not stream.request():
+            self._due.extendleft([*(each for each, _ in reversed(self._drawn)), item])
+            self._drawn.clear()
+            self._drawn_ahead = 1
+            return
+        self._drawn_ahead = min(self._drawn_ahead + 1, _MOST_DRAWN_AHEAD)
+        try:
+            finished = outcome()
+        except DeviceError as error:
+            finished = Ending(stream, error)
+        self._forget(item)
+        if isinstance(finished, Ending):
+            stream.close()
+        yield stream, finished
+
+    def _forget(self, item: PendingFrame | Ending) -> None:
+        del self._unfinished[item]
+        if isinstance(item, PendingFrame):
+            item.scene.picture.release()
+
+    def _rewind(self) -> None:
+        """Start every unfinished frame again, since the settings or the backend now find other things."""
+        items = list(self._unfinished)
+        for stream, oldest in {item.stream: item for item in reversed(items)}.items():
+            stream.rewind(oldest)
+        for queue in (self._batches, self._found, self._due, self._drawn):
+            queue.clear()
+        self._start([items])
+
+    def _recover(self, batch: FrameBatch, error: Exception) -> None:
+        """Run a failed batch again in smaller parts, until it shows whose failure it is."""
+        frames, later = batch.frames, [each.items for each in self._batches][1:]
+        streams = dict.fromkeys(pending.stream for pending in frames)
+        if self._falls_back(frames[0], error):
+            parts = [batch.items]
+        elif len(streams) > 1:
+            parts = [[item for item in batch.items if item.stream is stream] for stream in streams]
+            parts.append([item for item in batch.items if item.stream not in streams])
+        elif len(frames) > 1:
+            parts = [[item] for item in batch.items]
+        else:
+            (pending,) = frames
+            if isinstance(error, DecoderError):
+                error, cause = (
+                    DecoderError(error.decoder, error.problem, pending.frame.index),
+                    error.__cause__,
+                )
+                error.__cause__ = cause
+            ending = Ending(pending.stream, error)
+            pending.scene.notes.is_final = True
+            pending.scene.picture.release()
+            self._unfinished = {ending if item is pending else item: None for item in self._unfinished}
+            parts = [[ending if item is pending else item for item in batch.items]]
+        self._batches.clear()
+        self._start([*parts, *later])
+
+    @staticmethod
+    def _falls_back(pending: PendingFrame, error: Exception) -> bool:
+        """If the GPU has refused a shader, go on with the CPU, where that is allowed."""
+        stream = pending.stream
+        return (
+            isinstance(error, UnsupportedModelError)
+            and stream.programs.fall_back(error)
+            and stream.ops(pending.request) is not pending.scene.picture.ops
+        )
+
+
+def results_of(outcomes: Iterable[Outcome]) -> Iterator[Result]:
+    """For one stream: its results, and then its error if it has one."""
+    for _, outcome in outcomes:
+        if isinstance(outcome, Result):
+            yield outcome
+        elif outcome.error:
+            raise outcome.error
+        else:
+            return
