@@ -22,6 +22,8 @@ from vulcam.errors import SourceError
 from vulcam.pipeline.sources import open_source
 from vulcam.pipeline.sources.certificates import ServerCertificate
 
+not_on_windows = pytest.mark.skipif(sys.platform == "win32", reason="FFmpeg leaves certificates to Windows")
+
 
 class Broadcast:
     """Sends an MPEG-TS file over and over to one viewer, until it is cut."""
@@ -119,7 +121,7 @@ def test_sound_that_outlasts_the_picture_is_no_cut(tmp_path, site):
     assert last_number(f"http://{site}/clip.mkv") == 2
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="there, Windows judges certificates by its own store")
+@not_on_windows
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("is_redirected", [False, True])
 def test_a_secure_stream_needs_a_trusted_certificate(tmp_path, monkeypatch, is_redirected):
@@ -141,7 +143,7 @@ def test_a_secure_stream_needs_a_trusted_certificate(tmp_path, monkeypatch, is_r
         assert last_number(url) == 1
 
 
-@pytest.mark.parametrize("name", ["clip.mkv", "clip.m3u8"])
+@pytest.mark.parametrize("name", [pytest.param("clip.mkv", marks=not_on_windows), "clip.m3u8"])
 def test_one_certificate_can_be_trusted_whatever_its_name_and_date(tmp_path, monkeypatch, name):
     ffmpeg.convert(write_clip(tmp_path / "a.mkv", 6), tmp_path / name, "-c copy")
     files = partial(SimpleHTTPRequestHandler, directory=tmp_path)
