@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from vulcam.pipeline.effects.blur_style import BlurStyle
-from vulcam.pipeline.effects.drawing import RenderSpec, drawing_for
+from vulcam.pipeline.effect_table import EFFECTS
+from vulcam.pipeline.effects.constants import colour_of
+from vulcam.pipeline.effects.draw_list import DrawList
+from vulcam.pipeline.effects.overlays import draw_overlays
 from vulcam.pipeline.frame import Frame, Orientation, Pixels, as_frame
 from vulcam.pipeline.result import Result
+from vulcam.pipeline.settings import Settings
 
 _DARK = 32
-_DRAWN = {"skeleton": ("poses", "hands", "faces"), "boxes": ("objects",), "people": ("poses",)}
+_DRAWN = {name: EFFECTS[name].shows for name in ("skeleton", "boxes")}
 
 
 class Preview:
@@ -33,15 +36,15 @@ class Preview:
             canvas = as_frame(picture).to_bgr()[:, :: -1 if self._mirror else 1].copy()
         else:
             canvas = np.full((result.height, result.width, 3), _DARK, np.uint8)
-        things = {**result.private, **{kind: getattr(result, kind) for kind in result.kinds}}
-        extent, form = (result.width, result.height), RenderSpec((), (), (), mirror=False)
-        drawing = drawing_for(form, things, _DRAWN, extent, None, BlurStyle(1, 0), None)
+        result, draw = result.with_private(), DrawList((result.width, result.height), Settings())
+        draw_overlays(draw, vars(result), _DRAWN)
+        people_colours = colour_of([0, *(thing.id for thing in getattr(result, result.main_kind)[:255])])
         for name in ("people", "parts", "classes", "mask"):  # One tint would hide another.
             if (values := getattr(result, name)) is not None:
-                effects.tint(canvas, name, values, drawing.people_colours)
+                effects.tint(canvas, name, values, people_colours)
                 break
-        effects.draw_strokes(canvas, drawing.strokes)
-        for label in drawing.labels:
+        effects.draw_strokes(canvas, draw.strokes())
+        for label in draw.labels:
             effects.draw_label(canvas, label)
         return canvas
 

@@ -27,7 +27,14 @@ def start_result(pending: PendingFrame) -> Callable[[], Result]:
             _paste(pending, tracked)
         background = stream.background(request, picture.extent, scene.timing.seconds)
         drawing = drawing_for(
-            request.form, things, request.drawn, picture.extent, background, request.look, scene.covers
+            request.form,
+            things,
+            request.drawn,
+            picture.extent,
+            background,
+            request.look,
+            scene.covers,
+            request.settings,
         )
         if shown is not pending.frame and request.form.pictures:
             picture = picture.ops.upload(shown, is_reused=False)

@@ -7,7 +7,8 @@ from imgui_bundle import imgui
 from vulcam.app.live.grid import Cell
 from vulcam.models.geometry import centred, fitted
 from vulcam.pipeline.effects.constants import colour_of
-from vulcam.pipeline.effects.drawing import drawing_for
+from vulcam.pipeline.effects.draw_list import DrawList
+from vulcam.pipeline.effects.overlays import draw_overlays
 from vulcam.pipeline.request import Request
 from vulcam.pipeline.result import Result
 
@@ -38,8 +39,8 @@ def tags_for(result: Result, request: Request, cell: Cell, *, flipped: bool, sho
 
     tags, drawn = [], request.drawn
     if flipped:  # Each tag covers its own mirror image.
-        things = {kind: getattr(result, kind) for kind in result.kinds}
-        for label in drawing_for(request.form, things, drawn, size, None, request.look, None).labels:
+        draw_overlays(draw := DrawList(size, request.settings), vars(result), drawn)
+        for label in draw.labels:
             height, width = label.ink.shape
             place = across(label.left + width), top + label.top * scale, width * scale, height * scale
             tags.append(Tag(label.text, *place, tuple(label.colour.to_bytes(3, "little"))))

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from vulcam.models.detections import Floats
 from vulcam.models.geometry import Extent
 from vulcam.pipeline.frame import Pixels
+from vulcam.pipeline.settings import Settings
 
 _FAR = 2**20  # pixels: coordinates are clipped to this, so that they fit every integer that draws them
 
@@ -26,8 +27,8 @@ class Label(NamedTuple):
 class DrawList:
     """Places are as for keypoints, and colours are 0xRRGGBB. Later shapes lie on top, and labels over all."""
 
-    def __init__(self, extent: Extent) -> None:
-        self.extent = extent
+    def __init__(self, extent: Extent, settings: Settings) -> None:
+        self.extent, self.settings = extent, settings
         #: Half the width of a usual line, in pixels. It grows with the picture.
         self.radius = max(1, round(max(extent) / 480)) + 0.5
         self.labels: list[Label] = []

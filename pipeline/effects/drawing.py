@@ -9,16 +9,15 @@ from vulcam.models.detections import Floats
 from vulcam.models.geometry import Extent
 from vulcam.pipeline.effect_table import BACKDROPS, HIDING_EFFECTS, backdrop_among
 from vulcam.pipeline.effects.blur_style import BlurStyle
-from vulcam.pipeline.effects.constants import PALETTE, colour_of
+from vulcam.pipeline.effects.constants import colour_of
 from vulcam.pipeline.effects.draw_list import DrawList, Label
-from vulcam.pipeline.effects.overlays import OVERLAYS
+from vulcam.pipeline.effects.overlays import draw_overlays
 from vulcam.pipeline.frame import Pixels
-from vulcam.pipeline.result import DetectedObject, Pose
-from vulcam.pipeline.settings import MAPS
+from vulcam.pipeline.result import Things
+from vulcam.pipeline.settings import MAPS, Settings
 
 _COVER = 0x404040
 _WIDEST_STROKE = 16_000  # as a radius in pixels; OpenCV draws none much wider
-_PACKED = PALETTE.astype(int) @ (1, 1 << 8, 1 << 16)
 
 
 class RenderSpec(NamedTuple):
@@ -69,30 +68,19 @@ class Drawing(NamedTuple):
 
 def drawing_for(
     form: RenderSpec,
-    things: Mapping[str, Sequence[Pose | DetectedObject]],
+    things: Mapping[str, Things],
     drawn: Mapping[str, Sequence[str]],
     extent: Extent,
     background: Pixels | None,
     look: BlurStyle,
     covers: Floats | None,
+    settings: Settings,
 ) -> Drawing:
-    """`things` are by kind, and `drawn` gives the kinds that each effect shows. The best thing is on top."""
-    draw = DrawList(extent)
-
-    def shown(effect: str) -> list[Pose | DetectedObject]:
-        return [thing for kind in drawn.get(effect, ()) for thing in things.get(kind, ())]
-
+    """`things` are by kind, and `drawn` gives the kinds that each effect shows."""
+    draw = DrawList(extent, settings)
     if covers is not None:  # The solid strokes of `anonymise`. Their soft edge lies outside the radius.
         ends = covers[:, :4] * (-1, 1, -1, 1) + (extent[0] - 1, 0) * 2 if form.mirror else covers[:, :4]
         draw.lines(ends, _COVER, np.minimum(covers[:, 4] + 1, _WIDEST_STROKE))
-    for effect in filter(OVERLAYS.__contains__, drawn):
-        for thing in reversed(shown(effect)):
-            OVERLAYS[effect](draw, thing, _colour(thing))
-    people = colour_of([0, *(thing.id for thing in shown("people"))])
-    return Drawing(form, draw.strokes(), draw.labels, people, background, look)
-
-
-def _colour(thing: Pose | DetectedObject) -> int:
-    """A hand or a face has its owner's."""
-    owner = thing.owner if isinstance(thing, Pose) else None
-    return int(_PACKED[(thing.id if owner is None else owner) % len(_PACKED)])
+    draw_overlays(draw, things, drawn)
+    ids = [thing.id for kind in drawn.get("people", ()) for thing in things.get(kind, ())]
+    return Drawing(form, draw.strokes(), draw.labels, colour_of([0, *ids]), background, look)

@@ -1,7 +1,7 @@
 """The effects of lines, dots and labels. Each function draws one pose or object, in that thing's colour."""
 
 import cmath
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any
@@ -10,9 +10,11 @@ import numpy as np
 
 from vulcam.models.angles import angle_between
 from vulcam.models.skeleton import SURE_SCORE, Skeleton
+from vulcam.pipeline.effects.constants import PALETTE
 from vulcam.pipeline.effects.draw_list import DrawList
-from vulcam.pipeline.result import DetectedObject, Pose
+from vulcam.pipeline.result import DetectedObject, Pose, Things
 
+_COLOURS = (PALETTE.astype(int) @ (1, 1 << 8, 1 << 16)).tolist()
 _WHITE = 0xFFFFFF
 _THINNEST = 0.8  # a radius, in pixels
 _JOINT_SCALE = 1.7  # a joint's radius over a bone's
@@ -79,3 +81,11 @@ OVERLAYS: dict[str, Callable[[DrawList, Any, int], None]] = {
     "angles": draw_angles,
     "boxes": draw_box,
 }
+
+
+def draw_overlays(draw: DrawList, things: Mapping[str, Things], drawn: Mapping[str, Sequence[str]]) -> None:
+    """`drawn` gives the kinds that each effect shows. The best thing is on top."""
+    for effect in filter(OVERLAYS.__contains__, drawn):
+        for thing in reversed([thing for kind in drawn[effect] for thing in things.get(kind, ())]):
+            person = getattr(thing, "owner", None) or thing.id  # A hand or a face has its owner's colour.
+            OVERLAYS[effect](draw, thing, _COLOURS[person % len(_COLOURS)])

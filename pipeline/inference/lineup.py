@@ -67,10 +67,9 @@ class Lineup:
 
     def listed_kinds(self, settings: Settings) -> tuple[str, ...]:
         """The kinds of thing that go into tables and messages: those asked for, or else those on offer."""
-        usual = [
-            *self.default_outputs(settings),
-            *["objects"] * ("boxes" in settings.effects and not self.named),
-        ]
+        usual = self.default_outputs(settings)
+        if "boxes" in settings.effects and not self.named:
+            usual += ("objects",)
         asked = [name for name in settings.outputs or () if name in KINDS]
         return tuple(asked or [name for name in KINDS if name in usual] or ["poses"])
 

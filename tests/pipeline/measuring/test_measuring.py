@@ -25,6 +25,7 @@ from vulcam.models.detections import Detections
 from vulcam.pipeline.effects.draw_list import DrawList
 from vulcam.pipeline.effects.overlays import draw_angles
 from vulcam.pipeline.result import things_from
+from vulcam.pipeline.settings import Settings
 from vulcam.pipeline.sinks.table_formats import CsvSink, MotSink
 
 LEG = [COCO.index(f"left_{name}") for name in ("hip", "knee", "ankle")]
@@ -64,7 +65,7 @@ def test_unsure_joints_give_no_number_and_wrong_names_a_clear_error():
 
 
 def test_the_effect_marks_only_sure_joints_with_an_arc_between_their_bones():
-    draw_angles(draw := DrawList((640, 480)), bent(90), 0)
+    draw_angles(draw := DrawList((640, 480), Settings()), bent(90), 0)
     (label,), ends = draw.labels, draw.strokes()[:, :4]
     assert label.text == "90°" and ends[0, :2].tolist() == [200, 200] and ends.min() > 199.9
     assert label.left + label.ink.shape[1] <= 201 and label.top + label.ink.shape[0] <= 201
