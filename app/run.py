@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from vulcam.app.decoder_file import decoder_from
+from vulcam.app.decoder_file import decoder_from, decoder_importer
 from vulcam.app.options import option_group, processing_options
-from vulcam.app.reporting import exit_code
+from vulcam.app.reporting import CRASHED, exit_code
 from vulcam.app.supervisor import supervised
 from vulcam.errors import UsageError
 from vulcam.pipeline.settings import MAPS
@@ -74,6 +74,12 @@ def _seconds(text: object) -> float:
 @click.option("--overwrite", is_flag=True, help="Replace outputs that exist. Inputs are never replaced.")
 @click.option("--resume", is_flag=True, help="Skip the inputs that a run with the same options finished.")
 @click.option(
+    "--processes",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Share the files among this many processes.  [default: as many as the cores and the work make pay]",
+)
+@click.option(
     "--gpus",
     metavar="all|N,N",
     help="Share the files among this machine's GPUs, or those with these numbers.",
@@ -98,18 +104,19 @@ def run(
     from vulcam.pipeline.batch.batch import Batch
     from vulcam.pipeline.batch.plan import Destinations
     from vulcam.pipeline.pipeline import Pipeline
+    from vulcam.pipeline.scheduling.pool import WorkerLostError
     from vulcam.pipeline.sinks.osc import OscSink
     from vulcam.pipeline.sinks.table import is_stream
 
     to = Destinations(**{name: options.pop(name) for name in (*SINKS, "mask_kind", "angles")})
     span = TimeSpan(*map(options.pop, ("start", "end", "every")))
     osc, osc_format = options.pop("osc"), options.pop("osc_format")
+    processes, gpus, ray = map(options.pop, ("processes", "gpus", "ray"))
     to_stderr = any(map(is_stream, to.places.values()))
     counts = [RepetitionSummary(text, to_stderr=to_stderr) for text in options.pop("count")]
     if not (to.places or osc or counts):
         flags = ", ".join(flags[0] for flags in _FLAGS.values())
         raise UsageError(f"There is nothing to write. Add {flags}, --count or --osc.")
-    crew = _crew(options.pop("gpus"), options.pop("ray"), options)
     config = click.get_current_context().meta.get("config")
     batch = Batch(inputs, to, span=span, overwrite=overwrite, resume=resume, spare=[config] if config else [])
     started = time.perf_counter()
@@ -118,42 +125,54 @@ def run(
             cleanup.enter_context(closing(OscSink(address, osc_format))) for address in dict.fromkeys(osc)
         ]
         options["decoder"] = decoder_from(options["decoder"])
+        crew = _crew(processes, gpus, ray, options, has_receivers=bool(osc))
         options["private_outputs"] = ["poses"] if counts and not model else []  # --class lists none.
         # The batch asks for what its destinations need, so no other model is loaded.
         pipeline = cleanup.enter_context(Pipeline(model, outputs=(), pictures=(), **options))
         try:
-            with _progress_bar(names_pipeline=crew is None) as show:
+            with _progress_bar(names_pipeline=gpus is None and ray is None) as show:
                 report = batch.run(pipeline, sinks, show, crew, counts)
         except KeyboardInterrupt:
             logger.info("Stopped. %s.", _RESUME)
             raise
+        except WorkerLostError as error:
+            logger.error("%s", error)
+            raise click.exceptions.Exit(CRASHED) from None
     if report.inputs > 1 or not report.failures:
         logger.info("%s", _summary(report, time.perf_counter() - started))
     if report.failures:
         raise click.exceptions.Exit(exit_code(report.failures[0]))
 
 
-def _crew(gpus: str | None, ray: str | None, settings: dict[str, Any]) -> "Crew | None":
-    """The workers that --gpus or --ray ask for, if any.
+def _crew(
+    processes: int | None, gpus: str | None, ray: str | None, settings: dict[str, Any], *, has_receivers: bool
+) -> "Crew":
+    """It changes `settings` to say where the run's own pipeline is, which then only checks the work."""
+    from vulcam.pipeline.batch.crew import GpuCrew, ProcessCrew
 
-    It changes `settings` to say where the run's own pipeline is, which then only checks the work.
-    """
-    if gpus is None and ray is None:
-        return None
     if sum(each is not None for each in (gpus, ray, settings["adapter"])) > 1:
         raise UsageError("--gpus, --ray and --adapter each choose where the work is done. Give only one.")
     if ray is not None:
         from vulcam.pipeline.batch.cluster import RayCrew
 
+        if processes:
+            raise UsageError(
+                "With --ray, the cluster's GPUs and cores set the number of workers. Drop --processes."
+            )
         backend, settings["backend"] = settings["backend"], "cpu"
         return RayCrew(ray, backend)
-    from vulcam.pipeline.batch.crew import GpuCrew
-
-    if not gpus or settings["backend"] == "cpu":
-        raise UsageError("--gpus takes all, or numbers from `vulcam devices`, and a backend other than cpu.")
-    crew = GpuCrew(() if gpus == "all" else gpus.split(","))
-    settings["adapter"] = crew.adapters[0]
-    return crew
+    adapters: list[str | int] = []
+    if gpus is not None:
+        if not gpus or settings["backend"] == "cpu":
+            raise UsageError(
+                "--gpus takes all, or numbers from `vulcam devices`, and a backend other than cpu."
+            )
+        adapters = GpuCrew(() if gpus == "all" else gpus.split(",")).adapters
+        settings["adapter"] = adapters[0]
+    # A decoder may keep state of its own, and OSC's receivers want results as they come.
+    if settings["decoder"] or has_receivers:
+        processes = processes or len(adapters) or 1
+    return ProcessCrew(processes, adapters, decoder_importer() if callable(settings["decoder"]) else None)
 
 
 @contextmanager

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from vulcam.errors import UsageError
 from vulcam.models.folders import card_beside
-from vulcam.models.model import Model
+from vulcam.pipeline.batch.chunks import work_in_pool
 from vulcam.pipeline.batch.description import RunDescription, describe_run
 from vulcam.pipeline.batch.inputs import find_inputs, version_of
 from vulcam.pipeline.batch.jobs import FileJob
@@ -19,7 +19,6 @@ from vulcam.pipeline.batch.record import ResumeRecord
 from vulcam.pipeline.batch.resumption import ResumeState, earlier_outputs
 from vulcam.pipeline.batch.runner import BatchRunner, Progress, Summary
 from vulcam.pipeline.batch.work import work_on
-from vulcam.pipeline.settings import Settings
 from vulcam.pipeline.sinks.file import check_not_held, writing
 from vulcam.pipeline.sinks.registry import SINKS, sink_class
 from vulcam.pipeline.sinks.sink import Sink
@@ -67,61 +66,49 @@ class Batch:
         """Do the work, with only the outputs that are needed. `sinks` get every result as well.
 
         An input that cannot be read or encoded is logged and listed in the report. A full disk ends the run.
-        A `crew` shares the files among several GPUs or machines. `sinks` then get no masks or pictures.
+        A `crew` shares the files among processes or machines. `sinks` then get no masks or pictures.
         """
         pipeline = self._variant_of(pipeline, lists_things=bool(sinks or summaries))
         for summary in summaries:
             summary.check(pipeline)
-        transparent = "transparent" in pipeline.settings.effects
-        models, record = list(pipeline.models), ResumeRecord(self.to.places)
-        options: dict[str, dict[str, Any]] = {"csv": {"angles": pipeline.request.angles(self.to.angles)}}
+        to, record, transparent = (
+            self.to,
+            ResumeRecord(self.to.places),
+            "transparent" in pipeline.settings.effects,
+        )
+        options = {"csv": {"angles": pipeline.request.angles(to.angles)}}
         with ExitStack() as cleanup:
-            with writing(" or ".join(map(str, self.to.places.values()))):
-                plan = OutputPaths(
-                    self.inputs, self.to, is_one_file=self._is_one_file, transparent=transparent
-                )
+            with writing(" or ".join(map(str, to.places.values()))):
+                plan = OutputPaths(self.inputs, to, is_one_file=self._is_one_file, transparent=transparent)
                 cleanup.enter_context(plan.lock())
                 # What is there now will be cleared for replacing. What comes later is not.
                 occupied = {task.input for task in plan.tasks if plan.existing(task) or plan.leftovers(task)}
-                read = _files_read_by(models, pipeline.settings)
-                plan.check_spares([*(file.path for file in self.inputs), *read, *self._spare])
-                pipeline, before, now = self._descriptions(pipeline, record)
-                differences = before.differences(now) if before else None
-                is_same = before is not None and not differences
-                earlier = ResumeState(
-                    plan,
-                    record.entries(),
-                    resume=self.resume,
-                    is_same=is_same,
-                    differences=differences,
-                    summaries=[summary.key for summary in summaries],
+                plan.check_spares(
+                    [*(file.path for file in self.inputs), *_files_read_by(pipeline), *self._spare]
                 )
+                pipeline, before, now = self._descriptions(pipeline, record)
+                keys = {summary.key for summary in summaries}
+                earlier = ResumeState(plan, record.entries(), before, now, keys, resume=self.resume)
             if not self.overwrite:
                 earlier.check_free()
-            tasks = [task for task in plan.tasks if not earlier.is_finished(task)]
+            tasks = [task for task in plan.tasks if not earlier.finished(task)]
             check_not_held(plan.replaced(tasks))
-            if crew and tasks:
-                reads = [*(task.input.path for task in tasks), *_as_paths([pipeline.settings.background])]
-                places = [place for place in self.to.places.values() if not is_stream(place)]
-                cleanup.enter_context(crew.assembled(pipeline, reads, places))
-            skipped = len(plan.tasks) - len(tasks)
-            progress = Progress(len(plan.tasks) + len(self._missing), skipped + len(self._missing), skipped)
-            progress.pipeline = pipeline
+            jobs = [FileJob(task, self.span, to.mask_kind, task.input in occupied) for task in tasks]
+            places = [place for place in to.places.values() if not is_stream(place)]
+            pool = cleanup.enter_context(crew.start(pipeline, jobs, places)) if crew and jobs else None
             tables = {}
             for name, path in plan.tables.items():
                 writer, more = sink_class(SINKS[name].writer), options.get(name, {})
                 tables[name] = writer(path, overwrite=True, earlier=earlier.lines(name), **more)
                 cleanup.callback(tables[name].abandon)
             record.begin(now, earlier.entries())
+            progress = Progress(len(plan.tasks) + len(self._missing), len(self._missing), pipeline=pipeline)
             runner = BatchRunner(record, earlier, tables, sinks, summaries, progress, on_progress)
-            for task in filter(earlier.is_finished, plan.tasks):
-                runner.skip(task)
+            runner.skip_finished(plan.tasks)
             for error in self._missing:
                 progress.fail(error)
-            jobs = [FileJob(task, self.span, self.to.mask_kind, task.input in occupied) for task in tasks]
-            events = crew.work_on(jobs) if crew else work_on(pipeline, jobs, keeps_pictures=bool(sinks))
-            cleanup.enter_context(closing(events))
-            runner.run(jobs, events)
+            events = work_in_pool(pool, jobs) if pool else work_on(pipeline, jobs, keeps_pictures=bool(sinks))
+            runner.run(jobs, cleanup.enter_context(closing(events)))
         return progress
 
     def _descriptions(
@@ -155,13 +142,9 @@ class Batch:
         return pipeline.variant(outputs=outputs, effect=effect, pictures=None if is_shown else ())
 
 
-def _files_read_by(models: list[Model], settings: Settings) -> list[Path]:
+def _files_read_by(pipeline: "Pipeline") -> list[Path]:
     """The models, their cards and the background, as far as those are files."""
-    files, cards = [Path(model.name) for model in models], settings.card
-    named = [*files, *map(card_beside, files), settings.background]
+    files, cards = [Path(model.name) for model in pipeline.models], pipeline.settings.card
+    named = [*files, *map(card_beside, files), pipeline.settings.background]
     named += cards if isinstance(cards, list | tuple) else [cards]
-    return [path for path in _as_paths(named) if version_of(path)]
-
-
-def _as_paths(names: Sequence[object]) -> list[Path]:
-    return [Path(name) for name in names if isinstance(name, str | os.PathLike)]
+    return [Path(name) for name in named if isinstance(name, str | os.PathLike) and version_of(Path(name))]

@@ -1,170 +1,144 @@
-"""Sharing a run's files among several pipelines: one for each GPU here, or Ray's actors on other machines."""
+"""Crews say where a batch's work is done: in processes here, or on Ray's actors (`cluster.RayCrew`)."""
 
 import logging
-from abc import ABC, abstractmethod
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, wait
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
-from itertools import groupby, islice
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
-from queue import SimpleQueue
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-from vulcam.backends.sizes import ceil_div
-from vulcam.errors import DeviceError
-from vulcam.pipeline.batch.jobs import FileEvent, FileJob, FileProgress
-from vulcam.pipeline.batch.spool import Spool
-from vulcam.pipeline.batch.work import work_on
+from vulcam.errors import DeviceError, SourceError, UsageError
+from vulcam.pipeline.batch.chunks import name_device
+from vulcam.pipeline.batch.jobs import FileJob
+from vulcam.pipeline.inference.lineup import Lineup
 from vulcam.pipeline.pipeline import Pipeline
-from vulcam.pipeline.result import Result
-from vulcam.threads import ThreadPool
-
-if TYPE_CHECKING:
-    import wgpu
+from vulcam.pipeline.scheduling.pool import ProcessPool, TaskEnd, WorkerPool, pickled
+from vulcam.pipeline.settings import Settings
+from vulcam.pipeline.sources.video import VideoSource
+from vulcam.threads import LONGEST_WAIT
 
 logger = logging.getLogger(__name__)
 
-_PICTURES_IN_A_SHARE = 64
-_SHARES_AHEAD = 8  # for each member, so that one long video leaves the others something to do
-_PROGRESS_SECONDS = 0.25
+CORES_FOR_A_WORKER = 4  # to decode, run and encode as many frames as its Python can handle
+_MOST_ON_A_GPU = 6
+# A process takes about 2 s to start, and on a large GPU it does about 1,000 frames a second.
+_FRAMES_FOR_A_PROCESS = 5000
+_PATIENCE_SECONDS = 30
 
 
-class CrewMember:
-    """A pipeline that works on one share of the files at a time. `headway` may be read meanwhile."""
+class Crew(Protocol):
+    """Pass one to `Batch.run`."""
 
-    def __init__(self, pipeline: "Pipeline") -> None:
-        self.pipeline = pipeline
-        self.headway = FileProgress(None)
-        self.is_dismissed = False
-
-    def work(self, jobs: Sequence[FileJob], spools: Sequence[Spool]) -> Sequence[Spool]:
-        """Fill a spool with the events of each job."""
-        self.headway, number = FileProgress(None), 0
-        with closing(work_on(self.pipeline, jobs)) as events:
-            for event in events:
-                if self.is_dismissed:
-                    break
-                spools[number].add(event)
-                if isinstance(event, Result):
-                    self.headway = FileProgress(self.headway.length, self.headway.frames + 1)
-                elif isinstance(event, FileProgress):
-                    self.headway = event
-                else:
-                    number += 1
-        return spools
+    def start(
+        self, pipeline: Pipeline, jobs: Sequence[FileJob], outputs: Sequence[Path]
+    ) -> AbstractContextManager[WorkerPool | None]:
+        """Idle workers with pipelines like this one; or None, to do the jobs in the caller's process."""
 
 
-class Share:
-    """Files that go to one member together: a video, or some pictures."""
+class ProcessCrew:
+    """Up to so many `processes` on this machine. By default, as many as the cores and the work make pay.
 
-    def __init__(self, jobs: Sequence[FileJob]) -> None:
-        self.jobs = jobs
-        #: Set by whoever gives it to a member.
-        self.headway: Callable[[], FileProgress] = lambda: FileProgress(None)
+    They share `adapters`: by default the pipeline's GPU and, if it names none, all others of that model.
+    Each imports the program's main script, and then calls `initializer`.
+    """
 
-
-class Crew(ABC):
-    """Pass one to `Batch.run`. It gives the events that `work_on` would, from several pipelines."""
-
-    #: How many members it has, while it is assembled.
-    size = 0
-
-    @abstractmethod
-    def assembled(
-        self, pipeline: "Pipeline", reads: Sequence[Path], outputs: Sequence[Path]
-    ) -> AbstractContextManager[object]:
-        """Give each member a pipeline like this one. They will read these files, for these outputs."""
-
-    @abstractmethod
-    def _do(self, share: Share) -> Sequence[Spool]:
-        """Wait for a free member, and have it do the work. Each member's work has a thread here."""
-
-    @abstractmethod
-    def _dismiss(self) -> None:
-        """Make every call of `_do` return soon."""
-
-    def work_on(self, jobs: Sequence[FileJob]) -> Generator[FileEvent, None, None]:
-        threads, shares = ThreadPool(self.size, "vulcam-crew"), _shares(jobs, self.size)
-        given: deque[tuple[Share, Future[Sequence[Spool]]]] = deque()
-        try:
-            while True:
-                for share in islice(shares, _SHARES_AHEAD * self.size - len(given)):
-                    given.append((share, threads.submit(self._do, share)))
-                if not given:
-                    return
-                share, done = given[0]
-                while not wait([done], _PROGRESS_SECONDS).done:
-                    if len(share.jobs) == 1:
-                        yield share.headway()
-                for spool in done.result():
-                    yield from spool
-                given.popleft()
-        finally:
-            threads.shutdown(wait=False, cancel_futures=True)
-            self._dismiss()
-            threads.shutdown()
-            for _, done in given:
-                for spool in () if done.cancelled() or done.exception() else done.result():
-                    spool.discard()
-
-
-def _shares(jobs: Sequence[FileJob], members: int) -> Iterator[Share]:
-    pictures = min(_PICTURES_IN_A_SHARE, ceil_div(len(jobs), members))
-    for is_picture, alike in groupby(jobs, lambda job: job.task.input.is_picture):
-        while share := list(islice(alike, pictures if is_picture else 1)):
-            yield Share(share)
-
-
-class GpuCrew(Crew):
-    """A thread and a pipeline for each of these adapters. By default, all of this machine's GPUs."""
-
-    def __init__(self, adapters: Iterable[str | int] = ()) -> None:
-        self.adapters = list(adapters) or list[str | int](gpu_numbers())
-        if not self.adapters:
-            raise DeviceError("No hardware GPU was found. `vulcam devices` lists what there is.")
-        self.size = len(self.adapters)
+    def __init__(
+        self,
+        processes: int | None = None,
+        adapters: Iterable[str | int] = (),
+        initializer: Callable[[], object] | None = None,
+    ) -> None:
+        if processes is not None and (not isinstance(processes, int) or processes < 1):
+            raise UsageError(f"processes must be a whole number from 1 up, not {processes!r}.")
+        self.processes, self.adapters, self._initializer = processes, list(adapters), initializer
 
     @contextmanager
-    def assembled(
-        self, pipeline: "Pipeline", reads: Sequence[Path], outputs: Sequence[Path]
-    ) -> Iterator[None]:
-        with ExitStack() as stack:
-            self._members = [
-                CrewMember(
-                    stack.enter_context(
-                        Pipeline(pipeline.lineup, **{**vars(pipeline.settings), "adapter": each})
-                    )
-                )
-                for each in self.adapters
-            ]
-            logger.info(
-                "Sharing the files among %s", ", ".join(str(m.pipeline.choice) for m in self._members)
-            )
-            self._free = SimpleQueue[CrewMember]()
-            for member in self._members:
-                self._free.put(member)
-            yield
-
-    def _do(self, share: Share) -> Sequence[Spool]:
-        member = self._free.get()
-        share.headway = lambda: member.headway
-        try:
-            return member.work(share.jobs, [Spool() for _ in share.jobs])
-        finally:
-            self._free.put(member)
-
-    def _dismiss(self) -> None:
-        for member in self._members:
-            member.is_dismissed = True
+    def start(
+        self, pipeline: Pipeline, jobs: Sequence[FileJob], outputs: Sequence[Path]
+    ) -> Iterator[WorkerPool | None]:
+        settings, gpu, cores = pipeline.settings, pipeline.choice.gpu, _usable_cores()
+        alike = gpu_numbers(gpu.name) if gpu and settings.adapter is None else []
+        adapters: Sequence[str | int | None] = self.adapters or alike or [settings.adapter]
+        most = min(cores // CORES_FOR_A_WORKER, _MOST_ON_A_GPU * len(adapters) if gpu else cores)
+        count = min(self.processes or max(_worthwhile(jobs, most), len(self.adapters)), len(jobs))
+        if count <= 1 and self.adapters[:1] in ([], [settings.adapter]):
+            yield None
+            return
+        openers = [
+            pickled(partial(open_pipeline, pipeline.lineup, settings.changed(adapter=each), cores // count))
+            for each in islice(cycle(adapters), count)
+        ]
+        with closing(ProcessPool(openers, self._initializer)) as pool:
+            await_workers(pool, pickled(name_device), "process", "processes")
+            yield pool
 
 
-def gpu_numbers() -> list[int]:
-    """The adapter of each hardware GPU, in the driver's order. A GPU is listed once for each of its APIs."""
-    from vulcam.backends.device.adapters import adapters, is_hardware
+class GpuCrew(ProcessCrew):
+    """At least one process for each of these adapters. By default, for all of this machine's GPUs."""
 
-    def api(adapter: "wgpu.GPUAdapter") -> str:
-        return str(adapter.info["backend_type"])
+    def __init__(self, adapters: Iterable[str | int] = ()) -> None:
+        super().__init__(adapters=list(adapters) or gpu_numbers())
+        if not self.adapters:
+            raise DeviceError("No hardware GPU was found. `vulcam devices` lists what there is.")
 
-    found = adapters()
-    return [number for number, each in enumerate(found) if is_hardware(each) and api(each) == api(found[0])]
+
+def open_pipeline(lineup: Lineup, settings: Settings, cores: int) -> Pipeline:
+    """In a worker. The lineup brings its models' weights, so no model file is needed there."""
+    os.environ["ORT_INTRA_OP_NUM_THREADS"] = str(max(cores, 1))
+    return Pipeline(lineup, **vars(settings))
+
+
+def await_workers(pool: WorkerPool, check: bytes, *nouns: str) -> None:
+    """Run a task that names the device on each, and raise any error. `nouns` are singular and plural."""
+    for worker in range(pool.size):
+        pool.send(worker, check)
+    devices, left, deadline = set(), pool.size, time.monotonic() + _PATIENCE_SECONDS
+    workers = f"{pool.size} {nouns[pool.size > 1]}"
+    while left:
+        for _, message in pool.poll(LONGEST_WAIT):
+            if not isinstance(message, TaskEnd):
+                devices.add(message)
+            elif message.error:
+                raise message.error
+            else:
+                left -= 1
+        if time.monotonic() > deadline:
+            logger.info("Waiting for room to start %d of %s.", left, workers)
+            deadline = float("inf")
+    logger.info("Sharing the files among %s: %s", workers, ", ".join(sorted(devices)))
+
+
+def gpu_numbers(name: str | None = None) -> list[int]:
+    """One adapter for each hardware GPU, or for each with this name. A GPU has one for each of its APIs."""
+    from vulcam.backends.device.adapters import adapters, describe, is_hardware
+
+    found = {number: each for number, each in enumerate(adapters()) if is_hardware(each)}
+    apis = [each.info["backend_type"] for each in found.values()]
+    return [
+        number
+        for number, each in found.items()
+        if (describe(each) == name if name else each.info["backend_type"] == apis[0])
+    ]
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _worthwhile(jobs: Sequence[FileJob], most: int) -> int:
+    """How many processes, up to `most`, would each have enough to do. A video is never split among them."""
+    if most < 2 or len(jobs) < 2 or not all(job.task.input.path.is_file() for job in jobs):
+        return 1  # A pipe, such as the shell's <(...), may be open in this process alone.
+    frames, longest = 0, _FRAMES_FOR_A_PROCESS
+    for job in jobs:
+        length = 1
+        if not job.task.input.is_picture:
+            with suppress(SourceError), VideoSource(job.task.input.path, job.span) as video:
+                length = video.frame_count or 1
+        frames, longest = frames + length, max(longest, length)
+        if frames >= most * longest:
+            return most
+    return round(frames / longest)

@@ -12,8 +12,7 @@ from vulcam.pipeline.result import Result
 from vulcam.pipeline.sources.span import TimeSpan
 
 
-@dataclass(frozen=True)
-class FileJob:
+class FileJob(NamedTuple):
     task: FileTask
     span: TimeSpan
     mask_kind: str
@@ -23,7 +22,7 @@ class FileJob:
 class FileProgress(NamedTuple):
     """How far the work on a file has come, ahead of its results."""
 
-    length: int | None  # in frames, roughly
+    length: int | None = None  # in frames, roughly
     frames: int = 0
 
 

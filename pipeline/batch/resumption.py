@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from vulcam.errors import OutputError
+from vulcam.pipeline.batch.description import RunDescription
 from vulcam.pipeline.batch.inputs import sample_of, version_of
 from vulcam.pipeline.batch.plan import FileTask, OutputPaths
 from vulcam.pipeline.batch.record import RecordEntry
@@ -25,21 +26,22 @@ logger = logging.getLogger(__name__)
 class ResumeState:
     """Compares the last run's `entries` with the files as they are now.
 
-    The entries count only if that run `is_same` in models and settings. `differences` says how it was not.
-    An entry "stands" if its input is unchanged and all of its rows, files and `summaries` are still there.
+    They count only if that run's description, `before`, equals this one's. An entry "stands" if its input is
+    unchanged, and all of its rows, files and `summaries` are still there.
     """
 
     def __init__(
         self,
         plan: OutputPaths,
         entries: list[RecordEntry],
+        before: RunDescription | None,
+        now: RunDescription,
+        summaries: set[str],
         *,
         resume: bool,
-        is_same: bool,
-        differences: str | None,
-        summaries: Iterable[str] = (),
     ) -> None:
-        self._plan, self._differences, self._summaries = plan, differences, set(summaries)
+        self._plan, self._summaries, self._differences = plan, summaries, before and before.differences(now)
+        is_same = before is not None and not self._differences
         self._wants_to_resume, self._is_resuming = resume, resume and is_same
         tasks = {task.input.key: task for task in plan.tasks}
         entries = _after_moves(entries, tasks)
@@ -59,12 +61,9 @@ class ResumeState:
         ]
         self._finished = {entry.input: entry for entry, stands in self._judged() if stands}
 
-    def is_finished(self, task: FileTask) -> bool:
-        return task.input.key in self._finished
-
-    def entry(self, task: FileTask) -> RecordEntry:
-        """That of a finished input."""
-        return self._finished[task.input.key]
+    def finished(self, task: FileTask) -> RecordEntry | None:
+        """The task's entry, if it stands."""
+        return self._finished.get(task.input.key)
 
     def stale_masks(self, task: FileTask, new: Collection[Path]) -> list[Path]:
         """Vulcam's earlier masks of frames that this run has left out. Warns of others with such names."""
@@ -122,7 +121,7 @@ class ResumeState:
             if os.path.lexists(partial_name(path)) and not self._is_resuming:
                 yield partial_name(path)
         for task in self._plan.tasks:
-            if not self.is_finished(task):
+            if not self.finished(task):
                 yield from (
                     path for path in self._plan.existing(task) if not self._wrote(task.input.key, path)
                 )

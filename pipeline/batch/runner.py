@@ -70,12 +70,17 @@ class BatchRunner:
     progress: Progress
     on_progress: Callable[[Progress], None]
 
-    def skip(self, task: FileTask) -> None:
-        """Say again what was said of an input that an earlier run finished."""
-        entry = self.earlier.entry(task)
-        self._show_summaries(task, entry)
-        if entry.damage:
-            self.progress.fail(SourceError(f"{task.input.path} {entry.damage}. Copy it again for the rest."))
+    def skip_finished(self, tasks: Iterable[FileTask]) -> None:
+        """Count the inputs that an earlier run finished, and say again what it said of them."""
+        for task in tasks:
+            if entry := self.earlier.finished(task):
+                self.progress.skipped += 1
+                self.progress.done += 1
+                self._show_summaries(task, entry)
+                if entry.damage:
+                    self.progress.fail(
+                        SourceError(f"{task.input.path} {entry.damage}. Copy it again for the rest.")
+                    )
 
     def run(self, jobs: Iterable[FileJob], events: Iterator[FileEvent]) -> None:
         for job in jobs:

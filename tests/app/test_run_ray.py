@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import subprocess
-from dataclasses import make_dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from unittest.mock import Mock
@@ -19,8 +18,8 @@ from tests.support.command import PROGRAM, vulcam
 from tests.support.models import save_pose_model
 from tests.support.waiting import eventually
 from vulcam import compare_results, load_results
-from vulcam.pipeline.batch.cluster import RayCrew
-from vulcam.pipeline.batch.crew import Share
+from vulcam.pipeline.batch.cluster import RayPool
+from vulcam.pipeline.scheduling.pool import WorkerLostError
 
 pytestmark = pytest.mark.skipif(
     not (find_spec("ray") and can_isolate()), reason="it needs Ray, and the right to make a network namespace"
@@ -154,15 +153,13 @@ def test_a_file_that_kills_its_actors_fails_alone(on_ray):
     ]
 
 
-def test_an_actor_that_ray_ends_for_want_of_memory_counts_as_lost():
+def test_an_actor_that_ray_ends_for_want_of_memory_counts_as_lost(monkeypatch):
     import ray
 
-    crew = RayCrew("127.0.0.1:9")
-    crew._ray = Mock(exceptions=ray.exceptions, **{"get.side_effect": ray.exceptions.OutOfMemoryError("")})
-    crew._free_actor, crew._replace, crew._spool_for = Mock(), Mock(), Mock()
-    job = make_dataclass("Job", ["task", "overwrite"])(Mock(), False)
-    ((outcome,),) = crew._do(Share([job]))
-    assert "was tried on 3 Ray actors" in str(outcome.failure) and crew._replace.call_count == 3
+    dying = {"get.side_effect": ray.exceptions.OutOfMemoryError(""), "wait": lambda each, **_: (each, [])}
+    monkeypatch.setattr("vulcam.pipeline.batch.cluster.ray", Mock(exceptions=ray.exceptions, **dying))
+    ((worker, ending),) = RayPool(1, {}, b"").poll(0)
+    assert worker == 0 and isinstance(ending.error, WorkerLostError)
 
 
 def test_an_output_folder_that_the_nodes_do_not_share_is_refused_before_any_work(on_ray):

@@ -74,7 +74,7 @@ def test_a_source_that_fails_or_a_process_that_dies_ends_no_other(pipeline, capl
         for name, _ in pipeline.streams({"none": "no.mp4", "dies": Crashing(), "ok": FRAMES}, processes=2):
             seen.append(name)
     assert seen == ["ok"] * len(FRAMES)
-    assert "none has failed" in caplog.text and "dies ended with code 7" in caplog.text
+    assert "none has failed" in caplog.text and "dies. A worker process ended with code 7" in caplog.text
 
 
 def test_an_error_that_cannot_be_pickled_comes_as_words(pipeline):
@@ -149,7 +149,7 @@ def test_a_script_without_a_main_guard_is_told_so(tmp_path):
         text=True,
         timeout=120,
     )
-    assert "DeviceError" in done.stderr.splitlines()[-1] and "__main__" in done.stderr.splitlines()[-1]
+    assert "WorkerLostError" in done.stderr.splitlines()[-1] and "__main__" in done.stderr.splitlines()[-1]
 
 
 @pytest.mark.parametrize(
