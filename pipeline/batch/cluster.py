@@ -9,6 +9,8 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from queue import Queue
 from tempfile import NamedTemporaryFile
@@ -25,10 +27,7 @@ from vulcam.pipeline.scheduling.pool import PoolWorker, WorkerLostError, WorkerP
 from vulcam.pipeline.settings import Settings
 from vulcam.pipeline.sinks.file import writing
 
-try:
-    import ray
-except ImportError:
-    ray = None  # type: ignore[assignment]
+ray: Any = find_spec("ray") and import_module("ray")
 
 _CONNECTING_SECONDS = 10
 _SHARE_IT = "With --ray, inputs and outputs must be at the same path on every node, as on a network drive."
@@ -124,7 +123,7 @@ class RayPool(WorkerPool):
 
     def __init__(self, size: int, resources: dict[str, int], opener: bytes) -> None:
         super().__init__(size)
-        kind: Any = ray.remote(max_concurrency=2, **resources)(_Actor)  # One thread waits in `get`.
+        kind = ray.remote(max_concurrency=2, **resources)(_Actor)  # One thread waits in `get`.
         self._start = partial(kind.remote, ray.put(opener), self._log_level, Path.cwd())
         self._actors: dict[int, Any] = {}
         self._coming: dict[int, Any] = {}  # each one's next message

@@ -51,12 +51,12 @@ class Spool:
     def take(self) -> list[FileEvent]:
         """Remove and return some of the oldest."""
         if not (self._path and self._parts):
-            events, self._held = self._held, []
-            return events
+            held, self._held = self._held, []
+            return held
         offset, size = self._parts.popleft()
         with writing(self._path), self._path.open("rb") as file:
             file.seek(offset)
-            events = pickle.loads(file.read(size))
+            events: list[FileEvent] = pickle.loads(file.read(size))
         if not self._parts:
             self.discard()
         return events

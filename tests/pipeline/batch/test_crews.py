@@ -34,7 +34,7 @@ def decode(outputs, size):
     if len(seen) >= 20 and os.path.exists("slow"):
         open(f"busy-{os.getpid()}", "w").close()
         time.sleep(0.1)
-    return vulcam.Detections(scores=[1], boxes=[[0, 0, 9, 9 + outputs["segments"].std()]])
+    return vulcam.Detections(scores=[1, 1], boxes=[[0, 0, 9, 9 + outputs["segments"].std()], [20, 9, 30, 19]])
 """
 
 
@@ -71,7 +71,14 @@ def test_several_processes_write_the_same_bytes_and_say_the_same():
         )
         said.append((result.stdout, problems))
     assert len(files("1")) == 2 + 6 + 85 + 6 and files("1") == files("2")
-    assert said[0] == said[1] and any("max_poses is 2" in line for line in said[0][1])
+    assert said[0] == said[1]
+
+
+def test_a_limit_is_reported_once_for_all_processes():
+    for name in "ab":
+        cv2.imwrite(f"{name}.png", scene())
+    options = ("--decoder", "mine.py:decode", "--max-objects", 1, "--json", "a.jsonl", "--processes", 2)
+    assert vulcam("run", "*.png", *TOY, *options).stderr.count("max_objects is 1") == 1
 
 
 def long_run(name):
