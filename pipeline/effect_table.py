@@ -28,7 +28,7 @@ EFFECTS = {
     "people": Effect(("people",)),
     "anonymise": Effect(hides="heads"),
     "skeleton": Effect(JOINTED_KINDS),
-    "angles": Effect(("poses",), otherwise=("hands",)),  # Those of fingers would crowd out a body's.
+    "angles": Effect(("poses",), otherwise=("hands", "faces")),  # A hand's would crowd out a body's.
     "boxes": Effect(("objects",), otherwise=JOINTED_KINDS),
 }
 HIDING_EFFECTS = tuple(name for name, effect in EFFECTS.items() if effect.hides)
