@@ -77,7 +77,7 @@ def _seconds(text: object) -> float:
     "--processes",
     type=click.IntRange(1),
     metavar="N",
-    help="Share the files among this many processes.  [default: as many as the cores and the work make pay]",
+    help="Share the files among this many processes.  [default: to suit the cores and the work]",
 )
 @click.option(
     "--gpus",
@@ -183,7 +183,9 @@ def _progress_bar(*, names_pipeline: bool) -> Iterator[Callable[["Progress"], No
     with tqdm(unit="frame", disable=None, leave=False, dynamic_ncols=True, delay=0.2, miniters=0) as bar:
 
         def show(progress: "Progress") -> None:
-            if names_pipeline and progress.frames == 1:  # No sooner: a failure to start is the only line.
+            nonlocal names_pipeline
+            if names_pipeline and progress.frames:  # No sooner: a failure to start is the only line.
+                names_pipeline = False
                 logger.info("Running %s", progress.pipeline)
             if progress.inputs == 1:
                 bar.total = progress.current_length

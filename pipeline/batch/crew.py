@@ -39,7 +39,7 @@ class Crew(Protocol):
 
 
 class ProcessCrew:
-    """Up to so many `processes` on this machine. By default, as many as the cores and the work make pay.
+    """Up to so many `processes` on this machine. By default, as many as suit the cores and the work.
 
     They share `adapters`: by default the pipeline's GPU and, if it names none, all others of that model.
     Each imports the program's main script, and then calls `initializer`.

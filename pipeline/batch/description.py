@@ -10,7 +10,7 @@ import os
 import zlib
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -48,7 +48,7 @@ class ModelDescription:
         name = next((alias for alias, full in ALIASES.items() if full == self.name), self.name)
         stride = self.card.get("stride")
         has_variants = self.name in CATALOGUE and None not in CATALOGUE[self.name].files
-        return f"{self.option} {name}".strip() + (
+        return f"{self.option or '--model'} {name}" + (
             f" --stride {stride}" if has_variants and stride != DEFAULT_STRIDE else ""
         )
 
@@ -94,8 +94,7 @@ class RunDescription:
         # The default detector comes with the models that need it. Named, it would add a list of objects.
         finds_objects = "classes" in self.settings or "boxes" in self.settings.get("effect", ())
         models = [model for model in self.models if finds_objects or model.name != Family.detector]
-        options = (replace(model, option=model.option or "--model").as_options() for model in models)
-        return f"the default models of that time ({' '.join(options)})"
+        return f"the default models of that time ({' '.join(model.as_options() for model in models)})"
 
 
 def describe_run(

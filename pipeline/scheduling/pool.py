@@ -24,6 +24,7 @@ from typing import Any, NamedTuple
 
 from vulcam.errors import DeviceError, UsageError, VulcamError
 
+STOP = b""  # the message that ends a worker
 _CLOSING_SECONDS = 5  # for a process to leave its unfinished files readable
 
 
@@ -41,7 +42,7 @@ class PoolWorker:
     """Runs one task after another: a generator function of this worker, whose items go to the owner.
 
     The first message in `inbox` is a function that makes the pipeline. Tasks follow, and any messages for
-    the running task. An empty message ends the worker.
+    the running task.
     """
 
     def __init__(self, send: Callable[[bytes], None], log_level: int) -> None:
@@ -59,7 +60,7 @@ class PoolWorker:
 
     def serve(self) -> None:
         self._opener = self.inbox.get()
-        while message := self.inbox.get():
+        while (message := self.inbox.get()) != STOP:
             if callable(task := pickle.loads(message)):  # Anything else was for a task that has ended.
                 try:
                     for item in task(self):
@@ -116,8 +117,14 @@ class WorkerPool(ABC):
 class ProcessPool(WorkerPool):
     """A process on this machine for each of the pickled `openers`. Each calls `initializer` first."""
 
-    def __init__(self, openers: Sequence[bytes], initializer: Callable[[], object] | None = None) -> None:
+    def __init__(
+        self,
+        openers: Sequence[bytes],
+        initializer: Callable[[], object] | None = None,
+        patience: float = _CLOSING_SECONDS,
+    ) -> None:
         super().__init__(len(openers))
+        self._patience = patience
         context = multiprocessing.get_context("spawn")  # A fork could not use the GPU.
         self._processes: list[Any] = []
         self._pipes: dict[int, Any] = {}
@@ -137,9 +144,9 @@ class ProcessPool(WorkerPool):
             with suppress(OSError):
                 self._pipes[worker].send_bytes(message)
 
-    def close(self, patience: float = _CLOSING_SECONDS) -> None:
-        """Ask the processes to end, and kill those that have not within so many seconds."""
-        deadline = time.monotonic() + patience
+    def close(self) -> None:
+        """Ask the processes to end, and kill those that have not within `patience` seconds."""
+        deadline = time.monotonic() + self._patience
         for pipe in self._pipes.values():
             pipe.close()
         for worker, process in enumerate(self._processes):
@@ -187,7 +194,7 @@ def _main(pipe: Any, log_level: int, initializer: Callable[[], object] | None) -
         with suppress(EOFError, OSError):
             while True:
                 worker.inbox.put(pipe.recv_bytes())
-        worker.inbox.put(b"")
+        worker.inbox.put(STOP)
         time.sleep(_CLOSING_SECONDS)
         os._exit(0)
 

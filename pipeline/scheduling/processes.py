@@ -3,6 +3,7 @@
 import logging
 import pickle
 from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -12,7 +13,7 @@ import numpy as np
 from vulcam.errors import without_secrets
 from vulcam.pipeline.effect_table import HIDING_EFFECTS
 from vulcam.pipeline.result import Result
-from vulcam.pipeline.scheduling.pool import PoolWorker, ProcessPool, TaskEnd, pickled
+from vulcam.pipeline.scheduling.pool import STOP, PoolWorker, ProcessPool, TaskEnd, pickled
 from vulcam.pipeline.settings import Settings
 from vulcam.threads import LONGEST_WAIT
 
@@ -37,37 +38,44 @@ def in_processes(
     """
     groups = [dict([*sources.items()][first::count]) for first in range(min(count, len(sources)))]
     opener, tasks = pickled(open_pipeline), [pickled(partial(_stream, each, first_id)) for each in groups]
+    return _merged(opener, tasks, dict(enumerate(map(list, groups))), settings, settings())
 
-    def results(sent: Settings) -> Generator[tuple[T, Result], None, None]:
-        pool, names, failures = ProcessPool([opener] * len(groups)), dict(enumerate(map(list, groups))), []
-        hidden = [{*sent.effects} & {*HIDING_EFFECTS}]  # under each version of the settings
-        try:
-            for worker in names:
-                pool.send(worker, tasks.pop(0))
-            while names:
-                for worker, message in [*pool.poll(LONGEST_WAIT)] or [(-1, None)]:
-                    if (now := settings()) is not sent:
-                        changes = {key: new for key, new in vars(now).items() if new is not vars(sent)[key]}
-                        for each in names:
-                            pool.send(each, pickled(changes))
-                        sent = now
-                        hidden.append({*now.effects} & {*HIDING_EFFECTS})
-                    if isinstance(message, TaskEnd):
-                        pool.send(worker, b"")
-                        if (ended := names.pop(worker, None)) and message.error:
-                            failures.append(message.error)
-                            told = without_secrets(", ".join(map(str, ended)))
-                            logger.error("No more results will come from %s. %s", told, message.error)
-                    elif message:
-                        pool.send(worker, _RECEIVED)
-                        place, result, version = message
-                        yield names[worker][place], result if hidden[-1] <= hidden[version] else _grey(result)
-        finally:
-            pool.close(patience=0)
-        if failures:
-            raise failures[0]
 
-    return results(settings())
+def _merged(
+    opener: bytes,
+    tasks: list[bytes],
+    names: dict[int, list[T]],
+    settings: Callable[[], Settings],
+    sent: Settings,
+) -> Generator[tuple[T, Result], None, None]:
+    """`names` are those of each running worker's sources."""
+    failures, hiding = [], [{*sent.effects} & {*HIDING_EFFECTS}]  # under each version of the settings
+    with closing(ProcessPool([opener] * len(tasks), patience=0)) as pool:
+        for worker in names:
+            pool.send(worker, tasks.pop(0))
+        while names:
+            for worker, message in pool.poll(LONGEST_WAIT):
+                if (now := settings()) is not sent:
+                    changes = pickled(
+                        {key: new for key, new in vars(now).items() if new is not vars(sent)[key]}
+                    )
+                    for each in names:
+                        pool.send(each, changes)
+                    sent = now
+                    hiding.append({*now.effects} & {*HIDING_EFFECTS})
+                if not isinstance(message, TaskEnd):
+                    pool.send(worker, _RECEIVED)
+                    place, result, version = message
+                    yield names[worker][place], result if hiding[-1] <= hiding[version] else _grey(result)
+                elif ended := names.pop(worker, None):
+                    pool.send(worker, STOP)
+                    if message.error:
+                        failures.append(message.error)
+                        told = without_secrets(", ".join(map(str, ended)))
+                        logger.error("No more results will come from %s. %s", told, message.error)
+            settings()  # It raises once the pipeline is closed, even if no result comes.
+    if failures:
+        raise failures[0]
 
 
 def _stream(
@@ -88,7 +96,5 @@ def _stream(
 
 def _grey(result: Result) -> Result:
     """The result with plain grey pictures, since its own were drawn before hiding was turned on."""
-    pictures: dict[str, Any] = {"rendered": result.rendered, "i420": result.i420}
-    return replace(
-        result, **{key: np.full_like(old, 128) for key, old in pictures.items() if old is not None}
-    )
+    drawn = (name for name in ("rendered", "i420") if getattr(result, name) is not None)
+    return replace(result, **{name: np.full_like(getattr(result, name), 128) for name in drawn})

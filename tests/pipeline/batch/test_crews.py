@@ -66,6 +66,7 @@ def test_several_processes_write_the_same_bytes_and_say_the_same():
             "run", "in", *TOY, *outputs.split(), "--count", "left_knee", "--processes", count, code=3
         )
         assert ("among 2 processes" in result.stderr) == (count == "2")
+        assert result.stderr.count("Running") == 1
         problems = sorted(
             line for line in result.stderr.splitlines() if line.startswith(("Error", "Warning"))
         )
