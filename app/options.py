@@ -68,7 +68,7 @@ _model_option = click.option(
     "--model",
     metavar="NAME|PATH",
     multiple=True,
-    help="A name from `vulcam models`, or a file. Repeatable.  [default: tinypose for poses, "
+    help="A name from `vulcam models`, or a file. Repeatable.  [default: rtmpose-s for poses, "
     "bodypix for masks, selfie to hide the room, yolox-nano for objects]",
 )
 

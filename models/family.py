@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import ceil
 from pathlib import PurePosixPath
-from typing import Any, ClassVar, NamedTuple, NoReturn
+from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -179,6 +179,14 @@ class Family:
 
     def default_min_score(self, quality: str) -> float:
         return self.min_score
+
+    def box_exponent(self, quality: str) -> float:
+        """`box_weight`, unless the family's makers use another."""
+        return self.box_weight
+
+    def in_coco_points(self) -> Self:
+        """The same model with poses in the default form, of COCO's 17 keypoints, if it has more."""
+        return self
 
     def heads_for(self, needs: Collection[str]) -> list[Head]:
         """The card's heads that the pipeline itself turns into these maps."""

@@ -178,7 +178,7 @@ class Pipeline:
         self._programs.close()
 
     def __str__(self) -> str:
-        """Its models and where they run, such as "tinypose and yolox-nano with cpu (onnxruntime)"."""
+        """Its models and where they run, such as "rtmpose-s and yolox-nano with cpu (onnxruntime)"."""
         *others, last = [model.name for model in self.models] or ["no model"]
         return f"{', '.join(others)}{' and ' * bool(others)}{last} with {self.choice}"
 

@@ -26,6 +26,7 @@ from vulcam.pipeline.inference.scan import Scan
 from vulcam.pipeline.inference.scene import Scene, run_scans
 from vulcam.pipeline.inference.suppression import oks_nms
 from vulcam.pipeline.inference.tasks import Steps, together
+from vulcam.pipeline.inference.turns import sureness, turns_to_try
 from vulcam.pipeline.regions.table import Regions, around_boxes, maps_of
 
 SAME_POSE = 0.6  # the keypoint similarity at which two poses are one person
@@ -34,12 +35,6 @@ _FAINTEST_BOX = 0.05
 _SPARE_BOXES = 2  # for each pose that is wanted, since some boxes hold nobody
 # The zoom of each further crop that `best` averages, and whether it is mirrored.
 _FURTHER_VIEWS = ((1, True), (1.15, False), (1.15, True), (0.87, False), (0.87, True))
-_TURNS = np.array([pi / 2, pi, -pi / 2])
-# A crop is tried at other turns if the detector is fairly sure of its box, and either its best five keypoints
-# are doubtful, or the box lies on its side and the pose is less than clear.
-_TRUSTED_BOX, _DOUBTFUL, _CLEAR, _LYING = 0.3, 0.75, 0.8, 1.2
-_STANDING = 1.5  # a box that is this much taller than wide is only tried upside down
-_TURN_GAIN = 1.15  # by how much a turned crop must score higher
 
 
 @dataclass
@@ -55,7 +50,7 @@ class CropEstimator:
     @property
     def detecting(self) -> Decoding:
         """What is asked of the detector."""
-        least, weight = self.how.min_score, self.network.family.box_weight
+        least, weight = self.how.min_score, self.network.family.box_exponent(self.how.quality)
         if weight:  # A fainter box could not give a pose that reaches the least score.
             least **= 1 / weight
         elif self.detector:  # Its own threshold, lowered in step with the setting.
@@ -94,7 +89,7 @@ class CropEstimator:
                 poses = averaged(poses, (yield from self.estimate(scenes, poses, _FURTHER_VIEWS)))
         if not poses:
             return NOTHING
-        scores = poses.scores * poses.extras["box_score"] ** family.box_weight
+        scores = poses.scores * poses.extras["box_score"] ** family.box_exponent(self.how.quality)
         weakest = np.array([scene.weakest(self.how) for scene in scenes], np.float32)
         return poses.changed(scores=scores).where(scores >= weakest[poses.extras["frame"]])
 
@@ -129,35 +124,19 @@ class CropEstimator:
         )
 
     def _turned_upright(self, scenes: Sequence[Scene], poses: Detections) -> Steps[Detections]:
-        """A model sees upright people best. Try each doubtful crop at the other quarter turns too."""
-        sureness = _sureness(poses)
-        assert poses.keypoints is not None
-        best_five = np.sort(poses.keypoints[..., 2], axis=1)[:, -5:].mean(axis=1)
-        widths, heights = np.diff(boxes_of(poses).reshape(-1, 2, 2), axis=1)[:, 0].T
-        is_turned = np.abs(np.sin(poses.extras["angle"])) > 0.5
-        widths, heights = np.where(is_turned, [heights, widths], [widths, heights])  # as the crop shows them
-        is_doubtful = (best_five < _DOUBTFUL) | ((widths > _LYING * heights) & (sureness < _CLEAR))
-        is_doubtful &= poses.extras["box_score"] > _TRUSTED_BOX
-        may_lie = is_doubtful & (heights < _STANDING * widths)
-        owners, turns = np.array([may_lie, is_doubtful, may_lie]).T.nonzero()
+        """Each pose, or a better one from a turned crop of its box."""
+        owners, turns, bars = turns_to_try(poses)
         if not len(owners):
             return poses
         boxes = poses.take(owners)
-        angles = boxes.extras["angle"] + _TURNS[turns]
+        angles = boxes.extras["angle"] + turns * (pi / 2)
         if not (turned := (yield from self.estimate(scenes, with_extras(boxes, angle=angles)))):
             return poses
-        best, bars = np.arange(len(poses)), sureness * _TURN_GAIN
-        for number, (owner, score) in enumerate(
-            zip(owners[turned.extras["row"]], _sureness(turned), strict=True)
-        ):
-            if score > bars[owner]:
-                best[owner], bars[owner] = len(poses) + number, score
+        rows, scores, best = turned.extras["row"], sureness(turned), np.arange(len(poses))
+        for number in scores.argsort().tolist():  # Of a pose's turns, the surest comes last.
+            if scores[number] > bars[rows[number]]:
+                best[owners[rows[number]]] = len(poses) + number
         return joined([poses, turned]).take(best)
-
-
-def _sureness(poses: Detections) -> Floats:
-    assert poses.keypoints is not None
-    return np.asarray(poses.keypoints[..., 2].mean(axis=1))
 
 
 def with_extras(found: Detections, **extras: Any) -> Detections:

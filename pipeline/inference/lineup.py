@@ -3,17 +3,15 @@
 import os
 import threading
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 from vulcam.errors import UsageError
 from vulcam.models.catalogue import ALIASES, CATALOGUE
 from vulcam.models.families import family_of
-from vulcam.models.families.mediapipe.landmarks import BlazePose
 from vulcam.models.family import KINDS, Family
 from vulcam.models.loading import load_model
 from vulcam.models.model import Model
-from vulcam.models.stand_in import LAST_RESORT, DefaultModels, Purpose
+from vulcam.models.stand_in import DefaultModels, Purpose
 from vulcam.pipeline.effect_table import EFFECTS, backdrop_among
 from vulcam.pipeline.inference.limits import LimitWarnings
 from vulcam.pipeline.settings import NO_DETECTOR, NO_EFFECT, Settings
@@ -22,14 +20,14 @@ ModelSource = str | os.PathLike[str] | Model
 
 #: With no model named, the catalogue's best for each output.
 DEFAULT_MODELS = {
-    "poses": "tinypose",
+    "poses": "rtmpose-s",
     "hands": "hands",
     "faces": "face",
     "objects": "yolox-nano",
     **dict.fromkeys(("mask", "parts", "people"), "bodypix"),
 }
 _HIDING_MODEL = "selfie"
-_HEAD_MODEL = "tinypose"
+_HEAD_MODEL = "rtmpose-s"
 _USUAL_OUTPUTS = ("poses", "mask")
 #: What `vulcam models --download` fetches, with their detectors.
 ALL_DEFAULTS = (*DEFAULT_MODELS.values(), _HIDING_MODEL, _HEAD_MODEL)
@@ -133,15 +131,13 @@ class Lineup:
         return [own] if named is None or named is own else [own, named]
 
     def _default(self, name: str, purpose: Purpose) -> Family:
-        """A default model, or its stand-in if it cannot be downloaded."""
+        """A default model, or its stand-in if it cannot be downloaded. Poses have COCO's keypoints."""
         with self._lock:
             has_detector = self._settings.detector is not None and purpose != "heads"
             name = self._defaults.choose(name, purpose, has_detector=has_detector)
-        return self._blazepose if name == LAST_RESORT else self._load(name)
-
-    @cached_property
-    def _blazepose(self) -> Family:
-        return BlazePose(self._load(LAST_RESORT).model).in_coco_points()
+        family = self._load(name)
+        with self._lock:
+            return self._loaded.setdefault((name, "default"), family.in_coco_points())
 
     def _takes_named_detector(self, family: Family) -> bool:
         """MediaPipe's detectors each serve one kind. Others serve the body, or a part that is named alone."""

@@ -6,16 +6,12 @@ A cover is a line with round ends: a row of x0, y0, x1, y1 and a radius, in pixe
 import numpy as np
 from numpy.typing import NDArray
 
-from vulcam.models.coco import COCO
 from vulcam.models.detections import Detections, Floats, boxes_of
 from vulcam.pipeline.inference.guard import HOLD_SECONDS
 from vulcam.pipeline.inference.suppression import without_overlaps
+from vulcam.pipeline.inference.turns import FACE, SHOULDERS
 
 NO_TRACKS = np.zeros((0, 8), np.float32)
-# Rows of COCO's skeleton, with which the head model's begins.
-FACE = [COCO.index(name) for name in ("nose", "left_eye", "right_eye", "left_ear", "right_ear")]
-SHOULDERS = [COCO.index(name) for name in ("left_shoulder", "right_shoulder")]
-TORSO = [*SHOULDERS, COCO.index("left_hip"), COCO.index("right_hip")]
 _USABLE = 0.3  # the score of a head's best keypoint, under which its place is not trusted
 # A head's radius is at least each of these multiples: of its keypoints' reach, of the way from it to the
 # shoulders, and of the long side of the person's box.

@@ -13,16 +13,15 @@ from collections.abc import Sequence
 from math import pi
 
 import numpy as np
-from numpy.typing import NDArray
 
-from vulcam.models.detections import NOTHING, Detections, areas, boxes_of, intersections, joined, points_of
+from vulcam.models.detections import NOTHING, Detections, areas, boxes_of, intersections, joined
 from vulcam.models.family import Decoding
 from vulcam.pipeline.inference.network import Network
 from vulcam.pipeline.inference.ops import Picture, Run
 from vulcam.pipeline.inference.scan import Scan, inside
 from vulcam.pipeline.inference.suppression import without_overlaps
 from vulcam.pipeline.inference.tasks import Steps
-from vulcam.pipeline.privacy.covers import FACE, SHOULDERS, TORSO
+from vulcam.pipeline.inference.turns import FACE, SHOULDERS, upright_turns
 from vulcam.pipeline.regions.passes import tile_pyramid
 from vulcam.pipeline.regions.region import square
 from vulcam.pipeline.regions.table import around_boxes, maps_of
@@ -63,7 +62,7 @@ class PeopleSearch:
         probed = yield from self.poses_in(probed.where(probed.scores >= _CLEAR_BOX), poses)
         poses = joined([poses, _clear(probed)])
         clear = _clear(poses)
-        turns = _turns_of(clear)
+        turns = upright_turns(clear)
         if not turns.any():
             return poses
         # Where one person is turned, others may be. If most are, so is the frame.
@@ -117,7 +116,7 @@ def _new_boxes(boxes: Detections, known: Detections) -> Detections:
 
 def _doubtful_regions(poses: Detections, count: int) -> list[int]:
     """Those with a box that no upright pose accounts for, or all `count` if nobody is clear and upright."""
-    is_upright = (poses.scores >= _CLEAR_POSE) & (_turns_of(poses) == 0)
+    is_upright = (poses.scores >= _CLEAR_POSE) & (upright_turns(poses) == 0)
     if not _clear(poses.where(is_upright)):
         return list(range(count))
     boxes, regions, doubtful = boxes_of(poses), poses.extras["region"], []
@@ -132,12 +131,3 @@ def _clear(poses: Detections) -> Detections:
     if not poses:
         return NOTHING
     return poses.where((poses.scores >= _CLEAR_POSE) & (poses.extras["box_score"] >= _CLEAR_BOX))
-
-
-def _turns_of(poses: Detections) -> NDArray[np.intp]:
-    """The turn that shows each person upright, by the line from their face to their torso."""
-    if poses.keypoints is None:
-        return np.zeros(0, np.intp)
-    points, weights = points_of(poses.keypoints), poses.keypoints[..., 2] + 1e-6
-    face, torso = (np.average(points[:, rows], axis=1, weights=weights[:, rows]) for rows in (FACE, TORSO))
-    return np.asarray(np.rint(np.angle((torso - face) / 1j) / (pi / 2)).astype(np.intp) % 4)

@@ -14,9 +14,9 @@ PICTURE = np.zeros((2 * SIDE, 2 * SIDE, 3), np.uint8)
 BOX = [24.8, 36.4, 63.2, 87.6]
 
 
-def poses_in_box(model, backend="cpu", **settings):
+def poses_in_box(model, backend="cpu", quality="plain", **settings):
     detector = fixed_detector([BOX], PICTURE.shape[1::-1])
-    with Pipeline(model, detector=detector, backend=backend, quality="plain", **settings) as pipeline:
+    with Pipeline(model, detector=detector, backend=backend, quality=quality, **settings) as pipeline:
         return pipeline.process(PICTURE).poses
 
 
@@ -34,6 +34,21 @@ def test_rtmpose_keypoints_are_half_their_best_bins(count, name, backend):
     assert pose.score == pytest.approx(heights[heights > 0.2].clip(0, 1).mean())
 
 
+def test_refined_peaks_lie_between_bins_and_ignore_a_second_peak(backend):
+    points = np.random.default_rng(0).uniform(16, 60, (17, 2))
+    heights = np.resize([0.3, 0.5, 0.7, 1], 17)[:, None]
+
+    def axis(count, centres):
+        bumps = [np.exp(-(((np.arange(count) - centres[:, None] - gap) / 5) ** 2) / 2) for gap in (0, 30)]
+        return heights * np.maximum(bumps[0], 0.95 * bumps[1])
+
+    (pose,) = poses_in_box(simcc(axis(96, points[:, 0]), axis(128, points[:, 1])), backend, "refined")
+    expected = (points / 2 - (24, 32)) * 1.15 / 1.25 + (44, 62)  # Its crop is tighter.
+    assert np.abs(pose.keypoints[:, :2] - expected)[heights[:, 0] >= 0.5].max() < 0.03
+    assert pose.keypoints[:4, 2] == pytest.approx([0.18, 0.5, 0.82, 1], abs=0.01)
+    assert pose.score == pytest.approx(np.sqrt((4 * 1 + 3 * 0.82) / 7), abs=0.01)
+
+
 @pytest.mark.parametrize("is_rtmw", [True, False])
 def test_rtmws_large_files_are_scored_by_mmposes_visibility(is_rtmw, backend):
     """Each peak is over 1. The wider it is, the more bins share the softmax."""
@@ -46,9 +61,10 @@ def test_rtmws_large_files_are_scored_by_mmposes_visibility(is_rtmw, backend):
     assert np.allclose(pose.keypoints[:, 2], visibility if is_rtmw else 1, atol=2e-3)
 
 
+@pytest.mark.parametrize("quality", ["plain", "refined"])
 @pytest.mark.parametrize("height", [np.nan, 0.25])
-def test_rtmpose_finds_nobody_in_nan_or_faint_scores(height, backend):
-    assert poses_in_box(rtmpose(np.ones((17, 2)), [height] * 17), backend) == []
+def test_rtmpose_finds_nobody_in_nan_or_faint_scores(height, quality, backend):
+    assert poses_in_box(rtmpose(np.ones((17, 2)), [height] * 17), backend, quality) == []
 
 
 @pytest.mark.parametrize("skeleton", [HALPE, WHOLE_BODY], ids=repr)

@@ -1,4 +1,4 @@
-"""YOLOX, and TinyPose on its boxes, with their real weights."""
+"""YOLOX, and RTMPose on its boxes, with their real weights."""
 
 import itertools
 import json
@@ -86,12 +86,21 @@ def test_only_the_networks_that_are_needed_run(default):
     def names(**settings):
         return {model.name.split("-")[0] for model in default.variant(**settings).models}
 
-    assert names() == {"tinypose", "yolox"}
+    assert names() == {"rtmpose", "yolox"}
     assert names(outputs=["objects"]) == {"yolox"}
     assert names(outputs=["mask", "parts"]) == {"bodypix"}
-    assert names(outputs=["people"]) == {"tinypose", "yolox", "bodypix"}
+    assert names(outputs=["people"]) == {"rtmpose", "yolox", "bodypix"}
     with Pipeline(stride=8, backend="cpu") as pipeline:
         assert str(pipeline).startswith("bodypix-mobilenet-075 with cpu")
+
+
+def test_the_default_has_cocos_keypoints_and_by_name_it_has_feet_too(man, default):
+    with Pipeline("rtmpose-s", backend="cpu") as named:
+        (full,), (usual,) = named.process(man).poses, default.process(man).poses
+    assert (usual.skeleton.name, full.skeleton.name) == ("coco", "halpe26")
+    np.testing.assert_allclose(usual.keypoints, full.keypoints[:17], atol=1e-3)
+    assert usual.score == pytest.approx(full.score)
+    assert full["left_heel"][1] > full["left_ankle"][1] and full["head"][1] < full["nose"][1]
 
 
 def test_the_default_finds_each_portrait_and_nobody_in_the_rooms(data, default):
@@ -101,7 +110,7 @@ def test_the_default_finds_each_portrait_and_nobody_in_the_rooms(data, default):
         ]
 
     assert counts("portraits") == [1] * 6
-    assert sum(map(bool, counts("rooms"))) <= 1
+    assert counts("rooms") == [0] * 20
 
 
 @pytest.mark.parametrize("turns", [1, 2, 3])

@@ -1,16 +1,22 @@
 """RTMPose and RTMW (Jiang and others, 2023 and 2024): the keypoints of the one person in a crop.
 
 For each keypoint, `simcc_x` scores every half pixel across the input, and `simcc_y` every half pixel down.
+`plain` is MMPose's decoding. The other qualities place peaks between those bins, and set the scores so that
+the usual thresholds suit them: 0.5 for a pose, and `SURE_SCORE` for a keypoint.
 """
 
 from collections.abc import Collection, Sequence
+from copy import copy
+from typing import Self
 
 import numpy as np
+import onnx
 
 from vulcam.errors import ModelError
 from vulcam.models.card_settings import CardSettings
+from vulcam.models.coco import COCO
 from vulcam.models.cropping import CropRule
-from vulcam.models.detections import Detections
+from vulcam.models.detections import Detections, Floats
 from vulcam.models.extension import Extension
 from vulcam.models.families.openmmlab.files import entry
 from vulcam.models.families.openmmlab.graphs import kernel_shapes, nodes_of, output_names
@@ -18,11 +24,15 @@ from vulcam.models.families.openmmlab.skeletons import skeleton_of
 from vulcam.models.family import IMAGENET, Decoding, Family, Outputs
 from vulcam.models.geometry import Extent
 from vulcam.models.model import Model
+from vulcam.models.skeleton import Skeleton
 
 _AXES = ("simcc_x", "simcc_y")
 _PEAKS = Extension.output("peaks")
 _BINS_PER_PIXEL = 2
 _SEEN = 0.2  # MMPose scores a pose by the mean of the keypoints above this
+_TELLING = 7  # a head and shoulders have this many keypoints
+# A peak is refined to the mean of these bins around it, weighted by the softmax that training uses.
+_WINDOW, _TRAINING_SHARPNESS = np.arange(-16, 17, dtype=np.float32), 10
 # RTMW's files of this size have peaks of up to about 6. MMPose's `decode_visibility` scores them by a
 # softmax, sharpened by its `decode_beta` times each axis' sigma.
 _VISIBILITY_SIZE, _VISIBILITY_SHARPNESS = (288, 384), (150 * 6.0, 150 * 6.93)
@@ -35,8 +45,10 @@ class RtmPose(Family):
         "rtmpose-m": entry("poses", "rtmpose-m_halpe26", "better poses, on a GPU", None),
     }
     kinds = ("poses",)
-    min_score = 0.3
+    skeleton: Skeleton
+    min_score = 0.5
     crop = CropRule(margin=1.25)
+    box_weight = 0.5
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
@@ -53,23 +65,60 @@ class RtmPose(Family):
     def recognise(model: Model) -> CardSettings | None:
         return dict(IMAGENET) if output_names(model) == set(_AXES) else None
 
+    def in_coco_points(self) -> Self:
+        other = copy(self)
+        other.skeleton = COCO
+        return other
+
+    def margin(self, quality: str) -> float:
+        return super().margin(quality) if quality == "plain" else 1.15  # The person is then seen larger.
+
+    def default_min_score(self, quality: str) -> float:
+        return 0.3 if quality == "plain" else self.min_score
+
+    def box_exponent(self, quality: str) -> float:
+        return 1.0 if quality == "plain" else self.box_weight
+
     def network(self, needs: Collection[str], single: bool) -> Model:
-        """Four numbers are read back for each keypoint: the best bin of each axis, and their scores."""
-        graph = Extension(self.model)
-        axes = [graph.floats(name) for name in _AXES]
-        if self._decodes_visibility:
-            axes = [_softmax(graph, *pair) for pair in zip(axes, _VISIBILITY_SHARPNESS, strict=True)]
-        scores, bins = zip(*(graph.largest(each, axis=2) for each in axes), strict=True)
-        return graph.finish(peaks=graph.add("Concat", *map(graph.floats, bins), *scores, axis=2))
+        """Six numbers are read back for each keypoint: for each axis, its best bin, a shift and a score."""
+        assert self.fixed_size
+        graph, columns = Extension(self.model), []
+        for name, side, sharpness in zip(_AXES, self.fixed_size, _VISIBILITY_SHARPNESS, strict=True):
+            logits = graph.part(graph.floats(name), 1, 0, len(self.skeleton))
+            scores = _softmax(graph, logits, sharpness) if self._decodes_visibility else logits
+            score, best = graph.largest(scores, axis=2)
+            best = graph.floats(best)
+            columns += [best, _shift(graph, logits, best, side * _BINS_PER_PIXEL), score]
+        return graph.finish(peaks=graph.add("Concat", *columns, axis=2))
 
     def decode_crops(self, crops: Sequence[Outputs], size: Extent, how: Decoding) -> Detections:
         peaks = np.concatenate([each[_PEAKS] for each in crops])
-        keypoints = peaks[..., :3] / np.float32(_BINS_PER_PIXEL)
-        heights = peaks[..., 2:].min(axis=2) if self._decodes_visibility else peaks[..., 2:].mean(axis=2)
-        keypoints[..., 2] = heights = np.where(np.isfinite(heights), heights, 0).clip(0, 1)
-        is_seen = heights > _SEEN
-        scores = (heights * is_seen).sum(axis=1) / is_seen.sum(axis=1, dtype=np.float32).clip(1)
+        peaks = np.where(np.isfinite(peaks), peaks, 0)
+        bins, shifts, heights = peaks[..., 0::3], peaks[..., 1::3], peaks[..., 2::3]
+        heights = (heights.min(axis=2) if self._decodes_visibility else heights.mean(axis=2)).clip(0, 1)
+        if how.quality == "plain":
+            is_seen = heights > _SEEN
+            scores = (heights * is_seen).sum(axis=1) / is_seen.sum(axis=1, dtype=np.float32).clip(1)
+        else:
+            bins, heights = bins + shifts, heights if self._decodes_visibility else _calibrated(heights)
+            # The mean of all would score a close-up too low. Only the body's count, so that a pose has one
+            # score whether or not its feet are asked for.
+            scores = np.sqrt(np.sort(heights[:, : len(COCO)], axis=1)[:, -_TELLING:].mean(axis=1))
+        keypoints = np.dstack([bins / _BINS_PER_PIXEL, heights])
         return Detections(scores=scores, keypoints=keypoints, skeleton=self.skeleton)
+
+
+def _calibrated(heights: Floats) -> Floats:
+    """An S-curve through 0.5. A hidden joint's peak is about 0.3 high, and a clear one's only 0.7."""
+    return np.where(heights < 0.5, 2 * heights**2, 1 - 2 * (1 - heights) ** 2)
+
+
+def _shift(graph: Extension, logits: str, best: str, count: int) -> str:
+    """From the best of `count` bins to the peak's centre. A second peak, further away, has no say."""
+    limits = (np.array(each, np.float32) for each in (0, count - 1))
+    bins = graph.add("Clip", graph.add("Add", best, _WINDOW), *limits)
+    window = graph.add("GatherElements", logits, graph.add("Cast", bins, to=onnx.TensorProto.INT64), axis=2)
+    return graph.add("MatMul", _softmax(graph, window, _TRAINING_SHARPNESS), _WINDOW[:, None])
 
 
 def _softmax(graph: Extension, logits: str, sharpness: float) -> str:

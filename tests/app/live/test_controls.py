@@ -53,11 +53,11 @@ def test_models_follow_the_effects_and_effects_follow_the_model(data, monkeypatc
 
         assert after("") == ("automatic", ("blur",))
         assert after("1") == ("automatic", ("blur", "skeleton"))
-        assert "tinypose" in str(switcher.pipeline)
+        assert "rtmpose-s" in str(switcher.pipeline)
         assert after(["Backspace", "3"]) == ("automatic", ("parts", "skeleton"))
         assert after("n") == ("tinypose", ("skeleton",))
         assert after("n") == ("yolox-nano", ("boxes",))
-        assert after("n") == ("bodypix-mobilenet-050", ("skeleton",))  # past two that are not downloaded
+        assert after("n") == ("rtmpose-s", ("skeleton",))  # past two that are not downloaded
         controls.choose_model("selfie")
         assert after("") == ("selfie", ("mask",))
         assert after("7") == ("selfie", ("mask", "anonymise"))
@@ -151,7 +151,7 @@ def test_a_receiver_gets_what_each_model_finds(data, monkeypatch, caplog):
         for name, kinds in [
             ("yolox-nano", ("objects",)),
             ("selfie", ("objects",)),  # It finds nothing to send, so it is refused.
-            ("tinypose + hands + face", ("poses", "hands", "faces")),
+            ("rtmpose-s + hands + face", ("poses", "hands", "faces")),
             ("automatic", ("poses",)),
         ]:
             controls.choose_model(name)
