@@ -126,8 +126,8 @@ def tracked(sights: Iterable[Sight]) -> list[Tracked]:
 def smoothed(frames: Sequence[Tracked], ahead: int | None) -> Iterator[Tracked]:
     """With this many frames of look-ahead, or with None as in a live stream."""
     smoother = Smoother()
-    for number, now in enumerate(frames, 1):
-        yield smoother.smoothed(now, ahead and frames[number : number + ahead], 100)
+    for number in range(len(frames)):
+        yield from smoother.smoothed(frames[number : number + 1 + (ahead or 0)], ahead and [ahead], 100)
 
 
 def boxes_by_id(frames: Iterable[Tracked]) -> list[Boxes]:

@@ -33,8 +33,9 @@ from benchmarks.crowds import (
 from vulcam.models.detections import Detections
 from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.sources.video import VideoSource
-from vulcam.pipeline.stream import LOOK_AHEAD_SECONDS, MOST_WAITING_FRAMES
+from vulcam.pipeline.stream import LOOK_AHEAD_SECONDS
 from vulcam.pipeline.tracking.camera_motion import CameraWatcher
+from vulcam.pipeline.tracking.smoothing import MOST_AHEAD
 from vulcam.pipeline.tracking.thumbnail import Thumbnail
 
 PEERS = (
@@ -73,7 +74,7 @@ def scores(
 ) -> list[float]:
     """Live, in a file, and for each peer the better of its own thresholds and ours."""
     frames = tracked(sighted(shots, rate, min_score))
-    ahead = min(ceil(LOOK_AHEAD_SECONDS * rate), MOST_WAITING_FRAMES)
+    ahead = min(ceil(LOOK_AHEAD_SECONDS * rate), MOST_AHEAD)
     own = [score(boxes_by_id(smoothed(frames, each))) for each in (None, ahead)]
     peers = ([by_peer(name, shots, rate, least) for least in (None, min_score)] for name in PEERS)
     return own + [max(map(score, runs)) for runs in peers]

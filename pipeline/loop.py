@@ -7,6 +7,7 @@ All but the first step run on the caller's thread, since threads would only take
 tracks one batch, it keeps the GPU busy with the next. scheduling/ decides which frames make a batch.
 """
 
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from functools import partial
@@ -24,6 +25,7 @@ from vulcam.pipeline.stream import Ending, PendingFrame, Stream, Window
 
 _BATCHES_AHEAD = 1  # that are in flight while the caller has results
 _MOST_DRAWN_AHEAD = 16
+_POLL_SECONDS = 0.0004
 
 #: A stream's next result, or its end.
 Outcome = tuple[Stream, Result | Ending]
@@ -64,10 +66,10 @@ class FrameLoop:
         self._schedule = schedule
         # Each item passes through these in turn. A file's frames also wait in their stream, before `_due`.
         self._batches: deque[FrameBatch] = deque()
-        self._found: deque[PendingFrame | Ending] = deque()
         self._due: deque[PendingFrame | Ending] = deque()
         self._drawn: deque[tuple[PendingFrame | Ending, Callable[[], Result | Ending]]] = deque()
         self._unfinished: dict[PendingFrame | Ending, None] = {}  # all of them, in order
+        self._next_poll = 0.0
         self._drawn_ahead = 1  # It grows while the settings stay, since a change makes drawings useless.
 
     def run(self, batches: Iterable[Window]) -> Generator[Outcome, None, None]:
@@ -93,11 +95,9 @@ class FrameLoop:
         while True:
             if self._due and len(self._drawn) < self._drawn_ahead:
                 self._draw(self._due.popleft())
-            elif self._found and len(self._drawn) < self._drawn_ahead:
-                self._track(self._found.popleft())
-                self._poll()
             elif self._drawn:
                 yield from self._finish(*self._drawn.popleft())
+                self._poll_if_due()
             elif len(self._batches) > batches_left:
                 self._find()
             else:
@@ -114,6 +114,12 @@ class FrameLoop:
     def _poll(self) -> None:
         for batch in self._batches:
             batch.attempt(Task.poll)
+        self._next_poll = time.perf_counter() + _POLL_SECONDS
+
+    def _poll_if_due(self) -> None:
+        """Keep the GPU busy with later batches, while this thread and its caller work on an earlier one."""
+        if self._batches and time.perf_counter() > self._next_poll:
+            self._poll()
 
     def _find(self) -> None:
         """Wait for the oldest batch's next outputs. Once it has all, its frames go on to be tracked."""
@@ -122,20 +128,26 @@ class FrameLoop:
         if batch.error:
             self._recover(batch, batch.error)
         elif batch.task.is_done:
-            self._found += self._batches.popleft().items
+            self._track(self._batches.popleft().items)
         elif len(self._batches) > 1:
             self._poll()
 
-    def _track(self, item: PendingFrame | Ending) -> None:
-        stream = item.stream
-        if stream.has_ended or stream.is_closed:  # It has failed at an earlier frame.
-            self._forget(item)
-        elif isinstance(item, Ending):
-            stream.has_ended = True
-            self._due += [*iter(stream.next_smoothed, None), item]
-        else:
-            stream.track(item)
-            self._due += iter(stream.next_smoothed, None)
+    def _track(self, items: Window) -> None:
+        """Give ids to a batch's findings, and smooth them, a stream at a time."""
+        streams: dict[Stream, list[Ending]] = {}
+        for item in items:
+            endings = streams.setdefault(item.stream, [])
+            if item.stream.has_ended or item.stream.is_closed:  # It has failed at an earlier frame.
+                self._forget(item)
+            elif isinstance(item, Ending):
+                item.stream.has_ended = True
+                endings.append(item)
+            else:
+                item.stream.track(item)
+                self._poll_if_due()
+        for stream, endings in streams.items():
+            self._due += [*stream.smooth(), *endings]
+            self._poll_if_due()
 
     def _draw(self, item: PendingFrame | Ending) -> None:
         """Start on an item's outcome, under the present settings."""
@@ -188,7 +200,7 @@ class FrameLoop:
         items = list(self._unfinished)
         for stream, oldest in {item.stream: item for item in reversed(items)}.items():
             stream.rewind(oldest)
-        for queue in (self._batches, self._found, self._due, self._drawn):
+        for queue in (self._batches, self._due, self._drawn):
             queue.clear()
         self._start([items])
 

@@ -17,8 +17,7 @@ def start_result(pending: PendingFrame) -> Callable[[], Result]:
     # Findings that hide something are never shown on another frame, whose edges they would miss.
     shown = pending.frame if request.form.needs_own_frame else pending.shown_on or pending.frame
     picture = scene.picture
-    tracked = pending.smoothed or {}
-    tracked = with_owners(tracked, request.providers) if request.attaches else tracked
+    tracked = with_owners(pending.smoothed, request.providers) if request.attaches else pending.smoothed
     mirror_width = picture.extent[0] if request.settings.mirror else None
     things = {kind: things_from(kind, each.ids, each.found, mirror_width) for kind, each in tracked.items()}
     drawn: Callable[[], dict[str, Any]] = dict

@@ -1,9 +1,9 @@
 """`Stream`: the memory of one camera or file. What is compiled holds none, so streams share it."""
 
 import math
-from collections import deque
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from vulcam.backends.choice import Choice
 from vulcam.models.detections import NOTHING
@@ -17,7 +17,7 @@ from vulcam.pipeline.inference.scene import NO_NOTES, FrameTiming, Notes, Scene
 from vulcam.pipeline.programs import ProgramCache
 from vulcam.pipeline.request import Request
 from vulcam.pipeline.tracking.camera_motion import CameraWatcher
-from vulcam.pipeline.tracking.smoothing import Smoother
+from vulcam.pipeline.tracking.smoothing import MOST_AHEAD, Smoother
 from vulcam.pipeline.tracking.thumbnail import Thumbnail
 from vulcam.pipeline.tracking.tracked import Tracked
 from vulcam.pipeline.tracking.tracker import IdTracker, View
@@ -26,7 +26,7 @@ _SHORTEST_INTERVAL = 1e-4  # seconds
 _KEYFRAME_INTERVAL = 0.2  # seconds, so that a newcomer is found within a quarter of one
 _LONGEST_FOLLOWED_INTERVAL = 1 / 14.5  # below about 15 frames a second, people move too far to be followed
 #: How far smoothing looks ahead in a file.
-LOOK_AHEAD_SECONDS, MOST_WAITING_FRAMES = 0.25, 8
+LOOK_AHEAD_SECONDS = 0.25
 # In `Frame.weight`: the most of a file that waits for a keyframe, and likewise for smoothing.
 _MOST_WAITING_WEIGHT = 32
 
@@ -42,8 +42,8 @@ class PendingFrame:
     #: The stream's trackers before it. They never change, so the stream can go back to them.
     trackers_before: Mapping[str, IdTracker] | None = None
     #: Its things by kind: once they have ids, and then once they have been smoothed.
-    tracked: Mapping[str, Tracked] | None = None
-    smoothed: Mapping[str, Tracked] | None = None
+    tracked: dict[str, Tracked] = field(default_factory=dict)
+    smoothed: dict[str, Tracked] = field(default_factory=dict)
     #: Under a time budget: the newer frame on which its findings are to be shown.
     shown_on: Frame | None = None
     #: Whether no result has carried its findings yet.
@@ -60,7 +60,7 @@ class PendingFrame:
         scene.notes.clear()
         scene.notes.is_final = False
         self.scene = Scene(picture, scene.timing, scene.notes_before, scene.notes)
-        self.trackers_before = self.tracked = self.smoothed = None
+        self.trackers_before, self.tracked, self.smoothed = None, {}, {}
 
 
 @dataclass(eq=False)
@@ -106,7 +106,7 @@ class Stream:
         self._camera, self._notes = CameraWatcher(), NO_NOTES
         # Of the frames that have been tracked.
         self._trackers: Mapping[str, IdTracker] = {}
-        self._waiting: deque[PendingFrame] = deque()
+        self._waiting: list[PendingFrame] = []
         #: Whether its end has been reached, and whether that has been given out.
         self.has_ended = self.is_closed = False
         # Of the frames that have been drawn.
@@ -168,7 +168,9 @@ class Stream:
             or self._window_weight >= _MOST_WAITING_WEIGHT
         )
         view, total_shift = View(seconds, max(extent), thumbnail, shift), self._timing.camera_shift + shift
-        self._timing = FrameTiming(seconds, is_first, detects, clock, view, self.is_stored, total_shift)
+        self._timing = FrameTiming(
+            seconds, is_first, detects, clock, view, self.is_stored, total_shift, self._timing.number + 1
+        )
         if detects:
             self._keyframe, self._window_weight = self._timing, 0.0
         return self._timing
@@ -193,33 +195,40 @@ class Stream:
         pending.tracked, pending.trackers_before, self._trackers = tracked, self._trackers, trackers
         self._waiting.append(pending)
 
-    def next_smoothed(self) -> PendingFrame | None:
-        """Smooth and return the oldest tracked frame, if enough frames have followed it."""
-        if not self._waiting or (later := self._frames_to_see()) is None:
-            return None
-        pending = self._waiting.popleft()
-        now, settings = pending.tracked or {}, pending.request.settings
-        kinds = now if self._remembers and settings.smooth else ()
-        self._smoothers = {kind: self._smoothers.get(kind) or Smoother() for kind in kinds}
-        pending.smoothed = smoothed = dict(now)
-        for kind, smoother in self._smoothers.items():
-            ahead = [each.tracked[kind] for each in later if each.tracked and kind in each.tracked]
-            smoothed[kind] = smoother.smoothed(
-                now[kind], ahead if self.is_stored else None, settings.most(kind)
-            )
-        return pending
-
-    def _frames_to_see(self) -> list[PendingFrame] | None:
-        """Those after the oldest that its smoothing looks at, or None if more must come first."""
-        first, *others = self._waiting
-        if not (self.is_stored and first.request.settings.smooth and first.request.kinds):
+    def smooth(self) -> list[PendingFrame]:
+        """Smooth and return those of the tracked frames that enough frames have followed."""
+        if not (waiting := self._waiting):
             return []
-        most = min(_MOST_WAITING_WEIGHT // first.frame.weight, MOST_WAITING_FRAMES)
-        until = first.scene.timing.clock + LOOK_AHEAD_SECONDS
-        for count, pending in enumerate(others, 1):
-            if count >= most or pending.scene.timing.clock >= until:
-                return others[:count]
-        return others if self.has_ended else None
+        request = waiting[0].request
+        if any(each.request.kinds != request.kinds for each in waiting):
+            return waiting[:1]  # The settings have changed, so the loop will start all of them again.
+        kinds = request.kinds if self._remembers and request.settings.smooth else ()
+        aheads = self._look_aheads() if self.is_stored and kinds else None
+        due = waiting[: len(waiting if aheads is None else aheads)]
+        self._waiting, self._smoothers = (
+            waiting[len(due) :],
+            {kind: self._smoothers.get(kind) or Smoother() for kind in kinds},
+        )
+        for pending in due:
+            pending.smoothed = dict(pending.tracked)
+        for kind, smoother in self._smoothers.items():
+            frames = [each.tracked[kind] for each in waiting]
+            for pending, each in zip(
+                due, smoother.smoothed(frames, aheads, request.settings.most(kind)), strict=True
+            ):
+                pending.smoothed[kind] = each
+        return due
+
+    def _look_aheads(self) -> list[int]:
+        """For each waiting frame that is due, how many of those after it its smoothing sees."""
+        clocks, aheads = [each.scene.timing.clock for each in self._waiting], []
+        for place, pending in enumerate(self._waiting):
+            most = min(int(_MOST_WAITING_WEIGHT / pending.frame.weight), MOST_AHEAD)
+            ahead = min(bisect_left(clocks, clocks[place] + LOOK_AHEAD_SECONDS) - place, most)
+            if place + ahead >= len(clocks) and not self.has_ended:
+                break
+            aheads.append(ahead)
+        return aheads
 
     def rewind(self, oldest: PendingFrame | Ending) -> None:
         """Forget that this frame, and all after it, were tracked."""
@@ -227,7 +236,7 @@ class Stream:
         self.has_ended = False
         if isinstance(oldest, PendingFrame) and oldest.trackers_before is not None:
             self._trackers = oldest.trackers_before
-            self._smoothers = self._smoothers if oldest.smoothed is None else {}
+            self._smoothers = {} if oldest.smoothed else self._smoothers
 
     def renewal(self, maps: Maps, request: Request, scene: Scene) -> float | None:
         """The new mask's share where nothing moves, or None if masks are not averaged over time."""

@@ -1,7 +1,7 @@
 """Hands and faces beside a body model: seeking them where the bodies say, and naming their owners."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -83,7 +83,7 @@ def with_owners(tracked: Mapping[str, Tracked], providers: Mapping[str, Family])
                 extras["owner"][row] = ids[body]
                 if "rightness" in extras:
                     extras["rightness"][row] = sides[joint] == "right"
-            owned[kind] = replace(each, found=things.changed(extras=extras))
+            owned[kind] = each._replace(found=things.changed(extras=extras))
     return owned
 
 

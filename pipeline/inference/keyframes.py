@@ -32,10 +32,12 @@ from vulcam.pipeline.inference.crops import (
 from vulcam.pipeline.inference.scan import inside
 from vulcam.pipeline.inference.scene import FrameTiming, Scene, shots_in
 from vulcam.pipeline.inference.tasks import Steps
+from vulcam.pipeline.tracking.tracker import PERSON
 
 # The least overlap of the squares around two boxes of one person. A runner crosses their own width, but not
 # their height, between two keyframes.
 _SAME_PERSON = 0.2
+_MOST_PEOPLE = 2**20  # in a keyframe, for numbering them
 _MISPLACED = 0.1  # of a box's long side: if its pose moves a side by more, it is cropped again
 
 
@@ -51,6 +53,10 @@ def interpolated_poses(model: CropEstimator, kind: str, scenes: Sequence[Scene])
     poses = distinct(
         (yield from model.poses(scenes, joined([*map(as_crops, detected, keyframes)]), tries_turns=True))
     )
+    if poses:
+        frames = poses.extras["frame"]
+        numbers = np.array([scene.timing.number for scene in scenes])[frames] * _MOST_PEOPLE
+        poses = with_extras(poses, **{PERSON: numbers + np.arange(len(poses)) - frames.searchsorted(frames)})
     people, key, windows = by_frame(poses, len(scenes)), (model.network.family, kind), []
     for shot in shots_in(scenes):
         start, window = (yield from scenes[shot[0]].note_before(key)), {}
@@ -137,6 +143,7 @@ def _boxes_between(
         "angle": angles,
         "box_score": scores,
         "expected": expected,
+        PERSON: both.extras[PERSON][firsts],
     }
     return Detections(scores=scores, boxes=boxes, extras=extras)
 

@@ -26,6 +26,7 @@ class FrameTiming(NamedTuple):
     view: View | None = None  # for the tracker; a lone picture has none
     is_stored: bool = False  # whether it is a file's, and so may wait for the frames after it
     camera_shift: complex = 0j  # the sum of `view.shift` so far
+    number: int = 0  # how many frames its stream has had
 
 
 class Notes(dict[object, Any]):

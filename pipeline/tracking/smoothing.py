@@ -1,21 +1,25 @@
-"""`Smoother`: holds a point still while it moves no more than its own noise, and else lets it go.
+"""`Smoother`: an adaptive low-pass filter for keypoints and boxes, strong at rest and off during motion.
 
 Each point's noise is measured from its third differences, which real motion hardly has. In a file the
 point is also fitted to the frames on both sides of it, and motion is seen coming, so nothing is late.
+
+It works on a run of frames at once. Arrays have a row for each thing of each frame, and a column for each
+point. No row's arithmetic depends on how the frames are divided into runs.
 """
 
-from collections import deque
 from collections.abc import Sequence
-from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, groupby, pairwise
 from math import exp
+from typing import NamedTuple
 
 import numpy as np
 
 from vulcam.models.detections import Floats, Points
 from vulcam.pipeline.frame import USUAL_INTERVAL
-from vulcam.pipeline.tracking.tracked import Tracked, bridged
+from vulcam.pipeline.tracking.tracked import Tracked, bridged, moved_to, points_in
 
+#: How many frames a file's smoothing may see after each.
+MOST_AHEAD = 8
 _RESTING_SECONDS = 1.0  # a point that does not move is averaged over this long
 _NOISE_SECONDS = 1.0  # and its noise over this long
 _DRIFT_SECONDS = 0.15  # misses are averaged over this long, which shows motion that is slower than the noise
@@ -27,110 +31,189 @@ _MOVING = 16.0  # squared noises: with this much evidence, a point goes half of 
 _MOST_EVIDENCE = 10 * _MOVING  # so that a jump is soon forgotten
 _SPREAD_WEIGHT = 3.0  # a mean over many frames is better evidence than one miss
 _FIT_SECONDS = 0.04  # the standard deviation of the fit's weights, at which 3 Hz keeps 96% of its size
-_MOST_PAST = 8  # frames
+_MOST_PAST = 7  # frames
+_OFFSETS = np.arange(-_MOST_PAST, MOST_AHEAD + 1)
 _MOST_FITTED = 9.0  # squared noises: a fit that strays further has been pulled by a jump
+
+
+class _FilterState(NamedTuple):
+    """For each point of the last frame."""
+
+    path: Points  # where it was seen, and its first and second differences
+    motion: Points  # its drift, and where it was shown
+    noise: Floats  # squared
+    evidence: Floats  # that it moves
+    ages: list[int]  # of each thing, in frames
 
 
 class Smoother:
     """Serves one kind of thing in one stream."""
 
     def __init__(self) -> None:
-        self._past: deque[Tracked] = deque(maxlen=_MOST_PAST)
-        # For each point of the last frame: it, its first and second differences, its drift, and as shown.
-        self._places: Points = np.zeros((5, 0, 0), np.complex64)
-        # And its squared noise, the evidence that it moves, and its age in frames.
-        self._levels: Floats = np.zeros((3, 0, 0), np.float32)
+        self._past: list[Tracked] = []
+        self._state: _FilterState | None = None
 
-    def smoothed(self, now: Tracked, later: Sequence[Tracked] | None, most: int) -> Tracked:
-        """`later` are the frames that follow in a file, or None if live. Bridging stops at `most` things."""
-        before = self._past[-1] if self._past else None
-        if before and later:
-            now = bridged(before, now, later, most)
-        self._past.append(now)
-        if not now.ids:
-            return now
-        if before is None or before.width != now.width:
-            self._places, self._levels = _at_rest(now.points, max(now.extent))
-        elif now.ids != before.ids:
-            rows = [before.rows.get(id, -1) for id in now.ids]
-            places = self._places = self._places.take(rows, 1)
-            levels = self._levels = self._levels.take(rows, 1)
-            if new := [row for row, known in enumerate(rows) if known < 0]:
-                places[:, new], levels[:, new] = _at_rest(now.points[new], max(now.extent))
-        self._advance(now, now.clock - before.clock if before else USUAL_INTERVAL, later)
-        return now.at(self._places[4])
+    def smoothed(self, frames: Sequence[Tracked], aheads: Sequence[int] | None, most: int) -> list[Tracked]:
+        """The next frames, smoothed. Bridging stops at `most` things.
 
-    def _advance(self, now: Tracked, seconds: float, later: Sequence[Tracked] | None) -> None:
-        (drift, shown), (_, evidence, age) = self._places[3:], self._levels
-        age += 1
-        noise = self._measure_noise(now, seconds)
-        evidence *= 1 - _share(seconds, _ALERT_SECONDS)
-        moving = resting = now.points  # where it goes if it is moving, and if it is not
-        if later is not None:
-            moving, resting, spread = self._fitted(now, later, noise)
-            np.maximum(evidence, _SPREAD_WEIGHT * spread / noise, out=evidence)
-        miss, drift_share = moving - shown, _share(seconds, _DRIFT_SECONDS)
-        drift += (miss - drift) * drift_share
-        surprise = (_squared(miss) + _squared(drift) * (2 / drift_share - 1)) / noise
-        np.minimum(np.maximum(evidence, surprise), _MOST_EVIDENCE, out=evidence)
-        odds = np.square(np.square(evidence / _MOVING))
+        For a file, only the first `len(aheads)` are due, and each may see that many of the frames after it.
+        """
+        first, timeline = len(self._past), [*self._past, *frames]
+        stop = first + len(frames if aheads is None else aheads)
+        for place, ahead in enumerate(aheads or (), first):
+            if place and ahead:
+                later = timeline[place + 1 : place + 1 + ahead]
+                timeline[place] = bridged(timeline[place - 1], timeline[place], later, most)
+        smoothed: list[Tracked] = []
+        for layout, alike in groupby(range(first, stop), lambda place: timeline[place].layout):
+            places = [*alike]
+            own = aheads and aheads[places[0] - first : places[-1] + 1 - first]
+            smoothed += self._filtered(timeline, places, own) if layout else [timeline[at] for at in places]
+        self._past = timeline[max(stop - _MOST_PAST, 0) : stop]
+        return smoothed
+
+    def _filtered(
+        self, timeline: list[Tracked], places: list[int], aheads: Sequence[int] | None
+    ) -> list[Tracked]:
+        """The frames at these places, which follow one another and have one layout."""
+        run, before = [timeline[place] for place in places], timeline[places[0] - 1] if places[0] else None
+        seen, long_side = points_in(run), max(run[0].extent)
+        state = self._state if before and before.layout == run[0].layout else None
+        known = len(state.ages) if state else 0
+        previous, ages = _previous_rows(
+            run, before.ids if before and state else [], state.ages if state else []
+        )
+        # Tables hold the last frame's rows, and then the run's. Those of a newcomer begin at rest.
+        path, motion = (
+            np.zeros((3, len(ages), seen.shape[1]), np.complex64),
+            np.zeros((2, len(ages), seen.shape[1]), np.complex64),
+        )
+        noise, evidence = np.zeros((2, *path.shape[1:]), np.float32)
+        path[0, known:], motion[1, known:], noise[known:] = seen, seen, (_FIRST_NOISE * long_side) ** 2
+        if state:
+            path[:, :known], motion[:, :known], noise[:known], evidence[:known] = state[:4]
+        clocks = [before.clock if before else run[0].clock - USUAL_INTERVAL, *(each.clock for each in run)]
+        counts = [len(each.ids) for each in run]
+        rates = np.array([_rates(now - then) for then, now in pairwise(clocks)], np.float32)
+        most_noise, noise_shares, drift_shares, alertness, resting_shares = rates.repeat(counts, 0).T[
+            ..., None
+        ]
+        new_ages = np.array(ages[known:], np.float32)[:, None]
+        # For each frame: its rows in the run, its rows in the tables, and the rows that they follow.
+        steps = [
+            (slice(start, stop), slice(known + start, known + stop), previous[start:stop])
+            for start, stop in pairwise(accumulate(counts, initial=0))
+        ]
+
+        for order in (1, 2):
+            path[order, known:] = path[order - 1, known:] - path[order - 1].take(previous, 0)
+        # White noise comes out of a third difference with 20 times its power.
+        roughness = np.minimum(
+            _squared(path[2, known:] - path[2].take(previous, 0)) / 20, most_noise * long_side**2
+        )
+        shares = np.maximum(1 / (new_ages + _FIRST_NOISE_FRAMES), noise_shares)
+        kept, added = 1 - shares, roughness * shares
+        for own, rows, earlier in steps:
+            noise[rows] = noise.take(earlier, 0) * kept[own] + added[own]
+        precision = 1 / (noise[known:] + (_LEAST_NOISE * long_side) ** 2)
+
+        moving = resting = seen  # where a point goes if it is moving, and if it is not
+        if aheads is not None:
+            change, to_mean, variance = _fits(timeline, places, aheads, seen)
+            moving = seen + change / (1 + np.square(_squared(change) * precision / _MOST_FITTED))
+            resting, spread_weights = seen + to_mean, _SPREAD_WEIGHT * precision
+        drift_weights = 2 / drift_shares - 1
         # A newcomer is averaged over all the frames that it has had.
-        share = np.maximum(1 / age, _share(seconds, _RESTING_SECONDS))
-        shown += (miss * odds + (resting - shown) * share) / (odds + 1)
-
-    def _measure_noise(self, now: Tracked, seconds: float) -> Floats:
-        """The mean square of each point's noise."""
-        (seen, step, bend), (noise, _, age), long_side = self._places[:3], self._levels, max(now.extent)
-        new_step = now.points - seen
-        new_bend = new_step - step
-        # White noise comes out of a third difference with 20 times its power. At a low rate so does motion.
-        most = (_MOST_NOISE * long_side * min(USUAL_INTERVAL / seconds, 1) ** 1.5) ** 2
-        roughness = np.minimum(_squared(new_bend - bend) / 20, most)
-        seen[:], step[:], bend[:] = now.points, new_step, new_bend
-        noise += (roughness - noise) * np.maximum(
-            1 / (age + _FIRST_NOISE_FRAMES), _share(seconds, _NOISE_SECONDS)
-        )
-        return np.asarray(noise + (_LEAST_NOISE * long_side) ** 2)
-
-    def _fitted(self, now: Tracked, later: Sequence[Tracked], noise: Floats) -> tuple[Points, Points, Floats]:
-        """Of each point's neighbours in time: their parabola, their mean, and their mean squared miss."""
-        past = [each for each in self._past if now.clock - each.clock < 3 * _FIT_SECONDS]
-        window = [each for each in (*past, *later) if each.width == now.width]
-        tables = [each.rows for each in window]
-        rows = [[table.get(id, -1) for table in tables] for id in now.ids]
-        starts = [*accumulate([len(each.ids) for each in window[:-1]], initial=0)]
-        shown = self._places[4]
-        # Things x frames x points. Where a frame lacks the thing this holds another's, with a weight of 0.
-        misses = (
-            np.concatenate([each.points for each in window]).take(np.add(rows, starts), 0) - shown[:, None]
-        )
-        times = tuple([round((each.clock - now.clock) * 1000) for each in window])
-        weights = np.array([_weights(times, tuple([row >= 0 for row in own])) for own in rows])
-        fit, mean = (weights @ misses.view(np.float32)).view(np.complex64).transpose(1, 0, 2) + shown
-        change = fit - now.points
-        change /= 1 + np.square(_squared(change) / (_MOST_FITTED * noise))
-        return now.points + change, mean, (weights[:, 1:] @ _squared(misses))[:, 0]
+        resting_shares = np.maximum(1 / new_ages, resting_shares)
+        for own, rows, earlier in steps:
+            drift, shown = motion.take(earlier, 1)
+            miss, to_rest, level = (
+                moving[own] - shown,
+                resting[own] - shown,
+                evidence.take(earlier, 0) * alertness[own],
+            )
+            if aheads is not None:
+                level = np.maximum(level, (variance[own] + _squared(to_rest)) * spread_weights[own])
+            drift = motion[0, rows] = drift + (miss - drift) * drift_shares[own]
+            surprise = (_squared(miss) + _squared(drift) * drift_weights[own]) * precision[own]
+            level = evidence[rows] = np.minimum(np.maximum(level, surprise), _MOST_EVIDENCE)
+            stillness = 1 / (1 + np.square(np.square(level / _MOVING)))
+            motion[1, rows] = shown + miss + (to_rest * resting_shares[own] - miss) * stillness
+        last = steps[-1][1]
+        self._state = _FilterState(path[:, last], motion[:, last], noise[last], evidence[last], ages[last])
+        return moved_to(run, motion[1, known:])
 
 
-def _at_rest(points: Points, long_side: int) -> tuple[Points, Floats]:
-    places, levels = np.zeros((5, *points.shape), np.complex64), np.zeros((3, *points.shape), np.float32)
-    places[0], places[4], levels[0] = points, points, (_FIRST_NOISE * long_side) ** 2
-    return places, levels
+def _previous_rows(run: list[Tracked], ids: list[int], ages: list[int]) -> tuple[np.ndarray, list[int]]:
+    """Rows count from those of the frame before the run, which has these ids and ages.
+
+    Returns the row that each of the run's follows, which for a newcomer is its own, and the ages of all rows.
+    """
+    rows, previous, ages = {id: row for row, id in enumerate(ids)}, [], [*ages]
+    for frame in run:
+        earlier, rows = rows, {id: row for row, id in enumerate(frame.ids, len(ages))}
+        previous += [earlier.get(id, row) for id, row in rows.items()]
+        ages += [ages[earlier[id]] + 1 if id in earlier else 1 for id in rows]
+    return np.array(previous), ages
 
 
-def _share(seconds: float, average_seconds: float) -> float:
-    """A new value's share of a running average."""
-    return 1 - exp(-seconds / average_seconds)
+def _rates(seconds: float) -> tuple[float, ...]:
+    """For frames this far apart: the most that counts as squared noise, and running averages' weights."""
+    # At a low frame rate, motion shows in third differences too.
+    most_noise = (_MOST_NOISE * min(USUAL_INTERVAL / seconds, 1) ** 1.5) ** 2
+    noise, drift, alert, resting = (
+        exp(-seconds / each) for each in (_NOISE_SECONDS, _DRIFT_SECONDS, _ALERT_SECONDS, _RESTING_SECONDS)
+    )
+    return most_noise, 1 - noise, 1 - drift, alert, 1 - resting
+
+
+def _fits(
+    timeline: list[Tracked], places: list[int], aheads: Sequence[int], seen: Points
+) -> tuple[Points, Points, Floats]:
+    """Of each point's neighbours in time: the ways to their parabola and their mean, and their variance."""
+    start = max(places[0] - _MOST_PAST, 0)
+    window, layout = timeline[start : places[-1] + MOST_AHEAD + 1], timeline[places[0]].layout
+    usable = [place for place, each in enumerate(window) if each.layout == layout]
+    alike = [window[place] for place in usable]
+    ids, columns = np.unique([id for each in alike for id in each.ids], return_inverse=True)
+    frames = np.repeat(usable, [len(each.ids) for each in alike])
+    # The row of each id in each frame, or -1, which the frames before and after the window also get.
+    table = np.full((len(window) + MOST_AHEAD + _MOST_PAST, len(ids)), -1)
+    table[frames, columns] = np.where(
+        [flag for each in alike for flag in each.bridged], -1, np.arange(len(frames))
+    )
+    own = frames.searchsorted(places[0] - start) + np.arange(len(seen))
+    neighbours = frames[own, None] + _OFFSETS
+    rows = table[neighbours, columns[own, None]]
+    rows[:, _MOST_PAST] = own  # A bridged thing is nobody's neighbour but its own.
+    clocks = np.array([each.clock for each in window])
+    times = (clocks.take(neighbours, mode="clip") - clocks[frames[own], None]) / _FIT_SECONDS
+    counts = (
+        (rows >= 0) & (times > -3) & (np.take(aheads, frames[own] + start - places[0])[:, None] >= _OFFSETS)
+    )
+    weights = np.stack([_parabola_weights(times, counts), counts / counts.sum(axis=1, keepdims=True)], 1)
+    weights, moves = (
+        weights.astype(np.float32),
+        points_in(alike).take(np.where(counts, rows, own[:, None]), 0),
+    )
+    moves -= seen[:, None]
+    sums, squares = weights @ moves.view(np.float32), weights[:, 1:] @ np.square(moves.view(np.float32))
+    to_fit, to_mean = sums.view(np.complex64).transpose(1, 0, 2)
+    return to_fit, to_mean, squares[:, 0, ::2] + squares[:, 0, 1::2] - _squared(to_mean)
+
+
+def _parabola_weights(times: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """For each row of times: the weights that give the value at time 0 of a least-squares parabola."""
+    squares, bell = times * times, np.exp(-times * times / 2) * counts
+    m0, m1, m2, m3, m4 = np.array(
+        [bell, bell * times, bell * squares, bell * squares * times, bell * squares**2]
+    ).sum(axis=2, keepdims=True)
+    # With fewer than three times, the parabola passes through them all, and this picks the flattest.
+    slope, bend = m2 + 1e-9, m4 + 1e-9
+    # The first row of the inverse of the normal equations' matrix, by its cofactors.
+    a, b, c = slope * bend - m3 * m3, m2 * m3 - m1 * bend, m1 * m3 - slope * m2
+    return np.asarray((a + b * times + c * squares) * bell / (m0 * a + m1 * b + m2 * c))
 
 
 def _squared(points: Points) -> Floats:
     return np.square(np.abs(points))
-
-
-@lru_cache(1024)
-def _weights(milliseconds: tuple[int, ...], presence: tuple[bool, ...]) -> Floats:
-    """For the frames that hold a thing: the weights that give its parabola at time 0, and its mean."""
-    times, is_present = np.array(milliseconds) / (1000 * _FIT_SECONDS), np.array(presence)
-    roots = np.exp(-(times**2) / 4) * is_present
-    fit = np.linalg.pinv(np.vander(times, 3) * roots[:, None])[-1] * roots
-    return np.array([fit, is_present / is_present.sum()], np.float32)

@@ -1,61 +1,76 @@
 """`Tracked`: one frame's things of one kind, with their ids, and the bridging of gaps between such frames."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from vulcam.models.detections import Detections, Points, joined, points_of
+from vulcam.models.detections import Detections, Floats, Points, joined, points_of
 from vulcam.models.geometry import Extent
 
 _METRES_ACROSS = 2  # world points are smoothed as if the frame's long side were this long
 
 
-@dataclass(eq=False)
-class Tracked:
+class Tracked(NamedTuple):
     ids: list[int]
     found: Detections
     clock: float  # seconds into the stream
     extent: Extent
 
-    @cached_property
-    def rows(self) -> dict[int, int]:
-        """By id."""
-        return {id: row for row, id in enumerate(self.ids)}
+    @property
+    def layout(self) -> tuple[object, ...]:
+        """Equal for frames whose things have the same points. Empty where there is no thing."""
+        found = self.found
+        if not self.ids:
+            return ()
+        keypoints = 0 if found.keypoints is None else found.keypoints.shape[1]
+        return keypoints, found.boxes is None, found.world is None, self.extent
 
-    @cached_property
-    def points(self) -> Points:
-        """All that moves, a row each: keypoints, then the box's corners, then the world points."""
-        found, parts = self.found, []
-        if found.keypoints is not None:
-            parts.append(points_of(found.keypoints))
-        if found.boxes is not None:
-            parts.append(np.ascontiguousarray(found.boxes, np.float32).view(np.complex64))
-        if found.world is not None:
-            world = np.ascontiguousarray(found.world * (max(self.extent) / _METRES_ACROSS), np.float32)
-            parts += [points_of(world), world[..., 2].astype(np.complex64)]
-        return np.concatenate(parts, axis=1, dtype=np.complex64)
+    @property
+    def bridged(self) -> list[bool]:
+        flags = self.found.extras.get("bridged")
+        return [False] * len(self.ids) if flags is None else list(flags.tolist())
 
-    @cached_property
-    def width(self) -> int:
-        """How many `points` each thing has, or 0 if there is none. Frames that differ cannot be mixed."""
-        return int(self.points.shape[1]) if self.ids else 0
 
-    def at(self, points: Points) -> "Tracked":
-        """The same things, with these in place of their `points`."""
-        found, changes = self.found, {}
-        if found.keypoints is not None:
-            count = found.keypoints.shape[1]
-            changes["keypoints"] = keypoints = found.keypoints.copy()
-            points_of(keypoints)[:], points = points[:, :count], points[:, count:]
-        if found.boxes is not None:
-            boxes, points = points[:, :2].view(np.float32), points[:, 2:]
-            changes["boxes"] = np.minimum(np.maximum(boxes, 0), self.extent * 2, dtype=np.float32)
-        if found.world is not None:
-            across, deep = np.split(points / (max(self.extent) / _METRES_ACROSS), 2, axis=1)
-            changes["world"] = np.stack([across.real, across.imag, deep.real], axis=-1)
-        return Tracked(self.ids, found.changed(**changes), self.clock, self.extent)
+def points_in(frames: Sequence[Tracked]) -> Points:
+    """For frames of one layout, a row for each thing: its keypoints, box corners and world points."""
+    parts = []
+    if (keypoints := _joined(frames, "keypoints")) is not None:
+        parts.append(points_of(keypoints))
+    if (boxes := _joined(frames, "boxes")) is not None:
+        parts.append(boxes.view(np.complex64))
+    if (world := _joined(frames, "world")) is not None:
+        world *= max(frames[0].extent) / _METRES_ACROSS
+        parts += [points_of(world), world[..., 2]]
+    return np.concatenate(parts, axis=1, dtype=np.complex64)
+
+
+def moved_to(frames: Sequence[Tracked], points: Points) -> list[Tracked]:
+    """The same things, with these in place of their `points_in`."""
+    first, extent, changes = frames[0].found, frames[0].extent, {}
+    if (keypoints := _joined(frames, "keypoints")) is not None:
+        changes["keypoints"] = keypoints
+        points_of(keypoints)[:], points = points[:, : keypoints.shape[1]], points[:, keypoints.shape[1] :]
+    if first.boxes is not None:
+        boxes, points = points[:, :2].view(np.float32), points[:, 2:]
+        changes["boxes"] = np.minimum(np.maximum(boxes, 0), extent * 2, dtype=np.float32)
+    if first.world is not None:
+        across, deep = np.split(points / (max(extent) / _METRES_ACROSS), 2, axis=1)
+        changes["world"] = np.stack([across.real, across.imag, deep.real], axis=-1)
+    bounds = pairwise(accumulate([len(each.ids) for each in frames], initial=0))
+    return [
+        each._replace(found=each.found.changed(**{name: rows[start:stop] for name, rows in changes.items()}))
+        for each, (start, stop) in zip(frames, bounds, strict=True)
+    ]
+
+
+def _joined(frames: Sequence[Tracked], field: str) -> Floats | None:
+    """A new array with one field's rows of all the frames."""
+    parts = [getattr(each.found, field) for each in frames]
+    if parts[0] is None:
+        return None
+    return np.ascontiguousarray(np.concatenate(parts, dtype=np.float32))
 
 
 def bridged(before: Tracked, now: Tracked, later: Sequence[Tracked], most: int) -> Tracked:
@@ -63,17 +78,19 @@ def bridged(before: Tracked, now: Tracked, later: Sequence[Tracked], most: int) 
 
     Such a thing moves in a straight line across its gap, and has `extras["bridged"]`.
     """
-    if now.rows.keys() >= before.rows.keys() or now.width not in (0, before.width):
+    missing = {*before.ids}.difference(now.ids)
+    if not missing or now.layout not in ((), before.layout):
         return now
-    ids, parts, later = [*now.ids], [], [each for each in later if each.width == before.width]
+    ids, parts = [*now.ids], []
     for row, id in enumerate(before.ids):
-        if (
-            id not in now.rows
-            and len(ids) < most
-            and (end := next((each for each in later if id in each.rows), None))
-        ):
-            share = (now.clock - before.clock) / (end.clock - before.clock)
-            parts.append(_between(before.found.take([row]), end.found.take([end.rows[id]]), share))
+        ends = (
+            [each for each in later if id in each.ids and each.layout == before.layout]
+            if id in missing
+            else ()
+        )
+        if ends and len(ids) < most:
+            end, share = ends[0], (now.clock - before.clock) / (ends[0].clock - before.clock)
+            parts.append(_between(before.found.take([row]), end.found.take([end.ids.index(id)]), share))
             ids.append(id)
     if not parts:
         return now

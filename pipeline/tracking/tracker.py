@@ -1,6 +1,7 @@
 """`IdTracker`: ids that follow one kind of thing from frame to frame, through crossings and short losses."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,9 @@ from vulcam.pipeline.tracking.thumbnail import Thumbnail
 from vulcam.pipeline.tracking.track import Track
 
 MEMORY_SECONDS = 1.5  # how long something that is lost keeps its id
+#: An optional extra of detections: a number that is equal for those which are known to be of one person,
+#: as are the crops that are interpolated from one keyframe's box. Only new numbers need to be matched.
+PERSON = "person"
 _MOST_LOST = 200  # tracks: a model that finds other things in every frame must not fill the memory
 _COLOUR_SECONDS = 1.0  # over which a track's colours are averaged, so that a passer-by leaves little trace
 _DISTINCT_LEVELS = 50  # colours that differ by this much are easily told apart
@@ -33,6 +37,11 @@ class IdTracker(NamedTuple):
     next_id: int = 1
     tracks: Sequence[Track] = ()
     looks: Floats = np.zeros((0, 0), np.float32)  # a row for each track, as in `Sightings`
+    #: The id of each of the last matched frame's `PERSON` numbers.
+    ids: Mapping[int, int] = MappingProxyType({})
+    #: The seconds, and the camera's shift, of the frames since then.
+    elapsed: float = 0.0
+    shift: complex = 0j
 
     def afresh(self) -> "IdTracker":
         """With everyone forgotten. No id is ever given twice."""
@@ -40,6 +49,21 @@ class IdTracker(NamedTuple):
 
     def after(self, found: Detections, weak: Detections, view: View) -> tuple["IdTracker", list[int]]:
         """The tracker after a frame, and the ids of `found`. What is `weak` can only keep a track alive."""
+        people = [
+            number
+            for part in (found, weak)
+            if PERSON in part.extras
+            for number in part.extras[PERSON].tolist()
+        ]
+        ids = [self.ids.get(number, 0) for number in people[: len(found)]]
+        elapsed, shift = self.elapsed + view.seconds, self.shift + view.shift
+        if ids and all(ids):
+            return self._replace(elapsed=elapsed, shift=shift), ids
+        tracker, ids = self._matched(found, weak, View(elapsed, view.long_side, view.thumbnail, shift))
+        return tracker._replace(ids=dict(zip(people, ids, strict=False))), ids[: len(found)]
+
+    def _matched(self, found: Detections, weak: Detections, view: View) -> tuple["IdTracker", list[int]]:
+        """It also gives the ids of the weak ones, which are 0 where no track takes them."""
         tracks = [track.predicted(view.seconds, view.shift, view.long_side) for track in self.tracks]
         if not (found or (weak and tracks)):
             return self._keeping(self.next_id, tracks, self.looks), []
@@ -72,7 +96,7 @@ class IdTracker(NamedTuple):
             )
             before = self.looks[:, :COLOURS]
             looks[:first_seen, :COLOURS] = before + (looks[:first_seen, :COLOURS] - before) * shares
-        return self._keeping(next_id, tracks, looks), ids[: seen.strong]
+        return self._keeping(next_id, tracks, looks), ids
 
     @staticmethod
     def _keeping(next_id: int, tracks: list[Track], looks: Floats) -> "IdTracker":

@@ -4,7 +4,7 @@ import pytest
 from benchmarks.crowds import smoothed
 from vulcam.models.detections import NOTHING, Detections
 from vulcam.pipeline.tracking.smoothing import Smoother
-from vulcam.pipeline.tracking.tracked import Tracked
+from vulcam.pipeline.tracking.tracked import Tracked, points_in
 
 LIVE, FILE = None, 8
 
@@ -73,14 +73,23 @@ def test_a_short_gap_is_bridged_and_marked_but_not_a_long_one_nor_live():
 
 def test_bridging_stays_within_the_most_that_were_asked_for():
     frames = frames_of([0, 0, 0])
-    frames[1].ids = [2]
+    frames[1] = frames[1]._replace(ids=[2])
     for most, ids in ((1, [2]), (2, [2, 1])):
-        smoother = Smoother()
-        smoother.smoothed(frames[0], frames[1:], most)
-        assert smoother.smoothed(frames[1], frames[2:], most).ids == ids
+        assert Smoother().smoothed(frames, [2, 1], most)[1].ids == ids
 
 
 def test_a_decoder_may_give_boxes_in_some_frames_only():
     frames = frames_of([0, 0, np.nan, 0, 0])
-    frames[3].found = frames[3].found.changed(boxes=None)
+    frames[3] = frames[3]._replace(found=frames[3].found.changed(boxes=None))
     assert [each.ids for each in smoothed(frames, FILE)] == [[1], [1], [1], [1], [1]]
+
+
+@pytest.mark.parametrize("ahead", [LIVE, FILE])
+def test_the_bits_do_not_depend_on_how_frames_are_divided_into_runs(ahead):
+    path = 30 * np.sin(np.arange(60) / 4)
+    path[[7, 8, 20, *range(33, 45)]] = np.nan
+    frames = frames_of(path)
+    together = Smoother().smoothed(frames, ahead and [ahead] * len(frames), 100)
+    for ours, theirs in zip(together, smoothed(frames, ahead), strict=True):
+        assert ours.ids == theirs.ids
+        assert not ours.ids or np.array_equal(points_in([ours]), points_in([theirs]))

@@ -10,7 +10,7 @@ from tests.support.toys import dot_model, dots
 from vulcam import Pipeline, SourceError, UsageError, load_results, save_results
 from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.sources.source import Source
-from vulcam.pipeline.stream import MOST_WAITING_FRAMES
+from vulcam.pipeline.tracking.smoothing import MOST_AHEAD
 
 SIZE = (129, 65)
 
@@ -54,7 +54,7 @@ def test_a_file_is_bridged_with_its_mask_in_step_whatever_the_schedule(backend, 
 
 
 @pytest.mark.parametrize(
-    ("settings", "most"), [({}, MOST_WAITING_FRAMES), ({"smooth": False}, 0), ({"outputs": ["mask"]}, 0)]
+    ("settings", "most"), [({}, MOST_AHEAD), ({"smooth": False}, 0), ({"outputs": ["mask"]}, 0)]
 )
 def test_a_file_is_read_only_as_far_ahead_as_smoothing_needs(settings, most):
     file = File(30)
