@@ -114,7 +114,7 @@ def main():
     parser.add_argument("--seconds", type=float, default=0.3, help="for each figure from a camera")
     parser.add_argument("--scene", type=int, action="append", choices=range(len(SCENES)), help="repeatable")
     options = parser.parse_args()
-    batch_sizes.COMPILING_COST = 1e-9  # Each size of batch is compiled at once, as in a long run.
+    batch_sizes._COMPILING_COST = 1e-9  # Each size of batch is compiled at once, as in a long run.
     options.scenes = [SCENES[number] for number in options.scene or range(len(SCENES))]
     pipeline_for = cache(lambda models: Pipeline(models, backend=options.backend, max_poses=30))
     headings = [f"{width}x{height}, {people}" for (width, height), people in options.scenes]

@@ -5,6 +5,7 @@ Boxes and poses here span a batch's frames, and have these extras:
     frame       the position of the row's scene among those that were given
     angle       by which the crop is turned, in radians
     box_score   the detector's score, from when it last saw the person
+    person      the number of that box of the detector's, which spares the tracker from matching its crops
 """
 
 from collections.abc import Sequence
@@ -28,10 +29,12 @@ from vulcam.pipeline.inference.suppression import oks_nms
 from vulcam.pipeline.inference.tasks import Steps, together
 from vulcam.pipeline.inference.turns import sureness, turns_to_try
 from vulcam.pipeline.regions.table import Regions, around_boxes, maps_of
+from vulcam.pipeline.tracking.tracker import PERSON
 
 SAME_POSE = 0.6  # the keypoint similarity at which two poses are one person
 UNCONFIRMED = 0.7  # what is left of a box's score each time that the detector misses it
 _FAINTEST_BOX = 0.05
+_MOST_BOXES = 2**20  # in a frame, for numbering them
 _SPARE_BOXES = 2  # for each pose that is wanted, since some boxes hold nobody
 # The zoom of each further crop that `best` averages, and whether it is mirrored.
 _FURTHER_VIEWS = ((1, True), (1.15, False), (1.15, True), (0.87, False), (0.87, True))
@@ -143,10 +146,11 @@ def with_extras(found: Detections, **extras: Any) -> Detections:
     return found.changed(extras={**found.extras, **extras})
 
 
-def as_crops(detected: Detections, frame: int) -> Detections:
+def as_crops(detected: Detections, frame: int, scene: Scene) -> Detections:
     """A detector's findings in one frame, as upright boxes to be cropped."""
     count = len(detected)
     extras = {"frame": np.full(count, frame), "angle": np.zeros(count), "box_score": detected.scores}
+    extras[PERSON] = scene.timing.number * _MOST_BOXES + np.arange(count)
     return Detections(scores=detected.scores, boxes=boxes_of(detected), extras=extras)
 
 

@@ -26,6 +26,7 @@ from vulcam.pipeline.inference.crops import (
 from vulcam.pipeline.inference.scan import inside
 from vulcam.pipeline.inference.scene import Scene, shots_in
 from vulcam.pipeline.inference.tasks import Steps, together
+from vulcam.pipeline.tracking.tracker import PERSON
 
 _SAME_BOX = 0.4  # the overlap at which a detected box is somebody who is being followed
 
@@ -65,7 +66,9 @@ def _next_poses(
     def detect(is_wanted: np.ndarray) -> Steps[Detections]:
         frames, known = is_wanted.nonzero()[0].tolist(), by_frame(expected, len(scenes))
         found = zip(frames, (yield from model.detect([scenes[frame] for frame in frames])), strict=True)
-        boxes = joined([_with_newcomers(known[frame], as_crops(each, frame)) for frame, each in found])
+        boxes = joined(
+            [_with_newcomers(known[frame], as_crops(each, frame, scenes[frame])) for frame, each in found]
+        )
         return (yield from model.poses(scenes, boxes, tries_turns=True))
 
     if is_due.any():
@@ -80,7 +83,7 @@ def _expected_boxes(before: Detections, frames: np.ndarray, seconds: Floats) -> 
     if not before:
         return NOTHING
     boxes = boxes_of(before) + before.extras["velocity"].take((0, 1, 0, 1), 1) * seconds[frames]
-    extras = {name: before.extras[name] for name in ("angle", "box_score")}
+    extras = {name: before.extras[name] for name in ("angle", "box_score", PERSON)}
     extras |= {
         "frame": frames,
         "previous": np.arange(len(before)),

@@ -37,7 +37,6 @@ from vulcam.pipeline.tracking.tracker import PERSON
 # The least overlap of the squares around two boxes of one person. A runner crosses their own width, but not
 # their height, between two keyframes.
 _SAME_PERSON = 0.2
-_MOST_PEOPLE = 2**20  # in a keyframe, for numbering them
 _MISPLACED = 0.1  # of a box's long side: if its pose moves a side by more, it is cropped again
 
 
@@ -48,15 +47,10 @@ class Keyframe(NamedTuple):
 
 def interpolated_poses(model: CropEstimator, kind: str, scenes: Sequence[Scene]) -> Steps[None]:
     """Add each scene's poses to it. A shot that ends between keyframes keeps its last keyframe's boxes."""
-    keyframes = [frame for frame, scene in enumerate(scenes) if scene.timing.detects]
-    detected = yield from model.detect([scenes[frame] for frame in keyframes])
-    poses = distinct(
-        (yield from model.poses(scenes, joined([*map(as_crops, detected, keyframes)]), tries_turns=True))
-    )
-    if poses:
-        frames = poses.extras["frame"]
-        numbers = np.array([scene.timing.number for scene in scenes])[frames] * _MOST_PEOPLE
-        poses = with_extras(poses, **{PERSON: numbers + np.arange(len(poses)) - frames.searchsorted(frames)})
+    keyframes = {frame: scene for frame, scene in enumerate(scenes) if scene.timing.detects}
+    detected = yield from model.detect([*keyframes.values()])
+    boxes = joined([*map(as_crops, detected, keyframes, keyframes.values())])
+    poses = distinct((yield from model.poses(scenes, boxes, tries_turns=True)))
     people, key, windows = by_frame(poses, len(scenes)), (model.network.family, kind), []
     for shot in shots_in(scenes):
         start, window = (yield from scenes[shot[0]].note_before(key)), {}

@@ -17,7 +17,7 @@ from vulcam.models.geometry import Extent
 from vulcam.models.graph import Shape
 from vulcam.models.model import Model
 from vulcam.models.passes import specialise
-from vulcam.pipeline.inference.batch_sizes import FULL_SIZES, PADDED_SIZES, BatchPlanner, cover
+from vulcam.pipeline.inference.batch_sizes import BATCH_SIZES, BatchPlanner, cover
 from vulcam.pipeline.inference.cache import Cache
 from vulcam.threads import ThreadPool
 
@@ -26,11 +26,14 @@ if TYPE_CHECKING:
     from vulcam.pipeline.inference.memory import SharedMemory
 
 _MOST_BATCH_PIXELS = 4_000_000
+_MOST_HOST_BATCH = 16  # where the host holds the inputs
 _MOST_WORKING_BYTES = 2**30  # of all the instances that a pipeline keeps
 _INSTANCE_BYTES = 2**22  # what each counts for besides, with its shaders and bindings
 # Starting another process takes about as long as compiling a network, so fewer gain nothing from it.
 _FEWEST_SIDE_BY_SIDE = 3
-_LOADING_SHARE = 0.1  # of the time that compiling takes: that of loading what has been compiled elsewhere
+# Of the time that compiling takes: what may be lost before a size is loaded from the cache folder, and before
+# one is compiled for a live source.
+_LOADING_SHARE, _LIVE_SHARE = 0.01, 0.05
 _BACKGROUND_CORES = max((os.cpu_count() or 1) // 4, 1)  # More would be taken from the live picture.
 
 
@@ -91,20 +94,20 @@ class Network:
         self._planners: dict[Extent, BatchPlanner] = {}
         self._coming: set[tuple[Extent, int]] = set()  # being compiled in the background
 
-    def batches(self, count: int, size: Extent, *, compile_async: bool = False) -> list[int]:
+    def batches(self, count: int, size: Extent, *, is_live: bool = False) -> Sequence[int]:
         """The sizes of the batches that hold `count` regions. The last may have rows to spare.
 
-        With `compile_async`, as for a live source, all sizes but the first are compiled in the background.
+        All sizes but the first are compiled in the background, and sooner for a source that `is_live`.
         """
         if not self._takes_batches or (count == 1 and (self._name, size, 1) in self._instances):
             return [1] * count
-        most = max(_MOST_BATCH_PIXELS // (size[0] * size[1]), 1)
-        if self.worker.choice.gpu is None:  # onnxruntime compiles nothing, so padding would only cost time
-            return cover(count, range(1, min(most, PADDED_SIZES[-1]) + 1))
-        if self.worker.choice.backend != "compute":
-            return cover(count, [each for each in PADDED_SIZES if each <= most])
-        sizes = [each for each in (*PADDED_SIZES, *FULL_SIZES) if each <= most]
-        ready = [each for each in sizes if (self._name, size, each) in self._instances]
+        most, choice = max(_MOST_BATCH_PIXELS // (size[0] * size[1]), 1), self.worker.choice
+        if choice.gpu is None:  # onnxruntime compiles nothing, so padding would only cost time
+            return cover(count, tuple(range(1, min(most, _MOST_HOST_BATCH) + 1)), 1)
+        sizes = tuple(each for each in BATCH_SIZES if each <= most)
+        if choice.backend != "compute":
+            return cover(count, tuple(each for each in sizes if each <= _MOST_HOST_BATCH), _MOST_HOST_BATCH)
+        ready = tuple(each for each in sizes if (self._name, size, each) in self._instances)
         planner = self._planners.get(size) or self._planners.setdefault(
             size, BatchPlanner(sizes, self.worker.engine.cores)
         )
@@ -112,11 +115,11 @@ class Network:
         for batch, loss in losses.items():
             if loss < _LOADING_SHARE or (size, batch) in self._coming:
                 continue
-            if compile_async:
+            if loss >= (_LIVE_SHARE if is_live else 1) or self.worker.engine.is_cached(
+                self._shapes(size, batch)
+            ):
                 self._coming.add((size, batch))
                 self._compiler.submit(self._compile_meanwhile, size, batch)
-            elif loss >= 1 or self.worker.engine.is_cached(self._shapes(size, batch)):
-                self.instance(size, batch)
         return batches
 
     def lacks(self, size: Extent, batch: int) -> bool:

@@ -56,9 +56,9 @@ def until(condition: Callable[[], object]) -> Steps[None]:
 class Task:
     """Drives `steps`. Nothing runs until one of its methods is called."""
 
-    def __init__(self, steps: Steps[None], schedule: Schedule, *, compile_async: bool = False) -> None:
-        """`compile_async` is as for `Network.batches`."""
-        self._steps, self._schedule, self._compile_async = steps, schedule, compile_async
+    def __init__(self, steps: Steps[None], schedule: Schedule, *, is_live: bool = False) -> None:
+        """`is_live` is as for `Network.batches`."""
+        self._steps, self._schedule, self._is_live = steps, schedule, is_live
         self._outputs: Any = None  # of the runs that were last asked for
         self._waiting: Iterator[tuple[Sequence[int], Inference]] = iter(())
         self._started: deque[tuple[Sequence[int], Inference]] = deque()
@@ -77,7 +77,7 @@ class Task:
             except StopIteration:
                 self.is_done, runs = True, []
             self._outputs = [None] * _count(runs)
-            self._waiting = _start_batches(runs, self._schedule, self._compile_async)
+            self._waiting = _start_batches(runs, self._schedule, self._is_live)
             # A sliced call may use the same working memory as the one before it, so it waits for that.
             self._started += islice(self._waiting, 1 if self._schedule == "sliced" else _MOST_STARTED)
 
@@ -102,11 +102,11 @@ def _count(runs: Sequence[Run]) -> int:
 
 
 def _start_batches(
-    runs: list[Run], schedule: Schedule, compile_async: bool
+    runs: list[Run], schedule: Schedule, is_live: bool
 ) -> Iterator[tuple[Sequence[int], Inference]]:
     """Start each call of a network, and give it with its regions' places among those of all the runs."""
     plans = [
-        (run, places, run.network.batches(len(places), run.size, compile_async=compile_async))
+        (run, places, run.network.batches(len(places), run.size, is_live=is_live))
         for run, places in _merged(runs)
     ]
     prepare_side_by_side([(run.network, run.size, sizes[0]) for run, _, sizes in plans])

@@ -14,7 +14,7 @@ from vulcam.pipeline.tracking.track import Track
 
 MEMORY_SECONDS = 1.5  # how long something that is lost keeps its id
 #: An optional extra of detections: a number that is equal for those which are known to be of one person,
-#: as are the crops that are interpolated from one keyframe's box. Only new numbers need to be matched.
+#: as are the crops that stem from one box of a detector. Only new numbers need to be matched.
 PERSON = "person"
 _MOST_LOST = 200  # tracks: a model that finds other things in every frame must not fill the memory
 _COLOUR_SECONDS = 1.0  # over which a track's colours are averaged, so that a passer-by leaves little trace

@@ -12,45 +12,49 @@ from vulcam import Pipeline
 from vulcam.backends.engine.runner import GpuRunner
 from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.inference import network as network_module
-from vulcam.pipeline.inference.batch_sizes import FULL_SIZES, PADDED_SIZES, BatchPlanner, cover
-
-SIZES = PADDED_SIZES + FULL_SIZES
+from vulcam.pipeline.inference.batch_sizes import BATCH_SIZES, BatchPlanner, cover
 
 
 def test_every_count_is_covered_with_little_padding():
     for count in range(1, 200):
-        *full, last = cover(count, SIZES)
-        assert 0 <= sum(full) + last - count <= (0 if last in FULL_SIZES else last / 4)
-    assert cover(87, SIZES) == [64, 16, 8]
+        *full, last = cover(count, BATCH_SIZES, 8)
+        assert 0 <= sum(full) + last - count <= last / 4
+    assert cover(87, BATCH_SIZES, 8) == (64, 16, 8)
+    assert cover(87, BATCH_SIZES, 132) == (64, 32)  # On a large GPU, padding is cheaper than a further call.
 
 
-@pytest.mark.parametrize(("count", "batches"), [(5, [6]), (70, [16] * 5)])
+@pytest.mark.parametrize(("count", "batches"), [(5, (6,)), (40, (32, 32))])
 def test_the_first_size_is_the_only_one_that_is_waited_for(count, batches):
-    assert BatchPlanner(SIZES, 8).plan(count, []) == (batches, {})
+    assert BatchPlanner(BATCH_SIZES, 8).plan(count, ()) == (batches, {})
 
 
 def test_what_is_worth_compiling_depends_on_the_gpu():
     def after_100_calls(count, ready, cores):
-        planner = BatchPlanner(SIZES, cores)
+        planner = BatchPlanner(BATCH_SIZES, cores)
         batches, losses = [planner.plan(count, ready) for _ in range(100)][-1]
-        return batches, [size for size, loss in losses.items() if loss >= 1]
+        return list(batches), [size for size, loss in losses.items() if loss >= 1]
 
-    assert after_100_calls(1, [16], 8) == ([16], [1])  # Padding is dear on a small GPU,
-    assert after_100_calls(1, [16], 132) == ([16], [])
-    assert after_100_calls(80, [1], 132) == ([1] * 80, [16, 64])  # and many batches are on any.
-    assert after_100_calls(2, [1, 16], 8) == ([1, 1], [])
-    assert BatchPlanner(SIZES, 132).plan(5, [8]) == ([8], {})
+    assert after_100_calls(1, (16,), 8) == ([16], [1])  # Padding is dear on a small GPU,
+    assert after_100_calls(1, (16,), 132) == ([16], [])
+    assert after_100_calls(80, (1,), 132) == ([1] * 80, [64])  # and many batches are on any.
+    assert after_100_calls(2, (1, 16), 8) == ([1, 1], [])
+    assert BatchPlanner(BATCH_SIZES, 132).plan(5, (8,)) == ((8,), {})
 
 
-def test_a_file_waits_for_a_further_size_sooner_if_that_is_cached(gpu, monkeypatch):
-    def calls_until_it_runs(is_cached):
+def test_a_further_size_is_begun_sooner_if_it_is_cached_or_the_source_is_live(gpu, monkeypatch):
+    def calls_until_it_begins(is_cached, is_live):
         monkeypatch.setattr(GpuRunner, "is_cached", lambda *_: is_cached)
         with Pipeline(dot_model(), backend="compute", outputs="poses") as pipeline:
             (network,), size = pipeline.request.networks, (33, 33)
             network.instance(size, 8)
-            return next(calls for calls in range(10_000) if network.batches(1, size) == [1])
+            monkeypatch.setattr(network._compiler, "submit", begin := Mock())
+            return next(
+                n for n in range(1, 10_000) if network.batches(1, size, is_live=is_live) and begin.called
+            )
 
-    assert 0 < 5 * calls_until_it_runs(True) < calls_until_it_runs(False)
+    usual = calls_until_it_begins(False, False)
+    assert 0 < 5 * calls_until_it_begins(True, False) < usual
+    assert 0 < 5 * calls_until_it_begins(False, True) < usual
 
 
 def test_a_live_source_never_waits_for_a_further_size(gpu, monkeypatch):
@@ -59,9 +63,9 @@ def test_a_live_source_never_waits_for_a_further_size(gpu, monkeypatch):
     with Pipeline(dot_model(), backend="compute", outputs="poses") as pipeline:
         (network,), size = pipeline.request.networks, (33, 33)
         network.instance(size, 16)
-        assert all(network.batches(4, size, compile_async=True) == [16] for _ in range(5000))
+        assert all(network.batches(4, size, is_live=True) == (16,) for _ in range(5000))
         may_compile.set()
-        eventually(lambda: network.batches(4, size, compile_async=True) == [4])
+        eventually(lambda: network.batches(4, size, is_live=True) == (4,))
 
 
 def test_the_first_look_at_many_shapes_compiles_them_side_by_side(gpu, monkeypatch):
