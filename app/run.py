@@ -13,6 +13,7 @@ from vulcam.app.decoder_file import decoder_from, decoder_importer
 from vulcam.app.options import option_group, processing_options
 from vulcam.app.reporting import CRASHED, exit_code
 from vulcam.app.supervisor import supervised
+from vulcam.backends.choice import open_ahead
 from vulcam.errors import UsageError
 from vulcam.pipeline.settings import MAPS
 from vulcam.pipeline.sinks.registry import SINKS
@@ -100,6 +101,8 @@ def run(
       vulcam run call.mp4 -o blurred.mp4 --effect blur
       vulcam run phone/ --csv poses.csv --masks masks/ --resume
     """
+    if options["gpus"] is None and options["ray"] is None:
+        open_ahead(options["backend"], options["adapter"])
     from vulcam.app.counting import RepetitionSummary
     from vulcam.pipeline.batch.batch import Batch
     from vulcam.pipeline.batch.plan import Destinations

@@ -5,9 +5,11 @@ from __future__ import annotations
 import threading
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from vulcam.errors import DeviceError, UnsupportedModelError, UsageError
+from vulcam.threads import ThreadPool
 
 if TYPE_CHECKING:
     import wgpu
@@ -80,6 +82,13 @@ def choose(
     if backend == "auto":
         return Choice("cpu", reason=problem)
     raise DeviceError(problem)
+
+
+def open_ahead(backend: str, adapter: str | int | None) -> None:
+    """Start opening the GPU on a thread, which takes a quarter of a second. `choose` reports any failure."""
+    if backend != "cpu":
+        import_module("vulcam.backends.device.gpu")  # Two threads must not both be halfway through NumPy.
+        ThreadPool(1, "vulcam-opener").submit(choose, backend, adapter)
 
 
 def _matching(wanted: str | int | None) -> list[wgpu.GPUAdapter]:

@@ -71,7 +71,7 @@ class Frame:
         return int(self.planes[0].shape[self.orientation.turns % 2])
 
     @property
-    def weight(self) -> float:
+    def weight(self) -> int:
         height, width = self.planes[0].shape[:2]
         return weight_of(width * height)
 
@@ -88,9 +88,9 @@ class Frame:
 Frames = Generator[Frame, None, None]
 
 
-def weight_of(pixels: int) -> float:
+def weight_of(pixels: int) -> int:
     """What a frame counts for where memory is bounded: as many 1080p frames as it has pixels for, or 1."""
-    return max(pixels / (1920 * 1080), 1.0)
+    return max(round(pixels / (1920 * 1080)), 1)
 
 
 def check_size(name: object, width: int, height: int) -> None:

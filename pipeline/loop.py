@@ -72,9 +72,15 @@ class FrameLoop:
         self._next_poll = 0.0
         self._drawn_ahead = 1  # It grows while the settings stay, since a change makes drawings useless.
 
-    def run(self, batches: Iterable[Window]) -> Generator[Outcome, None, None]:
-        """Under the `ahead` schedule results trail the batches, so give an empty one before a long wait."""
+    def run(self, batches: Iterable[Window | None]) -> Generator[Outcome, None, None]:
+        """Under the `ahead` schedule results trail the batches, so give an empty one before a long wait.
+
+        None says that the next batch is still being gathered, and lets the loop keep the GPU busy meanwhile.
+        """
         for items in chain(batches, [[]]):
+            if items is None:
+                self._poll_if_due()
+                continue
             if items:
                 self.submit(items)
             yield from self.collect(_BATCHES_AHEAD if items and self._schedule == "ahead" else 0)

@@ -12,7 +12,7 @@ from vulcam.pipeline.effects.background import BackgroundPlayer
 from vulcam.pipeline.effects.constants import MASK_SECONDS
 from vulcam.pipeline.effects.maps import Maps
 from vulcam.pipeline.frame import USUAL_INTERVAL, Frame, Pixels
-from vulcam.pipeline.inference.ops import Ops
+from vulcam.pipeline.inference.ops import Ops, Picture
 from vulcam.pipeline.inference.scene import NO_NOTES, FrameTiming, Notes, Scene
 from vulcam.pipeline.programs import ProgramCache
 from vulcam.pipeline.request import Request
@@ -72,12 +72,14 @@ class Ending:
     is_the_sources: bool = False  # whether the error is its source's, and not the model's or the GPU's
 
 
+#: A frame, with its copy for the backend.
+Upload = tuple[Frame, Picture]
 #: Frames of one stream that must share a batch, and perhaps its end.
 Window = list[PendingFrame | Ending]
 
 
 class Stream:
-    """`windows` and `admit` belong to the thread that reads frames, and the rest to the loop's thread.
+    """`arrivals` may run on a reader's thread, and the rest belongs to the loop's.
 
     Without `remembers` it serves a lone picture. The other flags may be set until the first frame.
     """
@@ -102,7 +104,8 @@ class Stream:
         # Of the frames that have been admitted.
         self._last: tuple[float, Extent] | None = None
         self._timing = self._keyframe = FrameTiming(USUAL_INTERVAL, True, True)
-        self._window_weight = 0.0
+        self._window: Window = []
+        self._window_weight = 0
         self._camera, self._notes = CameraWatcher(), NO_NOTES
         # Of the frames that have been tracked.
         self._trackers: Mapping[str, IdTracker] = {}
@@ -126,28 +129,41 @@ class Stream:
         for ops in list(self._ops.values()):
             ops.close()
 
-    def windows(self, frames: Iterable[Frame]) -> Iterator[Window]:
-        """Admit the frames. Where crops are interpolated, each window runs up to a keyframe."""
-        window: Window = []
-        ending = Ending(self)
-        try:
-            for frame in frames:
-                window.append(pending := self.admit(frame))
-                is_open = self.is_stored and pending.request.interpolates and not pending.scene.timing.detects
-                if self._remembers and not is_open:
-                    yield window
-                    window = []
-        except Exception as error:
-            ending = Ending(self, error, is_the_sources=True)
-        yield [*window, ending]
+    def upload(self, frame: Frame) -> Upload:
+        """Copy a frame to where the backend can take it from."""
+        return frame, self.ops(self.request()).upload(frame, is_reused=self.reuses_memory)
 
-    def admit(self, frame: Frame) -> PendingFrame:
-        """Note a frame's arrival, and copy it to where the backend can take it from."""
-        self.programs.require_open()
-        request, timing = self.request(), self._tick(frame)
-        picture = self.ops(request).upload(frame, is_reused=self.reuses_memory)
+    def admit(self, upload: Upload) -> PendingFrame:
+        """Note the next frame's arrival. Its source must not have overwritten it yet."""
+        timing = self._tick(upload[0])
         before, self._notes = NO_NOTES if timing.is_first else self._notes, Notes()
-        return PendingFrame(self, frame, request, Scene(picture, timing, before, self._notes))
+        return PendingFrame(self, upload[0], self.request(), Scene(upload[1], timing, before, self._notes))
+
+    def add(self, arrival: Upload | Ending) -> Window:
+        """Admit a frame or the end, and return the window that it completes, or else an empty one.
+
+        Where a file's crops are interpolated, a window runs up to a keyframe. Otherwise it is one frame.
+        """
+        self._window.append(item := arrival if isinstance(arrival, Ending) else self.admit(arrival))
+        if isinstance(item, PendingFrame):
+            waits = self.is_stored and item.request.interpolates and not item.scene.timing.detects
+            if waits or not self._remembers:
+                return []
+        window, self._window = self._window, []
+        return window
+
+    def arrivals(self, frames: Iterable[Frame]) -> Iterator[Upload | Ending]:
+        """Upload each frame. The last arrival is the stream's end."""
+        try:
+            yield from map(self.upload, frames)
+        except Exception as error:
+            yield Ending(self, error, is_the_sources=True)
+        else:
+            yield Ending(self)
+
+    def windows(self, frames: Iterable[Frame]) -> Iterator[Window]:
+        """For a source that is read on the loop's own thread."""
+        return filter(None, map(self.add, self.arrivals(frames)))
 
     def _tick(self, frame: Frame) -> FrameTiming:
         """Where timestamps repeat or run backwards, the last interval stays."""
@@ -172,7 +188,7 @@ class Stream:
             seconds, is_first, detects, clock, view, self.is_stored, total_shift, self._timing.number + 1
         )
         if detects:
-            self._keyframe, self._window_weight = self._timing, 0.0
+            self._keyframe, self._window_weight = self._timing, 0
         return self._timing
 
     def track(self, pending: PendingFrame) -> None:
@@ -223,7 +239,7 @@ class Stream:
         """For each waiting frame that is due, how many of those after it its smoothing sees."""
         clocks, aheads = [each.scene.timing.clock for each in self._waiting], []
         for place, pending in enumerate(self._waiting):
-            most = min(int(_MOST_WAITING_WEIGHT / pending.frame.weight), MOST_AHEAD)
+            most = min(_MOST_WAITING_WEIGHT // pending.frame.weight, MOST_AHEAD)
             ahead = min(bisect_left(clocks, clocks[place] + LOOK_AHEAD_SECONDS) - place, most)
             if place + ahead >= len(clocks) and not self.has_ended:
                 break

@@ -4,15 +4,15 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, suppress
 from queue import Empty, SimpleQueue
 
 from vulcam.pipeline.frame import Frame
-from vulcam.pipeline.stream import Ending, PendingFrame, Stream, Window
+from vulcam.pipeline.stream import Ending, PendingFrame, Stream, Upload, Window
 from vulcam.threads import LONGEST_WAIT
 
-_PATIENCE = 0.5  # seconds
+_PATIENCE, _FILE_WAIT = 0.5, 0.001  # seconds
 # A decoder gives its frames in bursts, and its threads idle until the last of a burst has been taken.
 _LEAST_STORED_ROOM = 4
 
@@ -30,17 +30,20 @@ class SourceReader:
     def __init__(self, stream: Stream, opener: Opener, news: SimpleQueue[None], room: float) -> None:
         """It stays `room` ahead, in `Frame.weight`. A source that may be live stays only one frame ahead."""
         self.stream, self._news, self._room = stream, news, max(room, _LEAST_STORED_ROOM)
-        self.ready: deque[Window] = deque()
-        self._read = self._taken = 0.0  # Each is written by one thread.
+        self.ready: deque[Upload | Ending] = deque()
+        self._read = self._taken = 0  # Each is written by one thread.
         self._wake_ups, self._wakers, self._is_closed = SimpleQueue[None](), ExitStack(), False
         self._thread = threading.Thread(target=self._run, args=(opener,), name="vulcam-reader", daemon=True)
         self._thread.start()
 
     def take(self) -> Window:
-        """The oldest of the `ready` windows."""
-        window = self.ready.popleft()
-        self._taken += _weight(window)
-        _nudge(self._wake_ups)
+        """Admit the oldest of the `ready` arrivals. Returns the window that it completes, if it does."""
+        arrival = self.ready.popleft()
+        window = self.stream.add(arrival)
+        self._taken += _weight(arrival)
+        # Waking the thread costs about as much as a frame, so it then makes up for several.
+        if self._read - self._taken <= self._room / 2 and self._wake_ups.empty():
+            self._wake_ups.put(None)
         return window
 
     def close(self) -> None:
@@ -58,26 +61,26 @@ class SourceReader:
         stream = self.stream
         try:
             with self._wakers, opener(self._wakers) as frames:
-                room = 1e-3 if stream.is_live or stream.reuses_memory else self._room
-                for window in stream.windows(frames):
-                    if isinstance(window[-1], Ending):
-                        break
+                room = 1 if stream.is_live or stream.reuses_memory else self._room
+                for arrival in stream.arrivals(frames):
                     if stream.is_closed:  # It has failed further on.
-                        window.append(Ending(stream))
+                        arrival = Ending(stream)
+                    if isinstance(arrival, Ending):
                         break
-                    self._give(window)
+                    self._give(arrival)
                     while self._read - self._taken >= room and not self._is_closed:
                         self._wake_ups.get()
                     if self._is_closed:
                         return
         except Exception as error:
-            window = [Ending(stream, error, is_the_sources=True)]
-        self._give(window)
+            arrival = Ending(stream, error, is_the_sources=True)
+        self._give(arrival)
 
-    def _give(self, window: Window) -> None:
-        self._read += _weight(window)
-        self.ready.append(window)
-        _nudge(self._news)
+    def _give(self, arrival: Upload | Ending) -> None:
+        self._read += _weight(arrival)
+        self.ready.append(arrival)
+        if self._news.empty():
+            self._news.put(None)
 
 
 class Intake:
@@ -96,16 +99,14 @@ class Intake:
         """Start reading a source, which may read this `share` of a batch ahead."""
         self.readers.append(SourceReader(stream, opener, self._news, share * self._batch_weight))
 
-    def batches(self, top_up: Callable[[], object] = lambda: None) -> Iterator[Window]:
-        """An empty batch comes before each wait for a live source. `top_up` may open further sources."""
-        is_idle = True
+    def batches(self, top_up: Callable[[], object] = lambda: None) -> Iterator[Window | None]:
+        """As `FrameLoop.run` takes them. `top_up` may open further sources."""
         top_up()
         while self.readers:
-            if (batch := self._next_batch(top_up)) or not is_idle:
-                is_idle = not batch
-                yield batch
-            else:
-                self._wait()
+            batch = yield from self._next_batch(top_up)
+            yield batch
+            if not batch and not any(reader.ready for reader in self.readers):
+                self._wait(LONGEST_WAIT)
 
     def close(self) -> None:
         deadline = time.monotonic() + _PATIENCE
@@ -114,34 +115,31 @@ class Intake:
         for reader in self.readers:
             reader.join(deadline)
 
-    def _next_batch(self, top_up: Callable[[], object]) -> Window:
+    def _next_batch(self, top_up: Callable[[], object]) -> Generator[None, None, Window]:
         batch: Window = []
-        weight, idle_readers = 0.0, 0
+        weight = idle_readers = 0
         while idle_readers < len(self.readers) and weight < self._batch_weight:
-            reader = self.readers[0]
-            while self._waits and not reader.ready:
-                self._wait()
+            reader, window = self.readers[0], []
+            while not window and (reader.ready or self._waits):
+                if reader.ready:
+                    window = reader.take()
+                else:
+                    self._wait(_FILE_WAIT)
+                yield None
             self.readers.rotate(-1)
-            idle_readers += 1
-            if reader.ready:
-                batch += (window := reader.take())
-                weight += _weight(window)
-                if not reader.stream.is_live:  # A camera's next frame would only be early by chance.
-                    idle_readers = 0
-                if isinstance(window[-1], Ending):
-                    self.readers.pop()
-                    top_up()
+            batch += window
+            weight += sum([item.frame.weight for item in window if isinstance(item, PendingFrame)])
+            # A camera's next frame would only be there by chance.
+            idle_readers = 0 if window and not reader.stream.is_live else idle_readers + 1
+            if window and isinstance(window[-1], Ending):
+                self.readers.pop()
+                top_up()
         return batch
 
-    def _wait(self) -> None:
+    def _wait(self, seconds: float) -> None:
         with suppress(Empty):
-            self._news.get(timeout=LONGEST_WAIT)
+            self._news.get(timeout=seconds)
 
 
-def _weight(window: Window) -> float:
-    return sum([item.frame.weight for item in window if isinstance(item, PendingFrame)])
-
-
-def _nudge(queue: SimpleQueue[None]) -> None:
-    if queue.empty():
-        queue.put(None)
+def _weight(arrival: Upload | Ending) -> int:
+    return 0 if isinstance(arrival, Ending) else arrival[0].weight

@@ -39,14 +39,14 @@ class Slicing:
         if budget_ms is None or not self._can_show_on(frame):
             self._collect(None)  # It is out of date, but the stream's memory builds on it.
             self._stream.reuses_memory = False
-            self._finished = self._stream.admit(frame)
+            self._finished = self._stream.admit(self._stream.upload(frame))
             # Under a budget this also compiles the slices, and nothing could be shown meanwhile.
             return [*results_of((self._sliced if budget_ms else self._whole).run([[self._finished]]))]
         # On the CPU, a network runs on between frames.
         results = self._collect(frame) if self._running and self._sliced.step(0) else []
         if self._running is None:
             self._stream.reuses_memory = True
-            self._running = self._stream.admit(frame)
+            self._running = self._stream.admit(self._stream.upload(frame))
             self._sliced.submit([self._running])
         if self._sliced.step(budget_ms):
             results += self._collect(frame)
