@@ -134,10 +134,12 @@ def points_of(keypoints: Floats) -> Points:
 
 def boxes_around(keypoints: Floats, chosen: NDArray[np.bool] | None = None) -> Floats:
     """The box around each pose's chosen keypoints, by default the sure ones, or else around all."""
-    sure = keypoints[..., 2:] >= SURE_SCORE if chosen is None else chosen[..., None]
-    counts = sure >= np.logical_or.reduce(sure, axis=-2, keepdims=True)
-    points = np.where(counts, keypoints[..., :2], np.nan)
-    return np.concatenate([np.fmin.reduce(points, axis=-2), np.fmax.reduce(points, axis=-2)], axis=-1)
+    sure = keypoints[..., 2] >= SURE_SCORE if chosen is None else chosen
+    counts = (sure >= np.logical_or.reduce(sure, axis=-1, keepdims=True))[..., None, :]
+    # NumPy reduces several times as fast along the last axis of a contiguous array.
+    points = np.ascontiguousarray(keypoints[..., :2].swapaxes(-1, -2))
+    points = np.where(counts, points, np.nan)
+    return np.concatenate([np.fmin.reduce(points, axis=-1), np.fmax.reduce(points, axis=-1)], axis=-1)
 
 
 def boxes_of(found: Detections) -> Floats:

@@ -23,7 +23,7 @@ from vulcam.pipeline.request import Request
 from vulcam.pipeline.result import Result
 from vulcam.pipeline.stream import Ending, PendingFrame, Stream, Window
 
-_BATCHES_AHEAD = 1  # that are in flight while the caller has results
+_BATCHES_AHEAD = 2  # that are in flight while the caller has results
 _MOST_DRAWN_AHEAD = 16
 _POLL_SECONDS = 0.0004
 
@@ -83,7 +83,13 @@ class FrameLoop:
                 continue
             if items:
                 self.submit(items)
-            yield from self.collect(_BATCHES_AHEAD if items and self._schedule == "ahead" else 0)
+            # A camera's results must not grow old, so only files and lists run far ahead.
+            ahead = (
+                1
+                if any(item.stream.is_live or item.stream.reuses_memory for item in items)
+                else _BATCHES_AHEAD
+            )
+            yield from self.collect(ahead if items and self._schedule == "ahead" else 0)
 
     def submit(self, items: Window) -> None:
         """Upload a batch, and start the networks that need nothing but its frames."""

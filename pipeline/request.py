@@ -20,7 +20,7 @@ from vulcam.pipeline.programs import ProgramCache
 from vulcam.pipeline.result import Things
 from vulcam.pipeline.settings import MAPS, SETTINGS, Settings
 
-_LEAST_BATCH_WEIGHT, MOST_BATCH_WEIGHT = 8, 32
+_LEAST_BATCH_WEIGHT, MOST_BATCH_WEIGHT = 8, 48
 
 
 class Request:
@@ -86,10 +86,10 @@ class Request:
 
     @property
     def batch_weight(self) -> int:
-        """How much a batch should hold, in `Frame.weight`: a frame for every four of the GPU's cores."""
+        """How much a batch should hold, in `Frame.weight`: more on a GPU with more cores."""
         if self.choice.backend != "compute" or not self.networks or any(each.feeds for each in self.networks):
             return 1  # onnxruntime gains nothing from more, and nor does a network that waits for its state.
-        return min(max(self.networks[0].worker.engine.cores // 4, _LEAST_BATCH_WEIGHT), MOST_BATCH_WEIGHT)
+        return min(max(self.networks[0].worker.engine.cores * 3 // 8, _LEAST_BATCH_WEIGHT), MOST_BATCH_WEIGHT)
 
     @property
     def skeleton(self) -> Skeleton | None:

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from vulcam.backends.choice import Choice
 from vulcam.models.detections import NOTHING
@@ -29,6 +30,14 @@ _LONGEST_FOLLOWED_INTERVAL = 1 / 14.5  # below about 15 frames a second, people 
 LOOK_AHEAD_SECONDS = 0.25
 # In `Frame.weight`: the most of a file that waits for a keyframe, and likewise for smoothing.
 _MOST_WAITING_WEIGHT = 32
+
+
+class Upload(NamedTuple):
+    """A frame with all that is read of its pixels, which its source may then overwrite."""
+
+    frame: Frame
+    picture: Picture
+    thumbnail: Thumbnail | None  # A lone picture needs none.
 
 
 @dataclass(eq=False)
@@ -72,8 +81,6 @@ class Ending:
     is_the_sources: bool = False  # whether the error is its source's, and not the model's or the GPU's
 
 
-#: A frame, with its copy for the backend.
-Upload = tuple[Frame, Picture]
 #: Frames of one stream that must share a batch, and perhaps its end.
 Window = list[PendingFrame | Ending]
 
@@ -131,13 +138,15 @@ class Stream:
 
     def upload(self, frame: Frame) -> Upload:
         """Copy a frame to where the backend can take it from."""
-        return frame, self.ops(self.request()).upload(frame, is_reused=self.reuses_memory)
+        picture = self.ops(self.request()).upload(frame, is_reused=self.reuses_memory)
+        return Upload(frame, picture, Thumbnail(frame) if self._remembers else None)
 
     def admit(self, upload: Upload) -> PendingFrame:
-        """Note the next frame's arrival. Its source must not have overwritten it yet."""
-        timing = self._tick(upload[0])
+        """Note the next frame's arrival."""
+        frame, picture, thumbnail = upload
+        timing = self._tick(frame, thumbnail) if thumbnail else self._timing
         before, self._notes = NO_NOTES if timing.is_first else self._notes, Notes()
-        return PendingFrame(self, upload[0], self.request(), Scene(upload[1], timing, before, self._notes))
+        return PendingFrame(self, frame, self.request(), Scene(picture, timing, before, self._notes))
 
     def add(self, arrival: Upload | Ending) -> Window:
         """Admit a frame or the end, and return the window that it completes, or else an empty one.
@@ -165,15 +174,13 @@ class Stream:
         """For a source that is read on the loop's own thread."""
         return filter(None, map(self.add, self.arrivals(frames)))
 
-    def _tick(self, frame: Frame) -> FrameTiming:
+    def _tick(self, frame: Frame, thumbnail: Thumbnail) -> FrameTiming:
         """Where timestamps repeat or run backwards, the last interval stays."""
-        if not self._remembers:
-            return self._timing
         extent, seconds = (frame.width, frame.height), self._timing.seconds
         last, self._last = self._last, (frame.timestamp, extent)
         if last and _SHORTEST_INTERVAL < frame.timestamp - last[0] < math.inf:
             seconds = frame.timestamp - last[0]
-        thumbnail, clock = Thumbnail(frame), self._timing.clock + seconds
+        clock = self._timing.clock + seconds
         is_cut, shift = self._camera.see(thumbnail)
         is_first = is_cut or last is None or last[1] != extent
         self._window_weight += frame.weight * self.is_stored

@@ -1,10 +1,12 @@
 """One submit whose mix of commands is new each time: uploads, then steps, then downloads.
 
-A `CommandSequence` suits a mix that never changes. Here only the long runs of steps, such as a network's
-layers, are recorded ahead.
+A `CommandSequence` suits a mix that never changes. Here only those parts of it that repeat are recorded
+ahead.
 """
 
+from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
@@ -19,8 +21,10 @@ from vulcam.backends.device.pool import BufferPool, rounded_up
 from vulcam.backends.device.staging import Bytes, readable_buffer, writable_buffer
 from vulcam.backends.device.steps import Copy, Span, Step, aligned, record
 from vulcam.backends.device.waiting import Submission
+from vulcam.threads import ThreadPool
 
 _MOST_IDLE_BYTES = 2**28  # of each direction
+_MOST_AHEAD = 16  # command buffers of one `Recording`
 _LEAST_BYTES = 2**16  # so that all small transfers share buffers
 
 
@@ -42,6 +46,8 @@ class StagingPool:
         self.gpu = gpu
         self.writable = BufferPool[StagedData](_MOST_IDLE_BYTES)
         self.readable = BufferPool[wgpu.GPUBuffer](_MOST_IDLE_BYTES)
+        #: Most of the time that recording takes is wgpu's, which needs no GIL.
+        self.recorder = ThreadPool(1, "vulcam-recorder")
 
     def stage(self, arrays: Sequence[NDArray[Any]], offsets: Sequence[int], length: int) -> StagedData:
         """Copy arrays into staging memory. The caller may then overwrite them."""
@@ -62,23 +68,38 @@ def _is_mapped(staged: StagedData) -> bool:
     return staged.mapping is not None and staged.mapping.fired and not staged.mapping.failed
 
 
-@dataclass(eq=False)
 class Recording:
-    """Steps that run again and again. A command buffer runs once, so the next is recorded after each use."""
+    """Steps that run again and again, such as a network's, with a command buffer ready for their next run.
 
-    gpu: Gpu
-    steps: Sequence[Step]
-    _spare: list[wgpu.GPUCommandBuffer] = field(default_factory=list)
+    A command buffer runs only once. The few steps before and after them are recorded ahead too, once the
+    same ones have been seen twice, as happens with a camera's frames.
+    """
 
-    def take(self) -> wgpu.GPUCommandBuffer:
-        try:
-            return self._spare.pop()
-        except IndexError:
-            return record(self.gpu.device, self.steps)
+    def __init__(self, gpu: Gpu, steps: Sequence[Step]) -> None:
+        self.gpu, self.steps = gpu, steps
+        self._spares: list[wgpu.GPUCommandBuffer] = []
+        self._around: dict[tuple[Step, ...], list[wgpu.GPUCommandBuffer]] = {}
+        self._taken: deque[tuple[Sequence[Step], list[wgpu.GPUCommandBuffer]]] = deque(maxlen=_MOST_AHEAD)
 
-    def record_ahead(self) -> None:
-        if self.gpu.submit_thread and not self._spare:
-            self._spare.append(record(self.gpu.device, self.steps))
+    def take(self, around: tuple[Step, ...] | None = None) -> wgpu.GPUCommandBuffer:
+        """The commands for its own steps, or for those that come before or after them this time."""
+        steps, spares = (self.steps, self._spares) if around is None else (around, self._around.get(around))
+        if spares is None:
+            if len(self._around) >= _MOST_AHEAD:
+                self._around = {}
+            self._around[tuple(steps)] = []
+        else:
+            self._taken.append((steps, spares))
+            with suppress(IndexError):
+                return spares.pop()
+        return record(self.gpu.device, steps)
+
+    def replenish(self) -> None:
+        """Record again what has been taken."""
+        with suppress(IndexError):
+            while True:
+                steps, spares = self._taken.popleft()
+                spares.append(record(self.gpu.device, steps))
 
 
 @dataclass
@@ -110,17 +131,19 @@ class Transfer:
             )
             for span, place in zip(commands.downloads, self._reads, strict=True):
                 after.append(Copy(span, Span(buffer, place.start, span.size)))
-        buffers = [record(gpu.device, [*copies, *commands.before])]
-        buffers += [commands.recording.take()] if commands.recording else []
-        buffers += [record(gpu.device, after)] if after else []
+        if recording := commands.recording:
+            buffers = [recording.take((*copies, *commands.before)), recording.take()]
+            buffers += [recording.take(tuple(after))] if after else []
+        else:
+            buffers = [record(gpu.device, [*copies, *commands.before, *after])]
         self._submission: Submission = gpu.submit(buffers, [each.buffer for each in staged] + self._readable)
         for each, signal in zip(staged, self._submission.signals[1:], strict=False):
             each.mapping = signal
         pool.writable.give(*staged)
         # Another thread may use those buffers from now on, so their signals are no longer this transfer's.
         del self._submission.signals[1 : 1 + len(staged)]
-        if commands.recording:
-            commands.recording.record_ahead()
+        if recording and gpu.submit_thread:  # See there for why only such a GPU records ahead.
+            pool.recorder.submit(recording.replenish)
 
     def done(self) -> bool:
         """Whether `downloads` would return at once."""

@@ -1,7 +1,6 @@
 """Sampling regions into a network's input and running it, all on the GPU. The twin of cpu/inference.py."""
 
 import math
-from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -75,8 +74,7 @@ class GpuInference:
         self._bound = bound = _bound.get(instance) or _bound.setdefault(
             instance, _BoundNetwork(instance, run, batch, self._store.shaders)
         )
-        buffers = dict.fromkeys([each.buffer for each in run.pictures])
-        commands, level = self._sampling(instance, buffers)
+        commands, levels = self._sampling(instance)
         self._kept: list[dict[str, Any]] = [{} for _ in run.pictures]
         self._keeping = self._keep_grids()
         if network.feeds:
@@ -90,7 +88,7 @@ class GpuInference:
                 self._keeping,
                 bound.downloads,
             )
-        self._transfer = submit(self._store, commands, buffers, level)
+        self._transfer = submit(self._store, commands, levels)
         if self._is_sliced:
             self._job = bound.sequence.start([], list)
 
@@ -120,12 +118,13 @@ class GpuInference:
             [{**row, **kept} for row, kept in zip(rows, self._kept, strict=True)] if self._kept[0] else rows
         )
 
-    def _sampling(self, instance: Instance, buffers: Iterable[PictureBuffer]) -> tuple[Commands, int]:
-        """The commands that fill the network's input, and the deepest level that they read."""
+    def _sampling(self, instance: Instance) -> tuple[Commands, dict[PictureBuffer, int]]:
+        """The commands that fill the network's input, and the deepest level that they read of each buffer."""
         run, regions, card = self._run, self._bound.regions, self._run.network.card
         table = np.full((self._batch, 12), -1, np.float32)
         table[: len(run.pictures)] = sampling_table(run.regions, [each.extent for each in run.pictures])
         table[: len(run.pictures), 7] = [each.number for each in run.pictures]
+        levels = dict.fromkeys([each.buffer for each in run.pictures], int(table[:, 3].max()))
 
         def kernel(buffer: PictureBuffer) -> Kernel:
             tensor = Array.of(instance.inputs[card.input])
@@ -141,8 +140,8 @@ class GpuInference:
             )
             return Kernel("sample", threads, {"regions": regions}, {"tensor": tensor}, given, options)
 
-        samplers = [buffer.sampler(instance, kernel) for buffer in buffers]
-        return Commands([(regions.span, table)], samplers), int(table[:, 3].max())
+        samplers = [buffer.sampler(instance, kernel) for buffer in levels]
+        return Commands([(regions.span, table)], samplers), levels
 
     def _keep_grids(self) -> list[Any]:
         """The steps that copy each region's grids out of the network's memory, which its next call reuses."""

@@ -5,7 +5,7 @@ that one dispatch halves all of them, and one samples all of their regions.
 """
 
 import struct
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import accumulate, count, groupby
@@ -64,17 +64,17 @@ class PictureStore:
         self._numbers = count(0, MOST_FRAMES)
 
     def gather(self, pictures: Sequence["UploadedPicture"]) -> None:
-        """Copy those that have no buffer yet into as few as possible."""
+        """Put those that have no buffer yet into as few as possible. `submit` sends their copies."""
         waiting = sorted((each for each in pictures if each.buffer is None), key=lambda each: each.format)
         for _, alike in groupby(waiting, lambda each: each.format):
             group, size = list[UploadedPicture](), 0
             for picture in alike:
                 if group and (size + picture.layout.size > self._most_bytes or len(group) == MOST_FRAMES):
-                    self._buffer(size).fill(group, self.staging)
+                    self._buffer(size).fill(group)
                     group, size = [], 0
                 group.append(picture)
                 size += picture.layout.size
-            self._buffer(size).fill(group, self.staging)
+            self._buffer(size).fill(group)
 
     def _buffer(self, size: int) -> "PictureBuffer":
         return self.buffers.take(size) or PictureBuffer(self, size, next(self._numbers) % _MOST_NUMBERS)
@@ -96,31 +96,33 @@ class PictureBuffer:
         #: How many of its pictures have not been released.
         self.users = 0
         self._count, self._largest = 0, (0, 0)  # of its pictures
-        #: Up to which the halved copies have been made.
-        self.level = 0
+        self._uploads: list[Any] = []  # that have not been sent yet
+        self._level = 0  # up to which the halved copies have been made
 
-    def fill(self, pictures: Sequence["UploadedPicture"], staging: StagingPool) -> None:
-        """Copy the pictures in. The GPU does that while the host works out their regions."""
+    def fill(self, pictures: Sequence["UploadedPicture"]) -> None:
+        self.format, self.users, self._level = pictures[0].format, len(pictures), 0
+        self._count, self._largest = len(pictures), max({each.extent for each in pictures}, key=max)
         starts = [*accumulate([each.layout.size for each in pictures[:-1]], initial=0)]
         headers = np.array([each.layout.header for each in pictures])
         headers[:, _START] = [start // 4 for start in starts]
-        commands = Commands([(self.headers.span, headers)])
-        for picture, start in zip(pictures, starts, strict=True):
-            commands.uploads.append(
+        self._uploads = [(self.headers.span, headers)]
+        for row, (picture, start) in enumerate(zip(pictures, starts, strict=True)):
+            picture.buffer, picture.number, picture.header = self, self.first_number + row, headers[row]
+            self._uploads.append(
                 (Span(self.pixels.span.buffer, start, picture.layout.upload), picture.staged)
             )
-        Transfer(staging, commands)
-        self.format, self.users, self.level = pictures[0].format, len(pictures), 0
-        self._count, self._largest = len(pictures), max({each.extent for each in pictures}, key=max)
-        for row, picture in enumerate(pictures):
-            picture.buffer, picture.number, picture.header = self, self.first_number + row, headers[row]
 
-    def halving_steps(self, level: int) -> Iterator[Step]:
-        """What is still to do before the halved copies up to this one can be read."""
-        for each, (width, height) in enumerate(halvings(self._largest)[: level + 1]):
-            if each > self.level:
-                groups = min(ceil_div(width * height, _HALVING_THREADS), _MOST_HALVING_GROUPS)
-                yield replace(self._halver(each), grid=(groups, self._count, 1))
+    def prepare(self, commands: Commands, level: int) -> None:
+        """Add what is still to do before the halved copies up to this one can be read. See `submit`."""
+        commands.uploads += self._uploads
+        if level > self._level:
+            for each, (width, height) in enumerate(halvings(self._largest)[: level + 1]):
+                if each > self._level:
+                    groups = min(ceil_div(width * height, _HALVING_THREADS), _MOST_HALVING_GROUPS)
+                    commands.before.append(replace(self._halver(each), grid=(groups, self._count, 1)))
+
+    def note_prepared(self, level: int) -> None:
+        self._uploads, self._level = [], max(self._level, level)
 
     def sampler(self, instance: object, make: Callable[["PictureBuffer"], Kernel]) -> Step:
         """The step that fills this network's input from the buffer. It does not keep the network alive."""
@@ -194,14 +196,15 @@ def new_headers(store: PictureStore) -> Array:
     return Array(Span.whole(store.gpu.buffer(MOST_FRAMES * HEADER_BYTES, wgpu.BufferUsage.UNIFORM)), "Frames")
 
 
-def submit(
-    store: PictureStore, commands: Commands, buffers: Collection[PictureBuffer], level: int
-) -> Transfer:
-    """Send commands that read these buffers' halved copies up to this level, after making those."""
-    commands.before[:0] = [step for buffer in buffers for step in buffer.halving_steps(level)]
+def submit(store: PictureStore, commands: Commands, levels: dict[PictureBuffer, int]) -> Transfer:
+    """Send commands that read these buffers, each up to its level, after whatever those still lack."""
+    before, commands.before = commands.before, []
+    for buffer, level in levels.items():
+        buffer.prepare(commands, level)
+    commands.before += before
     transfer = Transfer(store.staging, commands)
-    for buffer in buffers:
-        buffer.level = max(buffer.level, level)
+    for buffer, level in levels.items():
+        buffer.note_prepared(level)
     return transfer
 
 

@@ -81,4 +81,4 @@ class Workspace:
         )
         for stage, sources in calls:
             commands.uploads += zip(stage.uploads, sources, strict=True)
-        return submit(self._store, commands, [picture.buffer], len(halvings(picture.extent)) * reads_levels)
+        return submit(self._store, commands, {picture.buffer: len(halvings(picture.extent)) * reads_levels})

@@ -34,7 +34,6 @@ from vulcam.pipeline.tracking.tracker import PERSON
 SAME_POSE = 0.6  # the keypoint similarity at which two poses are one person
 UNCONFIRMED = 0.7  # what is left of a box's score each time that the detector misses it
 _FAINTEST_BOX = 0.05
-_MOST_BOXES = 2**20  # in a frame, for numbering them
 _SPARE_BOXES = 2  # for each pose that is wanted, since some boxes hold nobody
 # The zoom of each further crop that `best` averages, and whether it is mirrored.
 _FURTHER_VIEWS = ((1, True), (1.15, False), (1.15, True), (0.87, False), (0.87, True))
@@ -150,7 +149,7 @@ def as_crops(detected: Detections, frame: int, scene: Scene) -> Detections:
     """A detector's findings in one frame, as upright boxes to be cropped."""
     count = len(detected)
     extras = {"frame": np.full(count, frame), "angle": np.zeros(count), "box_score": detected.scores}
-    extras[PERSON] = scene.timing.number * _MOST_BOXES + np.arange(count)
+    extras[PERSON] = scene.new_numbers(count)
     return Detections(scores=detected.scores, boxes=boxes_of(detected), extras=extras)
 
 

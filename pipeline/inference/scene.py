@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from vulcam.models.detections import NOTHING, Detections, Floats
 from vulcam.models.family import Decoding, Outputs
 from vulcam.pipeline.effects.maps import Grid, Maps
@@ -14,6 +17,7 @@ from vulcam.pipeline.inference.tasks import Steps, until
 from vulcam.pipeline.tracking.tracker import View
 
 _WEAK_SHARE = 0.4  # of the least score
+_MOST_NUMBERS = 2**20
 
 
 class FrameTiming(NamedTuple):
@@ -66,6 +70,10 @@ class Scene:
     def weakest(self, how: Decoding) -> float:
         """The least score that the tracker can use. At `plain`, weak poses could displace strong ones."""
         return how.min_score * _WEAK_SHARE if self.timing.view and how.quality != "plain" else how.min_score
+
+    def new_numbers(self, count: int) -> NDArray[np.intp]:
+        """For the extra `PERSON`: numbers that no other frame of the stream gives."""
+        return self.timing.number * _MOST_NUMBERS + np.arange(count)
 
     def add(self, kind: str, found: Detections, how: Decoding) -> None:
         """Note findings that are in order, best first. Those under the least score go to `weak`."""

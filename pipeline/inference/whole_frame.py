@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from vulcam.models.card import Head
-from vulcam.models.detections import Detections
+from vulcam.models.detections import Detections, boxes_of
 from vulcam.models.family import Decoding, Outputs
 from vulcam.models.geometry import Affine, Extent
 from vulcam.pipeline.effects.maps import Grid, Maps, resolutions_for, resolutions_of_matte
@@ -17,6 +17,9 @@ from vulcam.pipeline.inference.scan import Scan
 from vulcam.pipeline.inference.scene import FrameTiming, Scene
 from vulcam.pipeline.inference.tasks import Steps
 from vulcam.pipeline.regions.passes import Pass
+from vulcam.pipeline.tracking.tracker import PERSON
+
+_SLIGHT_MOVE = 0.12  # of a box's long side, for each of its sides
 
 
 @dataclass
@@ -49,7 +52,20 @@ class ThingFinder(ScanFinder):
             found = found.changed(keypoints=None)
         kind = "objects" if found.keypoints is None else "poses"
         if kind in self.wanted:
-            scene.add(kind, self.wanted[kind].limited(found), self.how)
+            scene.add(kind, self._numbered(scene, self.wanted[kind].limited(found)), self.how)
+
+    def _numbered(self, scene: Scene, found: Detections) -> Detections:
+        """Between keyframes, a box that has hardly moved keeps its `PERSON` number, unless in doubt."""
+        if not found or scene.timing.view is None:
+            return found
+        boxes, numbers = boxes_of(found), scene.new_numbers(len(found))
+        if not scene.timing.detects and (before := scene.notes_before.get(self.scan)):
+            reaches = _SLIGHT_MOVE * (boxes[:, 2:] - boxes[:, :2]).max(axis=1, keepdims=True)
+            rows, earlier = (np.abs(boxes[:, None] - before[0]).max(axis=2) < reaches).nonzero()
+            if len({*rows.tolist()}) == len({*earlier.tolist()}) == len(rows):
+                numbers[rows] = before[1][earlier]
+        scene.notes[self.scan] = boxes, numbers
+        return found.changed(extras={**found.extras, PERSON: numbers})
 
 
 @dataclass

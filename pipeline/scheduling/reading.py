@@ -142,4 +142,4 @@ class Intake:
 
 
 def _weight(arrival: Upload | Ending) -> int:
-    return 0 if isinstance(arrival, Ending) else arrival[0].weight
+    return 0 if isinstance(arrival, Ending) else arrival.frame.weight

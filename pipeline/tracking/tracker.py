@@ -57,7 +57,7 @@ class IdTracker(NamedTuple):
         ]
         ids = [self.ids.get(number, 0) for number in people[: len(found)]]
         elapsed, shift = self.elapsed + view.seconds, self.shift + view.shift
-        if ids and all(ids):
+        if ids and all(ids) and len(people) == len(found) + len(weak):
             return self._replace(elapsed=elapsed, shift=shift), ids
         tracker, ids = self._matched(found, weak, View(elapsed, view.long_side, view.thumbnail, shift))
         return tracker._replace(ids=dict(zip(people, ids, strict=False))), ids[: len(found)]

@@ -71,7 +71,7 @@ def test_two_stage_streams_equal_running_alone(data):
             assert alone[-1].poses and not compare_results(alone, together[name])
 
 
-def test_a_batch_of_many_streams_is_one_upload_and_one_call(gpu, monkeypatch):
+def test_a_batch_of_many_streams_is_one_call_and_one_submit(gpu, monkeypatch):
     submits, batches = [], []
     submit, instance = native.submit, Network.instance
     with Pipeline(dot_model(), backend="compute", size=65, outputs="poses") as pipeline:
@@ -79,7 +79,7 @@ def test_a_batch_of_many_streams_is_one_upload_and_one_call(gpu, monkeypatch):
         monkeypatch.setattr(native, "submit", lambda *given: submits.append(1) or submit(*given))
         monkeypatch.setattr(Network, "instance", lambda *given: batches.append(given[2]) or instance(*given))
         results = outcomes_of(pipeline, frames, 3)
-    assert (batches, len(submits)) == ([8] * 3, 2 * 3)
+    assert (batches, len(submits)) == ([8] * 3, 3)
     places = [result.poses[0].keypoints[0, 0] for result in results]
     assert places == pytest.approx([15 + 8 * n for n in range(8)] * 3, abs=1)
 

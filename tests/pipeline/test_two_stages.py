@@ -74,7 +74,7 @@ def test_yolox_on_a_batch_of_regions_equals_its_single_runs(man, backend):
         return found
 
     with Pipeline("yolox-nano", backend=backend) as pipeline:
-        request, picture = pipeline.request, pipeline.new_stream().upload(as_frame(man))[1]
+        request, picture = pipeline.request, pipeline.new_stream().upload(as_frame(man)).picture
         picture.ops.gather([picture])
         assert request.networks[0].batches(3, (64, 64)) in ([3], [4])
         for region, together in zip(regions, outputs(*regions), strict=True):
