@@ -119,7 +119,7 @@ class Intake:
         batch: Window = []
         weight = idle_readers = 0
         while idle_readers < len(self.readers) and weight < self._batch_weight:
-            reader, window = self.readers[0], []
+            reader, window = self.readers[0], Window()
             while not window and (reader.ready or self._waits):
                 if reader.ready:
                     window = reader.take()

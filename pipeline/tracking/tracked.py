@@ -35,7 +35,7 @@ class Tracked(NamedTuple):
 
 def points_in(frames: Sequence[Tracked]) -> Points:
     """For frames of one layout, a row for each thing: its keypoints, box corners and world points."""
-    parts = []
+    parts: list[np.ndarray] = []
     if (keypoints := _joined(frames, "keypoints")) is not None:
         parts.append(points_of(keypoints))
     if (boxes := _joined(frames, "boxes")) is not None:
