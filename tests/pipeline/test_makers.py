@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from tests.references.agreement import measure, recorded
+from tests.references.agreement import fixed_detector, measure, recorded
 from vulcam import Pipeline, compare_results
 
 RECORDED = recorded()
@@ -21,6 +21,15 @@ def test_plain_agrees_with_the_makers(name, data):
     assert agreement.things > 10 and agreement.unmatched == 0
     assert round(agreement.median_miss, 2) <= 0.01  # These are the figures of docs/exports.md.
     assert agreement.box_iou >= 0.999 and agreement.mask_iou >= 0.96
+
+
+def test_plain_keeps_rtmlibs_keypoint_scores(data):
+    name, theirs = next(iter(RECORDED["models/openmmlab/rtmpose-s_halpe26.onnx"].items()))
+    picture, expected = read(data / name), np.array(theirs["keypoints"][0])[:, 2].clip(0, 1)
+    detector = fixed_detector(theirs["given"][:1], picture.shape[1::-1])
+    with Pipeline("rtmpose-s", detector=detector, backend="cpu", quality="plain") as pipeline:
+        (pose,) = pipeline.process(picture).poses
+    assert pose.keypoints[:, 2] == pytest.approx(expected, abs=0.02)
 
 
 def test_rtmdet_agrees_on_the_gpu(data, gpu):

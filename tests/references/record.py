@@ -98,6 +98,23 @@ def by_rtmdet(path):
     return lambda picture, _: {"boxes": listed(model(picture))}
 
 
+def by_yolox(path):
+    """rtmlib rounds a resized picture's sides down, as Megvii does, so this gets pictures that need none."""
+    model = rtmlib.YOLOX(str(path), (416, 416), det_mode="multiclass", score_thr=0.3)
+
+    def find(picture, _):
+        boxes, classes = model(picture)
+        return {"boxes": listed(boxes), "classes": listed(classes), "min_score": 0.3}
+
+    return shrunk(find, 416)
+
+
+def by_humanart(path):
+    """Its suppression is inside the file."""
+    model = rtmlib.YOLOX(str(path), (416, 416), score_thr=0.3)
+    return shrunk(lambda picture, _: {"boxes": listed(model(picture)), "min_score": 0.3}, 416)
+
+
 def by_rtmo(path):
     model = rtmlib.RTMO(str(path), (416, 416), score_thr=0.25)  # Its random weights seldom reach 0.7.
 
@@ -198,6 +215,9 @@ def main():
             "standins/rtmpose-t.onnx": by_rtmpose,
             "standins/rtmo-t.onnx": by_rtmo,
             "onnx/rtmdet_nano_person.onnx": by_rtmdet,
+            "models/openmmlab/rtmpose-s_halpe26.onnx": by_rtmpose,
+            "models/yolox/yolox_nano.onnx": by_yolox,
+            "models/openmmlab/yolox-tiny_humanart.onnx": by_humanart,
             "models/tinypose/tinypose_256x192.param": by_ncnn,
         }
         finders = {name: maker(DATA / name) for name, maker in makers.items()}
