@@ -2,49 +2,76 @@
 
 python -m benchmarks.accuracy DATA [--model bodypix] [--quality best] [--size 769] [--backend gpu]
 
-DATA holds coco/ (photos and person_keypoints.json), photos/portrait.jpg and photos/portrait_mask.png.
+DATA holds coco/ (photos and person_keypoints.json), rooms/, photos/portrait.jpg and photos/portrait_mask.png.
 """
 
 import argparse
 import contextlib
 import io
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
+from typing import Any
 
+import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import vulcam
-from benchmarks.call_pictures import read
+from benchmarks.call_pictures import read, rooms
 from vulcam.pipeline.body import KEYPOINTS
 from vulcam.pipeline.settings import QUALITIES, Settings
 
 MODELS = (
+    "default",  # for poses, with no model named
     "tinypose",
     *(f"{family}-mobilenet-{width}" for family in ("posenet", "bodypix") for width in ("050", "075")),
     "selfie",
     "selfie-landscape",
 )
+CELL = np.array([640, 540])  # of a mosaic
 
 
-def judged(coco: COCO, results: dict[int, vulcam.Result], photos: list[int]) -> COCOeval:
-    detections = [
-        {
-            "image_id": id,
-            "category_id": 1,
-            "score": pose.score,
-            "keypoints": np.ravel([pose[name] for name in KEYPOINTS]).tolist(),
-        }
-        for id, result in results.items()
-        for pose in result.poses
-    ]
-    judge = COCOeval(coco, coco.loadRes(detections), "keypoints")
+def entry(photo: int, pose: vulcam.Pose, corner: ArrayLike = (0, 0), scale: float = 1) -> dict[str, Any]:
+    """A pose in COCO's format of results. The photo lay at this corner and scale in the picture."""
+    keypoints = np.array([pose[name] for name in KEYPOINTS])
+    keypoints[:, :2] = (keypoints[:, :2] - corner) / scale
+    return {"image_id": photo, "category_id": 1, "score": pose.score, "keypoints": keypoints.ravel().tolist()}
+
+
+def entries(results: dict[int, vulcam.Result]) -> list[dict[str, Any]]:
+    return [entry(id, pose) for id, result in results.items() for pose in result.poses]
+
+
+def in_mosaics(pipeline: vulcam.Pipeline, photos: dict[int, Any]) -> list[dict[str, Any]]:
+    """The poses in the photos when six at a time make up a 1920x1080 picture, so that people are small."""
+    found, ids = [], iter(photos)
+    while six := list(islice(ids, 6)):
+        picture, places = np.full((1080, 1920, 3), 90, np.uint8), {}
+        for id, (row, column) in zip(six, np.ndindex(2, 3), strict=False):
+            scale = min(CELL / photos[id].shape[1::-1])
+            small = cv2.resize(photos[id], None, None, scale, scale, cv2.INTER_AREA)
+            left, top = corner = CELL * (column, row)
+            picture[top : top + small.shape[0], left : left + small.shape[1]] = small
+            places[column, row] = id, corner, scale
+        for pose in pipeline.process(picture).poses:
+            if place := places.get(tuple((pose.box[:2] + pose.box[2:]) / 2 // CELL)):
+                found.append(entry(place[0], pose, *place[1:]))
+    return found
+
+
+def judged(coco: COCO, poses: list[dict[str, Any]], photos: list[int]) -> COCOeval:
+    judge = COCOeval(coco, coco.loadRes(poses), "keypoints")
     judge.params.imgIds = photos
     judge.evaluate()
     judge.accumulate()
     judge.summarize()
     return judge
+
+
+def precision(judge: COCOeval) -> str:
+    return f"{judge.stats[0]:.3f}"
 
 
 def found_and_invented(judge: COCOeval) -> str:
@@ -58,8 +85,8 @@ def found_and_invented(judge: COCOeval) -> str:
 
 
 def on_coco(pipeline: vulcam.Pipeline, folder: Path) -> list[float | str | None]:
-    """Keypoint AP in all and in each half, what default filtering finds and invents, and the pooled IoU."""
-    figures: list[float | str | None] = [None] * 5
+    """Keypoint AP, what default filtering finds and invents, its AP in mosaics, and the pooled IoU."""
+    figures: list[float | str | None] = [None] * 4
     with contextlib.redirect_stdout(io.StringIO()):
         coco = COCO(folder / "person_keypoints.json")
         ids = sorted(coco.imgs)
@@ -67,16 +94,19 @@ def on_coco(pipeline: vulcam.Pipeline, folder: Path) -> list[float | str | None]
         unfiltered = pipeline.variant(min_score=0, max_poses=20)
         results = {id: unfiltered.process(photo) for id, photo in photos.items()}
         if "poses" in pipeline.outputs:
-            figures[:3] = [judged(coco, results, part).stats[0] for part in (ids, ids[::2], ids[1::2])]
-            filtered = {id: pipeline.process(photo) for id, photo in photos.items()}
-            figures[3] = found_and_invented(judged(coco, filtered, ids))
+            filtered = entries({id: pipeline.process(photo) for id, photo in photos.items()})
+            mosaics = in_mosaics(pipeline, {id: photos[id] for id in ids[::2] + ids[1::2]})
+            tasks = (entries(results), precision), (filtered, found_and_invented), (mosaics, precision)
+            for column, (poses, figure) in enumerate(tasks):
+                whole, *halves = (figure(judged(coco, poses, part)) for part in (ids, ids[::2], ids[1::2]))
+                figures[column] = f"{whole} ({'; '.join(halves)})"
     if "mask" in pipeline.outputs:
         both = either = 0
         for id, result in results.items():
             truth = np.any([coco.annToMask(each) for each in coco.imgToAnns[id]], axis=0)
             both += np.count_nonzero(truth & (result.mask >= 128))
             either += np.count_nonzero(truth | (result.mask >= 128))
-        figures[4] = both / either
+        figures[3] = both / either
     return figures
 
 
@@ -101,15 +131,17 @@ def main() -> None:
     parser.add_argument("--backend", default="cpu")
     options = parser.parse_args()
 
-    print("| model | quality | size | AP | one half | the other | found, invented | IoU ", end="")
-    print("| portrait: pose score | IoU | room shown |\n" + "|---" * 11 + "|")
+    print("| model | quality | size | AP (each half) | found, invented | AP in mosaics | IoU ", end="")
+    print("| poses in empty rooms | portrait: pose score | IoU | room shown |\n" + "|---" * 11 + "|")
     for model in options.model or MODELS:
         settings = {"backend": options.backend, "mask_threshold": options.mask_threshold}
-        with vulcam.Pipeline(model, **settings) as pipeline:
+        settings |= {"outputs": ["poses"]} if model == "default" else {"model": model}
+        with vulcam.Pipeline(**settings) as pipeline:
             for quality, size in product(options.quality or QUALITIES, options.size or [None]):
                 pipeline.update(quality=quality, size=size)
                 figures = (
                     *on_coco(pipeline, options.data / "coco"),
+                    str(sum(len(pipeline.process(room).poses) for room in rooms(options.data))),
                     *on_portrait(pipeline, options.data / "photos"),
                 )
                 cells = [f"{each:.3f}" if isinstance(each, float) else each or "" for each in figures]

@@ -25,6 +25,7 @@ from vulcam.pipeline.inference.network import Network
 from vulcam.pipeline.inference.ops import Run
 from vulcam.pipeline.inference.scan import Scan
 from vulcam.pipeline.inference.scene import Scene, run_scans
+from vulcam.pipeline.inference.second_look import with_second_look
 from vulcam.pipeline.inference.suppression import oks_nms
 from vulcam.pipeline.inference.tasks import Steps, together
 from vulcam.pipeline.inference.turns import sureness, turns_to_try
@@ -66,11 +67,16 @@ class CropEstimator:
             boxes = [np.array([[0, 0, *scene.picture.extent]], np.float32) for scene in scenes]
             return [Detections(scores=np.ones(1, np.float32), boxes=box) for box in boxes]
         yield from run_scans([(scene, detector) for scene in scenes])
-        how, found = self.detecting, []
-        for scene in scenes:
-            outputs = yield from scene.outputs(detector)
-            found.append(detector.detections(scene.picture.extent, outputs, how, detector.person_classes))
-        return found
+        how = self.detecting
+        return (yield from together([self._people_in(scene, detector, how) for scene in scenes]))
+
+    def _people_in(self, scene: Scene, detector: Scan, how: Decoding) -> Steps[Detections]:
+        # A second look would cost a stream another wait for the GPU on most keyframes.
+        can_wait = how.quality == "best" or (how.quality == "refined" and not scene.timing.view)
+        if can_wait and not self.network.family.next_crop:
+            return (yield from with_second_look(scene, detector, how))
+        outputs = yield from scene.outputs(detector)
+        return detector.detections(scene.picture.extent, outputs, how, detector.person_classes)
 
     def poses(self, scenes: Sequence[Scene], boxes: Detections, *, tries_turns: bool) -> Steps[Detections]:
         """The pose in each box, if it is strong enough to be tracked. Two may be of one person."""

@@ -130,6 +130,22 @@ def test_a_box_may_hang_off_the_picture(man, default):
     assert (cut.box[2:] <= (300, 270)).all()
 
 
+def test_a_second_look_finds_small_people_in_a_picture_but_costs_a_stream_nothing(
+    man, default, monkeypatch, tmp_path
+):
+    picture, looks, in_regions = np.full((1080, 1920, 3), 150, np.uint8), [], Scan.in_regions
+    monkeypatch.setattr(Scan, "in_regions", lambda *given: looks.append(len(given[2])) or in_regions(*given))
+    for number, height in enumerate((240, 110, 100, 90)):
+        person = cv2.resize(man, (height * 3 // 2, height), interpolation=cv2.INTER_AREA)
+        picture[600 - height : 600, 1000 + 190 * number + 170 * bool(number) :][:, : person.shape[1]] = person
+    assert len(next(default.stream([picture] * 2)).poses) < 4 and not looks
+    assert len(default.process(picture).poses) == 4 and looks == [1]
+    assert len(default.process(cv2.resize(man, (1620, 1080))).poses) == 1 and looks == [1]
+    cv2.imwrite(str(path := tmp_path / "a.bmp"), picture)
+    vulcam("run", path, "--backend", "cpu", "--json", tmp_path / "a.jsonl")
+    assert len(json.loads((tmp_path / "a.jsonl").read_text())["poses"]) == 4
+
+
 def test_a_hundred_people_are_found(man, default):
     crowd = np.tile(cv2.resize(man[120:, 150:370], (110, 107), interpolation=cv2.INTER_AREA), (10, 10, 1))
     poses = default.variant(max_poses=100, size=1100, quality="plain").process(crowd).poses
