@@ -6,7 +6,7 @@ A cover is a line with round ends: a row of x0, y0, x1, y1 and a radius, in pixe
 import numpy as np
 from numpy.typing import NDArray
 
-from vulcam.models.detections import Detections, Floats, boxes_of
+from vulcam.models.detections import Detections, Floats, boxes_of, points_of
 from vulcam.pipeline.inference.guard import HOLD_SECONDS
 from vulcam.pipeline.inference.suppression import without_overlaps
 from vulcam.pipeline.inference.turns import FACE, SHOULDERS
@@ -17,14 +17,15 @@ _USABLE = 0.3  # the score of a head's best keypoint, under which its place is n
 # shoulders, and of the long side of the person's box.
 _BY_FACE, _BY_NECK, _BY_BOX = 2.0, 0.85, 0.1
 _SAME_HEAD = 0.5  # the overlap of the squares around two discs
+_HEADROOM = 1.0  # radii of the head: so much of a box above its pose may hold another head
 _DRIFT = 0.5  # radii a second, by which a lost head's cover grows
 
 
 def on_people(poses: Detections) -> Floats:
     """A cover for each pose, which has its detector's box and the `turn` of search.py.
 
-    A box's top is covered if its head is unsure, or is one that a better pose has too: where somebody stands
-    behind another, the pose model often takes the one in front for both.
+    A box's top is covered if its head is unsure, is one that a better pose has too, or lies well below that
+    top: where somebody stands behind another, the pose model often sees only the one in front.
     """
     if poses.keypoints is None:
         return NO_TRACKS[:, :5]
@@ -36,8 +37,19 @@ def on_people(poses: Detections) -> Floats:
         extras={"disc": discs, "pose": usable},
     )
     heads = without_overlaps(heads, _SAME_HEAD)
-    rest = poses.take(np.setdiff1d(np.arange(len(poses)), heads.extras["pose"]))
-    return np.concatenate([heads.extras["disc"], _on_tops(boxes_of(rest), rest.extras["turn"])])
+    rows, discs = heads.extras["pose"], heads.extras["disc"]
+    is_done = _headroom(poses.take(rows)) < _HEADROOM * discs[:, 4]
+    rest = poses.take(np.setdiff1d(np.arange(len(poses)), rows[is_done]))
+    return np.concatenate([discs, _on_tops(boxes_of(rest), rest.extras["turn"])])
+
+
+def _headroom(poses: Detections) -> Floats:
+    """From each box's top down to its highest usable keypoint, as the detector saw it."""
+    assert poses.keypoints is not None
+    back, boxes = (-1j) ** poses.extras["turn"][:, None], boxes_of(poses)
+    depths, is_usable = (points_of(poses.keypoints) * back).imag, poses.keypoints[..., 2] >= _USABLE
+    tops = ((boxes[:, ::2] + 1j * boxes[:, 1::2]) * back).imag.min(axis=1)
+    return np.asarray(depths.min(axis=1, where=is_usable, initial=np.inf) - tops)
 
 
 def _on_heads(keypoints: Floats, boxes: Floats) -> Floats:

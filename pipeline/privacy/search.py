@@ -60,7 +60,7 @@ class PeopleSearch:
         views = [(region, turn) for region in _doubtful_regions(poses, len(regions)) for turn in (1, 2, 3)]
         probed = yield from self._detect(views, _PROBE_SIDE)
         probed = yield from self.poses_in(probed.where(probed.scores >= _CLEAR_BOX), poses)
-        poses = joined([poses, _clear(probed)])
+        poses = joined([poses, _clear(_not_upright(probed))])
         clear = _clear(poses)
         turns = upright_turns(clear)
         if not turns.any():
@@ -69,7 +69,7 @@ class PeopleSearch:
         wanted = {*zip(clear.extras["region"].tolist(), turns.tolist(), strict=True)}
         wanted |= {(region, int(np.bincount(turns).argmax())) for region in regions}
         turned = yield from self._detect(sorted(view for view in wanted if view[1]), self._side)
-        return joined([poses, (yield from self.poses_in(turned, poses))])
+        return joined([poses, _not_upright((yield from self.poses_in(turned, poses)))])
 
     def poses_in(self, boxes: Detections, known: Detections = NOTHING) -> Steps[Detections]:
         """The pose in each `tagged` box, but for the boxes of those who are clear among the `known` poses."""
@@ -105,12 +105,15 @@ def tagged(found: Detections, region: int = 0, turn: int = 0) -> Detections:
 
 
 def _new_boxes(boxes: Detections, known: Detections) -> Detections:
-    """Less those that repeat a better box, or that of a known pose."""
+    """Less those that repeat a known pose's, or a better one of their turn.
+
+    The turns do not compete, since the detector may be surest of a person whom it sees upside down.
+    """
     if not boxes:
         return NOTHING
-    # Scored above any box, the known ones win.
-    both = joined([boxes, tagged(known).changed(scores=np.full(len(known), 2, np.float32))])
-    kept = without_overlaps(both, _SAME_BOX)
+    winners, turns = tagged(known).changed(scores=np.full(len(known), 2, np.float32)), boxes.extras["turn"]
+    groups = [joined([boxes.where(turns == turn), winners]) for turn in np.unique(turns)]
+    kept = joined([without_overlaps(group, _SAME_BOX) for group in groups])
     return kept.where(kept.scores <= 1)
 
 
@@ -125,6 +128,11 @@ def _doubtful_regions(poses: Detections, count: int) -> list[int]:
         if (intersections(others, upright).max(axis=1, initial=0) < areas(others) / 2).any():
             doubtful.append(region)
     return doubtful
+
+
+def _not_upright(poses: Detections) -> Detections:
+    """In a turned view, a row of upright people can look like one person. They have been found already."""
+    return poses.where((poses.scores < _CLEAR_POSE) | (upright_turns(poses) != 0))
 
 
 def _clear(poses: Detections) -> Detections:

@@ -100,12 +100,21 @@ def test_a_box_whose_pose_has_anothers_head_has_its_top_covered_as_the_detector_
     poses = Detections(
         scores=np.ones(2, np.float32),
         boxes=np.float32([[0, 0, 100, 100]] * 2),
-        keypoints=np.full((2, 17, 3), (60, 60, 1), np.float32),
+        keypoints=np.full((2, 17, 3), (60, 5, 1), np.float32),
         extras={"turn": np.array([0, turn]), "box_score": np.float32([0.9, 0.5])},
     )
     disc, bar = on_people(poses)
-    assert disc.tolist() == [60, 60, 60, 60, 10]
+    assert disc.tolist() == [60, 5, 60, 5, 10]
     assert np.allclose((bar[:2] + bar[2:4]) / 2, top, atol=1)
+
+
+def test_on_a_street_heads_behind_others_are_covered_and_bodies_are_not(pipeline, data):
+    """In frame 14, a turned view takes a row of people for one. In frame 42, one box holds two people."""
+    clip = cv2.VideoCapture(str(data / "tracks/tud_campus.mp4"))
+    frames = [cv2.resize(clip.read()[1], (960, 720)) for _ in range(43)]
+    row, pair = pipeline.process(frames[14]), pipeline.process(frames[42])
+    assert (row.rendered[420:] == frames[14][420:]).all()
+    assert is_covered(pair, np.array([[503, 310]]))
 
 
 def test_a_detector_that_gives_no_numbers_has_everything_covered(pipeline, photo, monkeypatch):
@@ -158,8 +167,9 @@ def test_a_named_detector_adds_to_its_own(photo, label, spot):
 
 
 @pytest.mark.parametrize("turns", [1, 2, 3])
-def test_a_close_up_is_covered_any_way_up(pipeline, data, turns):
-    picture = read(data / "photos/portrait.jpg")
+@pytest.mark.parametrize("name", ["photos/portrait.jpg", "portraits/p_bd6af989.jpg"])
+def test_a_close_up_is_covered_any_way_up(pipeline, data, name, turns):
+    picture = read(data / name)
     with Pipeline(backend="cpu", outputs="poses") as finder:
         face = finder.process(picture).poses[0].keypoints[:3, :2].astype(int)
     picture, face = turned(picture, face, turns)
