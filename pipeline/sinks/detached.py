@@ -11,13 +11,14 @@ from vulcam.pipeline.sinks.sink import Sink
 
 logger = logging.getLogger(__name__)
 
-CLOSING_SECONDS = 0.8  # for what is still waiting
+_CLOSING_SECONDS = 0.8  # for a sink that may hang
 
 
 class DetachedSink:
     """Up to `room` results wait, and then the oldest is dropped. A failure is raised by the next call.
 
-    A sink that `may_hang`, such as a pipe that nobody reads, is left behind if it does not close in time.
+    Closing writes all that are waiting, however long it takes. Only a sink that `may_hang`, such as a pipe
+    that nobody reads, is left behind if it does not close in time.
     """
 
     def __init__(self, name: str, sink: Sink, room: int, *, may_hang: bool = False) -> None:
@@ -49,7 +50,7 @@ class DetachedSink:
         """Begin to close, without waiting."""
         with self._changed:
             if self._deadline == math.inf:
-                self._deadline, self._finished = time.monotonic() + CLOSING_SECONDS, finished
+                self._deadline, self._finished = time.monotonic() + _CLOSING_SECONDS, finished
             self._changed.notify()
 
     def close(self, *, finished: bool = True) -> None:
@@ -73,7 +74,7 @@ class DetachedSink:
     def _next(self) -> tuple[str, Result] | None:
         with self._changed:
             self._changed.wait_for(lambda: self._waiting or self._deadline < math.inf)
-            if time.monotonic() > self._deadline:
+            if self._may_hang and time.monotonic() > self._deadline:
                 self._count_dropped(len(self._waiting))
                 return None
             return self._waiting.popleft() if self._waiting else None
