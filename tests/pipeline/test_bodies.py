@@ -6,6 +6,7 @@ from functools import cache
 
 import cv2
 import numpy as np
+import onnx
 import pytest
 
 from tests.support.command import vulcam
@@ -228,3 +229,39 @@ def test_posenet_is_recognised_in_tflite(tmp_path):
     assert (model.card.stride, model.card.mean, len(model.card.heads)) == (16, (127.5,) * 3, 4)
     with Pipeline(model, backend="cpu") as pipeline:
         assert pipeline.outputs == ("poses",)
+
+
+def test_the_full_range_face_detector_is_recognised():
+    """A stand-in with its shapes, which sees a face of 20 pixels at the brightest of its 48 x 48 cells."""
+    graph = """
+        faces (float[1, 192, 192, 3] picture) => (float[1, 2304, 16] offsets, float[1, 2304, 1] logits)
+        <int64[3] cells = {1, 2304, 1}, float gain = {5}, float zero = {0},
+         float[16] face = {0, 0, 20, 20, -4, -4, 4, -4, 0, 0, 0, 5, -9, -3, 9, -3}> {
+            planes = Transpose <perm = [0, 3, 1, 2]> (picture)
+            pooled = AveragePool <kernel_shape = [4, 4], strides = [4, 4]> (planes)
+            grey = ReduceMean <axes = [1]> (pooled)
+            flat = Reshape(grey, cells)
+            logits = Mul(flat, gain)
+            zeros = Mul(flat, zero)
+            offsets = Add(zeros, face)
+        }"""
+    proto = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 17]> {graph}')
+    picture = np.zeros((192, 192, 3), np.uint8)
+    picture[40:44, 120:124] = 255
+    with Pipeline(load_model(proto), backend="cpu") as pipeline:
+        (face,) = pipeline.process(picture).objects
+    assert (face.label, face.box.tolist()) == ("face", pytest.approx([112, 32, 132, 52]))
+
+
+def test_blue_gloves_are_found_with_red_and_blue_exchanged(whole_body, photo):
+    hands, detector = (
+        load_model(name, card={"channel_order": "bgr"}) for name in ("hands", "hands-detector")
+    )
+    bare = photo("hands")
+    shade = cv2.cvtColor(bare, cv2.COLOR_BGR2GRAY)[..., None] / 150
+    gloved = np.where(bare.min(axis=2, keepdims=True) < 225, (shade * (215, 130, 50)).clip(0, 255), bare)
+    with Pipeline(hands, detector=detector, backend="cpu") as pipeline:
+        found = pipeline.process(gloved.astype(np.uint8)).hands
+    expected = whole_body.variant(outputs="hands").process(bare).hands
+    assert len(found) == len(expected) == 2
+    assert max(min(misses(hand, each.keypoints).mean() for hand in found) for each in expected) < 0.05

@@ -24,12 +24,15 @@ class _Design(NamedTuple):
     std: float
     strides: tuple[int, ...]
     points: int
+    anchors_per_stride: int = 2
+    min_score: float = 0.5
 
 
 _DESIGNS = (
     _Design("poses", "face", 224, 127.5, 127.5, (8, 16, 32, 32, 32), 4),
     _Design("hands", "palm", 192, 0, 255, (8, 16, 16, 16), 7),
     _Design("faces", "face", 128, 127.5, 127.5, (8, 16, 16, 16), 6),
+    _Design("faces", "face", 192, 127.5, 127.5, (4,), 6, anchors_per_stride=1, min_score=0.6),  # full range
 )
 
 
@@ -43,14 +46,13 @@ class BlazeDetector(Family):
         "face-detector": entry("objects", "face_detection_short_range", "boxes of near faces", 0.2),
     }
     kinds = ("objects",)
-    min_score = 0.5
     overlap = None
     skips_pixels = True
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         design = _design_of(model) or self.refuse()
-        self.aligns, self._anchors = design.aligns, _anchors(design)
+        self.aligns, self.min_score, self._anchors = design.aligns, design.min_score, _anchors(design)
         self.takes_tiles = design.aligns != "poses"  # A part of a body would be taken for a whole one.
         self._offsets, self._logits = (output.name for output in model.outputs)
 
@@ -94,12 +96,12 @@ def _groups(boxes: Floats, scores: Floats, most: int) -> tuple[Floats, Floats]:
 
 @cache
 def _anchors(design: _Design) -> Floats:
-    """The centres of each grid's cells, row by row: two for each time that the grid's stride is listed."""
+    """The centres of each grid's cells, row by row, repeated for each time that its stride is listed."""
     grids = []
     for stride, layers in groupby(design.strides):
         rows, columns = np.mgrid[: design.side // stride, : design.side // stride]
         centres = (np.stack([columns.ravel(), rows.ravel()], axis=1) + 0.5) * stride
-        grids.append(centres.repeat(2 * len(list(layers)), axis=0))
+        grids.append(centres.repeat(design.anchors_per_stride * len(list(layers)), axis=0))
     return np.concatenate(grids, dtype=np.float32)
 
 
