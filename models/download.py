@@ -48,7 +48,8 @@ def wanted_files(entry: CatalogueEntry, path: Path) -> list[str]:
 def is_complete(entry: CatalogueEntry, path: Path) -> bool:
     """Whether the model at `path` can be loaded without a download."""
     try:
-        return not wanted_files(entry, path)
+        has_bundled = all(is_complete(each, each.beside(path)) for each in entry.bundled.values())
+        return has_bundled and not wanted_files(entry, path)
     except ModelError:
         return False
 
@@ -62,6 +63,8 @@ def download(
     leaves nothing behind, and two processes at once only repeat each other's work.
     `silent` are the hosts that do not answer, if the caller has asked them already.
     """
+    for each in entry.bundled.values():
+        download(each, each.beside(path), silent=silent, wheel_first=wheel_first)
     if not (wanted := wanted_files(entry, path)):
         return
     if damaged := [name for name in wanted if (path.parent / name).is_file()]:

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import ceil
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from vulcam.errors import ModelError, UsageError
 from vulcam.models.card import Card, Fit, Head, require_card
@@ -21,6 +21,8 @@ from vulcam.models.wheels import WheelMember
 
 #: A network's outputs for one picture, by name. Each keeps its batch axis, of length 1.
 Outputs = Mapping[str, Any]
+#: Runs a small network on the CPU, and waits: from a model and its inputs by name, to its outputs.
+RunOnCpu = Callable[[Model, Mapping[str, Any]], Mapping[str, Any]]
 #: The outputs of a pipeline that are lists of things. The others are maps, with a value for each pixel.
 KINDS = ("poses", "hands", "faces", "objects")
 #: For a family that `has_prototypes`: the output that holds them (1 x channels x rows x columns, over the
@@ -51,6 +53,8 @@ class CatalogueEntry:
     repair: Callable[[Any], Any] | None = None  # mends the graph of a faulty export
     query: str = ""  # follows the file's name in the publisher's URL
     in_wheel: WheelMember | None = None  # a second source of its one file
+    #: The files that make a bundle with its own, in the same folder, by their names in that bundle.
+    bundled: Mapping[str, "CatalogueEntry"] = field(default_factory=dict, repr=False)
     purpose: str = field(kw_only=True)  # when to pick it, in words that follow "for"
     megabytes: float | None = field(kw_only=True)  # of its own files, without a detector's; None if unknown
 
@@ -62,6 +66,10 @@ class CatalogueEntry:
             advice = f"choose {choices}" if choices else "leave the stride out"
             raise UsageError(f"{name} does not come with stride {stride!r}; {advice}")
         return PurePosixPath(self.folder, self.files[stride])
+
+    def beside(self, path: Path) -> Path:
+        """Where this `bundled` file lies, given the path of the model that it is bundled with."""
+        return path.with_name(self.files[None])
 
 
 class Decoding(NamedTuple):
@@ -136,6 +144,8 @@ class Family:
     aligns: str | None = None
     #: The catalogue model that finds those boxes, unless the user names another.
     detector = "yolox-nano"
+    #: The detector that came in its `.task` file, and takes that one's place.
+    bundled_detector: Model | None = None
     #: That detector's size, but at `plain`. It runs seldom, so it can afford to find small people.
     detector_size: int | None = 576
     #: A pose's score is multiplied by its box's score to this power.
@@ -188,6 +198,10 @@ class Family:
         """The same model with poses in the default form, of COCO's 17 keypoints, if it has more."""
         return self
 
+    def detector_quality(self, quality: str) -> str:
+        """The quality at which its `bundled_detector` looks at the whole frame."""
+        return quality
+
     def heads_for(self, needs: Collection[str]) -> list[Head]:
         """The card's heads that the pipeline itself turns into these maps."""
         mask: Head = "person" if "person" in self.card.heads else "classes"
@@ -231,6 +245,13 @@ class Family:
         """
         poses = [self.decode(each, size, how).best_first().first(1) for each in crops]
         return joined([pose.changed(extras={"crop": np.array([n])}) for n, pose in enumerate(poses) if pose])
+
+    def interpret(self, found: Detections, source: ArrayLike, run: RunOnCpu) -> Detections:
+        """For a family with a `next_crop`: adds what follows from finished landmarks, such as a gesture.
+
+        `found` is in pixels of the frame. `source` is that frame's width and height, or those of each row's.
+        """
+        return found
 
     def claims(self, outputs: Outputs, size: Extent, people: Detections) -> Floats:
         """For a family that gives `people`: a grid with a channel for each person, highest where they are.

@@ -1,6 +1,7 @@
 """`load_model`: a catalogue name, a file or a message in memory becomes a checked `Model`."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -12,6 +13,7 @@ from vulcam.models.card import Card, Decoder
 from vulcam.models.card_settings import CardSource, read_settings
 from vulcam.models.catalogue import ALIASES, CATALOGUE
 from vulcam.models.download import download
+from vulcam.models.family import CatalogueEntry
 from vulcam.models.folders import card_beside, model_folder
 from vulcam.models.formats import read_network
 from vulcam.models.formats.export_metadata import add_export_metadata
@@ -28,7 +30,7 @@ def load_model(
     card: Card | CardSource | None = None,
     decoder: Decoder | str | None = None,
 ) -> Model:
-    """Load a catalogue model (downloading it if need be), or an ONNX, TFLite, ncnn or TF.js file.
+    """Load a catalogue model (downloading it if need be), or an ONNX, TFLite, ncnn, TF.js or .task file.
 
     `stride` chooses among a catalogue model's variants. `card` overrides keys of the model's own card:
     it is a TOML file, a mapping with the same keys, or a list of `KEY=VALUE` texts.
@@ -80,8 +82,24 @@ def _open(source: object, path: Path | None) -> tuple[Model, dict[str, object]]:
         raise UsageError(f"a model is a name, a path or an onnx.ModelProto, not {type(source).__name__}")
     if isinstance(source, str) and (entry := CATALOGUE.get(source)):
         download(entry, path)
+        if entry.bundled or path.suffix == ".task":
+            return _bundle(source, path, entry.bundled), entry.card
         proto = entry.repair(read_network(path)) if entry.repair else read_network(path)
         return Model(source, proto), entry.card
-    beside, proto = card_beside(path), read_network(path)
+    beside = card_beside(path)
+    written = read_settings(beside) if beside.is_file() else {}
+    if path.suffix.lower() == ".task":
+        return _bundle(str(path), path, {}), written
+    proto = read_network(path)
     add_export_metadata(proto, path)
-    return Model(str(path), proto), read_settings(beside) if beside.is_file() else {}
+    return Model(str(path), proto), written
+
+
+def _bundle(name: str, path: Path, bundled: Mapping[str, CatalogueEntry]) -> Model:
+    """From a `.task` file, or from a catalogue model's file and those `bundled` with it."""
+    from vulcam.models.formats.task import bundled_model, read_task  # TFLite's schema is slow to load.
+
+    files = {path.name: path.read_bytes()} if bundled else read_task(path)
+    files |= {file: entry.beside(path).read_bytes() for file, entry in bundled.items()}
+    model = bundled_model(name, files)
+    return replace(model, companions={file: with_card(each, {}) for file, each in model.companions.items()})

@@ -1,6 +1,6 @@
 """A loaded network."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
@@ -38,6 +38,9 @@ class Model:
     name: str
     proto: onnx.ModelProto = field(repr=False)  # self-contained and loadable by onnxruntime; never change it
     card: Card | None = None
+    #: For a model from a bundle: the bundle's other networks, and its files of data, by file name.
+    companions: Mapping[str, "Model"] = field(default_factory=dict, repr=False)
+    files: Mapping[str, bytes] = field(default_factory=dict, repr=False)
 
     @cached_property
     def inputs(self) -> tuple[TensorSpec, ...]:

@@ -36,7 +36,8 @@ _STAND_INS: dict[Purpose, tuple[str, ...]] = {
 def with_detector(name: str) -> list[str]:
     """A catalogue name, and then that of the detector which its model runs on, if it has one."""
     family = next(each for each in FAMILIES.values() if ALIASES.get(name, name) in each.catalogue)
-    return [name, family.detector] if family.crop else [name]
+    is_bundle = name in CATALOGUE and CATALOGUE[name].files.get(None, "").endswith(".task")
+    return [name, family.detector] if family.crop and not is_bundle else [name]
 
 
 class DefaultModels:

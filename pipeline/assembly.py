@@ -164,6 +164,8 @@ class FinderAssembly:
         how = self._decoding(limits or {"poses": self.settings.most("poses")})
         keeps_size = hides and any(not each.fixed_size and each is not detector for each in self.lineup.named)
         scan = partial(self._scan, detector, [*needs, *detector.kinds], how, keeps_size=keeps_size)
+        if detector.model is family.bundled_detector:
+            return scan(quality=family.detector_quality(self.settings.quality))
         if self.settings.quality == "plain" or detector.model.name != family.detector or detector.aligns:
             return scan()
         return scan(family.detector_size, averages_boxes=True)
@@ -177,11 +179,14 @@ class FinderAssembly:
         *,
         averages_boxes: bool = False,
         keeps_size: bool = False,
+        quality: str | None = None,
     ) -> Scan:
         """A look at the whole frame. The `size` setting overrides `size`, unless it `keeps_size`."""
         network = self.programs.network(family, needs, how)
         chosen = size if keeps_size else self.settings.size or size
-        return self._shared(Scan(network, chosen, self.settings.quality, averages_boxes=averages_boxes))
+        return self._shared(
+            Scan(network, chosen, quality or self.settings.quality, averages_boxes=averages_boxes)
+        )
 
     def _shared(self, scan: Scan) -> Scan:
         """The scan, or an equal one that another finder has already."""

@@ -108,7 +108,8 @@ class Request:
         lists = {kind: list(each) for kind, each in things.items()}
         private = {kind: lists.pop(kind) for kind in things if kind not in self._listed}
         shapes = [pair for kind in lists for pair in (self.providers[kind].value_shapes or {}).items()]
-        return {**lists, "private": private, "value_shapes": dict(shapes)}
+        parts = {kind: self.providers[kind].skeleton for kind in lists if self.providers[kind].attachment}
+        return {**lists, "private": private, "value_shapes": dict(shapes), "part_skeletons": parts}
 
     @cached_property
     def people_kind(self) -> str:

@@ -12,6 +12,7 @@ from vulcam.errors import UsageError
 from vulcam.models.angles import angle_between, angle_rows
 from vulcam.models.coco import COCO, SIDES, usual_skeleton
 from vulcam.models.detections import Detections, Floats, boxes_around, boxes_of
+from vulcam.models.families.mediapipe.fields import expression_fields
 from vulcam.models.family import KINDS
 from vulcam.models.geometry import Affine, at_most
 from vulcam.models.skeleton import Keypoint, Skeleton
@@ -37,6 +38,9 @@ class Pose:
     owner: int | None = None  # of a hand or a face: the id of the pose that it belongs to
     bridged: bool = False  # whether it was missed in this frame, and is filled in from those around
     values: Values = field(default_factory=dict, repr=False)  # whatever else its decoder gave, by name
+    blendshapes: dict[str, float] | None = field(default=None, repr=False)  # of a face: 0 to 1, by name
+    head: Floats | None = field(default=None, repr=False)  # of a face: 4 x 4, metres, in the axes of `world`
+    gesture: str | None = None  # of a hand, such as "thumb_up"
 
     def __post_init__(self) -> None:
         if self.box is _DERIVED:
@@ -61,8 +65,10 @@ class Pose:
 
     def to_dict(self) -> dict[str, Any]:
         points = {"keypoints": _plain(self.keypoints), "box": _plain(self.box)}
-        world = None if self.world is None else _plain(self.world)
-        return _record(self, **points, world=world, side=self.side, owner=self.owner)
+        world, head = (None if each is None else _plain(each) for each in (self.world, self.head))
+        shapes = self.blendshapes and {name: round(x, _DECIMALS) for name, x in self.blendshapes.items()}
+        own = {"blendshapes": shapes, "head": head, "gesture": self.gesture}
+        return _record(self, **points, world=world, side=self.side, owner=self.owner, **own)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,9 +129,9 @@ class Result:
     preview: Callable[["Result"], Pixels] | None = field(default=None, repr=False)
     #: By kind, the things that were found only for an effect or a sink. No file or message lists them.
     private: Mapping[str, Things] = field(default_factory=dict, repr=False)
-    value_shapes: Shapes = field(
-        default_factory=dict, repr=False
-    )  # of things' values, even where it has none
+    # For a table's columns, even where it has no such things: their values' shapes, and skeletons by kind.
+    value_shapes: Shapes = field(default_factory=dict, repr=False)
+    part_skeletons: Mapping[str, Skeleton] = field(default_factory=dict, repr=False)
 
     def with_private(self) -> Self:
         """A result that lists its `private` things too."""
@@ -230,6 +236,5 @@ def things_from(kind: str, ids: list[int], found: Detections, mirror_width: int 
     owners: Any = (
         nothing if owner_ids is None else [None if each < 0 else each for each in owner_ids.tolist()]
     )
-    return list(
-        map(Pose, ids, scores, found.keypoints, boxes, skeletons, worlds, sides, owners, bridged, values)
-    )
+    others = sides, owners, bridged, values, *expression_fields(found, mirrored=mirror_width is not None)
+    return list(map(Pose, ids, scores, found.keypoints, boxes, skeletons, worlds, *others))

@@ -23,7 +23,11 @@ logger = logging.getLogger(__name__)
 OFFERED_SIZES = (257, 385, 513, 641, 769, 1025)
 AUTOMATIC = "automatic"  # in the menu of models: the best one for each effect
 _AND = " + "  # between models that run together
-_COMBINATIONS = ("rtmpose-s + hands + face", "blazepose + hands + face")
+_COMBINATIONS = (
+    "rtmpose-s + hands + face",
+    "blazepose + hands + face",
+    "blazepose + gestures + face-expressions",
+)
 #: The effects of lines, dots and labels. The first that a model can give is its usual one.
 SHAPES = tuple(name for name, effect in EFFECTS.items() if not effect.hides and name not in MAPS)
 _FIRST_BUDGET_MS = 4.0

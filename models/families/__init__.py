@@ -5,6 +5,8 @@ from vulcam.models.card import Card, require_card
 from vulcam.models.families.classifier import Classifier
 from vulcam.models.families.custom import Custom
 from vulcam.models.families.mediapipe.detector import BlazeDetector
+from vulcam.models.families.mediapipe.expressions import FaceExpressions
+from vulcam.models.families.mediapipe.gestures import GestureRecogniser
 from vulcam.models.families.mediapipe.landmarks import BlazePose, FaceLandmarker, HandLandmarker
 from vulcam.models.families.mediapipe.skeletons import BODY
 from vulcam.models.families.movenet import MoveNet
@@ -38,8 +40,10 @@ FAMILIES: dict[str, type[Family]] = {
         Segmenter,
         Rvm,
         BlazePose,
+        GestureRecogniser,
         HandLandmarker,
         FaceLandmarker,
+        FaceExpressions,
         BlazeDetector,
         MoveNet,
         Classifier,

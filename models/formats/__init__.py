@@ -24,7 +24,8 @@ _SIGNATURES = (
     (rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|\?xml)", None, "it is a web page; download the raw file"),
     (rb"(?s).{4}TFL3", ".tflite", "it is a TFLite file; rename it to end in .tflite"),
     (rb"(\xef\xbb\xbf)?7767517\s", ".param", "it is an ncnn graph; rename it to end in .param"),
-    (rb"PK\x03\x04", None, "it is a zip archive or a PyTorch checkpoint; unpack it, or export it to ONNX"),
+    (rb"\0{1,3}PK\x03\x04", ".task", "it is a MediaPipe bundle; rename it to end in .task"),
+    (rb"PK\x03\x04", ".task", "it is a zip archive or a PyTorch checkpoint; unpack it, or export it to ONNX"),
 )
 
 

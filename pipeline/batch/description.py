@@ -129,7 +129,8 @@ def _describe_model(model: Model, option: str) -> ModelDescription:
     # Sorted, so that the names and the order that a reader gives to tensors do not matter.
     tensors = sorted(
         hashlib.sha256(numpy_helper.to_array(tensor).tobytes()).digest()
-        for tensor in model.proto.graph.initializer
+        for network in (model, *model.companions.values())
+        for tensor in network.proto.graph.initializer
     )
     checksum = hashlib.sha256(b"".join(tensors)).hexdigest()
     return ModelDescription(model.name, f"sha256:{checksum}", plain(card), option)

@@ -27,12 +27,14 @@ _EDGES = np.array([[0, 1, 2, 1], [2, 1, 2, 3], [2, 3, 0, 3], [0, 3, 0, 1]])
 
 
 def draw_skeleton(draw: DrawList, pose: Pose, colour: int) -> None:
-    """Bones between sure keypoints, and a white joint on each."""
+    """Bones between sure keypoints, and a white joint on each. A hand's gesture is named."""
     ends, is_joint, scales = _bones_and_joints(pose.skeleton)
     keypoints = pose.keypoints.take(ends, axis=0)
     (sure,) = (keypoints[..., 2] >= SURE_SCORE).all(axis=1).nonzero()
     radii = np.maximum(scales[sure] * draw.radius, _THINNEST)
     draw.lines(keypoints[sure, :, :2], np.where(is_joint[sure], _WHITE, colour), radii)
+    if pose.gesture:
+        _draw_name(draw, pose, colour)
 
 
 @lru_cache(16)
@@ -71,7 +73,11 @@ def draw_angles(draw: DrawList, pose: Pose, colour: int) -> None:
 def draw_box(draw: DrawList, thing: Pose | DetectedObject, colour: int) -> None:
     """With its label and id above its left corner."""
     draw.lines(thing.box[_EDGES] - 0.5, colour, draw.radius - 0.25)
-    name = thing.label[:_LONGEST_LABEL] if isinstance(thing, DetectedObject) else ""
+    _draw_name(draw, thing, colour)
+
+
+def _draw_name(draw: DrawList, thing: Pose | DetectedObject, colour: int) -> None:
+    name = (thing.label if isinstance(thing, DetectedObject) else thing.gesture or "")[:_LONGEST_LABEL]
     draw.label(" ".join([*name.split(), str(thing.id)]), thing.box[0] - draw.radius, thing.box[1], colour)
 
 

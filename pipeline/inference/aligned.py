@@ -149,7 +149,8 @@ class AlignedFinder(CropEstimator, FrameFinder):
         found = found.changed(
             keypoints=found.keypoints.take(rows, axis=1), world=world, skeleton=family.skeleton
         )
-        return self._distinct(inside(found.changed(boxes=boxes_of(found)), scene.picture.extent))
+        found = self._distinct(inside(found.changed(boxes=boxes_of(found)), scene.picture.extent))
+        return family.interpret(found, scene.picture.extent, self.network.run_on_cpu)
 
     def _distinct(self, found: Detections) -> Detections:
         """Best first. Of two that are the same, the one that was followed stays."""

@@ -102,7 +102,8 @@ class Lineup:
 
     def detector_for(self, family: Family) -> Family | None:
         """The model that finds the boxes for `family`'s crops, unless the user wants none."""
-        source = self._settings.detector if self._takes_named_detector(family) else family.detector
+        usual = family.bundled_detector or family.detector
+        source = self._settings.detector if self._takes_named_detector(family) else usual
         if source == NO_DETECTOR:
             return None
         detector = self._load(source)

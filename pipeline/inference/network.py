@@ -2,9 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable, Collection, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, cast
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache, cached_property, partial
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -93,6 +93,11 @@ class Network:
         self._loading = threading.Lock()
         self._planners: dict[Extent, BatchPlanner] = {}
         self._coming: set[tuple[Extent, int]] = set()  # being compiled in the background
+        self._cpu_worker = cache(partial(Worker, backend="cpu", threads=1))
+
+    def run_on_cpu(self, model: Model, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Runs one of the family's small networks. A round trip to the GPU would hold up the frame."""
+        return self._cpu_worker(model).run(inputs)
 
     def batches(self, count: int, size: Extent, *, is_live: bool = False) -> Sequence[int]:
         """The sizes of the batches that hold `count` regions. The last may have rows to spare.

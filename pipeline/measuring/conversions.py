@@ -8,6 +8,7 @@ import numpy as np
 
 from vulcam.errors import UsageError
 from vulcam.models.angles import ALL_ANGLES, angle_names, chosen_angles
+from vulcam.models.families.mediapipe.fields import table_values
 from vulcam.models.family import KINDS
 from vulcam.models.skeleton import SURE_SCORE
 from vulcam.pipeline.result import DetectedObject, Pose, Result
@@ -63,7 +64,7 @@ def to_dataframe(results: Iterable[Result], angles: str | Sequence[str] = ()) ->
                 first = (result.index, result.timestamp, kind.removesuffix("s"), thing.id, thing.score)
                 row = dict(zip(_COLUMNS, (*first, thing.bridged, *thing.box.tolist()), strict=True))
                 rows.append(row | _own_cells(thing, joints))
-                values.append(cells_of(thing.values))
+                values.append(cells_of(table_values(vars(thing))))
     chosen_angles(joints if skeletons else (), skeletons.values())  # It refuses a misspelt joint.
     table = pandas.DataFrame(rows, columns=None if rows else _COLUMNS)
     names = column_names([cell for each in values for cell in each], table.columns)

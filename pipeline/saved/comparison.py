@@ -8,6 +8,7 @@ from math import isclose
 import numpy as np
 
 from vulcam.models.detections import greedy_pairs
+from vulcam.models.families.mediapipe.fields import table_values
 from vulcam.models.family import KINDS
 from vulcam.pipeline.frame import Pixels
 from vulcam.pipeline.result import DetectedObject, Pose, Result
@@ -110,8 +111,8 @@ def _thing_differences(got: Thing, wanted: Thing, tolerance: _Tolerance) -> Iter
         yield f"the id is {got.id}"
     if not abs(got.score - wanted.score) <= tolerance.score:
         yield f"the score is {got.score:.3f}, not {wanted.score:.3f}"
-    cells = cells_of(got.values)
-    for cell, value in cells_of(wanted.values).items():
+    cells, expected = (cells_of({"gesture": ""} | table_values(vars(each))) for each in (got, wanted))
+    for cell, value in expected.items():
         are_close = (
             isinstance(value, float)
             and isinstance(mine := cells.get(cell), float)

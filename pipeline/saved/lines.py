@@ -13,7 +13,8 @@ from vulcam.errors import ModelError, SourceError
 from vulcam.models.coco import COCO, usual_skeleton
 from vulcam.models.detections import Floats, checked_values
 from vulcam.models.families import SKELETONS
-from vulcam.models.families.mediapipe.skeletons import PART_SKELETONS
+from vulcam.models.families.mediapipe.fields import table_values
+from vulcam.models.families.mediapipe.skeletons import FACE_WITH_IRISES, PART_SKELETONS
 from vulcam.models.family import KINDS
 from vulcam.models.skeleton import Skeleton
 from vulcam.pipeline.preview import WITHOUT_FRAME
@@ -35,7 +36,17 @@ def read_lines(path: Path) -> list[Result]:
             raise SourceError(
                 f"Line {number} of {path} is not a result{reason}. Write the file with --json."
             ) from None
+    results = _with_columns(results)
     return results if any(result.poses for result in results) else [*map(_without_poses, results)]
+
+
+def _with_columns(results: list[Result]) -> list[Result]:
+    """Tell each result what later ones hold, since a table takes its columns from the first."""
+    things = [thing for result in results for kind in KINDS for thing in getattr(result, kind)]
+    values = {name: value for thing in things for name, value in table_values(vars(thing)).items()}
+    shapes = {name: np.shape(value) for name, value in values.items()}
+    parts = {kind: each for result in results for kind, each in result.skeletons.items() if kind != "poses"}
+    return [replace(result, value_shapes=shapes, part_skeletons=parts) for result in results]
 
 
 def _without_poses(result: Result) -> Result:
@@ -103,7 +114,8 @@ def _skeleton(text: str) -> Skeleton:
 def _part_skeleton(kind: str, record: dict[str, Any]) -> Skeleton:
     """A line does not spell out the skeleton of hands or faces."""
     count = len(_checked("keypoints", record["keypoints"], list))
-    return PART_SKELETONS[kind] if count == len(PART_SKELETONS[kind]) else usual_skeleton(count)
+    known = (PART_SKELETONS[kind], FACE_WITH_IRISES)
+    return next((each for each in known if len(each) == count), None) or usual_skeleton(count)
 
 
 def _numbers(key: str, value: Any, shape: tuple[int, ...], meaning: str) -> Floats:
@@ -140,9 +152,13 @@ def _pose(record: dict[str, Any], skeleton: Skeleton) -> Pose:
     count = len(skeleton)
     more = {
         key: _checked(key, record[key], kind)
-        for key, kind in (("side", str), ("owner", int))
+        for key, kind in (("side", str), ("owner", int), ("gesture", str), ("blendshapes", dict))
         if key in record
     }
+    for weight in more.get("blendshapes", {}).values():
+        _checked("blendshapes", weight, float)
+    if "head" in record:
+        more["head"] = _numbers("head", record["head"], (4, 4), "4 rows of 4 numbers")
     if "world" in record:
         more["world"] = _numbers("world", record["world"], (count, 3), f"{count} times x, y and z")
     keypoints = _numbers("keypoints", record["keypoints"], (count, 3), f"{count} times x, y and score")

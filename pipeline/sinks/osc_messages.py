@@ -99,11 +99,18 @@ class VulcamMessages:
         yield f"{prefix}/box", [*head, *self._box(result, pose)]
         for start, values in _pieces(pose.world) if pose.world is not None else ():
             yield f"{prefix}/world", [*head, start, *values]
+        if pose.blendshapes:
+            yield f"{prefix}/blendshapes", [*head, *_floats([*pose.blendshapes.values()])]
+        if pose.head is not None:
+            yield f"{prefix}/head", [*head, *_floats(pose.head)]
+        if pose.gesture or (
+            kind == "hands" and "gesture" in result.value_shapes
+        ):  # Its end must be told too.
+            yield f"{prefix}/gesture", [*head, _text(pose.gesture or "none")]
 
     def _of_object(self, result: Result, place: int, thing: DetectedObject) -> Message:
-        label = thing.label[:_LONGEST_LABEL].replace("\0", "").encode(errors="replace").decode()
         head = [result.index, place, int(thing.id), int(thing.class_id)]
-        return "/vulcam/object", [*head, *_floats(thing.score), *self._box(result, thing), label]
+        return "/vulcam/object", [*head, *_floats(thing.score), *self._box(result, thing), _text(thing.label)]
 
     def _box(self, result: Result, thing: Pose | DetectedObject) -> list[float]:
         sides = (result.width, result.height) * 2
@@ -139,6 +146,10 @@ def _pieces(rows: Floats) -> list[tuple[int, list[float]]]:
     """As many rows at a time as fit a message, each time with the number of the first."""
     starts = range(0, len(rows), KEYPOINTS_A_MESSAGE)
     return [(start, _floats(rows[start : start + KEYPOINTS_A_MESSAGE])) for start in starts]
+
+
+def _text(label: str) -> str:
+    return label[:_LONGEST_LABEL].replace("\0", "").encode(errors="replace").decode()
 
 
 def _floats(numbers: ArrayLike) -> list[float]:

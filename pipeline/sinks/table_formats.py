@@ -15,6 +15,7 @@ import numpy as np
 from vulcam.errors import OutputError, UsageError
 from vulcam.models.angles import angle_names
 from vulcam.models.coco import COCO, COCO_CATEGORY_IDS
+from vulcam.models.families.mediapipe.fields import table_values
 from vulcam.models.families.mediapipe.skeletons import BODY, HAND, PART_SKELETONS
 from vulcam.pipeline.result import DetectedObject, Pose, Result
 from vulcam.pipeline.sinks.table import TableSink
@@ -76,7 +77,7 @@ class CsvSink(TableSink):
             self._latest = result
             self._columns = _columns_for(result) if things else None
             cells = [(name, at) for name, shape in result.value_shapes.items() for at in np.ndindex(shape)]
-            cells += [cell for _, thing in things for cell in cells_of(thing.get("values", {}))]
+            cells += [cell for _, thing in things for cell in cells_of(table_values(thing))]
             self._value_cells = [*dict.fromkeys(cells)]
         angles = [_angles_of(thing, self._angles) for kind in result.kinds for thing in getattr(result, kind)]
         rows = ([*frame, *self._cells(*pair), *more] for pair, more in zip(things, angles, strict=True))
@@ -93,7 +94,7 @@ class CsvSink(TableSink):
             values = [*chain.from_iterable(value)] if of_kind else value if key == "box" else [value]
             cells += values
             unwritten -= {key} if len(values) == len(names) else set()
-        own = cells_of(thing.get("values", {}))
+        own = cells_of(table_values(thing))
         cells += [
             _as_text(each) if isinstance(each := own.pop(cell, None), str) else each
             for cell in self._value_cells
@@ -107,7 +108,10 @@ class CsvSink(TableSink):
 
 def _columns_for(result: Result) -> list[_Columns]:
     """What follows the score. Each kind's keypoints have columns of their own, and world points come last."""
-    kinds, skeletons = result.kinds or ("poses",), PART_SKELETONS | result.skeletons
+    kinds, skeletons = (
+        result.kinds or ("poses",),
+        {**PART_SKELETONS, **result.part_skeletons, **result.skeletons},
+    )
     # A user's decoder offers poses and objects. With no skeleton, it has given only objects.
     if "objects" not in kinds:
         skeletons.setdefault("poses", COCO)

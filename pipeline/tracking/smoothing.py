@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vulcam.models.detections import Floats, Points
+from vulcam.models.families.mediapipe.filters import ExpressionFilter
 from vulcam.pipeline.frame import USUAL_INTERVAL
 from vulcam.pipeline.tracking.tracked import Tracked, bridged, moved_to, points_in
 
@@ -52,6 +53,7 @@ class Smoother:
     def __init__(self) -> None:
         self._past: list[Tracked] = []
         self._state: _FilterState | None = None
+        self._expressions = ExpressionFilter()
 
     def smoothed(self, frames: Sequence[Tracked], aheads: Sequence[int] | None, most: int) -> list[Tracked]:
         """The next frames, smoothed. Bridging stops at `most` things.
@@ -70,7 +72,10 @@ class Smoother:
             own = aheads and aheads[places[0] - first : places[-1] + 1 - first]
             smoothed += self._filtered(timeline, places, own) if layout else [timeline[at] for at in places]
         self._past = timeline[max(stop - _MOST_PAST, 0) : stop]
-        return smoothed
+        return [
+            each._replace(found=self._expressions.filtered(each.ids, each.found, each.clock))
+            for each in smoothed
+        ]
 
     def _filtered(
         self, timeline: list[Tracked], places: list[int], aheads: Sequence[int] | None

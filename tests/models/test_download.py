@@ -222,7 +222,8 @@ def test_the_catalogue_gives_the_sizes_of_the_published_files(data):
     for name, entry in CATALOGUE.items():
         if entry.megabytes:
             path = data / "models" / entry.path(name, None)
-            size = sum(file.stat().st_size for file in (path, *path.parent.glob("*.bin")))
+            bundled = [each.beside(path) for each in entry.bundled.values()]
+            size = sum(file.stat().st_size for file in (path, *bundled, *path.parent.glob("*.bin")))
             assert round(size / 1e6, 1) == entry.megabytes, name
 
 

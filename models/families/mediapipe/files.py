@@ -1,9 +1,12 @@
 """Where Google publishes MediaPipe's models: each file on its own, and most of them in a wheel as well."""
 
+from dataclasses import replace
+
 from vulcam.models.family import CatalogueEntry
 from vulcam.models.wheels import Wheel, WheelMember
 
-_URL = "https://storage.googleapis.com/mediapipe-assets/modules"
+_HOST = "https://storage.googleapis.com"
+_URL = f"{_HOST}/mediapipe-assets/modules"
 WHEEL = Wheel(
     "mediapipe==0.10.21",
     ("--python-version", "3.11", "--platform", "manylinux_2_28_x86_64"),
@@ -86,3 +89,48 @@ def entry(gives: str, stem: str, purpose: str, megabytes: float | None) -> Catal
         purpose=purpose,
         megabytes=megabytes,
     )
+
+
+def _gesture_network(file: str, generation: int, pin: str) -> CatalogueEntry:
+    """Of Model Maker's pair. Google's gesture bundle has another pair, and the two must not be mixed."""
+    url = f"{_HOST}/mediapipe-assets/model_maker/models/gesture_recognizer"
+    return CatalogueEntry(
+        "hands",
+        "mediapipe",
+        {None: file},
+        url,
+        {},
+        {file: pin},
+        query=f"?generation={generation}",
+        purpose="hands, and their gestures",
+        megabytes=None,
+    )
+
+
+HANDS = entry("hands", "hand_landmark_full", "fingers, in 3D", 5.5)
+GESTURES = replace(
+    _gesture_network(
+        "gesture_embedder.tflite",
+        1782183262639516,
+        "927e4f6cbe6451da6b4fd1485e2576a6f8dbd95062666661cbd9dea893c41d01",
+    ),
+    bundled={
+        "hand_landmarks_detector.tflite": HANDS,
+        "canned_gesture_classifier.tflite": _gesture_network(
+            "canned_gesture_classifier.tflite",
+            1782183226378603,
+            "ee121d85979de1b86126faabb0a0f4d2e4039c3e33e2cd687db50571001b24d0",
+        ),
+    },
+    megabytes=6.1,
+)
+FACE_EXPRESSIONS = CatalogueEntry(
+    "faces",
+    "mediapipe",
+    {None: "face_landmarker.task"},
+    f"{_HOST}/mediapipe-models/face_landmarker/face_landmarker/float16/1",
+    {},
+    {"face_landmarker.task": "64184e229b263107bc2b804c6625db1341ff2bb731874b0bcc2fe6544e0bc9ff"},
+    purpose="irises, expressions, the head's pose",
+    megabytes=3.8,
+)

@@ -1,5 +1,6 @@
 """The second stage: a network that places the landmarks of the one body, hand or face in an aligned crop."""
 
+import logging
 from collections.abc import Collection, Sequence
 from copy import copy
 from math import prod
@@ -11,15 +12,17 @@ from vulcam.models.card import Head
 from vulcam.models.card_settings import CardSettings
 from vulcam.models.coco import COCO, SIDES
 from vulcam.models.cropping import RIGHT, Attachment, CropRule
-from vulcam.models.detections import Detections, Floats, sigmoid
+from vulcam.models.detections import Detections, Floats, points_of, sigmoid
 from vulcam.models.extension import Extension
 from vulcam.models.families.mediapipe import heatmaps
-from vulcam.models.families.mediapipe.files import entry
+from vulcam.models.families.mediapipe.files import HANDS, entry
 from vulcam.models.families.mediapipe.skeletons import BODY, FACE, HAND
 from vulcam.models.family import Decoding, Family, Outputs
 from vulcam.models.geometry import Extent
 from vulcam.models.model import Model
 from vulcam.models.skeleton import Skeleton
+
+logger = logging.getLogger(__name__)
 
 
 class Landmarker(Family):
@@ -31,6 +34,8 @@ class Landmarker(Family):
     #: Whether the output that says if the crop holds one at all is a logit.
     presence_is_logit = False
     has_world = False
+    #: For a family whose `interpret` needs depth: how many of the crop's pixels a unit of its z is.
+    depth_scale: float | None = None
 
     skeleton: Skeleton
     min_score = 0.5
@@ -44,6 +49,11 @@ class Landmarker(Family):
             self.refuse()
         self._tensors = {role: output.name for role, output in zip(self.layout, model.outputs, strict=True)}
         self.shown_keypoints = np.arange(len(self.skeleton))
+        for companion in model.companions.values():
+            if companion.card:  # Of a bundle's other networks, only the detector reads pictures.
+                self.bundled_detector = companion
+            elif companion.name.endswith("_detector.tflite"):
+                logger.warning("%s is not recognised, so %s takes its place", companion.name, self.detector)
 
     @classmethod
     def recognise(cls, model: Model) -> CardSettings | None:
@@ -78,13 +88,28 @@ class Landmarker(Family):
             heatmaps.refine(keypoints, cells, windows)
         keypoints[..., :2] -= 0.5  # The network counts from the corner.
         extras = {role: values for role in ("mask", "rightness") if (values := read(role)) is not None}
+        if self.depth_scale:  # As a share of the thing's size, it is the same in the frame as in the crop.
+            extras["depth"] = landmarks[..., 2] * self.depth_scale / _radii(keypoints)
         found = Detections(
             scores=scores,
             keypoints=keypoints,
             world=read("world") if self.has_world else None,
             extras={**extras, "crop": np.arange(len(crops))},
         )
-        return found.where(np.isfinite(keypoints.sum(axis=(1, 2)) + scores))
+        return found.where(np.isfinite((keypoints + landmarks[..., :3]).sum(axis=(1, 2)) + scores))
+
+
+def with_depth(found: Detections) -> tuple[Detections, Floats]:
+    """Takes `extras["depth"]` out of the detections, and returns their keypoints as x, y and z in pixels."""
+    assert found.keypoints is not None
+    extras, points = dict(found.extras), found.keypoints.copy()
+    points[..., 2] = extras.pop("depth") * _radii(points)
+    return found.changed(extras=extras), points
+
+
+def _radii(keypoints: Floats) -> Floats:
+    """N x 1: the root mean square distance of each thing's keypoints from their centre."""
+    return np.asarray(points_of(keypoints).std(axis=1, keepdims=True) + 1e-6)
 
 
 class BlazePose(Landmarker):
@@ -128,7 +153,7 @@ class BlazePose(Landmarker):
 class HandLandmarker(Landmarker):
     name = "hands"
     catalogue = {
-        "hands": entry("hands", "hand_landmark_full", "fingers, in 3D", 5.5),
+        "hands": HANDS,
         "hands-lite": entry("hands", "hand_landmark_lite", "fingers on a slow computer", 2.1),
     }
     kinds = ("hands",)

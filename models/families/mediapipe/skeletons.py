@@ -87,13 +87,22 @@ _CONTOURS = (
     "168 6 197 195 5 4 1",
     "98 97 2 326 327",
 )
-FACE = Skeleton(
-    [f"point_{number}" for number in range(468)],
-    bones=[bone for contour in _CONTOURS for bone in pairwise(map(int, contour.split()))],
-    sigmas=[0.008] * 468,
-    angles={},
-    name="face",
-)
+# Four points around each iris. Their centres are 468, the person's right, and 473.
+_IRISES = ("469 470 471 472 469", "474 475 476 477 474")
+
+
+def _face(count: int, contours: tuple[str, ...], name: str) -> Skeleton:
+    return Skeleton(
+        [f"point_{number}" for number in range(count)],
+        bones=[bone for contour in contours for bone in pairwise(map(int, contour.split()))],
+        sigmas=[0.008] * count,
+        angles={},
+        name=name,
+    )
+
+
+FACE = _face(468, _CONTOURS, "face")
+FACE_WITH_IRISES = _face(478, _CONTOURS + _IRISES, "face-with-irises")
 
 #: The skeleton of each kind of thing that has only one.
 PART_SKELETONS = {"hands": HAND, "faces": FACE}

@@ -26,7 +26,10 @@ _NEW_CODE_SLOT = 10  # where an OperatorCode's vtable lists `builtin_code`
 
 def read_tflite(path: Path) -> onnx.ModelProto:
     check_limit("its size in bytes", path.stat().st_size, MAX_BYTES)
-    data = path.read_bytes()
+    return parse_tflite(path.read_bytes())
+
+
+def parse_tflite(data: bytes) -> onnx.ModelProto:
     if not tflite.Model.ModelBufferHasIdentifier(data, 0):
         raise ModelError("it is not a TFLite file; download it again, or give it the suffix of its format")
     builder = NetworkBuilder("tflite")

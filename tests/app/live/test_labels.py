@@ -27,3 +27,11 @@ def test_a_flipped_view_covers_a_boxs_label_with_one_that_can_be_read():
     assert tags("boxes", flipped=False, shows_ids=True) == []
     (tag,) = tags("boxes", flipped=True, shows_ids=False)
     assert (tag.text, tag.left + tag.width, tag.top + tag.height) == ("7", 800 - 2 * 18, 180)
+
+
+def test_a_flipped_view_shows_a_gesture_that_can_be_read(data):
+    hand = Pose(3, 1.0, np.zeros((21, 3), np.float32), np.float32([20, 40, 60, 90]), gesture="victory")
+    with Pipeline("gestures", backend="cpu", effect="skeleton") as pipeline:
+        result = Result(0, 0, 200, 100, hands=[hand])
+        (tag,) = tags_for(result, pipeline.request, CELL, flipped=True, shows_ids=True)
+    assert (tag.text, tag.left + tag.width) == ("victory 3", 800 - 2 * 18)
