@@ -93,7 +93,8 @@ class BatchRunner:
     def _take(self, job: FileJob, events: Iterator[FileEvent]) -> None:
         progress, path, frames_before = self.progress, job.task.input.path, self.progress.frames
         progress.current, progress.current_frames, progress.current_length = path, 0, None
-        lengths = {table: table.length for table in self.tables.values()}
+        for table in self.tables.values():
+            table.begin_section()
         outcome = self._write_rows(path.as_posix(), events)
         summaries = {summary.key: summary.take() for summary in self.summaries}
         if outcome.entry:
@@ -104,8 +105,8 @@ class BatchRunner:
         if failure := outcome.failure:
             if outcome.ends_the_run or not isinstance(failure, VulcamError):
                 raise failure
-            for table, length in lengths.items():
-                table.roll_back(length)
+            for table in self.tables.values():
+                table.roll_back()
             progress.frames = frames_before
             # A GPU's message does not name the input.
             progress.fail(DeviceError(f"{path}: {failure}") if isinstance(failure, DeviceError) else failure)
@@ -136,7 +137,7 @@ class BatchRunner:
         return event
 
     def _finish(self, job: FileJob, entry: RecordEntry, renames: dict[Path, Path]) -> None:
-        task, sections = job.task, {name: table.end_section() for name, table in self.tables.items()}
+        task, sections = job.task, {name: table.section for name, table in self.tables.items()}
         stale = self.earlier.stale_masks(task, renames.values())
         self._publish(replace(entry, sections=sections), renames, job.overwrite, stale)
         self._show_summaries(task, entry)

@@ -2,12 +2,12 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
-from vulcam.errors import OutputError
+from vulcam.errors import OutputError, UsageError
 from vulcam.pipeline.result import Result
 
 # Windows' errors for a file that another program has open: access denied, sharing and lock violation.
@@ -26,18 +26,17 @@ def refuse_to_replace(path: Path) -> OutputError:
     return OutputError(f"{path} exists already. Choose another name, or add --overwrite.")
 
 
-def _require_free(*paths: Path) -> None:
-    for path in paths:
-        if os.path.lexists(path):
-            raise refuse_to_replace(path)
+def check_suffix(path: Path, content: str, suffixes: Collection[str]) -> None:
+    if path.suffix.lower() not in suffixes:
+        raise UsageError(f"{path} cannot hold {content}. End its name in one of {' '.join(suffixes)}")
 
 
 def publish(renames: dict[Path, Path], *, overwrite: bool) -> None:
     """Give partial files their final names, and remove a partial folder that this leaves empty."""
     for partial, final in renames.items():
         with writing(final):
-            if not overwrite:
-                _require_free(final)
+            if not overwrite and os.path.lexists(final):
+                raise refuse_to_replace(final)
             partial.replace(final)
     for folder in {partial.parent for partial, final in renames.items() if partial.parent != final.parent}:
         with suppress(OSError):
@@ -79,8 +78,8 @@ class FileSink(ABC):
         self._overwrite = overwrite
         self._is_open = True
         with writing(self.path):
-            if not overwrite:
-                _require_free(*self._names())
+            if not overwrite and (taken := next(filter(os.path.lexists, self._names()), None)):
+                raise refuse_to_replace(taken)
             self.path.parent.mkdir(parents=True, exist_ok=True)
 
     @abstractmethod

@@ -46,9 +46,8 @@ def lock_outputs(outputs: Iterable[Path], folders: Iterable[Path] = ()) -> ExitS
             for folder, paths in groups.items():
                 own.add(manifest := folder / f".vulcam-{uuid.uuid4().hex}.claim")
                 locks.callback(_remove, manifest)
-                with writing(
-                    wanted[paths[0]]
-                ):  # The lock comes first: a manifest without one is a dead run's.
+                with writing(wanted[paths[0]]):
+                    # The lock comes first: a manifest without one is a dead run's.
                     locks.enter_context(_lock(manifest))
                     manifest.write_text(json.dumps([path.relative_to(folder).as_posix() for path in paths]))
             taken = {name for folder in above for name in _locked_in(folder, own)}

@@ -10,23 +10,13 @@ from pathlib import Path
 import numpy as np
 from isal import isal_zlib
 
-from vulcam.errors import UsageError
 from vulcam.pipeline.frame import Pixels
 from vulcam.pipeline.result import Result
 from vulcam.pipeline.sinks.backlog import Backlog
-from vulcam.pipeline.sinks.file import FileSink, writing
+from vulcam.pipeline.sinks.file import FileSink, check_suffix, partial_name, writing
 
-# Suffix -> whether it keeps transparency.
-PICTURE_FORMATS = {
-    ".png": True,
-    ".jpg": False,
-    ".jpeg": False,
-    ".webp": True,
-    ".tif": False,
-    ".tiff": False,
-    ".bmp": False,
-}
-
+_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp")
+_TRANSPARENT_SUFFIXES = (".png", ".webp")
 _NUMBERED = re.compile(r"(.*)_\d{6,}", re.DOTALL)
 _PNG_HEADER_BYTES = 33  # the signature and the IHDR chunk
 _PNG_FILTER_UP = 2
@@ -72,7 +62,7 @@ def _chunk(kind: bytes, content: bytes) -> bytes:
     return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
 
 
-def _grey_png(pixels: Pixels, extra_chunk: bytes) -> bytes:
+def _grey_png(pixels: Pixels, extra_chunk: bytes = b"") -> bytes:
     """Five times as fast as libpng, which would limit a run. Each row is stored less the one above."""
     height, width = pixels.shape
     rows = np.empty((height, 1 + width), np.uint8)
@@ -84,25 +74,24 @@ def _grey_png(pixels: Pixels, extra_chunk: bytes) -> bytes:
 
 
 def check_picture_name(path: Path, transparent: bool) -> None:
-    suffixes = [suffix for suffix, has_alpha in PICTURE_FORMATS.items() if has_alpha or not transparent]
-    if path.suffix.lower() not in suffixes:
-        kind = "a transparent picture" if transparent else "a picture"
-        raise UsageError(f"{path} cannot hold {kind}. End its name in one of {' '.join(suffixes)}")
+    kind = "a transparent picture" if transparent else "a picture"
+    check_suffix(path, kind, _TRANSPARENT_SUFFIXES if transparent else _SUFFIXES)
 
 
-def _encoded(pixels: Pixels, suffix: str, path: Path) -> bytes:
+def _encoded(pixels: Pixels, path: Path) -> bytes:
+    """In the format that the path's suffix names. `cv2.imwrite` fails on Windows outside the code page."""
+    if pixels.ndim == 2 and path.suffix.lower() == ".png":
+        return _grey_png(pixels)
     import cv2
 
     with writing(path, cv2.error):
-        encoded, content = cv2.imencode(suffix, pixels)  # imwrite fails on Windows outside the code page.
+        encoded, content = cv2.imencode(path.suffix, pixels)
         if not encoded:
-            raise OSError(f"{suffix} cannot hold it")
+            raise OSError(f"{path.suffix} cannot hold it")
         return content.tobytes()
 
 
-def _save(pixels: Pixels, suffix: str, path: Path, mask_chunk: bytes = b"") -> None:
-    is_mask = pixels.ndim == 2 and suffix.lower() == ".png"
-    content = _grey_png(pixels, mask_chunk) if is_mask else _encoded(pixels, suffix, path)
+def _save(content: bytes, path: Path) -> None:
     with writing(path):
         try:
             path.write_bytes(content)
@@ -121,7 +110,7 @@ class PictureSink(FileSink):
         self._layer = layer
 
     def write(self, source: str, result: Result) -> None:
-        _save(getattr(result, self._layer), self.path.suffix, self.partial)
+        _save(_encoded(getattr(result, self._layer), self.path), self.partial)
 
 
 class SeriesSink(FileSink):
@@ -131,15 +120,12 @@ class SeriesSink(FileSink):
         super().__init__(path, overwrite=overwrite)
         self._layer = layer
         self._backlog = Backlog(threads=_MASK_THREADS, limit=2 * _MASK_THREADS)
-        self._has_folder = False
         with writing(self.partial):
             for leftover in self._waiting(".png") + self._waiting(".png.partial"):
                 leftover.unlink()
 
     def write(self, source: str, result: Result) -> None:
-        self._backlog.add(
-            self._save, getattr(result, self._layer), numbered_name(self.path.name, result.index)
-        )
+        self._backlog.add(self._save, getattr(result, self._layer), result.index)
 
     def _renames(self) -> dict[Path, Path]:
         return {file: self.path.with_name(file.name) for file in self._waiting(".png")}
@@ -149,14 +135,12 @@ class SeriesSink(FileSink):
         files = sorted(self.partial.glob(f"*{suffix}"))
         return [file for file in files if series_of(file.name.removesuffix(suffix)) == self.path.name]
 
-    def _save(self, pixels: Pixels, name: str) -> None:
-        unfinished = self.partial / f"{name}.partial"
+    def _save(self, pixels: Pixels, index: int) -> None:
+        file = self.partial / numbered_name(self.path.name, index)
         with writing(self.partial):
-            if not self._has_folder:
-                self.partial.mkdir(exist_ok=True)
-                self._has_folder = True
-            _save(pixels, ".png", unfinished, _stamp(name))
-            unfinished.replace(self.partial / name)
+            self.partial.mkdir(exist_ok=True)
+            _save(_grey_png(pixels, _stamp(file.name)), partial_name(file))
+            partial_name(file).replace(file)
 
     def _names(self) -> tuple[Path, ...]:
         return (self.partial,)

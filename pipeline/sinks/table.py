@@ -42,11 +42,10 @@ class TableSink(FileSink):
         """`earlier` are lines to begin with, with the header. They may come from the file it replaces."""
         self._is_stream = is_stream(path)
         super().__init__(path, overwrite=overwrite or self._is_stream)
-        self._section = TableSection()
         with writing(self.path):
             self._file = self._open_stream() if self._is_stream else self._open_partial(earlier)
-            self.length = self._file.tell() if self._file.seekable() else 0
-        self._empty_length = self.length if self._is_stream else 0
+        self._length = 0 if self._is_stream else self._file.tell()
+        self.begin_section()
 
     @abstractmethod
     def lines(self, source: str, result: Result) -> bytes: ...
@@ -63,20 +62,18 @@ class TableSink(FileSink):
 
     def write(self, source: str, result: Result) -> None:
         text = self.lines(source, result)
-        self._append(self.header() + text if text and self.length == self._empty_length else text)
-        self._section = self._section.extended(text)
+        self._append(self.header() + text if text and not self._length else text)
+        self.section = self.section.extended(text)
 
-    def end_section(self) -> TableSection:
-        """Return the count and the checksum of the lines written since the last call."""
-        section, self._section = self._section, TableSection()
-        return section
+    def begin_section(self) -> None:
+        """Begin an input's lines. `section` describes those that are written from now on."""
+        self.section, self._section_start = TableSection(), self._length
 
-    def roll_back(self, length: int) -> None:
-        """Take out what was written since `self.length` was this. Lines sent to a stream stay sent."""
-        self._section = TableSection()
+    def roll_back(self) -> None:
+        """Take out the section's lines. Those sent to a stream stay sent."""
         if not self._is_stream:
             with writing(self.path):
-                self.length = self._file.truncate(length)
+                self._length = self._file.truncate(self._section_start)
 
     def _renames(self) -> dict[Path, Path]:
         return {} if self._is_stream else super()._renames()
@@ -109,17 +106,17 @@ class TableSink(FileSink):
                     rest = rest[self._file.write(rest) :]
             except OSError as error:
                 if not self._is_stream:
-                    self._file.truncate(self.length)
+                    self._file.truncate(self._length)
                 elif error.errno == errno.EINVAL:  # Windows' word for a pipe whose reader has gone
                     raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE)) from error
                 raise
-        self.length += len(text)
+        self._length += len(text)
 
     def _stop(self, finished: bool) -> None:
         try:
-            if finished and self.length == self._empty_length:
+            if finished and not self._length:
                 self._append(self.header())
         finally:
             self._file.close()
-        if not finished and not self._is_stream and not self.partial.stat().st_size:
+        if not finished and not self._is_stream and not self._length:
             self.partial.unlink()

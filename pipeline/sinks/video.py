@@ -2,11 +2,11 @@
 
 import os
 from contextlib import ExitStack
-from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
 from math import ceil, inf
 from pathlib import Path
+from typing import NamedTuple
 
 import av
 import numpy as np
@@ -15,22 +15,20 @@ from av.video.reformatter import ColorPrimaries, ColorRange, ColorTrc
 from vulcam.errors import UsageError
 from vulcam.pipeline.result import Result
 from vulcam.pipeline.sinks.backlog import Backlog
-from vulcam.pipeline.sinks.file import FileSink, writing
+from vulcam.pipeline.sinks.file import FileSink, check_suffix, writing
 from vulcam.pipeline.sinks.soundtrack import Soundtrack
 from vulcam.pipeline.sinks.timeline import Timeline
 from vulcam.pipeline.sources.ffmpeg import MATRIX_BT709, Filters, file_url
 from vulcam.pipeline.sources.video import VideoSource
 
 
-@dataclass(frozen=True)
-class Encoder:
+class Encoder(NamedTuple):
     name: str
     pixel_format: str
     options: dict[str, str]
 
 
-@dataclass(frozen=True)
-class VideoFormat:
+class VideoFormat(NamedTuple):
     muxer: str
     opaque: Encoder
     transparent: Encoder | None
@@ -62,13 +60,9 @@ ENCODER_THREADS = min(os.cpu_count() or 1, 8)  # Each holds several pictures.
 
 
 def video_format(path: Path, transparent: bool) -> VideoFormat:
-    formats = {
-        suffix: known for suffix, known in VIDEO_FORMATS.items() if known.transparent or not transparent
-    }
-    if path.suffix.lower() not in formats:
-        kind = "a transparent video" if transparent else "a video"
-        raise UsageError(f"{path} cannot hold {kind}. End its name in one of {' '.join(formats)}")
-    return formats[path.suffix.lower()]
+    suffixes = [suffix for suffix, known in VIDEO_FORMATS.items() if known.transparent or not transparent]
+    check_suffix(path, "a transparent video" if transparent else "a video", suffixes)
+    return VIDEO_FORMATS[path.suffix.lower()]
 
 
 def _muxer_options(muxer: str, time_base: Fraction) -> dict[str, str]:
@@ -164,10 +158,9 @@ class _Movie:
         self._durations: dict[int | None, int] = {}  # of the frames inside the encoder
         self._end = 0.0
         options = _muxer_options(form.muxer, self._time_base)
+        self._container = av.open(file_url(path), "w", form.muxer, container_options=options)
         self._resources = ExitStack()
-        self._container = self._resources.enter_context(
-            av.open(file_url(path), "w", form.muxer, container_options=options)
-        )
+        self._resources.enter_context(self._container)
         encoder = (first.format.name == "bgra" and form.transparent) or form.opaque
         self._stream = self._add_video(encoder, first, rate / original.span.every if original else rate)
         self._fit = Filters(partial(_fitting, first.width, first.height, encoder.pixel_format))
