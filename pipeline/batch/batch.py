@@ -71,11 +71,8 @@ class Batch:
         pipeline = self._variant_of(pipeline, lists_things=bool(sinks or summaries))
         for summary in summaries:
             summary.check(pipeline)
-        to, record, transparent = (
-            self.to,
-            ResumeRecord(self.to.places),
-            "transparent" in pipeline.settings.effects,
-        )
+        to, record = self.to, ResumeRecord(self.to.places)
+        transparent = "transparent" in pipeline.settings.effects
         options = {"csv": {"angles": pipeline.request.angles(to.angles)}}
         with ExitStack() as cleanup:
             with writing(" or ".join(map(str, to.places.values()))):

@@ -34,14 +34,10 @@ UNRECORDED_SETTINGS = tuple(name for name, each in SETTINGS.items() if not each.
 
 @dataclass(frozen=True)
 class ModelDescription:
-    name: str  # only for messages: a file that is renamed is still the same model
+    name: str = field(compare=False)  # only for messages: a file that is renamed is still the same model
     checksum: str  # of the weights
     card: dict[str, Any]  # by the keys of a card file
-    option: str = "--model"  # or "--detector"; empty for one that was chosen by default
-
-    @property
-    def identity(self) -> tuple[str, dict[str, Any]]:
-        return self.checksum, self.card
+    option: str = field(default="--model", compare=False)  # or "--detector"; empty for one chosen by default
 
     def as_options(self) -> str:
         """How to ask for this model on the command line."""
@@ -64,12 +60,11 @@ class RunDescription:
 
     def differences(self, now: "RunDescription") -> str | None:
         """What this earlier run "was begun with" that the present one is not, or None if they are equal."""
-        before, after = ([model.identity for model in run.models] for run in (self, now))
-        if before != after:
+        if self.models != now.models:
             if not all(model.name for model in self.models):
                 return "another model or card"
             options, is_named_alike = self._as_options(), self._as_options() == now._as_options()
-            if is_named_alike and before == after[: len(before)] and not now.models[-1].option:
+            if is_named_alike and self.models == now.models[: len(self.models)] and not now.models[-1].option:
                 return f"{options} --detector none"  # Only the guard is new, as after a run of 0.1.0.
             return f"{options} and other weights or another card" if is_named_alike else options
         if self.keypoints and now.keypoints and self.keypoints != now.keypoints:

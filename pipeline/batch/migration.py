@@ -8,30 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 from vulcam.models.coco import COCO
 from vulcam.models.model import Model
-from vulcam.pipeline.batch.description import (
-    UNRECORDED_SETTINGS,
-    ModelDescription,
-    RunDescription,
-    plain,
-)
+from vulcam.pipeline.batch.description import UNRECORDED_SETTINGS, ModelDescription, RunDescription, plain
 from vulcam.pipeline.settings import Settings
 
 if TYPE_CHECKING:
     from vulcam.pipeline.pipeline import Pipeline
 
 # 0.1.0's defaults, of its settings and span, and of its cards. None was a default wherever it appears.
-_SETTINGS = {
-    **{"precision": "auto", "quality": "refined", "max_poses": 10, "single": False, "mask_threshold": 0.4},
-    **{
-        "smooth": True,
-        "mirror": False,
-        "effect": [],
-        "start": 0,
-        "end": inf,
-        "every": 1,
-        "mask_kind": "mask",
-    },
-}
+_SETTINGS = {"precision": "auto", "quality": "refined", "max_poses": 10, "single": False, "smooth": True}
+_SETTINGS |= {"mask_threshold": 0.4, "mirror": False, "effect": [], "mask_kind": "mask"}
+_SPAN = {"start": 0, "end": inf, "every": 1}
 _CARD = {"alignment": "centres", "scores": "logits", "labels": [], "half_is_safe": False}
 # 0.1.0 recorded no names. These are its checksums of catalogue models.
 _NAMES = {
@@ -51,13 +37,12 @@ def from_0_2(run: RunDescription, pipeline: "Pipeline", now: RunDescription) -> 
     """Make explicit what went without saying up to 0.2. `now` describes the present run, of `pipeline`."""
     old_defaults = {} if "max_poses" in run.settings else {"max_poses": _SETTINGS["max_poses"]}
     settings = _changed(old_defaults | run.settings, {"max_poses": Settings().max_poses}, ())
-    before, after = ([model.identity for model in each.models] for each in (run, now))
-    needed, kept = after, before
+    needed, kept = now.models, run.models
     if "anonymise" in settings.get("effect", ()):  # Its own models may differ: they give no results.
         providers = [family.model for family in pipeline.request.providers.values()]
-        needed = [each for each, model in zip(after, pipeline.models, strict=True) if model in providers]
-        kept = [model.identity for model in run.models if model.option]
-    is_alike = all(each in before for each in needed) and all(each in after for each in kept)
+        needed = [each for each, model in zip(now.models, pipeline.models, strict=True) if model in providers]
+        kept = [model for model in run.models if model.option]
+    is_alike = all(each in run.models for each in needed) and all(each in now.models for each in kept)
     keypoints = None if run.names_a_model else len(COCO.names)
     return RunDescription(now.models if is_alike else run.models, settings, keypoints, old_defaults)
 
@@ -75,7 +60,7 @@ def from_0_1(heading: str, models: Sequence[Model], now: RunDescription) -> RunD
     except SyntaxError as error:
         raise ValueError(error) from None
     kind = next((output for output in settings["outputs"] if output != "poses"), "mask")
-    values = _changed(settings | span | {"mask_kind": kind}, _SETTINGS, UNRECORDED_SETTINGS)
+    values = _changed(settings | span | {"mask_kind": kind}, _SETTINGS | _SPAN, UNRECORDED_SETTINGS)
     if now.settings.get("background_version") in file_versions:
         values["background_version"] = now.settings["background_version"]
     card = _changed(card | {"outputs": card["heads"]}, _CARD, ("input", "heads"))

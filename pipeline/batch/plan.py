@@ -28,19 +28,12 @@ class Destinations:
     """
 
     def __init__(
-        self,
-        output: Place = None,
-        json: Place = None,
-        csv: Place = None,
-        *,
-        mask_kind: str = "mask",
-        angles: tuple[str, ...] = (),
-        **others: Place,
+        self, output: Place = None, *, mask_kind: str = "mask", angles: tuple[str, ...] = (), **others: Place
     ) -> None:
-        given = {"output": output, "json": json, "csv": csv, **others}
+        given = {"output": output, **others}
         if unknown := given.keys() - SINKS.keys():
             raise UsageError(f"There is no output {unknown.pop()!r}. Choose from {', '.join(SINKS)}.")
-        if angles and not csv:
+        if angles and not given.get("csv"):
             raise UsageError("--angle adds columns to a CSV file. Add --csv, or use --effect angles.")
         self.places = {name: Path(place) for name in SINKS if (place := given.get(name))}
         #: The outputs whose names end in a slash.

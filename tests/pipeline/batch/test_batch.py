@@ -23,7 +23,7 @@ from vulcam.pipeline.sinks.table import TableSink
 from vulcam.pipeline.sinks.video import VideoSink
 from vulcam.pipeline.sources.span import TimeSpan
 
-EVERYTHING = Destinations("out/shown", "out/poses.jsonl", "out/poses.csv", masks="out/masks")
+EVERYTHING = Destinations("out/shown", json="out/poses.jsonl", csv="out/poses.csv", masks="out/masks")
 FRAMES = 9
 
 
