@@ -10,7 +10,7 @@ from vulcam.models.card import Fit
 from vulcam.models.geometry import Affine, Extent, centred, fitted
 
 # A frame is halved only while its long side is at least this: nothing is read at less than half of it.
-SMALLEST_HALVED = 64
+_SMALLEST_HALVED = 64
 
 
 class Letterbox(NamedTuple):
@@ -87,7 +87,7 @@ def square(box: list[float], angle: float = 0.0) -> Region:
 def halvings(source: Extent) -> tuple[Extent, ...]:
     """The frame's size, and that of each halved copy. Reading a halved copy is what avoids aliasing."""
     levels = [source]
-    while max(levels[-1]) >= SMALLEST_HALVED:
+    while max(levels[-1]) >= _SMALLEST_HALVED:
         levels.append(((levels[-1][0] + 1) // 2, (levels[-1][1] + 1) // 2))
     return tuple(levels)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from math import hypot
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,15 @@ from numpy.typing import NDArray
 
 from vulcam.models.detections import Floats
 from vulcam.models.geometry import Extent
-from vulcam.pipeline.regions.region import SMALLEST_HALVED, Region, map_onto_frame
+from vulcam.pipeline.regions.region import Region, halvings, level_for, map_onto_frame
 
 #: A row for each region, for an input of one size. Columns 0 to 5 are the `Affine` onto the frame, 6 to 9 the
 #: letterbox as stages/sample.wgsl reads it, and 10 is `Region.skips_pixels`.
 Regions = NDArray[np.float64]
 
 _SNAPPING_BITS = 9
-_SHRINKS = 2.0 ** -np.arange(10)[:, None]  # of each level of the largest frame
+_HALF_PIXEL = np.array([0, 0, 0.5])
+_ROUNDING = 1e-7  # pixels, so that a letterbox of exactly half a level's size reads the next level
 
 
 def table_of(regions: Sequence[Region], size: Extent) -> Regions:
@@ -69,17 +71,16 @@ def sampling_table(regions: Regions, extents: Sequence[Extent]) -> NDArray[np.fl
 
     Each reads the first of its frame's `halvings` from which one bilinear step skips no pixel.
     """
-    maps, sources = maps_of(regions), np.array(extents, np.float64)[:, None]
-    levels = np.ceil(sources * _SHRINKS)
-    targets = sources / np.hypot(maps[:, :1, :2], maps[:, 1:, :2])
-    is_enough = (levels < 2 * targets - 1e-6).any(axis=2) | (levels < SMALLEST_HALVED).all(axis=2)
-    skips = regions[:, 10] > 0
-    chosen = is_enough.argmax(axis=1) * ~skips
-    scales = levels[np.arange(len(regions)), chosen] / sources[:, 0]
-    table = np.zeros((len(regions), 3, 4))
-    table[:, :2, :3] = maps * scales[..., None]
-    table[:, :2, 2] += scales / 2 - 0.5
-    if skips.any():  # These are read at the corner of each of the input's pixels.
-        table[skips, :2, 2] += 0.5 - maps[skips, :, :2].sum(axis=2) / 2
-    table[:, 0, 3], table[:, 2] = chosen, regions[:, 6:10]
-    return table.reshape(-1, 12)
+    table = np.empty((len(regions), 12))
+    levels, shrinks = [], []
+    for (xx, xy, _, yx, yy, *_, skips), source in zip(regions.tolist(), extents, strict=True):
+        target = source[0] / hypot(xx, yx) - _ROUNDING, source[1] / hypot(xy, yy) - _ROUNDING
+        levels.append(level := 0 if skips else level_for(source, target))
+        width, height = halvings(source)[level]
+        shrinks += width / source[0], height / source[1]
+    rows, scales = table.reshape(-1, 3, 4), np.array(shrinks).reshape(-1, 2, 1)
+    rows[:, :2, :3] = (maps_of(regions) + _HALF_PIXEL) * scales - _HALF_PIXEL
+    table[:, 3], table[:, 7], table[:, 8:] = levels, 0, regions[:, 6:10]
+    if (skips := regions[:, 10] > 0).any():  # These are read at the corner of each of the input's pixels.
+        rows[skips, :2, 2] += 0.5 - rows[skips, :2, :2].sum(axis=2) / 2
+    return table

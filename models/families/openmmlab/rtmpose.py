@@ -7,6 +7,7 @@ the usual thresholds suit them: 0.5 for a pose, and `SURE_SCORE` for a keypoint.
 
 from collections.abc import Collection, Sequence
 from copy import copy
+from math import isfinite
 from typing import Self
 
 import numpy as np
@@ -93,24 +94,28 @@ class RtmPose(Family):
 
     def decode_crops(self, crops: Sequence[Outputs], size: Extent, how: Decoding) -> Detections:
         peaks = np.concatenate([each[_PEAKS] for each in crops])
-        peaks = np.where(np.isfinite(peaks), peaks, 0)
-        bins, shifts, heights = peaks[..., 0::3], peaks[..., 1::3], peaks[..., 2::3]
-        heights = (heights.min(axis=2) if self._decodes_visibility else heights.mean(axis=2)).clip(0, 1)
+        if not isfinite(np.vdot(peaks, peaks)):
+            peaks = np.nan_to_num(peaks, posinf=0, neginf=0)
+        x, shift_x, height_x, y, shift_y, height_y = np.ascontiguousarray(peaks.transpose(2, 0, 1))
+        heights = np.minimum(height_x, height_y) if self._decodes_visibility else (height_x + height_y) / 2
+        heights = np.minimum(np.maximum(heights, 0), 1)
         if how.quality == "plain":
             is_seen = heights > _SEEN
             scores = (heights * is_seen).sum(axis=1) / is_seen.sum(axis=1, dtype=np.float32).clip(1)
         else:
-            bins, heights = bins + shifts, heights if self._decodes_visibility else _calibrated(heights)
+            x, y = x + shift_x, y + shift_y
+            heights = heights if self._decodes_visibility else _calibrated(heights)
             # The mean of all would score a close-up too low. Only the body's count, so that a pose has one
             # score whether or not its feet are asked for.
-            scores = np.sqrt(np.sort(heights[:, : len(COCO)], axis=1)[:, -_TELLING:].mean(axis=1))
-        keypoints = np.dstack([bins / _BINS_PER_PIXEL, heights])
+            scores = np.sqrt(np.sort(heights[:, : len(COCO)])[:, -_TELLING:].sum(axis=1) / _TELLING)
+        keypoints = np.array([x / _BINS_PER_PIXEL, y / _BINS_PER_PIXEL, heights]).transpose(1, 2, 0).copy()
         return Detections(scores=scores, keypoints=keypoints, skeleton=self.skeleton)
 
 
 def _calibrated(heights: Floats) -> Floats:
     """An S-curve through 0.5. A hidden joint's peak is about 0.3 high, and a clear one's only 0.7."""
-    return np.where(heights < 0.5, 2 * heights**2, 1 - 2 * (1 - heights) ** 2)
+    centred = heights - 0.5
+    return 0.5 + 2 * centred * (1 - np.abs(centred))
 
 
 def _shift(graph: Extension, logits: str, best: str, count: int) -> str:
