@@ -20,6 +20,7 @@ from itertools import cycle, islice
 from pathlib import Path
 
 import cv2
+import numpy as np
 
 import vulcam
 from benchmarks.footage import write_clip
@@ -92,8 +93,7 @@ def camera(options, period=0.0):
         next(results)
         times.append(time.perf_counter() - began)
         time.sleep(max(period - times[-1], 0))
-    times = sorted(times[len(times) // 2 :])
-    return 1000 * statistics.mean(times[:-2])  # Those two may have waited for a further size of batch.
+    return 1000 * statistics.mean(times[len(times) // 2 :])
 
 
 def paced(options):
@@ -101,7 +101,23 @@ def paced(options):
     return camera(options, 1 / 30)
 
 
-JOBS = {job.__name__: job for job in (stream, command, files, yolo, ultralytics, camera, paced)}
+def handing_over(options):
+    """ms for `submit` and `latest` at 720p and 60 a second, at the 99th percentile"""
+    frames, times = [cv2.resize(frame, (1280, 720)) for frame in street(71)], []
+    with pipeline_of(options).tracker() as tracker:
+        tracker.process(frames[0])
+        for frame in islice(cycle(frames), 300):
+            began = time.perf_counter()
+            tracker.submit(frame)
+            submitted = time.perf_counter()
+            tracker.latest()
+            times.append((submitted - began, time.perf_counter() - submitted))
+            time.sleep(1 / 60)
+    print(1000 * np.percentile(times, [50, 99, 100], axis=0).T.round(6), file=sys.stderr)
+    return 1000 * np.percentile(times, 99, axis=0).max()
+
+
+JOBS = {job.__name__: job for job in (stream, command, files, yolo, ultralytics, camera, paced, handing_over)}
 
 
 def in_own_process(job, checkout, options):
@@ -131,7 +147,10 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         options.clip = options.clip or write_clip(Path(folder, "a.mp4"), (1920, 1080), street(options.frames))
         for job in options.jobs:
-            checkouts = [Path.cwd(), *[options.release] * bool(options.release and job != "ultralytics")]
+            checkouts = [
+                Path.cwd(),
+                *[options.release] * bool(options.release and job not in ("ultralytics", "handing_over")),
+            ]
             turns = [[in_own_process(job, each, options) for each in checkouts] for _ in range(options.turns)]
             for checkout, figures in zip(checkouts, zip(*turns, strict=True), strict=True):
                 shown = " ".join(f"{figure:.4g}" for figure in figures)

@@ -10,9 +10,10 @@ from typing import Self
 import numpy as np
 
 from vulcam.errors import UsageError
-from vulcam.pipeline.frame import USUAL_INTERVAL, Frame, Pixels, as_frame
+from vulcam.pipeline.frame import USUAL_INTERVAL, Frame, Pixels
 from vulcam.pipeline.result import Result
 from vulcam.pipeline.scheduling.slicing import Budget, Slicing
+from vulcam.pipeline.sources import still_frame
 from vulcam.pipeline.stream import Stream
 from vulcam.threads import ThreadPool
 
@@ -78,7 +79,11 @@ class Tracker:
             raise UsageError("This tracker is closed, or has failed. Make a new one.")
         if not isinstance(timestamp, int | float | np.number | None):
             raise UsageError(f"A timestamp is a number of seconds, not {timestamp!r}.")
-        frame = as_frame(picture, index, default)
+        frame = (
+            picture
+            if isinstance(picture, Frame)
+            else replace(still_frame(picture), index=index, timestamp=default)
+        )
         return frame if timestamp is None else replace(frame, timestamp=float(timestamp))
 
     def _process(self, frame: Frame) -> Result:

@@ -21,7 +21,6 @@ from vulcam.backends.device.pool import BufferPool, rounded_up
 from vulcam.backends.device.staging import Bytes, readable_buffer, writable_buffer
 from vulcam.backends.device.steps import Copy, Span, Step, aligned, record
 from vulcam.backends.device.waiting import Submission
-from vulcam.threads import ThreadPool
 
 _MOST_IDLE_BYTES = 2**28  # of each direction
 _MOST_AHEAD = 16  # command buffers of one `Recording`
@@ -46,8 +45,6 @@ class StagingPool:
         self.gpu = gpu
         self.writable = BufferPool[StagedData](_MOST_IDLE_BYTES)
         self.readable = BufferPool[wgpu.GPUBuffer](_MOST_IDLE_BYTES)
-        #: Most of the time that recording takes is wgpu's, which needs no GIL.
-        self.recorder = ThreadPool(1, "vulcam-recorder")
 
     def stage(self, arrays: Sequence[NDArray[Any]], offsets: Sequence[int], length: int) -> StagedData:
         """Copy arrays into staging memory. The caller may then overwrite them."""
@@ -95,7 +92,7 @@ class Recording:
         return record(self.gpu.device, steps)
 
     def replenish(self) -> None:
-        """Record again what has been taken."""
+        """Record again what has been taken, while the GPU runs it. A thread would cost more in GIL waits."""
         with suppress(IndexError):
             while True:
                 steps, spares = self._taken.popleft()
@@ -143,7 +140,7 @@ class Transfer:
         # Another thread may use those buffers from now on, so their signals are no longer this transfer's.
         del self._submission.signals[1 : 1 + len(staged)]
         if recording and gpu.submit_thread:  # See there for why only such a GPU records ahead.
-            pool.recorder.submit(recording.replenish)
+            recording.replenish()
 
     def done(self) -> bool:
         """Whether `downloads` would return at once."""

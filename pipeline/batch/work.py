@@ -1,7 +1,6 @@
 """The work on input files: several are decoded at once, and their frames share the networks' batches.
 
-`work_on` takes plain values and a pipeline, so a run's own process and every kind of worker
-call it. Which frames share a batch follows from the files alone, never from the machine's speed.
+`work_on` takes plain values and a pipeline, so a run's own process and every kind of worker call it.
 """
 
 import os
@@ -103,20 +102,13 @@ class _OpenFiles:
         while self._coming and self._has_room(self._coming[0][0]):
             number, job = self._coming.popleft()
             is_picture = job.task.input.is_picture
-            forms = (
-                ()
-                if "output" not in job.task.outputs
-                else ("bgr",)
-                if is_picture or self._is_transparent
-                else ("i420",)
-            )
-            stream = self._variant(forms).new_stream(remembers=not is_picture)
+            form = "bgr" if is_picture or self._is_transparent else "i420"
+            pipeline = self._variant((form,) if "output" in job.task.outputs else ())
+            stream = pipeline.new_stream(remembers=not is_picture)
             file = self.unfinished[stream] = OpenFile(number, job, stream)
             # Until a picture is decoded, its file's size stands for its own.
             self.note_size(file, _PIXELS_PER_BYTE * sum(version_of(job.task.input.path)[:1]))
-            self.intake.open(
-                stream, file.frames, 2 / min(len(self._coming) + len(self.unfinished) + 1, _MOST_VIDEOS)
-            )
+            self.intake.open(stream, file.frames)
 
     def note_size(self, file: OpenFile, pixels: int) -> None:
         if not file.is_video:

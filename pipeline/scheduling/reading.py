@@ -1,5 +1,6 @@
 """Reading sources on threads, and dealing their frames into batches."""
 
+import math
 import sys
 import threading
 import time
@@ -29,7 +30,7 @@ class SourceReader:
 
     def __init__(self, stream: Stream, opener: Opener, news: SimpleQueue[None], room: float) -> None:
         """It stays `room` ahead, in `Frame.weight`. A source that may be live stays only one frame ahead."""
-        self.stream, self._news, self._room = stream, news, max(room, _LEAST_STORED_ROOM)
+        self.stream, self._news, self.room = stream, news, max(room, _LEAST_STORED_ROOM)
         self.ready: deque[Upload | Ending] = deque()
         self._read = self._taken = 0  # Each is written by one thread.
         self._wake_ups, self._wakers, self._is_closed = SimpleQueue[None](), ExitStack(), False
@@ -42,7 +43,7 @@ class SourceReader:
         window = self.stream.add(arrival)
         self._taken += _weight(arrival)
         # Waking the thread costs about as much as a frame, so it then makes up for several.
-        if self._read - self._taken <= self._room / 2 and self._wake_ups.empty():
+        if self._read - self._taken <= self.room / 2 and self._wake_ups.empty():
             self._wake_ups.put(None)
         return window
 
@@ -61,14 +62,15 @@ class SourceReader:
         stream = self.stream
         try:
             with self._wakers, opener(self._wakers) as frames:
-                room = 1 if stream.is_live or stream.reuses_memory else self._room
+                if stream.is_live or stream.reuses_memory:
+                    self.room = 1
                 for arrival in stream.arrivals(frames):
                     if stream.is_closed:  # It has failed further on.
                         arrival = Ending(stream)
                     if isinstance(arrival, Ending):
                         break
                     self._give(arrival)
-                    while self._read - self._taken >= room and not self._is_closed:
+                    while self._read - self._taken >= self.room and not self._is_closed:
                         self._wake_ups.get()
                     if self._is_closed:
                         return
@@ -84,7 +86,7 @@ class SourceReader:
 
 
 class Intake:
-    """Takes a window from each of its readers in turn, until a batch is full.
+    """Takes frames from each of its readers in turn, until a batch is full.
 
     With `waits`, as for files, it waits for each reader, so batches are full and follow from the files alone.
     Otherwise a batch holds what is ready, and no source delays another.
@@ -119,27 +121,34 @@ class Intake:
         batch: Window = []
         weight = idle_readers = 0
         while idle_readers < len(self.readers) and weight < self._batch_weight:
-            reader, window = self.readers[0], Window()
-            while not window and (reader.ready or self._waits):
-                if reader.ready:
-                    window = reader.take()
-                else:
-                    self._wait(_FILE_WAIT)
-                yield None
+            reader = self.readers[0]
+            turn = yield from self._turn_of(reader, min(reader.room, self._batch_weight - weight))
             self.readers.rotate(-1)
-            batch += window
-            weight += sum([item.frame.weight for item in window if isinstance(item, PendingFrame)])
+            batch += turn
+            weight += sum(map(_weight, turn))
             # A camera's next frame would only be there by chance.
-            idle_readers = 0 if window and not reader.stream.is_live else idle_readers + 1
-            if window and isinstance(window[-1], Ending):
+            idle_readers = 0 if turn and not reader.stream.is_live else idle_readers + 1
+            if turn and isinstance(turn[-1], Ending):
                 self.readers.pop()
                 top_up()
         return batch
+
+    def _turn_of(self, reader: SourceReader, weight: float) -> Generator[None, None, Window]:
+        """Whole windows of about this weight. With long turns, few readers compete for the GIL at a time."""
+        turn: Window = []
+        while weight > 0 and (reader.ready or self._waits):
+            if not reader.ready:
+                self._wait(_FILE_WAIT)
+            elif window := reader.take():
+                turn += window
+                weight -= math.inf if isinstance(window[-1], Ending) else sum(map(_weight, window))
+            yield None
+        return turn
 
     def _wait(self, seconds: float) -> None:
         with suppress(Empty):
             self._news.get(timeout=seconds)
 
 
-def _weight(arrival: Upload | Ending) -> int:
+def _weight(arrival: Upload | PendingFrame | Ending) -> int:
     return 0 if isinstance(arrival, Ending) else arrival.frame.weight

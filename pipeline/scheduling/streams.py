@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from functools import partial
 from typing import TypeVar
 
-from vulcam.errors import SourceError, UsageError, without_secrets
+from vulcam.errors import SourceError, UsageError, distinct_names
 from vulcam.pipeline.frame import USUAL_INTERVAL, Frame, Pixels, as_frame
 from vulcam.pipeline.loop import FrameLoop, results_of
 from vulcam.pipeline.result import Result
@@ -59,14 +59,13 @@ def many_streams(
     with closing(Intake(batch_weight, waits=False)) as intake:
         for name, source in sorted(sources.items(), key=lambda pair: type(pair[1]) is int):
             names[stream := new_stream()] = name
-            intake.open(stream, _opener(stream, source), 2 / len(sources))
+            intake.open(stream, _opener(stream, source), min(4 / len(sources), 1))
+        shown_names = dict(zip(names, distinct_names(map(str, names.values())), strict=True))
         for stream, outcome in FrameLoop("ahead").run(intake.batches()):
             if isinstance(outcome, Result):
                 yield names[stream], outcome
             elif outcome.error and outcome.is_the_sources:
-                logger.error(
-                    "The source %s has failed: %s", without_secrets(str(names[stream])), outcome.error
-                )
+                logger.error("The source %s has failed: %s", shown_names[stream], outcome.error)
                 failures.append(outcome.error)
             elif outcome.error:  # A failure of the model or the GPU would meet the others too.
                 raise outcome.error

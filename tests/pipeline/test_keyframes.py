@@ -1,0 +1,101 @@
+"""A file's crops, which are interpolated between keyframes, and the batches that hold them."""
+
+from unittest.mock import PropertyMock
+
+import numpy as np
+import pytest
+
+from tests.support.toys import dot_model, dots
+from vulcam import Detections, Pipeline, load_model
+from vulcam.pipeline.frame import Frame
+from vulcam.pipeline.loop import FrameLoop
+from vulcam.pipeline.request import Request
+from vulcam.pipeline.sources.source import Source
+
+SIZE = (256, 128)
+
+
+class File(Source):
+    is_stored = True
+
+    def __init__(self, pictures, rate=30):
+        self.frames = [Frame((each,), index=n, timestamp=n / rate) for n, each in enumerate(pictures)]
+
+    def __iter__(self):
+        return iter(self.frames)
+
+
+def dot_in(outputs):
+    """The x and y of the dot in a network's input, or None."""
+    rows, columns = (outputs["segments"][0, 0] > 0).nonzero()
+    return (8 * columns.mean(), 8 * rows.mean()) if len(rows) else None
+
+
+def pose_of(outputs, size):
+    place = dot_in(outputs)
+    return Detections(scores=[1.0], keypoints=[[[*place, 1]]]) if place else Detections(scores=[])
+
+
+def two_stages(backend="cpu", misses=(), **settings):
+    """The detector misses the dot on these of its calls. Its list of calls comes with the pipeline."""
+
+    def box_of(outputs, size):
+        calls.append(place := dot_in(outputs))
+        if place is None or len(calls) - 1 in misses:
+            return Detections(scores=[])
+        return Detections(scores=[1.0], boxes=[np.add(place * 2, [-16, -16, 16, 16])])
+
+    calls, detector = [], dot_model()
+    models = {"decoder": pose_of, "detector": load_model(detector, decoder=box_of)}
+    fixed = {"size": 257, "smooth": False, "outputs": "poses", "precision": "f32"}
+    return Pipeline(dot_model(), backend=backend, **models, **fixed | settings), calls
+
+
+def walk(places):
+    return [dots(SIZE, [] if x is None else [(x, 64)], 5) for x in places]
+
+
+def places_in(results):
+    return [result.poses[0].keypoints[0, 0] if result.poses else None for result in results]
+
+
+def test_somebody_who_crosses_their_own_box_between_keyframes_is_followed_under_one_id():
+    pipeline, calls = two_stages()
+    path = [30 + 3 * step for step in range(25)]
+    results = list(pipeline.stream(File(walk(path))))
+    assert len(calls) == 5
+    assert places_in(results) == pytest.approx(path, abs=2)
+    assert {pose.id for result in results for pose in result.poses} == {1}
+
+
+def test_a_newcomer_is_found_before_their_first_keyframe_and_a_leaver_is_let_go():
+    pipeline, _ = two_stages()
+    path = [None] * 3 + [100] * 12 + [None] * 6
+    found = places_in(pipeline.stream(File(walk(path))))
+    assert [x is not None for x in found] == [x is not None for x in path]
+
+
+def test_one_miss_of_the_detector_leaves_no_hole():
+    pipeline, _ = two_stages(misses=[2])
+    path = [100 + step / 2 for step in range(25)]
+    assert places_in(pipeline.stream(File(walk(path)))) == pytest.approx(path, abs=2)
+
+
+def test_results_do_not_depend_on_the_size_of_a_batch(backend, monkeypatch):
+    pipeline, _ = two_stages(backend, smooth=True)
+    file, runs = File(walk([40 + 2 * step for step in range(20)])), []
+    for weight in (1, 8, 48):
+        monkeypatch.setattr(Request, "batch_weight", PropertyMock(return_value=weight))
+        runs.append([result.to_dict() for result in pipeline.stream(file)])
+    assert all(line["poses"] for line in runs[0]) and runs[0] == runs[1] == runs[2]
+
+
+@pytest.mark.parametrize(("size", "most"), [((3840, 2160), 20), ((7680, 4320), 5)])
+def test_a_batch_of_large_frames_is_bounded_in_bytes_at_any_frame_rate(size, most, monkeypatch):
+    counts, submit = [], FrameLoop.submit
+    monkeypatch.setattr(Request, "batch_weight", PropertyMock(return_value=48))
+    monkeypatch.setattr(FrameLoop, "submit", lambda *given: counts.append(len(given[1])) or submit(*given))
+    pipeline, _ = two_stages(size=65)
+    file = File([np.zeros((*size[::-1], 3), np.uint8)] * (3 * most), rate=1000)
+    assert len(list(pipeline.stream(file))) == 3 * most
+    assert 1 < max(counts) <= most
