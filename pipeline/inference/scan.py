@@ -20,7 +20,7 @@ from vulcam.pipeline.settings import Size
 
 #: The extra that says which pass's prototypes a detection's coefficients weigh.
 PASS_NUMBER = "pass"
-_MOST_CANDIDATES = 3000  # in one pass, before suppression
+_MOST_CANDIDATES = 3000  # in one pass, before suppression, unless more results are wanted
 _OVERLAP_BETWEEN_PASSES = 0.6  # for a family that needs no suppression within one
 _TILE_BORDER = 2  # input pixels: a box this near to a tile's inner edge has been cut by it
 
@@ -105,7 +105,8 @@ class Scan:
         if found.boxes is not None and not isfinite(np.vdot(found.boxes, found.boxes)):
             found = found.where(np.isfinite(found.boxes).all(axis=1))
         if self.family.overlap is not None:
-            found = found.best_first().first(_MOST_CANDIDATES) if len(found) > _MOST_CANDIDATES else found
+            most = max(_MOST_CANDIDATES, how.most)
+            found = found.best_first().first(most) if len(found) > most else found
             kept = without_overlaps(found, self.family.overlap)
             found = with_neighbours_averaged(kept, found) if self.averages_boxes and kept else kept
         if COEFFICIENTS in found.extras:

@@ -146,6 +146,12 @@ def test_no_setting_changes_the_covers(pipeline, data, settings):
     assert (rendered != picture).any() and (rendered == pipeline.process(picture).rendered).all()
 
 
+def test_the_limit_on_a_detectors_candidates_cuts_no_cover(pipeline, photo, monkeypatch):
+    monkeypatch.setattr("vulcam.pipeline.inference.scan._MOST_CANDIDATES", 1)
+    result = pipeline.process(np.hstack([photo[0]] * 2))
+    assert is_covered(result, photo[1]) and is_covered(result, photo[1], 480)
+
+
 def test_its_networks_are_not_forced_into_f16(data, monkeypatch):
     asked = {}
 
