@@ -180,7 +180,9 @@ class Result:
             return self.preview(self)
         if self.rendered.shape[2] == 3:
             return self.rendered.copy()
-        return (self.rendered[..., :3] * (self.rendered[..., 3:] / np.float32(255)) + 0.5).astype(np.uint8)
+        import cv2  # It is slow to load.
+
+        return np.asarray(cv2.cvtColor(cv2.cvtColor(self.rendered, cv2.COLOR_RGBA2mRGBA), cv2.COLOR_BGRA2BGR))
 
     def _repr_jpeg_(self) -> bytes | None:
         """What a notebook shows."""

@@ -97,10 +97,8 @@ def _mask_path(folder: Path, stem: Path, result: Result, pictures: set[str]) -> 
 
 
 def _read_mask(folder: Path, stems: list[Path], result: Result, pictures: set[str]) -> Pixels:
-    paths, frame = (
-        [_mask_path(folder, stem, result, pictures) for stem in stems],
-        f"frame {result.index} of {result.origin}",
-    )
+    paths = [_mask_path(folder, stem, result, pictures) for stem in stems]
+    frame = f"frame {result.index} of {result.origin}"
     if len(paths) > 1:
         raise SourceError(
             f"Both {paths[0]} and {paths[1]} could be the mask for {frame}. "

@@ -108,10 +108,8 @@ class CsvSink(TableSink):
 
 def _columns_for(result: Result) -> list[_Columns]:
     """What follows the score. Each kind's keypoints have columns of their own, and world points come last."""
-    kinds, skeletons = (
-        result.kinds or ("poses",),
-        {**PART_SKELETONS, **result.part_skeletons, **result.skeletons},
-    )
+    kinds = result.kinds or ("poses",)
+    skeletons = {**PART_SKELETONS, **result.part_skeletons, **result.skeletons}
     # A user's decoder offers poses and objects. With no skeleton, it has given only objects.
     if "objects" not in kinds:
         skeletons.setdefault("poses", COCO)

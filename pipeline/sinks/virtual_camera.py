@@ -18,7 +18,7 @@ _OBS_HINT = "Install OBS Studio, start and stop its virtual camera once, and clo
 
 
 class VirtualCameraSink:
-    """Sends `result.rendered`. Its size is fixed, so a picture of another shape gets bars."""
+    """Sends `result.rendered`, a cut-out on black. Its size is fixed, so another shape gets bars."""
 
     def __init__(self, size: tuple[int, int], rate: float) -> None:
         try:
@@ -40,7 +40,7 @@ class VirtualCameraSink:
         if result.rendered is None:
             raise UsageError("The result has no picture to send. Give the pipeline an effect.")
         try:
-            self._camera.send(self._fitted(_over_black(result.rendered)))
+            self._camera.send(self._fitted(result.plot()))
         except RuntimeError as error:
             raise OutputError(f"The virtual camera stopped ({error}). Check its driver.") from error
 
@@ -56,10 +56,3 @@ class VirtualCameraSink:
         barred = np.zeros((self._height, self._width, 3), np.uint8)
         barred[top : top + height, left : left + width] = cv2.resize(picture, (width, height))
         return barred
-
-
-def _over_black(picture: Pixels) -> Pixels:
-    """A camera has no transparency, and what lies under it may be the room."""
-    if picture.shape[2] == 3:
-        return picture
-    return np.asarray(cv2.cvtColor(cv2.cvtColor(picture, cv2.COLOR_RGBA2mRGBA), cv2.COLOR_BGRA2BGR))
