@@ -39,7 +39,7 @@ class RepetitionSummary:
             raise UsageError("--count takes one joint, such as left_knee. Repeat it for more.")
         # A user's decoder shows its skeleton only with its first pose.
         if not any(model.card and model.card.decoder for model in pipeline.models):
-            pipeline.request.angles([joint])
+            pipeline._resolved.angles([joint])
 
     def add(self, result: Result) -> None:
         result = result.with_private()

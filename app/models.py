@@ -32,7 +32,7 @@ def models(names: tuple[str, ...], stride: int | None, model_dir: str | None) ->
     from vulcam.models.download import is_complete
     from vulcam.models.loading import load_model
     from vulcam.models.stand_in import DefaultModels, with_detector
-    from vulcam.pipeline.inference.lineup import ALL_DEFAULTS
+    from vulcam.pipeline.inference.model_set import ALL_DEFAULTS
 
     if "" in names:
         DefaultModels(ALL_DEFAULTS, model_dir).fetch_all()

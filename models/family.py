@@ -77,15 +77,19 @@ class Decoding(NamedTuple):
 
     quality: str = "refined"
     min_score: float = 0.0
-    most: int = 100
+    max_count: int = 100
     single: bool = False
     on_cut: Callable[[], None] | None = None  # called when `limited` drops something that would be shown
 
     def limited(self, found: Detections) -> Detections:
-        """The first `most` rows."""
-        if len(found) > self.most and self.on_cut and found.scores[self.most :].max() >= self.min_score:
+        """The first `max_count` rows."""
+        if (
+            len(found) > self.max_count
+            and self.on_cut
+            and found.scores[self.max_count :].max() >= self.min_score
+        ):
             self.on_cut()
-        return found.first(self.most)
+        return found.first(self.max_count)
 
 
 class Family:
@@ -216,7 +220,7 @@ class Family:
         """A graph that a GPU can run whole, to take the place of a `network` that would end on the CPU."""
         return None
 
-    def compiled_for(self, how: Decoding) -> object:
+    def compiled_for(self, decoding: Decoding) -> object:
         """Those of the settings that its network depends on. When they change, it is compiled again."""
         return None
 
@@ -234,16 +238,16 @@ class Family:
         short = next(side for side in sides if side >= min(with_long_side(source, long)))
         return (long, short) if source[0] >= source[1] else (short, long)
 
-    def decode(self, outputs: Outputs, size: Extent, how: Decoding) -> Detections:
+    def decode(self, outputs: Outputs, size: Extent, decoding: Decoding) -> Detections:
         """The candidates in one picture, in pixels of the network's input, whose size is `size`."""
         raise NotImplementedError
 
-    def decode_crops(self, crops: Sequence[Outputs], size: Extent, how: Decoding) -> Detections:
+    def decode_crops(self, crops: Sequence[Outputs], size: Extent, decoding: Decoding) -> Detections:
         """The pose in each crop that has one, in pixels of the network's input.
 
         If some have none, `extras["crop"]` says which crop each row came from.
         """
-        poses = [self.decode(each, size, how).best_first().first(1) for each in crops]
+        poses = [self.decode(each, size, decoding).best_first().first(1) for each in crops]
         return joined([pose.changed(extras={"crop": np.array([n])}) for n, pose in enumerate(poses) if pose])
 
     def interpret(self, found: Detections, source: ArrayLike, run: RunOnCpu) -> Detections:
@@ -253,7 +257,7 @@ class Family:
         """
         return found
 
-    def claims(self, outputs: Outputs, size: Extent, people: Detections) -> Floats:
+    def ownership(self, outputs: Outputs, size: Extent, people: Detections) -> Floats:
         """For a family that gives `people`: a grid with a channel for each person, highest where they are.
 
         The people are in pixels of the network's input, and may have come from another model.

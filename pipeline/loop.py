@@ -19,7 +19,7 @@ from vulcam.pipeline.inference.finder import find_all
 from vulcam.pipeline.inference.ops import Schedule
 from vulcam.pipeline.inference.tasks import Steps, Task, together
 from vulcam.pipeline.rendering import start_result
-from vulcam.pipeline.request import Request
+from vulcam.pipeline.resolved import ResolvedSettings
 from vulcam.pipeline.result import Result
 from vulcam.pipeline.stream import Ending, PendingFrame, Stream, Window
 
@@ -40,14 +40,14 @@ class FrameBatch:
         self.error: Exception | None = None
 
     def _find(self) -> Steps[None]:
-        groups: dict[Request, list[PendingFrame]] = {}
+        groups: dict[ResolvedSettings, list[PendingFrame]] = {}
         for pending in self.frames:
-            groups.setdefault(pending.request, []).append(pending)
+            groups.setdefault(pending.resolved, []).append(pending)
         tasks = []
-        for request, frames in groups.items():
+        for resolved, frames in groups.items():
             scenes = [pending.scene for pending in frames]
             scenes[0].picture.ops.gather([scene.picture for scene in scenes])
-            tasks.append(find_all(request.finders, scenes))
+            tasks.append(find_all(resolved.finders, scenes))
         yield from together(tasks)
 
     def attempt(self, action: Callable[[Task], None]) -> None:
@@ -163,15 +163,15 @@ class FrameLoop:
 
     def _draw(self, item: PendingFrame | Ending) -> None:
         """Start on an item's outcome, under the present settings."""
-        request = item.stream.request()
+        resolved = item.stream.resolved()
         if item.stream.is_closed:
             self._forget(item)
         elif isinstance(item, Ending):
             self._drawn.append((item, lambda: item))
-        elif request is not item.request and request.findings_key != item.request.findings_key:
+        elif resolved is not item.resolved and resolved.findings_key != item.resolved.findings_key:
             self._rewind()
         else:
-            item.request = request
+            item.resolved = resolved
             try:
                 self._drawn.append((item, start_result(item)))
             except Exception as error:
@@ -187,7 +187,7 @@ class FrameLoop:
         if stream.is_closed:
             self._forget(item)
             return
-        if isinstance(item, PendingFrame) and item.request is not stream.request():
+        if isinstance(item, PendingFrame) and item.resolved is not stream.resolved():
             self._due.extendleft([*(each for each, _ in reversed(self._drawn)), item])
             self._drawn.clear()
             self._drawn_ahead = 1
@@ -250,7 +250,7 @@ class FrameLoop:
         return (
             isinstance(error, UnsupportedModelError)
             and stream.programs.fall_back(error)
-            and stream.ops(pending.request) is not pending.scene.picture.ops
+            and stream.ops(pending.resolved) is not pending.scene.picture.ops
         )
 
 

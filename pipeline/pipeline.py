@@ -14,11 +14,11 @@ from vulcam.errors import UsageError
 from vulcam.models.model import Model
 from vulcam.pipeline.effects.background import Background
 from vulcam.pipeline.frame import Frame, Pixels
-from vulcam.pipeline.inference.lineup import Lineup, ModelSource
+from vulcam.pipeline.inference.model_set import ModelSet, ModelSource
 from vulcam.pipeline.keywords import Keywords, takes
 from vulcam.pipeline.loop import FrameLoop, results_of
 from vulcam.pipeline.programs import ProgramCache
-from vulcam.pipeline.request import MOST_BATCH_WEIGHT, Request
+from vulcam.pipeline.resolved import MOST_BATCH_WEIGHT, ResolvedSettings
 from vulcam.pipeline.result import Result
 from vulcam.pipeline.scheduling.slicing import Budget, checked_budget
 from vulcam.pipeline.scheduling.streams import Footage, check_source, many_streams, one_stream
@@ -38,7 +38,7 @@ Name = TypeVar("Name")
 class _Arguments(Keywords):
     """The signature of `Pipeline`."""
 
-    model: ModelSource | Sequence[ModelSource] | Lineup | None = None
+    model: ModelSource | Sequence[ModelSource] | ModelSet | None = None
     device: Any = field(default=None, kw_only=True)
 
 
@@ -54,56 +54,47 @@ class Pipeline:
     def __init__(self, model: Any = None, *, device: Any = None, **settings: Any) -> None:
         chosen = Settings().changed(**settings)
         #: Its models, and which of them gives each output.
-        self.lineup = model if isinstance(model, Lineup) else Lineup(model, chosen)
+        # Names with an underscore are for Vulcam's own modules, and may change in any release.
+        self._model_set = model if isinstance(model, ModelSet) else ModelSet(model, chosen)
         self._programs = ProgramCache(chosen, device)
         self._updating = threading.Lock()
         self._last_frame: Frame | None = None  # kept alive, so that a notebook can show its result on it
-        self._request = self._request_for(chosen, None)
+        self._resolved = self._resolve(chosen, None)
 
     @property
     def choice(self) -> Choice:
         """The backend and the GPU. `str` of it names them."""
-        return self._request.choice
+        return self._resolved.choice
 
     @property
     def settings(self) -> Settings:
-        return self._request.settings
+        return self._resolved.settings
 
     @property
     def outputs(self) -> tuple[str, ...]:
-        return self._request.outputs
+        return self._resolved.outputs
 
     @property
     def models(self) -> tuple[Model, ...]:
         """Those that run under the present settings, detectors included."""
-        return tuple(dict.fromkeys(network.family.model for network in self._request.networks))
+        return tuple(dict.fromkeys(network.family.model for network in self._resolved.networks))
 
     @property
     def model(self) -> Model:
         """The first model that was named, or else the first that runs."""
-        return (*(family.model for family in self.lineup.named), *self.models)[0]
-
-    @property
-    def request(self) -> Request:
-        """The settings, worked out against the models."""
-        return self._request
-
-    @property
-    def programs(self) -> ProgramCache:
-        """All that is compiled, which its streams share."""
-        return self._programs
+        return (*(family.model for family in self._model_set.named), *self.models)[0]
 
     def process(self, picture: "Pixels | Frame | Image | str | PathLike[str]") -> Result:
         """The result for an H x W x 3 uint8 BGR array, a PIL image or a picture file, by itself."""
         self._last_frame = frame = still_frame(picture)
-        stream = self.new_stream(remembers=False)
+        stream = self._new_stream(remembers=False)
         (result,) = results_of(FrameLoop("whole").run(stream.windows([frame])))
         return result
 
     def tracker(self, *, budget_ms: Budget = None, first_id: int = 1) -> Tracker:
         """One camera's ids and smoothing, for a loop of your own. The keywords are as for `stream`."""
         _check_options(budget_ms, first_id)
-        return Tracker(self.new_stream(first_id=first_id), budget_ms)
+        return Tracker(self._new_stream(first_id=first_id), budget_ms)
 
     def stream(
         self,
@@ -125,7 +116,7 @@ class Pipeline:
         check_source(source)
         _check_options(budget_ms, first_id)
         span = TimeSpan(start or 0.0, math.inf if end is None else end)
-        return one_stream(self.new_stream(first_id=first_id), source, span, budget_ms, ahead)
+        return one_stream(self._new_stream(first_id=first_id), source, span, budget_ms, ahead)
 
     def streams(
         self, sources: Mapping[Name, Footage], *, first_id: int = 1, processes: int = 1
@@ -146,12 +137,8 @@ class Pipeline:
         if processes > 1:
             return self._in_processes(sources, first_id, processes)
         # On the CPU too, each batch has room for a frame of every source.
-        weight = max(self._request.batch_weight, min(len(sources), MOST_BATCH_WEIGHT))
-        return many_streams(partial(self.new_stream, first_id=first_id), sources, weight)
-
-    def new_stream(self, **options: Any) -> Stream:
-        """The memory of one source. It follows this pipeline's settings."""
-        return Stream(self._programs, lambda: self._request, **options)
+        weight = max(self._resolved.batch_weight, min(len(sources), MOST_BATCH_WEIGHT))
+        return many_streams(partial(self._new_stream, first_id=first_id), sources, weight)
 
     @takes(Keywords)
     def update(self, **changes: Any) -> None:
@@ -161,8 +148,8 @@ class Pipeline:
             for name in FIXED_SETTINGS:
                 if getattr(settings, name) != getattr(self.settings, name):
                     raise UsageError(f"A pipeline cannot change its {name}. Make a new one.")
-            kept = self._request.background if settings.background is self.settings.background else None
-            self._request = self._request_for(settings, kept)
+            kept = self._resolved.background if settings.background is self.settings.background else None
+            self._resolved = self._resolve(settings, kept)
 
     @takes(Keywords)
     def variant(self, **changes: Any) -> "Pipeline":
@@ -188,10 +175,14 @@ class Pipeline:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _request_for(self, settings: Settings, background: Background | None) -> Request:
+    def _new_stream(self, **options: Any) -> Stream:
+        """The memory of one source. It follows this pipeline's settings."""
+        return Stream(self._programs, lambda: self._resolved, **options)
+
+    def _resolve(self, settings: Settings, background: Background | None) -> ResolvedSettings:
         if "replace" in settings.effects:
             background = background or Background(settings.background)
-        return Request(settings, self.lineup, self._programs, background)
+        return ResolvedSettings(settings, self._model_set, self._programs, background)
 
     def _in_processes(
         self, sources: Mapping[Name, Footage], first_id: int, count: int
@@ -207,7 +198,7 @@ class Pipeline:
             return self.settings
 
         return in_processes(
-            partial(Pipeline, self.lineup, **vars(settings())), settings, sources, first_id, count
+            partial(Pipeline, self._model_set, **vars(settings())), settings, sources, first_id, count
         )
 
 

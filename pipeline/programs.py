@@ -44,7 +44,7 @@ class ProgramCache:
         self,
         family: Family,
         needs: Collection[str],
-        how: Decoding,
+        decoding: Decoding,
         *,
         reads_grids: bool = False,
         hides: bool = False,
@@ -55,13 +55,15 @@ class ProgramCache:
 
         def make() -> Network:
             self._networks.add(
-                network := Network(family, frozenset(needs), how, open_worker, self._instances, reads_grids)
+                network := Network(
+                    family, frozenset(needs), decoding, open_worker, self._instances, reads_grids
+                )
             )
             return network
 
         with self._lock:
             self.require_open()
-            key = family, frozenset(needs), family.compiled_for(how), reads_grids, precision
+            key = family, frozenset(needs), family.compiled_for(decoding), reads_grids, precision
             return self._recent.get(key, make)
 
     def choice_for(self, networks: Iterable[Network]) -> Choice:

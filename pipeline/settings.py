@@ -164,7 +164,7 @@ class Settings:
         for name, record in SETTINGS.items():
             object.__setattr__(self, name, record.checked(name, getattr(self, name)))
 
-    def most(self, kind: str) -> int:
+    def max_count(self, kind: str) -> int:
         """How many things of a kind a result may hold."""
         if kind == "objects":
             return self.max_objects

@@ -16,7 +16,7 @@ from vulcam.pipeline.frame import USUAL_INTERVAL, Frame, Pixels
 from vulcam.pipeline.inference.ops import Ops, Picture
 from vulcam.pipeline.inference.scene import NO_NOTES, FrameTiming, Notes, Scene
 from vulcam.pipeline.programs import ProgramCache
-from vulcam.pipeline.request import Request
+from vulcam.pipeline.resolved import ResolvedSettings
 from vulcam.pipeline.tracking.camera_motion import CameraWatcher
 from vulcam.pipeline.tracking.smoothing import MOST_AHEAD, Smoother
 from vulcam.pipeline.tracking.thumbnail import Thumbnail
@@ -46,7 +46,7 @@ class PendingFrame:
 
     stream: "Stream"
     frame: Frame
-    request: Request
+    resolved: ResolvedSettings
     scene: Scene
     #: The stream's trackers before it. They never change, so the stream can go back to them.
     trackers_before: Mapping[str, IdTracker] | None = None
@@ -61,8 +61,8 @@ class PendingFrame:
     def begin(self) -> None:
         """Make it ready for its networks, under the present settings, and forget any earlier try."""
         self.stream.programs.require_open()
-        self.request, scene = self.stream.request(), self.scene
-        picture, ops = scene.picture, self.stream.ops(self.request)
+        self.resolved, scene = self.stream.resolved(), self.scene
+        picture, ops = scene.picture, self.stream.ops(self.resolved)
         if picture.ops is not ops:  # The GPU has refused a shader, or the settings have another backend.
             picture.release()
             picture = ops.upload(self.frame, is_reused=self.stream.reuses_memory)
@@ -94,12 +94,12 @@ class Stream:
     def __init__(
         self,
         programs: ProgramCache,
-        request: Callable[[], Request],
+        resolved: Callable[[], ResolvedSettings],
         *,
         remembers: bool = True,
         first_id: int = 1,
     ) -> None:
-        self.programs, self.request = programs, request
+        self.programs, self.resolved = programs, resolved
         self._remembers, self._first_id = remembers, first_id
         #: Whether it is a file, whose frames may wait for those that follow.
         self.is_stored = False
@@ -126,8 +126,8 @@ class Stream:
         #: Kept alive, so that a notebook can show the latest result on it.
         self.last_frame: Frame | None = None
 
-    def ops(self, request: Request) -> Ops:
-        choice = request.choice
+    def ops(self, resolved: ResolvedSettings) -> Ops:
+        choice = resolved.choice
         return self._ops.get(choice) or self._ops.setdefault(choice, self.programs.new_ops(choice))
 
     def close(self) -> None:
@@ -138,7 +138,7 @@ class Stream:
 
     def upload(self, frame: Frame) -> Upload:
         """Copy a frame to where the backend can take it from."""
-        picture = self.ops(self.request()).upload(frame, is_reused=self.reuses_memory)
+        picture = self.ops(self.resolved()).upload(frame, is_reused=self.reuses_memory)
         return Upload(frame, picture, Thumbnail(frame) if self._remembers else None)
 
     def admit(self, upload: Upload) -> PendingFrame:
@@ -146,7 +146,7 @@ class Stream:
         frame, picture, thumbnail = upload
         timing = self._tick(frame, thumbnail) if thumbnail else self._timing
         before, self._notes = NO_NOTES if timing.is_first else self._notes, Notes()
-        return PendingFrame(self, frame, self.request(), Scene(picture, timing, before, self._notes))
+        return PendingFrame(self, frame, self.resolved(), Scene(picture, timing, before, self._notes))
 
     def add(self, arrival: Upload | Ending) -> Window:
         """Admit a frame or the end, and return the window that it completes, or else an empty one.
@@ -155,7 +155,7 @@ class Stream:
         """
         self._window.append(item := arrival if isinstance(arrival, Ending) else self.admit(arrival))
         if isinstance(item, PendingFrame):
-            waits = self.is_stored and item.request.interpolates and not item.scene.timing.detects
+            waits = self.is_stored and item.resolved.interpolates and not item.scene.timing.detects
             if waits or not self._remembers:
                 return []
         window, self._window = self._window, []
@@ -200,7 +200,7 @@ class Stream:
 
     def track(self, pending: PendingFrame) -> None:
         """Give ids to a frame's findings. It then waits for as many frames as smoothing needs to see."""
-        scene, kinds = pending.scene, pending.request.kinds
+        scene, kinds = pending.scene, pending.resolved.kinds
         timing, tracked = scene.timing, {}
         # A kind that is not looked for meanwhile loses its tracks, but goes on with its ids.
         trackers = {
@@ -222,10 +222,10 @@ class Stream:
         """Smooth and return those of the tracked frames that enough frames have followed."""
         if not (waiting := self._waiting):
             return []
-        request = waiting[0].request
-        if any(each.request.kinds != request.kinds for each in waiting):
+        resolved = waiting[0].resolved
+        if any(each.resolved.kinds != resolved.kinds for each in waiting):
             return waiting[:1]  # The settings have changed, so the loop will start all of them again.
-        kinds = request.kinds if self._remembers and request.settings.smooth else ()
+        kinds = resolved.kinds if self._remembers and resolved.settings.smooth else ()
         aheads = self._look_aheads() if self.is_stored and kinds else None
         due = waiting[: len(waiting if aheads is None else aheads)]
         self._waiting, self._smoothers = (
@@ -237,7 +237,7 @@ class Stream:
         for kind, smoother in self._smoothers.items():
             frames = [each.tracked[kind] for each in waiting]
             for pending, each in zip(
-                due, smoother.smoothed(frames, aheads, request.settings.most(kind)), strict=True
+                due, smoother.smoothed(frames, aheads, resolved.settings.max_count(kind)), strict=True
             ):
                 pending.smoothed[kind] = each
         return due
@@ -246,8 +246,8 @@ class Stream:
         """For each waiting frame that is due, how many of those after it its smoothing sees."""
         clocks, aheads = [each.scene.timing.clock for each in self._waiting], []
         for place, pending in enumerate(self._waiting):
-            most = min(_MOST_WAITING_WEIGHT // pending.frame.weight, MOST_AHEAD)
-            ahead = min(bisect_left(clocks, clocks[place] + LOOK_AHEAD_SECONDS) - place, most)
+            max_count = min(_MOST_WAITING_WEIGHT // pending.frame.weight, MOST_AHEAD)
+            ahead = min(bisect_left(clocks, clocks[place] + LOOK_AHEAD_SECONDS) - place, max_count)
             if place + ahead >= len(clocks) and not self.has_ended:
                 break
             aheads.append(ahead)
@@ -261,22 +261,22 @@ class Stream:
             self._trackers = oldest.trackers_before
             self._smoothers = {} if oldest.smoothed else self._smoothers
 
-    def renewal(self, maps: Maps, request: Request, scene: Scene) -> float | None:
+    def renewal(self, maps: Maps, resolved: ResolvedSettings, scene: Scene) -> float | None:
         """The new mask's share where nothing moves, or None if masks are not averaged over time."""
         timing, (last, clock) = scene.timing, self._mask
         self._mask = None, 0.0
-        if not (self._remembers and request.settings.smooth and maps.mask):
+        if not (self._remembers and resolved.settings.smooth and maps.mask):
             return None
-        if request.providers["mask"].gives_matte:
+        if resolved.providers["mask"].gives_matte:
             return None
-        self._mask = (scene.picture.ops, maps.resolutions, request.providers["mask"]), timing.clock
+        self._mask = (scene.picture.ops, maps.resolutions, resolved.providers["mask"]), timing.clock
         follows = not timing.is_first and last == self._mask[0] and clock < timing.clock
         return -math.expm1(-timing.seconds / MASK_SECONDS) if follows else 1.0
 
-    def background(self, request: Request, source: Extent, seconds: float) -> Pixels | None:
+    def background(self, resolved: ResolvedSettings, source: Extent, seconds: float) -> Pixels | None:
         """What replaces the room. A video plays by this stream's clock, which `seconds` moves on."""
-        if request.background is None or request.form.backdrop != "replace":
+        if resolved.background is None or resolved.render_spec.backdrop != "replace":
             return None
-        if self._player is None or self._player.background is not request.background:
-            self._player, seconds = BackgroundPlayer(request.background), 0
+        if self._player is None or self._player.background is not resolved.background:
+            self._player, seconds = BackgroundPlayer(resolved.background), 0
         return self._player.advance(source, seconds)

@@ -11,7 +11,7 @@ from vulcam.models.catalogue import ALIASES, CATALOGUE
 from vulcam.models.family import KINDS
 from vulcam.models.folders import model_folder
 from vulcam.pipeline.effect_table import BACKDROPS, EFFECTS, backdrop_among
-from vulcam.pipeline.inference.lineup import DEFAULT_MODELS
+from vulcam.pipeline.inference.model_set import DEFAULT_MODELS
 from vulcam.pipeline.live.outputs import LiveOutput, free_name
 from vulcam.pipeline.live.session import Session
 from vulcam.pipeline.live.switcher import Models
@@ -73,25 +73,25 @@ class Controls:
     @property
     def offered(self) -> tuple[str, ...]:
         """The outputs that the running models can give."""
-        return self.session.switcher.pipeline.lineup.offered(self.settings)
+        return self.session.switcher.pipeline._model_set.offered(self.settings)
 
     @property
     def size(self) -> tuple[Size, bool]:
         """Of the network that sees the whole frame, and whether it can be changed."""
-        scans = self.session.switcher.pipeline.request.scans
-        if scans and scans[0].family.fixed_size:
-            return scans[0].family.fixed_size, False
-        return self.settings.size or (scans[0].size if scans else OFFERED_SIZES[2]), True
+        full_passes = self.session.switcher.pipeline._resolved.full_passes
+        if full_passes and full_passes[0].family.fixed_size:
+            return full_passes[0].family.fixed_size, False
+        return self.settings.size or (full_passes[0].size if full_passes else OFFERED_SIZES[2]), True
 
     @property
     def min_score(self) -> float:
-        request = self.session.switcher.pipeline.request
-        usual = request.min_score(request.kinds[0]) if request.kinds else 0.5
+        resolved = self.session.switcher.pipeline._resolved
+        usual = resolved.min_score(resolved.kinds[0]) if resolved.kinds else 0.5
         return usual if self.settings.min_score is None else self.settings.min_score
 
     @property
     def feather(self) -> float:
-        usual = self.session.switcher.pipeline.request.look.feather
+        usual = self.session.switcher.pipeline._resolved.blur_style.feather
         return usual if self.settings.feather is None else self.settings.feather
 
     @property

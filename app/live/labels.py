@@ -9,7 +9,7 @@ from vulcam.models.geometry import centred, fitted
 from vulcam.pipeline.effects.constants import colour_of
 from vulcam.pipeline.effects.draw_list import DrawList
 from vulcam.pipeline.effects.overlays import draw_overlays
-from vulcam.pipeline.request import Request
+from vulcam.pipeline.resolved import ResolvedSettings
 from vulcam.pipeline.result import Result
 
 _ID_HEIGHT, _ID_GAP, _DIGIT_WIDTH = 22, 10, 11  # in the window's pixels
@@ -28,7 +28,9 @@ class Tag(NamedTuple):
     colour: tuple[int, ...]  # B, G, R
 
 
-def tags_for(result: Result, request: Request, cell: Cell, *, flipped: bool, shows_ids: bool) -> list[Tag]:
+def tags_for(
+    result: Result, resolved: ResolvedSettings, cell: Cell, *, flipped: bool, shows_ids: bool
+) -> list[Tag]:
     result, size = result.with_private(), (result.width, result.height)
     extent = fitted(size, cell.size)
     left, top = centred(extent, cell.size)
@@ -37,9 +39,9 @@ def tags_for(result: Result, request: Request, cell: Cell, *, flipped: bool, sho
     def across(x: float) -> float:
         return left + (result.width - x if flipped else x) * scale
 
-    tags, drawn = [], request.drawn
+    tags, drawn = [], resolved.drawn
     if flipped:  # Each tag covers its own mirror image.
-        draw_overlays(draw := DrawList(size, request.settings), vars(result), drawn)
+        draw_overlays(draw := DrawList(size, resolved.settings), vars(result), drawn)
         for label in draw.labels:
             height, width = label.ink.shape
             place = across(label.left + width), top + label.top * scale, width * scale, height * scale

@@ -136,12 +136,12 @@ class Window:
             self._shown.add(time.perf_counter() - self._result.origin)
 
     def _lay_out(self) -> None:
-        room, request = imgui.get_io().display_size, self._session.switcher.pipeline.request
+        room, resolved = imgui.get_io().display_size, self._session.switcher.pipeline._resolved
         view = {"flipped": self._controls.flips_view, "shows_ids": self._controls.shows_ids}
         cells = grid_of(len(self._feeds), (int(room.x), int(room.y)), self._aspect)
         for result, cell in zip(self._painted, cells, strict=True):
             if result:
-                draw_tags(tags_for(result, request, cell, **view))
+                draw_tags(tags_for(result, resolved, cell, **view))
         if len(self._feeds) > 1:
             draw_names(self._feeds, cells)
         if self._controls.shows_figures:

@@ -24,13 +24,13 @@ def rounded_up(size: int) -> int:
 
 
 class BufferPool(Generic[T]):
-    """Holds up to `most_bytes`, and drops the oldest first.
+    """Holds up to `max_bytes`, and drops the oldest first.
 
     It takes no lock, so any thread may use it, even inside the garbage collector.
     """
 
-    def __init__(self, most_bytes: int) -> None:
-        self._most_bytes = most_bytes
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes = max_bytes
         self._idle: list[T] = []
 
     def take(self, size: int, is_usable: Callable[[T], bool] = bool) -> T | None:
@@ -45,5 +45,5 @@ class BufferPool(Generic[T]):
     def give(self, *items: T) -> None:
         self._idle += items
         with suppress(IndexError):
-            while self._idle[_ALWAYS_KEPT:] and sum([each.size for each in self._idle]) > self._most_bytes:
+            while self._idle[_ALWAYS_KEPT:] and sum([each.size for each in self._idle]) > self._max_bytes:
                 self._idle.pop(0)

@@ -42,8 +42,8 @@ class Classifier(Family):
             scores = graph.add("Softmax", scores, axis=1) if self._count > 1 else graph.add("Sigmoid", scores)
         return graph.finish(scores=scores)
 
-    def decode(self, outputs: Outputs, size: Extent, how: Decoding) -> Detections:
+    def decode(self, outputs: Outputs, size: Extent, decoding: Decoding) -> Detections:
         scores = outputs[Extension.output("scores")][0]
-        (classes,) = (scores >= how.min_score).nonzero()
+        (classes,) = (scores >= decoding.min_score).nonzero()
         boxes = np.tile(np.array([0, 0, *size], np.float32), (len(classes), 1))
         return Detections(scores=scores[classes], boxes=boxes, class_ids=classes).best_first()

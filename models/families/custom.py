@@ -38,7 +38,7 @@ class Custom(Family):
         self._decoder = registered_decoder(decoder) if isinstance(decoder, str) else decoder
         self._name = decoder if isinstance(decoder, str) else decoder_name(decoder)
 
-    def decode(self, outputs: Outputs, size: Extent, how: Decoding) -> Detections:
+    def decode(self, outputs: Outputs, size: Extent, decoding: Decoding) -> Detections:
         try:
             returned = self._decoder(dict(outputs), size)
         except Exception as error:
@@ -46,7 +46,7 @@ class Custom(Family):
             raise DecoderError(self._name, problem.rstrip(".:")) from error
         try:
             found = checked(returned)
-            _refuse_usual_mistakes(found.where(found.scores >= how.min_score), size)
+            _refuse_usual_mistakes(found.where(found.scores >= decoding.min_score), size)
             self._check_value_shapes(found)
         except ModelError as error:
             raise DecoderError(self._name, str(error)) from None

@@ -31,7 +31,7 @@ class MoveNet(Family):
                 return {"channel_order": "rgb", "mean": 0, "std": 1}
         return None
 
-    def decode(self, outputs: Outputs, size: Extent, how: Decoding) -> Detections:
+    def decode(self, outputs: Outputs, size: Extent, decoding: Decoding) -> Detections:
         (rows,) = outputs[self.model.outputs[0].name]
         keypoints = np.ascontiguousarray(rows[..., [1, 0, 2]] * (*size, 1) - (0.5, 0.5, 0), np.float32)
         return Detections(scores=keypoints[..., 2].mean(axis=1), keypoints=keypoints, skeleton=COCO)

@@ -63,7 +63,7 @@ class TinyPose(Family):
         cells = graph.add("Mod", graph.add("Add", peaks, window % (rows * columns)), [rows * columns])
         return graph.finish(peaks=peaks, windows=graph.add("GatherElements", heatmaps, cells, axis=2))
 
-    def decode_crops(self, crops: Sequence[Outputs], size: Extent, how: Decoding) -> Detections:
+    def decode_crops(self, crops: Sequence[Outputs], size: Extent, decoding: Decoding) -> Detections:
         peaks, windows = (
             np.concatenate([each[Extension.output(name)] for each in crops]) for name in ("peaks", "windows")
         )

@@ -83,11 +83,11 @@ class Yolox(Family):
         score = graph.add("Mul", graph.part(rows, 2, 4, 5), likelihood)
         return graph.finish(boxes=graph.part(rows, 2, 0, 4), scores=score, classes=class_id)
 
-    def decode(self, outputs: Outputs, size: Extent, how: Decoding) -> Detections:
+    def decode(self, outputs: Outputs, size: Extent, decoding: Decoding) -> Detections:
         boxes, scores, classes = (
             outputs[Extension.output(name)][0] for name in ("boxes", "scores", "classes")
         )
-        (rows,) = (scores[:, 0] >= how.min_score).nonzero()
+        (rows,) = (scores[:, 0] >= decoding.min_score).nonzero()
         cells, boxes = _cells(size)[rows], boxes[rows]
         centres = (boxes[:, :2] + cells[:, :2]) * cells[:, 2:]
         sizes = np.exp(np.minimum(boxes[:, 2:], 10)) * cells[:, 2:]

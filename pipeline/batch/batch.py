@@ -53,7 +53,7 @@ class Batch:
         self.inputs, self._missing = find_inputs(inputs, places, is_output)
         if not self.inputs:
             raise self._missing[0] if self._missing else UsageError("Name at least one input.")
-        self._is_one_file = [Path(request) for request in inputs] == [self.inputs[0].path]
+        self._is_one_file = list(map(Path, inputs)) == [self.inputs[0].path]
 
     def run(
         self,
@@ -73,7 +73,7 @@ class Batch:
             summary.check(pipeline)
         to, record = self.to, ResumeRecord(self.to.places)
         transparent = "transparent" in pipeline.settings.effects
-        options = {"csv": {"angles": pipeline.request.angles(to.angles)}}
+        options = {"csv": {"angles": pipeline._resolved.angles(to.angles)}}
         with ExitStack() as cleanup:
             with writing(" or ".join(map(str, to.places.values()))):
                 plan = OutputPaths(self.inputs, to, is_one_file=self._is_one_file, transparent=transparent)
@@ -128,12 +128,15 @@ class Batch:
 
     def _variant_of(self, pipeline: "Pipeline", lists_things: bool) -> "Pipeline":
         """One that gives what the destinations need. The caller's pipeline keeps its settings."""
-        settings, lineup, places = pipeline.settings, pipeline.lineup, self.to.places
+        settings, model_set, places = pipeline.settings, pipeline._model_set, self.to.places
         lists_things |= any(SINKS[name].writer for name in places)
-        outputs = [*lineup.listed_kinds(settings) * lists_things, *[self.to.mask_kind] * ("masks" in places)]
+        outputs = [
+            *model_set.listed_kinds(settings) * lists_things,
+            *[self.to.mask_kind] * ("masks" in places),
+        ]
         effect, is_shown = settings.effect, "output" in places
         if is_shown and not settings.effects:
-            effect = lineup.overlay(settings)
+            effect = model_set.overlay(settings)
         elif settings.effects and not is_shown:
             logger.warning("Effects show only in the video or picture of -o, and there is none.")
         return pipeline.variant(outputs=outputs, effect=effect, pictures=None if is_shown else ())

@@ -21,7 +21,7 @@ from vulcam.pipeline.batch.chunks import name_device
 from vulcam.pipeline.batch.crew import CORES_FOR_A_WORKER, await_workers, gpu_numbers, open_pipeline
 from vulcam.pipeline.batch.inputs import version_of
 from vulcam.pipeline.batch.jobs import FileJob
-from vulcam.pipeline.inference.lineup import Lineup
+from vulcam.pipeline.inference.model_set import ModelSet
 from vulcam.pipeline.pipeline import Pipeline
 from vulcam.pipeline.scheduling.pool import PoolWorker, WorkerLostError, WorkerPool, pickled
 from vulcam.pipeline.settings import Settings
@@ -65,7 +65,8 @@ class RayCrew:
                 backend=self._backend if "num_gpus" in resources else "cpu", adapter=None
             )
             opener = _pickled_whole(
-                partial(_open_on_node, pipeline.lineup, settings, resources["num_cpus"]), settings.decoder
+                partial(_open_on_node, pipeline._model_set, settings, resources["num_cpus"]),
+                settings.decoder,
             )
             pool = cleanup.enter_context(closing(RayPool(size, resources, opener)))
             reads = [job.task.input.path for job in jobs]
@@ -175,10 +176,10 @@ class _Actor:
         return self._outbox.get()
 
 
-def _open_on_node(lineup: Lineup, settings: Settings, cores: int) -> Pipeline:
+def _open_on_node(model_set: ModelSet, settings: Settings, cores: int) -> Pipeline:
     if settings.backend != "cpu":
         settings = settings.changed(adapter=adapter_for(ray.get_gpu_ids()[0]))
-    return open_pipeline(lineup, settings, cores)
+    return open_pipeline(model_set, settings, cores)
 
 
 def adapter_for(gpu_id: int | str) -> int:

@@ -13,7 +13,7 @@ from typing import Protocol
 from vulcam.errors import DeviceError, SourceError, UsageError
 from vulcam.pipeline.batch.chunks import name_device
 from vulcam.pipeline.batch.jobs import FileJob
-from vulcam.pipeline.inference.lineup import Lineup
+from vulcam.pipeline.inference.model_set import ModelSet
 from vulcam.pipeline.pipeline import Pipeline
 from vulcam.pipeline.scheduling.pool import ProcessPool, TaskEnd, WorkerPool, pickled
 from vulcam.pipeline.settings import Settings
@@ -62,13 +62,20 @@ class ProcessCrew:
         settings, gpu, cores = pipeline.settings, pipeline.choice.gpu, _usable_cores()
         alike = gpu_numbers(gpu.name) if gpu and settings.adapter is None else []
         adapters: Sequence[str | int | None] = self.adapters or alike or [settings.adapter]
-        most = min(cores // CORES_FOR_A_WORKER, _MOST_ON_A_GPU * len(adapters) if gpu else cores)
-        count = min(self.processes or max(_worthwhile(jobs, most), len(self.adapters)), len(jobs))
+        max_count = min(cores // CORES_FOR_A_WORKER, _MOST_ON_A_GPU * len(adapters) if gpu else cores)
+        count = min(self.processes or max(_worthwhile(jobs, max_count), len(self.adapters)), len(jobs))
         if count <= 1 and self.adapters[:1] in ([], [settings.adapter]):
             yield None
             return
         openers = [
-            pickled(partial(open_pipeline, pipeline.lineup, settings.changed(adapter=each), cores // count))
+            pickled(
+                partial(
+                    open_pipeline,
+                    pipeline._model_set,
+                    settings.changed(adapter=each),
+                    cores // count,
+                )
+            )
             for each in islice(cycle(adapters), count)
         ]
         with closing(ProcessPool(openers, self._initializer)) as pool:
@@ -85,10 +92,10 @@ class GpuCrew(ProcessCrew):
             raise DeviceError("No hardware GPU was found. `vulcam devices` lists what there is.")
 
 
-def open_pipeline(lineup: Lineup, settings: Settings, cores: int) -> Pipeline:
-    """In a worker. The lineup brings its models' weights, so no model file is needed there."""
+def open_pipeline(model_set: ModelSet, settings: Settings, cores: int) -> Pipeline:
+    """In a worker. The model set brings its models' weights, so no model file is needed there."""
     os.environ["ORT_INTRA_OP_NUM_THREADS"] = str(max(cores, 1))
-    return Pipeline(lineup, **vars(settings))
+    return Pipeline(model_set, **vars(settings))
 
 
 def await_workers(pool: WorkerPool, check: bytes, *nouns: str) -> None:
@@ -128,9 +135,9 @@ def _usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _worthwhile(jobs: Sequence[FileJob], most: int) -> int:
-    """How many processes, up to `most`, would each have enough to do. A video is never split among them."""
-    if most < 2 or len(jobs) < 2 or not all(job.task.input.path.is_file() for job in jobs):
+def _worthwhile(jobs: Sequence[FileJob], max_count: int) -> int:
+    """How many processes, up to `max_count`, would each have enough to do. A video is never split."""
+    if max_count < 2 or len(jobs) < 2 or not all(job.task.input.path.is_file() for job in jobs):
         return 1  # A pipe, such as the shell's <(...), may be open in this process alone.
     frames, longest = 0, _FRAMES_FOR_A_PROCESS
     for job in jobs:
@@ -139,6 +146,6 @@ def _worthwhile(jobs: Sequence[FileJob], most: int) -> int:
             with suppress(SourceError), VideoSource(job.task.input.path, job.span) as video:
                 length = video.frame_count or 1
         frames, longest = frames + length, max(longest, length)
-        if frames >= most * longest:
-            return most
+        if frames >= max_count * longest:
+            return max_count
     return round(frames / longest)

@@ -95,7 +95,7 @@ class RunDescription:
 def describe_run(
     pipeline: "Pipeline", span: TimeSpan, mask_kind: str, angles: Collection[str] = ()
 ) -> RunDescription:
-    settings, named = pipeline.settings, [family.model for family in pipeline.lineup.named]
+    settings, named = pipeline.settings, [family.model for family in pipeline._model_set.named]
     values = _changed_fields(settings, UNRECORDED_SETTINGS) | _changed_fields(span)
     if mask_kind != "mask":
         values["mask_kind"] = mask_kind
@@ -107,7 +107,7 @@ def describe_run(
         values["background_version"] = version
     other = "" if settings.detector is None else "--detector"
     models = [_describe_model(each, "--model" if each in named else other) for each in pipeline.models]
-    skeleton = pipeline.request.skeleton
+    skeleton = pipeline._resolved.skeleton
     return RunDescription(models, values, len(skeleton.names) if skeleton else None)
 
 

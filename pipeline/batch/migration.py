@@ -39,7 +39,7 @@ def from_0_2(run: RunDescription, pipeline: "Pipeline", now: RunDescription) -> 
     settings = _changed(old_defaults | run.settings, {"max_poses": Settings().max_poses}, ())
     needed, kept = now.models, run.models
     if "anonymise" in settings.get("effect", ()):  # Its own models may differ: they give no results.
-        providers = [family.model for family in pipeline.request.providers.values()]
+        providers = [family.model for family in pipeline._resolved.providers.values()]
         needed = [each for each, model in zip(now.models, pipeline.models, strict=True) if model in providers]
         kept = [model for model in run.models if model.option]
     is_alike = all(each in run.models for each in needed) and all(each in now.models for each in kept)

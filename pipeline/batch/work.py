@@ -88,12 +88,12 @@ class OpenFile:
 class _OpenFiles:
     """Opens the jobs' files in order, as many at a time as keep the batches full."""
 
-    def __init__(self, pipeline: "Pipeline", jobs: Iterable[FileJob], most_videos: int) -> None:
-        self._batch_weight = pipeline.request.batch_weight
+    def __init__(self, pipeline: "Pipeline", jobs: Iterable[FileJob], max_videos: int) -> None:
+        self._batch_weight = pipeline._resolved.batch_weight
         self.intake = Intake(self._batch_weight, waits=True)
         #: Whoever takes one out must finish it.
         self.unfinished: dict[Stream, OpenFile] = {}
-        self._coming, self._most_videos = deque(enumerate(jobs)), most_videos
+        self._coming, self._max_videos = deque(enumerate(jobs)), max_videos
         self._picture_weight = self._batch_weight / 4  # of the largest lately; at first, a guess
         self._is_transparent = "transparent" in pipeline.settings.effects
         self._variant = cache(lambda forms: pipeline.variant(pictures=forms))
@@ -104,7 +104,7 @@ class _OpenFiles:
             is_picture = job.task.input.is_picture
             form = "bgr" if is_picture or self._is_transparent else "i420"
             pipeline = self._variant((form,) if "output" in job.task.outputs else ())
-            stream = pipeline.new_stream(remembers=not is_picture)
+            stream = pipeline._new_stream(remembers=not is_picture)
             file = self.unfinished[stream] = OpenFile(number, job, stream)
             # Until a picture is decoded, its file's size stands for its own.
             self.note_size(file, _PIXELS_PER_BYTE * sum(version_of(job.task.input.path)[:1]))
@@ -129,4 +129,4 @@ class _OpenFiles:
         videos = sum([file.is_video for file in reading])
         is_near = number - min([file.number for file in reading], default=number) < _MOST_FILES_AHEAD
         is_light = (len(reading) - videos - 2) * self._picture_weight < self._batch_weight
-        return is_near and is_light and videos < self._most_videos
+        return is_near and is_light and videos < self._max_videos

@@ -16,13 +16,13 @@ from vulcam.pipeline.regions.resizing import reduced
 _SUBPIXEL_BITS = 4
 
 
-def blurred_room(coarse: Pixels, matte: Pixels, look: BlurStyle) -> Pixels:
+def blurred_room(coarse: Pixels, matte: Pixels, blur_style: BlurStyle) -> Pixels:
     """Blur the background alone, so that no halo of the person's colours forms around them."""
     covered = reduced(matte, (coarse.shape[1], coarse.shape[0]))
     clear = np.maximum(1 - covered[..., None] / np.float32(constants.BLUR_CLEAR_LEVEL), 0) ** 2
     weight = clear + np.float32(constants.BLUR_LEAST_WEIGHT)
     weighted = cv2.merge([coarse * weight, weight])
-    taps = cv2.getGaussianKernel(2 * look.blur_radius + 1, look.blur_deviation)
+    taps = cv2.getGaussianKernel(2 * blur_style.blur_radius + 1, blur_style.blur_deviation)
     sums = cv2.sepFilter2D(weighted, -1, taps, taps, borderType=cv2.BORDER_REPLICATE)
     return cast(Pixels, cv2.convertScaleAbs(np.asarray(sums[..., :3] / sums[..., 3:])))
 

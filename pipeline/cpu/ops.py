@@ -76,14 +76,14 @@ class CpuOps:
             self._edge = FineEdge(picture.pyramid, self._maps["mask"], guide, slopes, maps.resolutions.inner)
 
     def draw(self, picture: CpuPicture, drawing: Drawing) -> Callable[[], dict[str, Any]]:
-        form = drawing.form
-        maps = self._stretched(form.maps_used, picture.extent, form.mirror)
-        results = {name: maps[name] for name in form.maps}
-        if form.pictures:
+        render_spec = drawing.render_spec
+        maps = self._stretched(render_spec.maps_used, picture.extent, render_spec.mirror)
+        results = {name: maps[name] for name in render_spec.maps}
+        if render_spec.pictures:
             canvas = self._compose(picture, drawing, maps)
-            if form.pictures != ("i420",):
+            if render_spec.pictures != ("i420",):
                 results["rendered"] = canvas
-            if "i420" in form.pictures:
+            if "i420" in render_spec.pictures:
                 results["i420"] = to_i420(np.ascontiguousarray(canvas[..., :3]))
         return lambda: results
 
@@ -100,22 +100,24 @@ class CpuOps:
         return maps
 
     def _compose(self, picture: CpuPicture, drawing: Drawing, maps: dict[str, Pixels]) -> Pixels:
-        form, levels = drawing.form, drawing.look.opaque_levels
-        pixels = self._edge.cleared_picture() if self._edge and form.backdrop else picture.pyramid.level(0)
-        canvas = frame = _mirrored(pixels, form.mirror)
-        if form.backdrop == "transparent":
+        render_spec, levels = drawing.render_spec, drawing.blur_style.opaque_levels
+        pixels = (
+            self._edge.cleared_picture() if self._edge and render_spec.backdrop else picture.pyramid.level(0)
+        )
+        canvas = frame = _mirrored(pixels, render_spec.mirror)
+        if render_spec.backdrop == "transparent":
             canvas = effects.cut_out(frame, maps["mask"], levels)
         elif drawing.background is not None:
             effects.lay_over(canvas := drawing.background.copy(), frame, maps["mask"], levels)
-        elif form.backdrop:
+        elif render_spec.backdrop:
             assert self._coarse is not None
             room = _mirrored(
-                effects.blurred_room(self._coarse, self._maps["mask"], drawing.look), form.mirror
+                effects.blurred_room(self._coarse, self._maps["mask"], drawing.blur_style), render_spec.mirror
             )
             effects.lay_over(canvas := resized(room, picture.extent), frame, maps["mask"], levels)
         elif frame is picture.pyramid.frame.planes[0]:  # The caller must not see its frame drawn on.
             canvas = frame.copy()
-        for name in form.effects:
+        for name in render_spec.effects:
             if name in ("mask", *LABEL_MAPS):
                 effects.tint(canvas, name, maps[name], drawing.people_colours)
         effects.draw_strokes(canvas, drawing.strokes)

@@ -58,29 +58,31 @@ def with_mask(names: Collection[str]) -> tuple[str, ...]:
 
 
 class Drawing(NamedTuple):
-    form: RenderSpec
+    render_spec: RenderSpec
     strokes: Floats  # as a `DrawList` gives them
     labels: Sequence[Label]
     people_colours: Pixels  # B, G, R for each value of the `people` map
     background: Pixels | None  # at the frame's size; the same array for as long as it is unchanged
-    look: BlurStyle
+    blur_style: BlurStyle
 
 
 def drawing_for(
-    form: RenderSpec,
+    render_spec: RenderSpec,
     things: Mapping[str, Things],
     drawn: Mapping[str, Sequence[str]],
     extent: Extent,
     background: Pixels | None,
-    look: BlurStyle,
+    blur_style: BlurStyle,
     covers: Floats | None,
     settings: Settings,
 ) -> Drawing:
     """`things` are by kind, and `drawn` gives the kinds that each effect shows."""
     draw = DrawList(extent, settings)
     if covers is not None:  # The solid strokes of `anonymise`. Their soft edge lies outside the radius.
-        ends = covers[:, :4] * (-1, 1, -1, 1) + (extent[0] - 1, 0) * 2 if form.mirror else covers[:, :4]
+        ends = (
+            covers[:, :4] * (-1, 1, -1, 1) + (extent[0] - 1, 0) * 2 if render_spec.mirror else covers[:, :4]
+        )
         draw.lines(ends, _COVER, np.minimum(covers[:, 4] + 1, _WIDEST_STROKE))
     draw_overlays(draw, things, drawn)
     ids = [thing.id for kind in drawn.get("people", ()) for thing in things.get(kind, ())]
-    return Drawing(form, draw.strokes(), draw.labels, colour_of([0, *ids]), background, look)
+    return Drawing(render_spec, draw.strokes(), draw.labels, colour_of([0, *ids]), background, blur_style)

@@ -32,45 +32,51 @@ class Drawn(NamedTuple):
 
 def drawing_call(picture: UploadedPicture, drawing: Drawing, resolutions: Resolutions | None) -> Call:
     """The stage's `made` is a `Drawn`."""
-    form = drawing.form
-    tables: list[NDArray[Any]] = [_shape_table(drawing)] if form.shows_things else []
+    render_spec = drawing.render_spec
+    tables: list[NDArray[Any]] = [_shape_table(drawing)] if render_spec.shows_things else []
     rows = power_of_two(len(tables[0]), _LEAST_ROWS) if tables else 0
     shapes = power_of_two(len(drawing.strokes) + len(drawing.labels), _LEAST_ROWS // 2)
-    key = form, picture.extent, resolutions, shapes, rows
-    stage = picture.stage(key, lambda: _Painter(picture, form, resolutions).stage(shapes, rows))
-    if form.backdrop:  # `BlurStyle` in stages/look.wgsl
-        look = drawing.look
-        tables.append(np.array([*look.opaque_levels, look.blur_deviation, look.blur_radius], np.float32))
+    key = render_spec, picture.extent, resolutions, shapes, rows
+    stage = picture.stage(key, lambda: _Painter(picture, render_spec, resolutions).stage(shapes, rows))
+    if render_spec.backdrop:  # `BlurStyle` in stages/look.wgsl
+        blur_style = drawing.blur_style
+        tables.append(
+            np.array(
+                [*blur_style.opaque_levels, blur_style.blur_deviation, blur_style.blur_radius], np.float32
+            )
+        )
     return stage, tables
 
 
 class _Painter:
-    def __init__(self, picture: UploadedPicture, form: RenderSpec, resolutions: Resolutions | None) -> None:
-        self._picture, self._form, self._resolutions = picture, form, resolutions
+    def __init__(
+        self, picture: UploadedPicture, render_spec: RenderSpec, resolutions: Resolutions | None
+    ) -> None:
+        self._picture, self._form, self._resolutions = picture, render_spec, resolutions
         self._scratch = picture.workspace.scratch
         # Rows are padded so that a texture can be filled from the canvas.
         self._pitch = aligned(4 * picture.extent[0], ALIGNMENT) // 4
         smaller = {"matte": resolutions.matte, "coarse": resolutions.coarse} if resolutions else {}
         self._given: Given = {
-            **{"source": picture.extent, "pitch": self._pitch, "mirror": int(form.mirror)},
+            **{"source": picture.extent, "pitch": self._pitch, "mirror": int(render_spec.mirror)},
             **stretching(picture.extent, **smaller),
         }
         self._is_fine = bool(resolutions and resolutions.is_fine)
         self._kernels: list[Kernel] = []
         self._uploads: list[Span] = []
 
-    def stage(self, most_shapes: int, table_rows: int) -> Stage:
-        form, (width, height) = self._form, self._picture.extent
-        shapes: dict[str, tuple[int, ...]] = dict.fromkeys(form.maps, (height, width))
+    def stage(self, max_shapes: int, table_rows: int) -> Stage:
+        render_spec, (width, height) = self._form, self._picture.extent
+        shapes: dict[str, tuple[int, ...]] = dict.fromkeys(render_spec.maps, (height, width))
         canvas = background = None
-        if form.backdrop == "replace":
+        if render_spec.backdrop == "replace":
             background = self._scratch("background", "u32", 3 * width * height // 4 + 2)
-        if form.pictures:
+        if render_spec.pictures:
             canvas = self._scratch("canvas", "u32", self._pitch, height)
-            self._compose(canvas, background, most_shapes, table_rows)
-        if "bgr" in form.pictures:
-            shapes["rendered"] = height, width, 4 if form.backdrop == "transparent" else 3
-        if "i420" in form.pictures:
+            self._compose(canvas, background, max_shapes, table_rows)
+        if "bgr" in render_spec.pictures:
+            shapes["rendered"] = height, width, 4 if render_spec.backdrop == "transparent" else 3
+        if "i420" in render_spec.pictures:
             shapes["i420"] = aligned(height, 2) * 3 // 2, aligned(width, 2)
         packers = [self._pack(name, shape, canvas) for name, shape in shapes.items()]
         steps = [*self._kernels, *packers]
@@ -82,32 +88,32 @@ class _Painter:
         maps = {name: map_array(self._picture.workspace, name, resolutions) for name in names if resolutions}
         return maps | ({"mask": fine_mask_array(self._picture)} if self._is_fine and "mask" in maps else {})
 
-    def _compose(self, canvas: Array, background: Array | None, most_shapes: int, table_rows: int) -> None:
-        form, extent = self._form, self._picture.extent
-        maps = self._maps(form.maps_drawn)
+    def _compose(self, canvas: Array, background: Array | None, max_shapes: int, table_rows: int) -> None:
+        render_spec, extent = self._form, self._picture.extent
+        maps = self._maps(render_spec.maps_drawn)
         reads = {**maps, **({"room": background} if background else {})}
-        if form.backdrop:
+        if render_spec.backdrop:
             buffer = self._picture.workspace.gpu.buffer(16, wgpu.BufferUsage.UNIFORM)
             reads["look"] = Array(Span.whole(buffer), "BlurStyle")
-        if form.backdrop == "blur" and self._resolutions:
+        if render_spec.backdrop == "blur" and self._resolutions:
             self._kernels, reads["room"] = Pasting(self._picture, self._resolutions).blur(reads["look"])
         tiles = ceil_div(extent[0], TILE), ceil_div(extent[1], TILE)
-        if form.shows_things:
+        if render_spec.shows_things:
             reads["shapes"] = self._scratch("shapes", "vec4u", table_rows)
-            reads["tiles"] = self._scratch("tiles", "u32", most_shapes // 32, *tiles)
+            reads["tiles"] = self._scratch("tiles", "u32", max_shapes // 32, *tiles)
             self._kernels.append(
                 Kernel("tiles", tiles, {"shapes": reads["shapes"]}, {"tiles": reads["tiles"]})
             )
             self._uploads.append(reads["shapes"].span)
-        if form.backdrop:
+        if render_spec.backdrop:
             self._uploads.append(reads["look"].span)
         given = {**self._given, "palette": PALETTE, "tiles": tiles}
         options = {
             "maps": tuple(maps),
-            "effects": form.effects,
-            "backdrop": form.backdrop,
+            "effects": render_spec.effects,
+            "backdrop": render_spec.backdrop,
             "is_fine": self._is_fine,
-            "has_shapes": form.shows_things,
+            "has_shapes": render_spec.shows_things,
         }
         self._kernels.append(
             self._picture.read_by(Kernel("compose", extent, reads, {"canvas": canvas}, given, options))

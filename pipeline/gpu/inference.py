@@ -44,7 +44,7 @@ class _BoundNetwork:
         self.grids = {} if network.worker.tail else {name: outputs[name] for name in network.grids}
         used = {*self.grids, *network.feeds.values()}
         if isinstance(network.family, PoseNet) and "poses" in network.needs and not network.worker.tail:
-            decoding = network.how
+            decoding = network.decoding
             kernels.append(posenet.candidates_kernel(instance.gpu, network.card, outputs, run.size, decoding))
             used.update(network.card.heads[head] for head in pose_heads(decoding.single))
         self.read = {name: tensor for name, tensor in outputs.items() if name not in used}
@@ -112,7 +112,7 @@ class GpuInference:
             arrays = tail.run(arrays)
         if len(downloads) > len(read):
             for row, kept in enumerate(self._kept):
-                kept[CANDIDATES] = posenet.read_candidates(downloads[-1], row, network.how)
+                kept[CANDIDATES] = posenet.read_candidates(downloads[-1], row, network.decoding)
         rows = rows_of(arrays, len(self._kept), self._batch)
         return (
             [{**row, **kept} for row, kept in zip(rows, self._kept, strict=True)] if self._kept[0] else rows

@@ -51,13 +51,13 @@ class Pasting:
             stage = self._picture.stage((*key, is_guarded), lambda: self._matte(steadies, is_guarded))
             yield stage, [controls]
 
-    def blur(self, look: Array) -> tuple[list[Kernel], Array]:
+    def blur(self, blur_style: Array) -> tuple[list[Kernel], Array]:
         """The kernels that blur the room without its people, and the array that they leave it in."""
         coarse = self._resolutions.coarse
         kernels = self._weigh("room", coarse)
         values = kernels[-1].writes["weighted"]
         for name, step in (("room across", (1, 0)), ("room", (0, 1))):
-            reads, values = {"look": look, "values": values}, self._scratch(name, "vec4f", *coarse)
+            reads, values = {"look": blur_style, "values": values}, self._scratch(name, "vec4f", *coarse)
             kernels.append(Kernel("blur", coarse, reads, {"sums": values}, {"step": step}))
         return kernels, values
 

@@ -64,7 +64,7 @@ class GpuOps:
 
     def draw(self, picture: UploadedPicture, drawing: Drawing) -> Callable[[], dict[str, Any]]:
         workspace = self.workspace
-        call = drawing_call(picture, drawing, self._resolutions if drawing.form.maps_used else None)
+        call = drawing_call(picture, drawing, self._resolutions if drawing.render_spec.maps_used else None)
         drawn: Drawn = call[0].made
         calls, place, background = [*self._pasting, call], drawn.background, drawing.background
         is_there = workspace.background[0] == place and workspace.background[1] is background
@@ -73,7 +73,7 @@ class GpuOps:
         transfer = workspace.submit(picture, calls, reads_levels=bool(self._pasting))
         self._pasting, workspace.background = [], (place, background)
         textures = dict[str, Any]()
-        if drawn.canvas and "gpu" in drawing.form.pictures:
+        if drawn.canvas and "gpu" in drawing.render_spec.pictures:
             pool = workspace.own.get(picture.extent, lambda: TexturePool(workspace.gpu, picture.extent))
             textures["on_gpu"] = pool.copy(drawn.canvas)
 

@@ -58,7 +58,7 @@ class PictureStore:
             BufferPool[Any](_MOST_IDLE_BYTES),
         )
         # With a fifth to spare for `rounded_up`.
-        self._most_bytes = min(
+        self._max_bytes = min(
             _MOST_BUFFER_BYTES, self.gpu.device.limits["max-storage-buffer-binding-size"] * 0.8
         )
         self._numbers = count(0, MOST_FRAMES)
@@ -69,7 +69,7 @@ class PictureStore:
         for _, alike in groupby(waiting, lambda each: each.format):
             group, size = list[UploadedPicture](), 0
             for picture in alike:
-                if group and (size + picture.layout.size > self._most_bytes or len(group) == MOST_FRAMES):
+                if group and (size + picture.layout.size > self._max_bytes or len(group) == MOST_FRAMES):
                     self._buffer(size).fill(group)
                     group, size = [], 0
                 group.append(picture)

@@ -20,7 +20,7 @@ from vulcam.models.skeleton import numbered
 from vulcam.pipeline.effects.maps import Grid, Maps, resolutions_for
 from vulcam.pipeline.inference.crops import SAME_POSE, CropEstimator
 from vulcam.pipeline.inference.finder import FrameFinder
-from vulcam.pipeline.inference.scan import Scan, inside
+from vulcam.pipeline.inference.full_pass import FullFramePass, inside
 from vulcam.pipeline.inference.scene import FrameTiming, Scene
 from vulcam.pipeline.inference.suppression import oks_nms
 from vulcam.pipeline.inference.tasks import Steps
@@ -43,7 +43,7 @@ class AlignedFinder(CropEstimator, FrameFinder):
     kind: str = "poses"
     masks: bool = False
 
-    def opening(self, timing: FrameTiming) -> Sequence[Scan]:
+    def opening(self, timing: FrameTiming) -> Sequence[FullFramePass]:
         return [self.detector] if self.detector and timing.detects else []
 
     def find(self, scene: Scene) -> Steps[None]:
@@ -57,16 +57,20 @@ class AlignedFinder(CropEstimator, FrameFinder):
         self._note(scene, self._shown(found, scene))
         # Even with no room, it looks for newcomers: the limit must say that it leaves them out.
         if (scene.timing.detects or self.kind in scene.lost) and (
-            self.has_room(scene) or not self.how.single
+            self.has_room(scene) or not self.decoding.single
         ):
             yield from self.add(scene, (yield from self.detect([scene]))[0])
-            if self.how.quality != "plain" and not self.network.family.attachment and self.has_room(scene):
+            if (
+                self.decoding.quality != "plain"
+                and not self.network.family.attachment
+                and self.has_room(scene)
+            ):
                 yield from self.add(scene, (yield from self._look_closer(scene)))
         if self.masks:
             self._paste_masks(scene)
 
     def has_room(self, scene: Scene) -> bool:
-        return len(scene.found[self.kind]) < self.how.most
+        return len(scene.found[self.kind]) < self.decoding.max_count
 
     def add(self, scene: Scene, detected: Detections) -> Steps[None]:
         """Add to the scene those of the detector's findings that are not there yet, and that prove real."""
@@ -82,7 +86,9 @@ class AlignedFinder(CropEstimator, FrameFinder):
                 np.zeros(len(detected)),
             )
         crops = crops.where(~_is_near(boxes_of(crops), known))
-        if not self._is_aligned or self.how.quality == "best":  # A first look aligns the crop for the second.
+        if (
+            not self._is_aligned or self.decoding.quality == "best"
+        ):  # A first look aligns the crop for the second.
             crops = _next_crops((yield from self._landmarks(scene, crops)))
         if fresh := (yield from self._landmarks(scene, crops)):
             self._note(scene, self._distinct(joined([known, self._shown(fresh, scene)])))
@@ -103,24 +109,28 @@ class AlignedFinder(CropEstimator, FrameFinder):
         detector, rule, known = self.detector, self.network.family.crop, scene.found[self.kind]
         if not (detector and rule and known and self._is_aligned):
             return NOTHING
-        outputs, how = (yield from scene.outputs(detector)), self.detecting
+        outputs, decoding = (yield from scene.outputs(detector)), self.detecting
         if not (
-            suspects := detector.detections(scene.picture.extent, outputs, how._replace(min_score=_SUSPECTED))
+            suspects := detector.detections(
+                scene.picture.extent, outputs, decoding._replace(min_score=_SUSPECTED)
+            )
         ):
             return NOTHING
         boxes = rule.squares(suspects)[0]
-        is_new = (suspects.scores < how.min_score) & ~_is_near(boxes, known)
+        is_new = (suspects.scores < decoding.min_score) & ~_is_near(boxes, known)
         is_new &= _widths(boxes) >= _LIKE_SIZE * _widths(known.extras["next_box"]).max()
         if not (regions := [*map(square, boxes[is_new][:_MOST_CLOSE_UPS].tolist())]):
             return NOTHING
-        return (yield from detector.close_ups(scene.picture, regions, how._replace(min_score=_CONFIRMED)))
+        return (
+            yield from detector.close_ups(scene.picture, regions, decoding._replace(min_score=_CONFIRMED))
+        )
 
     def _landmarks(self, scene: Scene, crops: Detections, *, is_followed: bool = False) -> Steps[Detections]:
         """What the crops hold, with all of the network's keypoints."""
         if not crops:
             return NOTHING
         found = yield from self.estimate([scene], crops)
-        if not (found := found.where(found.scores >= self.how.min_score)):
+        if not (found := found.where(found.scores >= self.decoding.min_score)):
             return NOTHING
         if found.world is not None:  # It is as the crop shows it, so turn it back.
             points_of(found.world)[:] *= np.exp(1j * found.extras["angle"])[:, None]
@@ -132,7 +142,7 @@ class AlignedFinder(CropEstimator, FrameFinder):
 
     def _regions(self, boxes: Detections, size: Extent, zoom: float, flipped: bool) -> Regions:
         """The square that holds each box. No margin is added: the crop rule has included it in the box."""
-        skips_pixels = self.network.family.skips_pixels and self.how.quality == "plain"
+        skips_pixels = self.network.family.skips_pixels and self.decoding.quality == "plain"
         squares = map(square, boxes_of(boxes).tolist(), boxes.extras["angle"].tolist())
         return table_of(
             [each._replace(edge=Edge.REPEATED, skips_pixels=skips_pixels) for each in squares], size
@@ -162,11 +172,11 @@ class AlignedFinder(CropEstimator, FrameFinder):
             skeleton=numbered(len(found.skeleton)),
             extras={"row": np.arange(len(found))},
         )
-        return found.take(self.how.limited(oks_nms(ranked, SAME_POSE)).extras["row"]).best_first()
+        return found.take(self.decoding.limited(oks_nms(ranked, SAME_POSE)).extras["row"]).best_first()
 
     def _paste_masks(self, scene: Scene) -> None:
         source, found = scene.picture.extent, scene.found[self.kind]
-        scene.maps = scene.maps or Maps(resolutions_for(source, _MASK_SIDE, 1, self.how.quality))
+        scene.maps = scene.maps or Maps(resolutions_for(source, _MASK_SIDE, 1, self.decoding.quality))
         scene.maps.mask = [_fused(found, source, scene.maps.resolutions.field)]
         kept = {name: values for name, values in found.extras.items() if name != "mask"}
         self._note(scene, found.changed(extras=kept))

@@ -62,8 +62,10 @@ class AttachmentFinder(FrameFinder):
             if score >= SURE_SCORE and (body, joint) not in taken and 0 <= x < width and 0 <= y < height
         ]
         if regions:
-            how = finder.detecting._replace(most=2)  # Two hands may be at one wrist.
-            yield from finder.add(scene, (yield from finder.detector.close_ups(scene.picture, regions, how)))
+            decoding = finder.detecting._replace(max_count=2)  # Two hands may be at one wrist.
+            yield from finder.add(
+                scene, (yield from finder.detector.close_ups(scene.picture, regions, decoding))
+            )
 
 
 def with_owners(tracked: Mapping[str, Tracked], providers: Mapping[str, Family]) -> Mapping[str, Tracked]:

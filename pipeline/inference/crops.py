@@ -20,11 +20,11 @@ from vulcam.models.detections import NOTHING, Detections, Floats, boxes_around, 
 from vulcam.models.family import Decoding
 from vulcam.models.geometry import Extent
 from vulcam.models.skeleton import SURE_SCORE
+from vulcam.pipeline.inference.full_pass import FullFramePass
 from vulcam.pipeline.inference.merging import averaged
 from vulcam.pipeline.inference.network import Network
 from vulcam.pipeline.inference.ops import Run
-from vulcam.pipeline.inference.scan import Scan
-from vulcam.pipeline.inference.scene import Scene, run_scans
+from vulcam.pipeline.inference.scene import Scene, run_full_passes
 from vulcam.pipeline.inference.second_look import with_second_look
 from vulcam.pipeline.inference.suppression import oks_nms
 from vulcam.pipeline.inference.tasks import Steps, together
@@ -43,8 +43,8 @@ _FURTHER_VIEWS = ((1, True), (1.15, False), (1.15, True), (0.87, False), (0.87, 
 @dataclass
 class CropEstimator:
     network: Network
-    detector: Scan | None  # None: the whole frame is the one box
-    how: Decoding
+    detector: FullFramePass | None  # None: the whole frame is the one box
+    decoding: Decoding
 
     @property
     def networks(self) -> Sequence[Network]:
@@ -53,38 +53,40 @@ class CropEstimator:
     @property
     def detecting(self) -> Decoding:
         """What is asked of the detector."""
-        least, weight = self.how.min_score, self.network.family.box_exponent(self.how.quality)
+        least, weight = self.decoding.min_score, self.network.family.box_exponent(self.decoding.quality)
         if weight:  # A fainter box could not give a pose that reaches the least score.
             least **= 1 / weight
         elif self.detector:  # Its own threshold, lowered in step with the setting.
             share = min(least / self.network.family.min_score, 1)
-            least = share * self.detector.family.default_min_score(self.how.quality)
-        return Decoding(self.how.quality, max(least, _FAINTEST_BOX), _SPARE_BOXES * self.how.most)
+            least = share * self.detector.family.default_min_score(self.decoding.quality)
+        return Decoding(
+            self.decoding.quality, max(least, _FAINTEST_BOX), _SPARE_BOXES * self.decoding.max_count
+        )
 
     def detect(self, scenes: Sequence[Scene]) -> Steps[list[Detections]]:
         """The detector's people in each scene. They have none of the extras yet."""
         if (detector := self.detector) is None:
             boxes = [np.array([[0, 0, *scene.picture.extent]], np.float32) for scene in scenes]
             return [Detections(scores=np.ones(1, np.float32), boxes=box) for box in boxes]
-        yield from run_scans([(scene, detector) for scene in scenes])
-        how = self.detecting
-        return (yield from together([self._people_in(scene, detector, how) for scene in scenes]))
+        yield from run_full_passes([(scene, detector) for scene in scenes])
+        decoding = self.detecting
+        return (yield from together([self._people_in(scene, detector, decoding) for scene in scenes]))
 
-    def _people_in(self, scene: Scene, detector: Scan, how: Decoding) -> Steps[Detections]:
+    def _people_in(self, scene: Scene, detector: FullFramePass, decoding: Decoding) -> Steps[Detections]:
         # A second look would cost a stream another wait for the GPU on most keyframes.
-        can_wait = how.quality == "best" or (how.quality == "refined" and not scene.timing.view)
+        can_wait = decoding.quality == "best" or (decoding.quality == "refined" and not scene.timing.view)
         if can_wait and not self.network.family.next_crop:
-            return (yield from with_second_look(scene, detector, how))
+            return (yield from with_second_look(scene, detector, decoding))
         outputs = yield from scene.outputs(detector)
-        return detector.detections(scene.picture.extent, outputs, how, detector.person_classes)
+        return detector.detections(scene.picture.extent, outputs, decoding, detector.person_classes)
 
     def poses(self, scenes: Sequence[Scene], boxes: Detections, *, tries_turns: bool) -> Steps[Detections]:
         """The pose in each box, if it is strong enough to be tracked. Two may be of one person."""
         if not boxes:
             return NOTHING
-        family, is_best = self.network.family, self.how.quality == "best"
+        family, is_best = self.network.family, self.decoding.quality == "best"
         # Nothing is known of how a user's own model scores a crop that is the wrong way up.
-        tries_turns &= self.how.quality != "plain" and family.crop is not None
+        tries_turns &= self.decoding.quality != "plain" and family.crop is not None
         if is_best and not tries_turns:  # All the crops are known, so they can share a batch.
             estimates = [self.estimate(scenes, boxes), self.estimate(scenes, boxes, _FURTHER_VIEWS)]
             poses = averaged(*(yield from together(estimates)))
@@ -97,8 +99,8 @@ class CropEstimator:
                 poses = averaged(poses, (yield from self.estimate(scenes, poses, _FURTHER_VIEWS)))
         if not poses:
             return NOTHING
-        scores = poses.scores * poses.extras["box_score"] ** family.box_exponent(self.how.quality)
-        weakest = np.array([scene.weakest(self.how) for scene in scenes], np.float32)
+        scores = poses.scores * poses.extras["box_score"] ** family.box_exponent(self.decoding.quality)
+        weakest = np.array([scene.weakest(self.decoding) for scene in scenes], np.float32)
         return poses.changed(scores=scores).where(scores >= weakest[poses.extras["frame"]])
 
     def estimate(
@@ -106,11 +108,11 @@ class CropEstimator:
     ) -> Steps[Detections]:
         """The pose in each view of each box, with the box and its extras. `extras["row"]` is its box's."""
         family, count = self.network.family, len(boxes)
-        size = family.input_size((3, 4), family.default_size, self.how.quality)
+        size = family.input_size((3, 4), family.default_size, self.decoding.quality)
         regions = np.concatenate([self._regions(boxes, size, *view) for view in views])
         pictures = [scenes[frame].picture for frame in boxes.extras["frame"].tolist()]
         outputs = yield [Run(self.network, size, pictures * len(views), regions)]
-        poses = family.decode_crops(outputs, size, self.how)
+        poses = family.decode_crops(outputs, size, self.decoding)
         if poses.keypoints is None or not poses:
             return NOTHING
         extras = dict(poses.extras)
@@ -125,7 +127,7 @@ class CropEstimator:
         return poses.changed(boxes=boxes.boxes, extras=extras).with_sides_swapped(mirrored)
 
     def _regions(self, boxes: Detections, size: Extent, zoom: float, flipped: bool) -> Regions:
-        margin = self.network.family.margin(self.how.quality) if self.detector else 1
+        margin = self.network.family.margin(self.decoding.quality) if self.detector else 1
         is_followed = "previous" in boxes.extras
         return around_boxes(
             boxes_of(boxes), size, margin / zoom, boxes.extras["angle"], flipped, snaps=is_followed

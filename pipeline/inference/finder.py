@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from vulcam.pipeline.inference.full_pass import FullFramePass
 from vulcam.pipeline.inference.network import Network
-from vulcam.pipeline.inference.scan import Scan
-from vulcam.pipeline.inference.scene import FrameTiming, Scene, run_scans, shots_in
+from vulcam.pipeline.inference.scene import FrameTiming, Scene, run_full_passes, shots_in
 from vulcam.pipeline.inference.tasks import Steps, together, until
 
 
@@ -15,8 +15,8 @@ class Finder(ABC):
     @abstractmethod
     def networks(self) -> Sequence[Network]: ...
 
-    def opening(self, timing: FrameTiming) -> Sequence[Scan]:
-        """The scans that it will need on a frame whatever earlier frames held. They start at once."""
+    def opening(self, timing: FrameTiming) -> Sequence[FullFramePass]:
+        """The passes that it will need on a frame whatever earlier frames held. They start at once."""
         return ()
 
 
@@ -46,8 +46,8 @@ class SideBySide(FrameFinder):
     def networks(self) -> Sequence[Network]:
         return [network for finder in self.finders for network in finder.networks]
 
-    def opening(self, timing: FrameTiming) -> Sequence[Scan]:
-        return [scan for finder in self.finders for scan in finder.opening(timing)]
+    def opening(self, timing: FrameTiming) -> Sequence[FullFramePass]:
+        return [full_pass for finder in self.finders for full_pass in finder.opening(timing)]
 
     def find(self, scene: Scene) -> Steps[None]:
         yield from together([finder.find(scene) for finder in self.finders])
@@ -55,8 +55,13 @@ class SideBySide(FrameFinder):
 
 def find_all(finders: Sequence[Finder], scenes: Sequence[Scene]) -> Steps[None]:
     """Run the finders on a batch, in which each stream's scenes are in order. Streams go side by side."""
-    yield from run_scans(
-        [(scene, scan) for scene in scenes for finder in finders for scan in finder.opening(scene.timing)]
+    yield from run_full_passes(
+        [
+            (scene, full_pass)
+            for scene in scenes
+            for finder in finders
+            for full_pass in finder.opening(scene.timing)
+        ]
     )
     in_order = [finder for finder in finders if isinstance(finder, FrameFinder)]
 

@@ -23,7 +23,7 @@ from vulcam.pipeline.inference.crops import (
     fitted_boxes,
     with_extras,
 )
-from vulcam.pipeline.inference.scan import inside
+from vulcam.pipeline.inference.full_pass import inside
 from vulcam.pipeline.inference.scene import Scene, shots_in
 from vulcam.pipeline.inference.tasks import Steps, together
 from vulcam.pipeline.tracking.tracker import PERSON
@@ -41,7 +41,7 @@ def followed_poses(model: CropEstimator, kind: str, scenes: Sequence[Scene]) -> 
             earlier.append((yield from scene.note_before(key)) or NOTHING)
         poses = yield from _next_poses(model, wave, earlier)
         for scene, own in zip(wave, by_frame(poses, len(wave)), strict=True):
-            scene.add(kind, inside(model.how.limited(own), scene.picture.extent), model.how)
+            scene.add(kind, inside(model.decoding.limited(own), scene.picture.extent), model.decoding)
             scene.notes[key] = scene.found[kind]
 
 
@@ -58,7 +58,9 @@ def _next_poses(
         boxes = expected.where(~is_due[expected.extras["frame"]]) if expected else NOTHING
         poses = distinct((yield from model.poses(scenes, boxes, tries_turns=False)))
         frames = poses.extras["frame"] if poses else np.zeros(0, np.intp)
-        is_lost = ~is_due & (np.bincount(frames, poses.scores >= model.how.min_score, len(scenes)) < counts)
+        is_lost = ~is_due & (
+            np.bincount(frames, poses.scores >= model.decoding.min_score, len(scenes)) < counts
+        )
         if not is_lost.any():
             return poses
         return distinct(joined([poses.where(~is_lost[frames]), (yield from detect(is_lost))]))

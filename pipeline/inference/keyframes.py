@@ -29,7 +29,7 @@ from vulcam.pipeline.inference.crops import (
     fitted_boxes,
     with_extras,
 )
-from vulcam.pipeline.inference.scan import inside
+from vulcam.pipeline.inference.full_pass import inside
 from vulcam.pipeline.inference.scene import FrameTiming, Scene, shots_in
 from vulcam.pipeline.inference.tasks import Steps
 from vulcam.pipeline.tracking.tracker import PERSON
@@ -56,10 +56,10 @@ def interpolated_poses(model: CropEstimator, kind: str, scenes: Sequence[Scene])
         start, window = (yield from scenes[shot[0]].note_before(key)), {}
         for frame in shot:
             window[frame] = timing = scenes[frame].timing
-            end = Keyframe(people[frame].first(model.how.most), timing) if timing.detects else None
+            end = Keyframe(people[frame].first(model.decoding.max_count), timing) if timing.detects else None
             if start and (end or frame == shot[-1]):
                 windows.append(
-                    _boxes_between(start, end or Keyframe(NOTHING, timing), window, model.how.min_score)
+                    _boxes_between(start, end or Keyframe(NOTHING, timing), window, model.decoding.min_score)
                 )
             if end:
                 start, window = end, {}
@@ -68,7 +68,7 @@ def interpolated_poses(model: CropEstimator, kind: str, scenes: Sequence[Scene])
         poses = distinct(joined([poses, (yield from _poses_in(model, scenes, boxes))]))
         people = by_frame(poses, len(scenes))
     for scene, own in zip(scenes, people, strict=True):
-        scene.add(kind, inside(model.how.limited(own), scene.picture.extent), model.how)
+        scene.add(kind, inside(model.decoding.limited(own), scene.picture.extent), model.decoding)
 
 
 def _poses_in(model: CropEstimator, scenes: Sequence[Scene], boxes: Detections) -> Steps[Detections]:

@@ -26,14 +26,16 @@ class SharedMemory:
 
     def instance(self, program: Program[Any]) -> Instance:
         gpu, compiled = program.target.gpu, program.compiled
-        most = min(gpu.device.limits[name] for name in ("max-storage-buffer-binding-size", "max-buffer-size"))
+        max_count = min(
+            gpu.device.limits[name] for name in ("max-storage-buffer-binding-size", "max-buffer-size")
+        )
         free = sorted(self._buffers, key=lambda buffer: buffer.size)
         memory: dict[StoredTensor, Span] = {}
         for group in compiled.memory_groups:
             size = group[0].layout.nbytes + ZEROS
             buffer = next((each for each in free if each.size >= size), None)
             if buffer is None:
-                buffer = gpu.buffer(max(size, min(int(size * _HEADROOM), most - ZEROS)))
+                buffer = gpu.buffer(max(size, min(int(size * _HEADROOM), max_count - ZEROS)))
                 self._buffers.add(weakly_shared(buffer))
             else:
                 free.remove(buffer)

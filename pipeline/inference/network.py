@@ -62,13 +62,13 @@ class Network:
         self,
         family: Family,
         needs: Collection[str],
-        how: Decoding,
+        decoding: Decoding,
         open_worker: Callable[[Model, int | None], Worker],
         instances: InstanceCache,
         reads_grids: bool = False,
     ) -> None:
-        self.family, self.card, self.needs, self.how = family, family.card, needs, how
-        model = with_constants(family.network(needs, how.single))
+        self.family, self.card, self.needs, self.decoding = family, family.card, needs, decoding
+        model = with_constants(family.network(needs, decoding.single))
         #: What a recurrent network's other inputs get on a stream's first frame. Empty for any other network.
         self.first_state = first_state(model)
         #: For each of those inputs, the output that feeds it from then on.
@@ -106,10 +106,10 @@ class Network:
         """
         if not self._takes_batches or (count == 1 and (self._name, size, 1) in self._instances):
             return [1] * count
-        most, choice = max(_MOST_BATCH_PIXELS // (size[0] * size[1]), 1), self.worker.choice
+        max_count, choice = max(_MOST_BATCH_PIXELS // (size[0] * size[1]), 1), self.worker.choice
         if choice.gpu is None:  # onnxruntime compiles nothing, so padding would only cost time
-            return cover(count, tuple(range(1, min(most, _MOST_HOST_BATCH) + 1)), 1)
-        sizes = tuple(each for each in BATCH_SIZES if each <= most)
+            return cover(count, tuple(range(1, min(max_count, _MOST_HOST_BATCH) + 1)), 1)
+        sizes = tuple(each for each in BATCH_SIZES if each <= max_count)
         if choice.backend != "compute":
             return cover(count, tuple(each for each in sizes if each <= _MOST_HOST_BATCH), _MOST_HOST_BATCH)
         ready = tuple(each for each in sizes if (self._name, size, each) in self._instances)

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from vulcam.models.detections import NOTHING, Detections, Floats
 from vulcam.models.family import Decoding, Outputs
 from vulcam.pipeline.effects.maps import Grid, Maps
+from vulcam.pipeline.inference.full_pass import FullFramePass
 from vulcam.pipeline.inference.ops import STATE, Picture
-from vulcam.pipeline.inference.scan import Scan
 from vulcam.pipeline.inference.tasks import Steps, until
 from vulcam.pipeline.tracking.tracker import View
 
@@ -65,19 +65,23 @@ class Scene:
     covers: Floats | None = None
     #: Whether every `BatchFinder` has finished with it.
     has_batch_findings = False
-    _seen: dict[Scan, list[Outputs]] = field(default_factory=dict)
+    _seen: dict[FullFramePass, list[Outputs]] = field(default_factory=dict)
 
-    def weakest(self, how: Decoding) -> float:
+    def weakest(self, decoding: Decoding) -> float:
         """The least score that the tracker can use. At `plain`, weak poses could displace strong ones."""
-        return how.min_score * _WEAK_SHARE if self.timing.view and how.quality != "plain" else how.min_score
+        return (
+            decoding.min_score * _WEAK_SHARE
+            if self.timing.view and decoding.quality != "plain"
+            else decoding.min_score
+        )
 
     def new_numbers(self, count: int) -> NDArray[np.intp]:
         """For the extra `PERSON`: numbers that no other frame of the stream gives."""
         return self.timing.number * _MOST_NUMBERS + np.arange(count)
 
-    def add(self, kind: str, found: Detections, how: Decoding) -> None:
+    def add(self, kind: str, found: Detections, decoding: Decoding) -> None:
         """Note findings that are in order, best first. Those under the least score go to `weak`."""
-        is_strong = found.scores >= how.min_score
+        is_strong = found.scores >= decoding.min_score
         strong = self.found[kind] = found.where(is_strong)
         self.weak[kind] = NOTHING if strong is found else found.where(~is_strong)
 
@@ -86,35 +90,37 @@ class Scene:
         yield from until(lambda: key in self.notes_before or self.notes_before.is_final)
         return self.notes_before.get(key)
 
-    def outputs(self, scan: Scan) -> Steps[list[Outputs]]:
-        """Those of each of the scan's passes. Finders that share a scan share its one run."""
-        if scan not in self._seen:
-            yield from (self._recur(scan) if scan.network.feeds else run_scans([(self, scan)]))
-        return self._seen[scan]
+    def outputs(self, full_pass: FullFramePass) -> Steps[list[Outputs]]:
+        """The network's outputs for each scale and tile. Finders that share a pass share its one run."""
+        if full_pass not in self._seen:
+            yield from (
+                self._recur(full_pass) if full_pass.network.feeds else run_full_passes([(self, full_pass)])
+            )
+        return self._seen[full_pass]
 
-    def _recur(self, scan: Scan) -> Steps[None]:
+    def _recur(self, full_pass: FullFramePass) -> Steps[None]:
         """Run a recurrent network on the state that the previous frame left, if that still suits it."""
-        (run,) = scan.runs(self.picture)
+        (run,) = full_pass.runs(self.picture)
         key = run.network, run.size, self.picture.ops
         (outputs,) = yield [run._replace(state=self.notes_before.get(key))]
         self.notes[key] = outputs[STATE]
-        self._seen[scan] = [{name: values for name, values in outputs.items() if name != STATE}]
+        self._seen[full_pass] = [{name: values for name, values in outputs.items() if name != STATE}]
 
 
-def run_scans(wanted: Sequence[tuple[Scene, Scan]]) -> Steps[None]:
-    """Run each scan on its scene, all in one go, unless it has run there already.
+def run_full_passes(wanted: Sequence[tuple[Scene, FullFramePass]]) -> Steps[None]:
+    """Run each pass on its scene, all in one go, unless it has run there already.
 
     Those of recurrent networks are left to `Scene.outputs`, since they need the frame before.
     """
     runs = {
-        (scene, scan): scan.runs(scene.picture)
-        for scene, scan in wanted
-        if scan not in scene._seen and not scan.network.feeds
+        (scene, full_pass): full_pass.runs(scene.picture)
+        for scene, full_pass in wanted
+        if full_pass not in scene._seen and not full_pass.network.feeds
     }
     if runs:
         outputs = iter((yield [run for each in runs.values() for run in each]))
-        for (scene, scan), each in runs.items():
-            scene._seen[scan] = [*islice(outputs, sum([len(run.pictures) for run in each]))]
+        for (scene, full_pass), each in runs.items():
+            scene._seen[full_pass] = [*islice(outputs, sum([len(run.pictures) for run in each]))]
 
 
 def shots_in(scenes: Sequence[Scene]) -> list[list[int]]:

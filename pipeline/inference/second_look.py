@@ -8,9 +8,9 @@ import numpy as np
 from vulcam.models.detections import Detections, Floats, boxes_of, joined
 from vulcam.models.family import Decoding
 from vulcam.models.geometry import Extent
-from vulcam.pipeline.inference.scan import Scan, inside
+from vulcam.pipeline.inference.full_pass import FullFramePass, inside
 from vulcam.pipeline.inference.scene import Scene
-from vulcam.pipeline.inference.suppression import without_overlaps
+from vulcam.pipeline.inference.suppression import box_nms
 from vulcam.pipeline.inference.tasks import Steps
 from vulcam.pipeline.regions.region import Region
 
@@ -22,23 +22,23 @@ _MOST_REGIONS = 4
 _SAME_BOX = 0.45
 
 
-def with_second_look(scene: Scene, detector: Scan, how: Decoding) -> Steps[Detections]:
+def with_second_look(scene: Scene, detector: FullFramePass, decoding: Decoding) -> Steps[Detections]:
     """The people whom the detector finds in the whole picture, and in its parts that hold small ones."""
     source, classes, family = scene.picture.extent, detector.person_classes, detector.family
     outputs = yield from scene.outputs(detector)
-    found, passes = detector.detections(source, outputs, how, classes), detector.passes(source)
+    found, passes = detector.detections(source, outputs, decoding, classes), detector.passes(source)
     size = passes[0].size
     shrink = max(source[0] / size[0], source[1] / size[1])
     takes_parts = family.takes_tiles and not family.has_prototypes and not detector.network.feeds
     if not takes_parts or shrink < _LEAST_SHRINK or any(each.is_tile for each in passes):
         return found
-    hints = boxes_of(detector.detections(source, outputs, how._replace(min_score=_FAINTEST), classes))
+    hints = boxes_of(detector.detections(source, outputs, decoding._replace(min_score=_FAINTEST), classes))
     hints = hints[(hints[:, 2:] - hints[:, :2]).max(axis=1) < _SMALL * max(source)]
     if not len(hints):
         return found
     regions = _regions_around(hints, np.multiply(size, max(shrink / _ZOOM, 1)), source)
-    closer = yield from detector.in_regions(scene.picture, regions, size, how, classes)
-    return inside(without_overlaps(joined([found, *closer]), _SAME_BOX).first(how.most), source)
+    closer = yield from detector.in_regions(scene.picture, regions, size, decoding, classes)
+    return inside(box_nms(joined([found, *closer]), _SAME_BOX).first(decoding.max_count), source)
 
 
 def _regions_around(boxes: Floats, sides: Floats, source: Extent) -> list[Region]:

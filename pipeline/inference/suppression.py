@@ -10,7 +10,7 @@ _NEAR_MATCH = 0.6  # an overlap
 _LEAST_SPREAD = 16  # pixels
 
 
-def without_overlaps(found: Detections, overlap: float) -> Detections:
+def box_nms(found: Detections, overlap: float) -> Detections:
     """Best first, less each box that overlaps a better one of its class by more than `overlap`."""
     if len(found) < 2:
         return found
@@ -54,9 +54,9 @@ def oks_nms(poses: Detections, likeness: float, frames: np.ndarray | None = None
     sizes = 0.5 * areas(boxes) + 1  # a person fills about half of their box
     room = (sizes[better] + sizes[worse])[:, None] * poses.skeleton.tolerances.astype(np.float32) ** 2
     closeness = np.exp(-(np.abs(points_of(first) - points_of(second)) ** 2) / room)
-    is_twin = np.vecdot(closeness - likeness, first[..., 2] * second[..., 2] + 1e-9) > 0
+    is_duplicate = np.vecdot(closeness - likeness, first[..., 2] * second[..., 2] + 1e-9) > 0
     is_kept = np.ones(len(order), bool)
-    for pose, twin in zip(better[is_twin].tolist(), worse[is_twin].tolist(), strict=True):
+    for pose, twin in zip(better[is_duplicate].tolist(), worse[is_duplicate].tolist(), strict=True):
         is_kept[twin] &= not is_kept[pose]
     return poses.take(order[is_kept])
 

@@ -57,8 +57,8 @@ class Session:
         self._thread = threading.Thread(target=self._run, name="vulcam-session", daemon=True)
         self._requested_outputs = settings.outputs
         self.switcher = Switcher(model, settings.changed(outputs=(), pictures=()), self._warm_up)
-        lineup = self.switcher.pipeline.lineup
-        effect = lineup.overlay(settings) if overlay and not settings.effects else settings.effect
+        model_set = self.switcher.pipeline._model_set
+        effect = model_set.overlay(settings) if overlay and not settings.effects else settings.effect
         self.switcher.change(effect=effect, **self._required_settings())
 
     @property
@@ -97,7 +97,7 @@ class Session:
         pictures = self.outputs.pictures | ({self._display} if self._display else set())
         pipeline = self.switcher.pipeline
         kinds = (
-            pipeline.lineup.listed_kinds(replace(pipeline.settings, outputs=self._requested_outputs))
+            pipeline._model_set.listed_kinds(replace(pipeline.settings, outputs=self._requested_outputs))
             if self.outputs.take_poses
             else ()
         )

@@ -12,8 +12,8 @@ import numpy as np
 from vulcam.models.detections import Floats, boxes_of
 from vulcam.models.family import Outputs
 from vulcam.pipeline.inference.finder import BatchFinder
+from vulcam.pipeline.inference.full_pass import FullFramePass
 from vulcam.pipeline.inference.network import Network
-from vulcam.pipeline.inference.scan import Scan
 from vulcam.pipeline.inference.scene import FrameTiming, Scene
 from vulcam.pipeline.inference.tasks import Steps, together
 from vulcam.pipeline.privacy.covers import NO_TRACKS, on_boxes, on_people, with_lost
@@ -25,20 +25,20 @@ _HEAD_LABELS = {"face", "head"}
 @dataclass
 class HeadFinder(BatchFinder):
     pose_network: Network
-    detector: Scan
+    detector: FullFramePass
     #: The user's own. What it finds is covered as well.
-    added_detector: Scan | None = None
+    added_detector: FullFramePass | None = None
 
     @property
     def networks(self) -> Sequence[Network]:
-        return [self.pose_network, *(scan.network for scan in self._scans)]
+        return [self.pose_network, *(full_pass.network for full_pass in self._full_passes)]
 
     @property
-    def _scans(self) -> list[Scan]:
-        return [scan for scan in (self.detector, self.added_detector) if scan]
+    def _full_passes(self) -> list[FullFramePass]:
+        return [full_pass for full_pass in (self.detector, self.added_detector) if full_pass]
 
-    def opening(self, timing: FrameTiming) -> Sequence[Scan]:
-        return self._scans
+    def opening(self, timing: FrameTiming) -> Sequence[FullFramePass]:
+        return self._full_passes
 
     def find_all(self, scenes: Sequence[Scene]) -> Steps[None]:
         found = yield from together([*map(self._covers, scenes)])
@@ -54,8 +54,8 @@ class HeadFinder(BatchFinder):
 
     def _covers(self, scene: Scene) -> Steps[Floats | None]:
         """Those of the heads in one frame, or None if a detector has failed on it."""
-        for scan in self._scans:
-            if _has_failed((yield from scene.outputs(scan))):
+        for full_pass in self._full_passes:
+            if _has_failed((yield from scene.outputs(full_pass))):
                 return None
         source, own, added = scene.picture.extent, self.detector, self.added_detector
         search = PeopleSearch(scene.picture, own, self.pose_network)
@@ -65,8 +65,8 @@ class HeadFinder(BatchFinder):
         if added:
             outputs = yield from scene.outputs(added)
             if heads := _HEAD_LABELS.intersection(added.family.labels):
-                how = DECODING._replace(min_score=added.family.min_score)
-                covers.append(on_boxes(boxes_of(added.detections(source, outputs, how, heads))))
+                decoding = DECODING._replace(min_score=added.family.min_score)
+                covers.append(on_boxes(boxes_of(added.detections(source, outputs, decoding, heads))))
             if added.person_classes or not heads:
                 boxes = added.detections(source, outputs, DECODING, added.person_classes)
                 covers.append(on_people((yield from search.poses_in(tagged(boxes), poses))))

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vulcam.models.detections import Detections, Floats, boxes_of, points_of
-from vulcam.pipeline.inference.guard import HOLD_SECONDS
-from vulcam.pipeline.inference.suppression import without_overlaps
+from vulcam.pipeline.inference.suppression import box_nms
 from vulcam.pipeline.inference.turns import FACE, SHOULDERS
+from vulcam.pipeline.masks.guard import HOLD_SECONDS
 
 NO_TRACKS = np.zeros((0, 8), np.float32)
 _USABLE = 0.3  # the score of a head's best keypoint, under which its place is not trusted
@@ -36,7 +36,7 @@ def on_people(poses: Detections) -> Floats:
         boxes=discs[:, :4] + discs[:, 4:] * np.array([-1, -1, 1, 1], np.float32),
         extras={"disc": discs, "pose": usable},
     )
-    heads = without_overlaps(heads, _SAME_HEAD)
+    heads = box_nms(heads, _SAME_HEAD)
     rows, discs = heads.extras["pose"], heads.extras["disc"]
     is_done = _headroom(poses.take(rows)) < _HEADROOM * discs[:, 4]
     rest = poses.take(np.setdiff1d(np.arange(len(poses)), rows[is_done]))

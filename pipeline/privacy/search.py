@@ -16,10 +16,10 @@ import numpy as np
 
 from vulcam.models.detections import NOTHING, Detections, areas, boxes_of, intersections, joined
 from vulcam.models.family import Decoding
+from vulcam.pipeline.inference.full_pass import FullFramePass, inside
 from vulcam.pipeline.inference.network import Network
 from vulcam.pipeline.inference.ops import Picture, Run
-from vulcam.pipeline.inference.scan import Scan, inside
-from vulcam.pipeline.inference.suppression import without_overlaps
+from vulcam.pipeline.inference.suppression import box_nms
 from vulcam.pipeline.inference.tasks import Steps
 from vulcam.pipeline.inference.turns import FACE, SHOULDERS, upright_turns
 from vulcam.pipeline.regions.passes import tile_pyramid
@@ -27,7 +27,7 @@ from vulcam.pipeline.regions.region import square
 from vulcam.pipeline.regions.table import around_boxes, maps_of
 
 #: For both models, whatever the settings are.
-DECODING = Decoding("refined", min_score=0.05, most=sys.maxsize)
+DECODING = Decoding("refined", min_score=0.05, max_count=sys.maxsize)
 DETECTOR_SIZE = 576
 # Tiles are scaled down no more than a 720p frame is. A person too large for the tiles' overlap is still some
 # 40 pixels tall at the next level.
@@ -41,7 +41,7 @@ _MARGIN = 1.15  # of a crop around its box
 class PeopleSearch:
     """Serves one frame."""
 
-    def __init__(self, picture: Picture, detector: Scan, pose_network: Network) -> None:
+    def __init__(self, picture: Picture, detector: FullFramePass, pose_network: Network) -> None:
         self._picture, self._detector, self._network = picture, detector, pose_network
         source = picture.extent
         self._side = detector.family.input_size((1, 1), detector.size, DECODING.quality)[0]
@@ -113,7 +113,7 @@ def _new_boxes(boxes: Detections, known: Detections) -> Detections:
         return NOTHING
     winners, turns = tagged(known).changed(scores=np.full(len(known), 2, np.float32)), boxes.extras["turn"]
     groups = [joined([boxes.where(turns == turn), winners]) for turn in np.unique(turns)]
-    kept = joined([without_overlaps(group, _SAME_BOX) for group in groups])
+    kept = joined([box_nms(group, _SAME_BOX) for group in groups])
     return kept.where(kept.scores <= 1)
 
 

@@ -51,20 +51,24 @@ class Slicing:
         if self._sliced.step(budget_ms):
             results += self._collect(frame)
         assert self._finished is not None
-        if self._finished.request.form.needs_own_frame:
+        if self._finished.resolved.render_spec.needs_own_frame:
             return results
         self._finished.shown_on = frame
         return results[-1:] or [start_result(self._finished)()]
 
     def flush(self) -> list[Result]:
         """At the source's end: the frame that is still running, if it has not been shown."""
-        return self._collect(None) if self._running and self._running.request.form.needs_own_frame else []
+        return (
+            self._collect(None)
+            if self._running and self._running.resolved.render_spec.needs_own_frame
+            else []
+        )
 
     def _can_show_on(self, frame: Frame) -> bool:
         last = self._finished
         if last is None or last.scene.picture.extent != (frame.width, frame.height):
             return False
-        return last.request.layout_key == self._stream.request().layout_key
+        return last.resolved.layout_key == self._stream.resolved().layout_key
 
     def _collect(self, newest: Frame | None) -> list[Result]:
         """Finish the running frame, whose findings are then the ones that are shown."""

@@ -36,7 +36,7 @@ def one_stream(
         is_live = getattr(opened, "is_live", not isinstance(opened, Sequence))
         if budget is None and (not is_live if ahead is None else ahead):
             waits = isinstance(opened, Sequence) or getattr(opened, "is_stored", False)
-            intake = stack.enter_context(closing(Intake(stream.request().batch_weight, waits=waits)))
+            intake = stack.enter_context(closing(Intake(stream.resolved().batch_weight, waits=waits)))
             intake.open(stream, opener)
             yield from results_of(FrameLoop("ahead").run(intake.batches()))
             return

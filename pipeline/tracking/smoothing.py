@@ -55,8 +55,10 @@ class Smoother:
         self._state: _FilterState | None = None
         self._expressions = ExpressionFilter()
 
-    def smoothed(self, frames: Sequence[Tracked], aheads: Sequence[int] | None, most: int) -> list[Tracked]:
-        """The next frames, smoothed. Bridging stops at `most` things.
+    def smoothed(
+        self, frames: Sequence[Tracked], aheads: Sequence[int] | None, max_count: int
+    ) -> list[Tracked]:
+        """The next frames, smoothed. Bridging stops at `max_count` things.
 
         For a file, only the first `len(aheads)` are due, and each may see that many of the frames after it.
         """
@@ -65,7 +67,7 @@ class Smoother:
         for place, ahead in enumerate(aheads or (), first):
             if place and ahead:
                 later = timeline[place + 1 : place + 1 + ahead]
-                timeline[place] = bridged(timeline[place - 1], timeline[place], later, most)
+                timeline[place] = bridged(timeline[place - 1], timeline[place], later, max_count)
         smoothed: list[Tracked] = []
         for layout, alike in groupby(range(first, stop), lambda place: timeline[place].layout):
             places = [*alike]
@@ -100,7 +102,7 @@ class Smoother:
         clocks = [before.clock if before else run[0].clock - USUAL_INTERVAL, *(each.clock for each in run)]
         counts = [len(each.ids) for each in run]
         rates = np.array([_rates(now - then) for then, now in pairwise(clocks)], np.float32)
-        most_noise, noise_shares, drift_shares, alertness, resting_shares = rates.repeat(counts, 0).T[
+        max_noise, noise_shares, drift_shares, alertness, resting_shares = rates.repeat(counts, 0).T[
             ..., None
         ]
         new_ages = np.array(ages[known:], np.float32)[:, None]
@@ -114,7 +116,7 @@ class Smoother:
             path[order, known:] = path[order - 1, known:] - path[order - 1].take(previous, 0)
         # White noise comes out of a third difference with 20 times its power.
         roughness = np.minimum(
-            _squared(path[2, known:] - path[2].take(previous, 0)) / 20, most_noise * long_side**2
+            _squared(path[2, known:] - path[2].take(previous, 0)) / 20, max_noise * long_side**2
         )
         shares = np.maximum(1 / (new_ages + _FIRST_NOISE_FRAMES), noise_shares)
         kept, added = 1 - shares, roughness * shares
@@ -165,11 +167,11 @@ def _previous_rows(run: list[Tracked], ids: list[int], ages: list[int]) -> tuple
 def _rates(seconds: float) -> tuple[float, ...]:
     """For frames this far apart: the most that counts as squared noise, and running averages' weights."""
     # At a low frame rate, motion shows in third differences too.
-    most_noise = (_MOST_NOISE * min(USUAL_INTERVAL / seconds, 1) ** 1.5) ** 2
+    max_noise = (_MOST_NOISE * min(USUAL_INTERVAL / seconds, 1) ** 1.5) ** 2
     noise, drift, alert, resting = (
         exp(-seconds / each) for each in (_NOISE_SECONDS, _DRIFT_SECONDS, _ALERT_SECONDS, _RESTING_SECONDS)
     )
-    return most_noise, 1 - noise, 1 - drift, alert, 1 - resting
+    return max_noise, 1 - noise, 1 - drift, alert, 1 - resting
 
 
 def _fits(

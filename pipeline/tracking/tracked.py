@@ -73,8 +73,8 @@ def _joined(frames: Sequence[Tracked], field: str) -> Floats | None:
     return np.ascontiguousarray(np.concatenate(parts, dtype=np.float32))
 
 
-def bridged(before: Tracked, now: Tracked, later: Sequence[Tracked], most: int) -> Tracked:
-    """`now`, and while there are under `most`, whatever it lacks that was there before and will be again.
+def bridged(before: Tracked, now: Tracked, later: Sequence[Tracked], max_count: int) -> Tracked:
+    """`now`, filled up to `max_count` with whatever it lacks that was there before and will be again.
 
     Such a thing moves in a straight line across its gap, and has `extras["bridged"]`.
     """
@@ -88,7 +88,7 @@ def bridged(before: Tracked, now: Tracked, later: Sequence[Tracked], most: int) 
             if id in missing
             else ()
         )
-        if ends and len(ids) < most:
+        if ends and len(ids) < max_count:
             end, share = ends[0], (now.clock - before.clock) / (ends[0].clock - before.clock)
             parts.append(_between(before.found.take([row]), end.found.take([end.ids.index(id)]), share))
             ids.append(id)

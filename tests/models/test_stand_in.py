@@ -19,7 +19,7 @@ from vulcam import ModelError, Pipeline, load_model
 from vulcam.models import download, stand_in, transfers
 from vulcam.models.catalogue import CATALOGUE
 from vulcam.models.coco import COCO
-from vulcam.pipeline.inference.lineup import DEFAULT_MODELS, Lineup
+from vulcam.pipeline.inference.model_set import DEFAULT_MODELS, ModelSet
 from vulcam.pipeline.settings import Settings
 
 WHEEL = "mediapipe-0.10.21-cp311-cp311-manylinux_2_28_x86_64.whl"
@@ -84,7 +84,7 @@ def silent_site(monkeypatch):
 
 
 def pose_model():
-    return Lineup(None, Settings()).provider("poses", Settings()).model.name
+    return ModelSet(None, Settings()).provider("poses", Settings()).model.name
 
 
 def test_blazepose_stands_in_from_the_package_index(index, data, caplog):
@@ -92,7 +92,7 @@ def test_blazepose_stands_in_from_the_package_index(index, data, caplog):
         result = pipeline.process(cv2.imread(str(data / "photos/pose.jpg")))
         assert [model.name for model in pipeline.models] == ["blazepose", "blazepose-detector"]
         pipeline.update(effect="blur")
-        assert pipeline.request.providers["mask"].model.name == "blazepose"
+        assert pipeline._resolved.providers["mask"].model.name == "blazepose"
     (pose,) = result.poses
     assert (pose.skeleton, pose.world) == (COCO, None) and "skeleton" not in result.to_dict()
     assert pose["left_wrist"][:2] == pytest.approx((703, 313), abs=15)
@@ -151,13 +151,13 @@ def test_silent_servers_are_waited_for_once(at_hand, silent_site, monkeypatch):
         stand_in, "silent_hosts", lambda *given: waits.append(1) or transfers.silent_hosts(*given)
     )
     monkeypatch.setattr(download, "silent_hosts", stand_in.silent_hosts)
-    lineup = Lineup(None, Settings())
+    model_set = ModelSet(None, Settings())
     for output, settings in (
         ("poses", Settings()),
         ("mask", Settings()),
         ("mask", Settings().changed(effect="blur")),
     ):
-        assert lineup.provider(output, settings).model.name == "blazepose"
+        assert model_set.provider(output, settings).model.name == "blazepose"
     assert len(waits) == 1
 
 

@@ -66,25 +66,25 @@ class BlazeDetector(Family):
         """At its makers' threshold, the body's detector takes furniture for people, and they are followed."""
         return 0.6 if self.aligns == "poses" and quality != "plain" else self.min_score
 
-    def decode(self, outputs: Outputs, size: Extent, how: Decoding) -> Detections:
+    def decode(self, outputs: Outputs, size: Extent, decoding: Decoding) -> Detections:
         scores = sigmoid(outputs[self._logits].ravel())
-        (rows,) = (scores >= max(how.min_score, 1e-6)).nonzero()
+        (rows,) = (scores >= max(decoding.min_score, 1e-6)).nonzero()
         if not len(rows):
             return NOTHING
         pairs = outputs[self._offsets][0, rows].reshape(len(rows), -1, 2).astype(np.float32)
         anchors = self._anchors[rows]
         boxes = boxes_from_centres(pairs[:, 0] + anchors, pairs[:, 1])
-        scores, weights = _groups(boxes, scores[rows], how.most)
+        scores, weights = _groups(boxes, scores[rows], decoding.max_count)
         keypoints = np.ones((len(scores), pairs.shape[1] - 2, 3), np.float32)
         keypoints[..., :2] = np.tensordot(weights, pairs[:, 2:] + anchors[:, None], 1) - 0.5
         return Detections(scores=scores, boxes=weights @ boxes, keypoints=keypoints, labels=self.labels)
 
 
-def _groups(boxes: Floats, scores: Floats, most: int) -> tuple[Floats, Floats]:
+def _groups(boxes: Floats, scores: Floats, max_count: int) -> tuple[Floats, Floats]:
     """Group the boxes around the best ones. Return each group's best score, and each box's share in it."""
     waiting, weights = scores.copy(), []
     best: list[float] = []
-    while len(best) < most and waiting[seed := waiting.argmax()] > 0:
+    while len(best) < max_count and waiting[seed := waiting.argmax()] > 0:
         is_member = overlaps(boxes[seed, None], boxes)[0] > _SAME_THING
         is_member[seed] = True
         members = waiting * is_member

@@ -72,7 +72,7 @@ class Landmarker(Family):
             tensors |= heatmaps.windows(graph, tensors.pop("heatmaps"), tensors["landmarks"])
         return graph.finish((), **tensors)
 
-    def decode_crops(self, crops: Sequence[Outputs], size: Extent, how: Decoding) -> Detections:
+    def decode_crops(self, crops: Sequence[Outputs], size: Extent, decoding: Decoding) -> Detections:
         def read(role: str) -> Floats | None:
             if (name := Extension.output(role)) not in crops[0]:
                 return None

@@ -62,7 +62,7 @@ class RtmDet(Family):
         has_channel_attention = nodes_of(model, "HardSigmoid") and nodes_of(model, "GlobalAveragePool")
         return dict(_RTMDET) if has_channel_attention and not nodes_of(model, "Relu") else None
 
-    def decode(self, outputs: Outputs, size: Extent, how: Decoding) -> Detections:
+    def decode(self, outputs: Outputs, size: Extent, decoding: Decoding) -> Detections:
         rows, classes = np.asarray(outputs["dets"][0], np.float32), outputs["labels"][0]
         (kept,) = (rows[:, 4] > 0).nonzero()
         return Detections(scores=rows[kept, 4], boxes=rows[kept, :4], class_ids=classes[kept].astype(np.intp))

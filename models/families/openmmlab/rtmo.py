@@ -71,7 +71,7 @@ class Rtmo(Family):
         graph.substitute(selection.chosen, graph.add("GatherElements", selection.anchors, places, axis=1))
         return graph.finish(["dets", "keypoints"], scores=scores)
 
-    def decode(self, outputs: Outputs, size: Extent, how: Decoding) -> Detections:
+    def decode(self, outputs: Outputs, size: Extent, decoding: Decoding) -> Detections:
         rows, keypoints = (np.asarray(outputs[name][0], np.float32) for name in ("dets", "keypoints"))
         scores = outputs[_KEPT_SCORES][0] if _KEPT_SCORES in outputs else rows[:, 4]
         # Padding shows the last anchor. Where the table looks full, the threshold or suppression drops it.

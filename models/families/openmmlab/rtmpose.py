@@ -92,14 +92,14 @@ class RtmPose(Family):
             columns += [best, _shift(graph, logits, best, side * _BINS_PER_PIXEL), score]
         return graph.finish(peaks=graph.add("Concat", *columns, axis=2))
 
-    def decode_crops(self, crops: Sequence[Outputs], size: Extent, how: Decoding) -> Detections:
+    def decode_crops(self, crops: Sequence[Outputs], size: Extent, decoding: Decoding) -> Detections:
         peaks = np.concatenate([each[_PEAKS] for each in crops])
         if not isfinite(np.vdot(peaks, peaks)):
             peaks = np.nan_to_num(peaks, posinf=0, neginf=0)
         x, shift_x, height_x, y, shift_y, height_y = np.ascontiguousarray(peaks.transpose(2, 0, 1))
         heights = np.minimum(height_x, height_y) if self._decodes_visibility else (height_x + height_y) / 2
         heights = np.minimum(np.maximum(heights, 0), 1)
-        if how.quality == "plain":
+        if decoding.quality == "plain":
             is_seen = heights > _SEEN
             scores = (heights * is_seen).sum(axis=1) / is_seen.sum(axis=1, dtype=np.float32).clip(1)
         else:

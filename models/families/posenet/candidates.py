@@ -26,39 +26,39 @@ class Candidates(NamedTuple):
     roots: Indices  # the keypoint that each was walked from
 
 
-def most_roots(how: Decoding) -> int:
+def max_roots(decoding: Decoding) -> int:
     """How many candidates may start from each kind of keypoint."""
-    return 1 if how.single else 32 if how.most <= 24 else 128
+    return 1 if decoding.single else 32 if decoding.max_count <= 24 else 128
 
 
-def find_candidates(heads: Mapping[Head, Floats], cells: Cells, how: Decoding) -> Candidates:
+def find_candidates(heads: Mapping[Head, Floats], cells: Cells, decoding: Decoding) -> Candidates:
     """A keypoint always lies where one short offset points, so it is held as that offset's flat index."""
     logits = heads["heatmaps"].reshape(-1, KEYPOINT_COUNT)
     targets = cells.targets(heads["offsets"])
-    if how.single:
+    if decoding.single:
         roots = _EVERY[:1]
         offsets = scored = logits.argmax(axis=0)[None] * KEYPOINT_COUNT + _EVERY
     else:
-        peaks = _peaks(heads["heatmaps"], most_roots(how))
+        peaks = _peaks(heads["heatmaps"], max_roots(decoding))
         roots, landings = peaks % KEYPOINT_COUNT, cells.nearest(targets)
         steps = np.hstack([vectors(heads["forward"]), vectors(heads["backward"])])
         offsets = _walk(peaks, steps, targets, landings, cells)
         scored = landings.take(offsets) * KEYPOINT_COUNT + _EVERY
         scored[np.arange(len(roots)), roots] = peaks
-    points = targets.take(offsets) if how.quality == "plain" else _vote(offsets, logits, targets, cells)
+    points = targets.take(offsets) if decoding.quality == "plain" else _vote(offsets, logits, targets, cells)
     scores = sigmoid(logits.take(scored))
     return Candidates(np.stack([points.real, points.imag, scores], axis=-1, dtype=np.float32), roots)
 
 
-def _peaks(heatmaps: Floats, most: int) -> Indices:
-    """The `most` highest peaks of each keypoint."""
+def _peaks(heatmaps: Floats, max_count: int) -> Indices:
+    """The `max_count` highest peaks of each keypoint."""
     import cv2  # Loading a model must not wait for it.
 
     highest = np.maximum(cv2.dilate(heatmaps, np.ones((3, 3), np.uint8)), ROOT_LOGIT)
     peaks = np.flatnonzero(heatmaps >= highest)
     peaks = peaks[np.lexsort((-heatmaps.take(peaks), peaks % KEYPOINT_COUNT))]
     roots = peaks % KEYPOINT_COUNT
-    return peaks[np.arange(len(roots)) - roots.searchsorted(roots) < most]
+    return peaks[np.arange(len(roots)) - roots.searchsorted(roots) < max_count]
 
 
 def _walk(peaks: Indices, steps: Points, targets: Points, landings: Indices, cells: Cells) -> Indices:

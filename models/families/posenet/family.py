@@ -9,7 +9,7 @@ from vulcam.models.card import Head
 from vulcam.models.card_settings import CardSettings
 from vulcam.models.coco import COCO
 from vulcam.models.detections import Detections, Floats, points_of
-from vulcam.models.families.posenet.candidates import find_candidates, most_roots
+from vulcam.models.families.posenet.candidates import find_candidates, max_roots
 from vulcam.models.families.posenet.cells import Cells, cells_of
 from vulcam.models.families.posenet.selection import select
 from vulcam.models.families.segmenter import Segmenter
@@ -130,19 +130,19 @@ class PoseNet(Segmenter):
             heads.append("long_offsets")
         return self.model.pruned(self.card.heads[head] for head in sorted(heads))
 
-    def compiled_for(self, how: Decoding) -> object:
-        return how.single, most_roots(how), how.quality == "plain"
+    def compiled_for(self, decoding: Decoding) -> object:
+        return decoding.single, max_roots(decoding), decoding.quality == "plain"
 
     # An overflow is a saturated sigmoid, and `select` drops what a failed network gives.
     @np.errstate(over="ignore", invalid="ignore", divide="ignore")
-    def decode(self, outputs: Outputs, size: Extent, how: Decoding) -> Detections:
+    def decode(self, outputs: Outputs, size: Extent, decoding: Decoding) -> Detections:
         if CANDIDATES in outputs:
-            return select(outputs[CANDIDATES], how)
-        heads = {head: self._grid(outputs, head) for head in pose_heads(how.single)}
-        return select(find_candidates(heads, self._cells(heads["heatmaps"], size), how), how)
+            return select(outputs[CANDIDATES], decoding)
+        heads = {head: self._grid(outputs, head) for head in pose_heads(decoding.single)}
+        return select(find_candidates(heads, self._cells(heads["heatmaps"], size), decoding), decoding)
 
     @np.errstate(over="ignore", invalid="ignore")
-    def claims(self, outputs: Outputs, size: Extent, people: Detections) -> Floats:
+    def ownership(self, outputs: Outputs, size: Extent, people: Detections) -> Floats:
         """How near to each person's keypoints a cell's long offsets lead."""
         long_offsets = self._grid(outputs, "long_offsets")
         cells = self._cells(long_offsets, size)

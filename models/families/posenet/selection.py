@@ -20,7 +20,7 @@ SUPPRESSION_RADIUS = 20  # network pixels
 _TELLING = 5  # a head-and-shoulders view has at least this many keypoints
 
 
-def select(candidates: Candidates, how: Decoding) -> Detections:
+def select(candidates: Candidates, decoding: Decoding) -> Detections:
     """The people among the candidates: best first, or for `plain` in the published order."""
     keypoints, roots = candidates
     if not isfinite(np.vdot(keypoints, keypoints)):
@@ -33,11 +33,11 @@ def select(candidates: Candidates, how: Decoding) -> Detections:
     kept = _distinct(points, roots, points.take(at_roots), scores.take(at_roots))
     points, keypoints = points.take(kept, axis=0), keypoints.take(kept, axis=0)
     # A keypoint is a pose's own if it is clear of the same keypoint of every earlier pose.
-    scores, plain = keypoints[..., 2], how.quality == "plain"
+    scores, plain = keypoints[..., 2], decoding.quality == "plain"
     clear = np.logical_and.reduce(np.abs(points[:, None] - points) > _radii(len(kept)))
     totals = zip(np.vecdot(scores, clear).tolist(), scores.tolist(), strict=True)
     pose_scores = [own / KEYPOINT_COUNT if plain else _presence(own, each) for own, each in totals]
-    order = [pose for pose, score in enumerate(pose_scores) if score >= how.min_score]
+    order = [pose for pose, score in enumerate(pose_scores) if score >= decoding.min_score]
     if not plain:
         order.sort(key=pose_scores.__getitem__, reverse=True)
     return Detections(

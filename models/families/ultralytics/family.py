@@ -105,9 +105,9 @@ class Ultralytics(Family):
             sides = super().input_size(source, size, quality)
         return ceil(sides[0] / step) * step, ceil(sides[1] / step) * step
 
-    def decode(self, outputs: Outputs, size: Extent, how: Decoding) -> Detections:
+    def decode(self, outputs: Outputs, size: Extent, decoding: Decoding) -> Detections:
         rows: Floats = outputs[_ROWS][0]
-        rows = rows[rows[:, 4] >= max(how.min_score, 1e-30)]  # Rows that only fill the table score 0.
+        rows = rows[rows[:, 4] >= max(decoding.min_score, 1e-30)]  # Rows that only fill the table score 0.
         if not (is_finite := np.isfinite(rows)).all():
             rows = rows[is_finite.all(axis=1)]
         if not len(rows):

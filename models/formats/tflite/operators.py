@@ -119,8 +119,8 @@ def resize(op: Operation, mode: str) -> Symbol:
     places = "half_pixel" if op.option("HalfPixelCenters") else "asymmetric"
     places = "align_corners" if op.option("AlignCorners") else places
     rounding = "floor" if places == "asymmetric" else "round_prefer_ceil"
-    how = {"mode": mode, "coordinate_transformation_mode": places, "nearest_mode": rounding}
-    return op.graph.resize(op.nchw(), op.int64(1), **how)
+    decoding = {"mode": mode, "coordinate_transformation_mode": places, "nearest_mode": rounding}
+    return op.graph.resize(op.nchw(), op.int64(1), **decoding)
 
 
 def reduction(op: Operation, name: str) -> Operand:

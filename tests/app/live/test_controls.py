@@ -73,8 +73,8 @@ def test_models_follow_the_effects_and_effects_follow_the_model(data, monkeypatc
 def test_only_the_keys_that_say_so_end_hiding(hiding):
     switcher = Mock(settings=Settings(**hiding), names=())
     switcher.settings = switcher.settings.changed(effect=[*switcher.settings.effect, "anonymise"])
-    switcher.pipeline.lineup.offered.return_value = ()
-    switcher.pipeline.request = Mock(scans=[], kinds=[])
+    switcher.pipeline._model_set.offered.return_value = ()
+    switcher.pipeline._resolved = Mock(full_passes=[], kinds=[])
 
     def change(model=None, **changes):
         switcher.settings = switcher.settings.changed(**changes)
@@ -142,7 +142,7 @@ def test_every_effect_is_drawn_or_refused(data, monkeypatch, model, refused):
             with suppress(VulcamError):
                 controls.toggle_effect(effect)
             settle(controls.session)
-            drawn = controls.session.switcher.pipeline.request.drawn
+            drawn = controls.session.switcher.pipeline._resolved.drawn
             assert list(drawn) == [effect] * (effect not in refused.split())
 
 

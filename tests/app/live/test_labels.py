@@ -13,7 +13,7 @@ RESULT = Result(0, 0, 200, 100, [Pose(7, 1.0, np.zeros((17, 3), np.float32), np.
 
 def tags(effect, **view):
     with Pipeline(pose_model(), backend="cpu", effect=effect) as pipeline:
-        return tags_for(RESULT, pipeline.request, CELL, **view)
+        return tags_for(RESULT, pipeline._resolved, CELL, **view)
 
 
 @pytest.mark.parametrize(("flipped", "middle"), [(False, 480), (True, 720)])
@@ -33,5 +33,5 @@ def test_a_flipped_view_shows_a_gesture_that_can_be_read(data):
     hand = Pose(3, 1.0, np.zeros((21, 3), np.float32), np.float32([20, 40, 60, 90]), gesture="victory")
     with Pipeline("gestures", backend="cpu", effect="skeleton") as pipeline:
         result = Result(0, 0, 200, 100, hands=[hand])
-        (tag,) = tags_for(result, pipeline.request, CELL, flipped=True, shows_ids=True)
+        (tag,) = tags_for(result, pipeline._resolved, CELL, flipped=True, shows_ids=True)
     assert (tag.text, tag.left + tag.width) == ("victory 3", 800 - 2 * 18)

@@ -91,7 +91,7 @@ def test_photos_of_many_shapes_share_memory_and_a_new_one_allocates_little(gpu, 
     with Pipeline(dot_model(), backend="compute", size=65) as pipeline:
         batch = Batch(["?.png"], Destinations(json="rows.jsonl"), overwrite=True)
         batch.run(pipeline)
-        instances = list(pipeline.programs._instances._values.values())
+        instances = list(pipeline._programs._instances._values.values())
         assert len(instances) == 4
         buffers = [{span.buffer for span in each.memory.values()} for each in instances]
         assert set().union(*buffers) == buffers[0] | buffers[-1]

@@ -32,10 +32,13 @@ COMMAND = (
 
 
 def describe(*models, kind=Settings, **settings):
-    lineup = SimpleNamespace(named=[SimpleNamespace(model=model) for model in models])
+    model_set = SimpleNamespace(named=[SimpleNamespace(model=model) for model in models])
     return describe_run(
         SimpleNamespace(
-            models=models, settings=kind(**settings), lineup=lineup, request=SimpleNamespace(skeleton=None)
+            models=models,
+            settings=kind(**settings),
+            _model_set=model_set,
+            _resolved=SimpleNamespace(skeleton=None),
         ),
         WHOLE,
         "mask",

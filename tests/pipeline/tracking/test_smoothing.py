@@ -74,8 +74,8 @@ def test_a_short_gap_is_bridged_and_marked_but_not_a_long_one_nor_live():
 def test_bridging_stays_within_the_most_that_were_asked_for():
     frames = frames_of([0, 0, 0])
     frames[1] = frames[1]._replace(ids=[2])
-    for most, ids in ((1, [2]), (2, [2, 1])):
-        assert Smoother().smoothed(frames, [2, 1], most)[1].ids == ids
+    for max_count, ids in ((1, [2]), (2, [2, 1])):
+        assert Smoother().smoothed(frames, [2, 1], max_count)[1].ids == ids
 
 
 def test_a_decoder_may_give_boxes_in_some_frames_only():

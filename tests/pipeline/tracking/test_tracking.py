@@ -54,12 +54,14 @@ def test_a_file_is_bridged_with_its_mask_in_step_whatever_the_schedule(backend, 
 
 
 @pytest.mark.parametrize(
-    ("settings", "most"), [({}, MOST_AHEAD), ({"smooth": False}, 0), ({"outputs": ["mask"]}, 0)]
+    ("settings", "max_count"), [({}, MOST_AHEAD), ({"smooth": False}, 0), ({"outputs": ["mask"]}, 0)]
 )
-def test_a_file_is_read_only_as_far_ahead_as_smoothing_needs(settings, most):
+def test_a_file_is_read_only_as_far_ahead_as_smoothing_needs(settings, max_count):
     file = File(30)
     with dot_pipeline(**settings) as pipeline:
-        assert max(file.taken - 1 - result.index for result in pipeline.stream(file, ahead=False)) == most
+        assert (
+            max(file.taken - 1 - result.index for result in pipeline.stream(file, ahead=False)) == max_count
+        )
 
 
 @pytest.mark.parametrize("ahead", [True, False])
@@ -96,7 +98,7 @@ def test_an_error_comes_after_all_the_frames_before_it(ahead, monkeypatch):
             indices.extend(
                 each.index for each in pipeline.stream(File(error=SourceError("cut off")), ahead=ahead)
             )
-        family = pipeline.request.providers["poses"]
+        family = pipeline._resolved.providers["poses"]
         decode = family.decode
 
         def failing(*arguments):

@@ -189,7 +189,7 @@ def test_a_card_without_outputs_serves_all_that_needs_no_decoder(folder):
 
 def test_the_command_takes_a_file_and_keeps_what_it_wrote_before_a_fault(folder):
     Path("mine.py").write_text(
-        "from tests.pipeline.test_decoders import boxes\n"
+        "from tests.pipeline.families.test_decoders import boxes\n"
         "def strict(outputs, size):\n"
         "    assert outputs['heat'].max() > 0.5, 'too dark'\n"
         "    return boxes(outputs, size)\n"

@@ -1,4 +1,4 @@
-"""`Request`: a pipeline's settings at one moment, worked out into finders and effects."""
+"""`ResolvedSettings`: a pipeline's settings at one moment, worked out into finders and effects."""
 
 from collections.abc import Collection, Mapping
 from functools import cached_property
@@ -14,7 +14,7 @@ from vulcam.pipeline.effect_table import EFFECTS, backdrop_among
 from vulcam.pipeline.effects.background import Background
 from vulcam.pipeline.effects.blur_style import BlurStyle, default_feather
 from vulcam.pipeline.effects.drawing import RenderSpec
-from vulcam.pipeline.inference.lineup import DEFAULT_MODELS, Lineup
+from vulcam.pipeline.inference.model_set import DEFAULT_MODELS, ModelSet
 from vulcam.pipeline.inference.top_down import TopDownFinder
 from vulcam.pipeline.programs import ProgramCache
 from vulcam.pipeline.result import Things
@@ -23,16 +23,16 @@ from vulcam.pipeline.settings import MAPS, SETTINGS, Settings
 _LEAST_BATCH_WEIGHT, MOST_BATCH_WEIGHT = 8, 48
 
 
-class Request:
+class ResolvedSettings:
     """Immutable, so a frame keeps the one it began with. Raises `UsageError` if no model gives an output."""
 
     def __init__(
-        self, settings: Settings, lineup: Lineup, programs: ProgramCache, background: Background | None
+        self, settings: Settings, model_set: ModelSet, programs: ProgramCache, background: Background | None
     ) -> None:
         self.settings, self.background = settings, background
-        self._lineup, self._programs = lineup, programs
+        self._model_set, self._programs = model_set, programs
         self.outputs = (
-            lineup.default_outputs(settings) if settings.outputs is None else tuple(settings.outputs)
+            model_set.default_outputs(settings) if settings.outputs is None else tuple(settings.outputs)
         )
         usual_pictures = ("bgr",) if settings.effect or settings.effects else ()
         pictures = usual_pictures if settings.pictures is None else tuple(settings.pictures)
@@ -43,24 +43,24 @@ class Request:
         #: For each effect that is drawn, the outputs that it shows.
         self.drawn = sources if pictures else {}
         maps = tuple(name for name in self.outputs if name in MAPS)
-        self.form = RenderSpec(maps, tuple(self.drawn), pictures, settings.mirror)
+        self.render_spec = RenderSpec(maps, tuple(self.drawn), pictures, settings.mirror)
         needs = self._with_dependencies(asked + [name for names in self.drawn.values() for name in names])
         # Results list what they would with no effect, and under `boxes` the objects too.
         listed = self._with_dependencies(self.outputs) | {"objects"} & {*self.drawn.get("boxes", ())}
-        if settings.classes and not lineup.named and "poses" not in self.outputs:
+        if settings.classes and not model_set.named and "poses" not in self.outputs:
             listed.discard("poses")  # Only objects were asked for, and a `people` map does not change that.
         self._listed = tuple(kind for kind in KINDS if kind in listed)
         #: Whether hands and faces are sought on the poses' bodies, and get owners.
-        self.attaches = "poses" in (needs if lineup.named else self._listed)
+        self.attaches = "poses" in (needs if model_set.named else self._listed)
         #: For each output that has to be worked out, the model that gives it.
         self.providers: dict[str, Family] = {
             name: family
             for name in (*KINDS, *MAPS)
-            if name in needs and (family := lineup.provider(name, settings))
+            if name in needs and (family := model_set.provider(name, settings))
         }
         self.kinds = tuple(name for name in self.providers if name in KINDS)
         hiding = self.providers.get("mask") if backdrop_among(settings.effects) else None
-        guard = lineup.guard_for(hiding) if hiding else None
+        guard = model_set.guard_for(hiding) if hiding else None
         #: Whether the mask's edge is worked out at the source's size. Unguarded, BodyPix's is left as it is.
         self.has_fine_edge = (
             hiding is not None
@@ -70,10 +70,10 @@ class Request:
         feather = (
             default_feather(hiding, self.has_fine_edge) if settings.feather is None else settings.feather
         )
-        self.look = BlurStyle(settings.blur_strength, feather)
-        assembly = FinderAssembly(settings, lineup, programs, self.providers, guard, self.min_score)
+        self.blur_style = BlurStyle(settings.blur_strength, feather)
+        assembly = FinderAssembly(settings, model_set, programs, self.providers, guard, self.min_score)
         self.finders = assembly.finders(covers_heads="anonymise" in self.drawn, attaches=self.attaches)
-        self.scans = list(assembly.scans.values())
+        self.full_passes = list(assembly.full_passes.values())
         self.networks = tuple(
             dict.fromkeys(network for finder in self.finders for network in finder.networks)
         )
@@ -114,20 +114,20 @@ class Request:
     @cached_property
     def people_kind(self) -> str:
         """What the `people` map counts in."""
-        return "poses" if "poses" in self._lineup.offered(self.settings) else "objects"
+        return "poses" if "poses" in self._model_set.offered(self.settings) else "objects"
 
     @cached_property
     def layout_key(self) -> object:
-        """Equal for two requests that differ only in thresholds, so that one's findings suit the other."""
-        return self.outputs, self.form, self.networks, self.settings.size, self.settings.quality
+        """Equal for settings that differ only in thresholds, so that one's findings suit the other."""
+        return self.outputs, self.render_spec, self.networks, self.settings.size, self.settings.quality
 
     @cached_property
     def findings_key(self) -> object:
-        """Equal for two requests that find exactly the same, and differ only in how they show it."""
+        """Equal for settings that find exactly the same, and differ only in how they show it."""
         settings = [
             value for name, value in vars(self.settings).items() if SETTINGS[name].changes != "picture"
         ]
-        return self.providers, self.networks, self.form.backdrop, "anonymise" in self.drawn, settings
+        return self.providers, self.networks, self.render_spec.backdrop, "anonymise" in self.drawn, settings
 
     def min_score(self, kind: str) -> float:
         """The setting, or else the default of the model that gives this kind of thing."""
@@ -142,17 +142,17 @@ class Request:
 
     def _with_dependencies(self, outputs: Collection[str]) -> set[str]:
         """These outputs, and those that they are made from."""
-        needs, lineup = {*outputs}, self._lineup
+        needs, model_set = {*outputs}, self._model_set
         if "people" in needs:
             needs |= {self.people_kind, "mask"}
-        if needs & {"hands", "faces"} and lineup.named and "poses" in lineup.offered(self.settings):
+        if needs & {"hands", "faces"} and model_set.named and "poses" in model_set.offered(self.settings):
             needs.add("poses")  # They say where to look, and whose each is.
         return needs | {"mask"} if "parts" in needs else needs
 
     def _sources_of(self, name: str) -> tuple[str, ...]:
         """The outputs that an effect shows."""
-        effect, named = EFFECTS[name], self._lineup.named
-        present = self._lineup.offered(self.settings) if named else (*self.outputs, "objects")
+        effect, named = EFFECTS[name], self._model_set.named
+        present = self._model_set.offered(self.settings) if named else (*self.outputs, "objects")
         shown = [output for output in effect.shows if output in present]
         # A user's decoder offers objects, but may turn out to give poses.
         may_be_poses = shown == ["objects"] and any(len(family.kinds) > 1 for family in named)
@@ -161,10 +161,10 @@ class Request:
         return (*(shown or effect.shows[:1]), *[self.people_kind] * ("people" in effect.shows))
 
     def _require(self, outputs: Collection[str], purpose: str) -> None:
-        offered = self._lineup.offered(self.settings)
+        offered = self._model_set.offered(self.settings)
         for name in outputs:
             if name not in offered:
-                models = " with ".join(family.model.name for family in self._lineup.named) or "The default"
+                models = " with ".join(family.model.name for family in self._model_set.named) or "The default"
                 needed_by = "" if name == purpose else f", which {purpose} needs"
                 advice = f"such as {DEFAULT_MODELS[name]}" if name in DEFAULT_MODELS else "with a class map"
                 raise UsageError(

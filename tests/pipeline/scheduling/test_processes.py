@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import vulcam
-from tests.pipeline.test_streams import by_name, walk
+from tests.pipeline.scheduling.test_streams import by_name, walk
 from tests.support.clips import write_clip
 from tests.support.toys import dot_model, room
 from vulcam import DeviceError, Pipeline, SourceError, UsageError, compare_results

@@ -1,4 +1,4 @@
-"""`Scan`: a network's look at a whole frame, and the way from its outputs back to the frame's pixels."""
+"""Runs a network over a whole frame, perhaps at several scales, and maps its outputs to the frame."""
 
 from collections.abc import Collection, Sequence
 from functools import lru_cache, partial
@@ -12,7 +12,7 @@ from vulcam.models.geometry import Extent
 from vulcam.pipeline.inference.merging import merge
 from vulcam.pipeline.inference.network import Network
 from vulcam.pipeline.inference.ops import Picture, Run
-from vulcam.pipeline.inference.suppression import with_neighbours_averaged, without_overlaps
+from vulcam.pipeline.inference.suppression import box_nms, with_neighbours_averaged
 from vulcam.pipeline.inference.tasks import Steps
 from vulcam.pipeline.regions.passes import Pass, passes_for
 from vulcam.pipeline.regions.region import Region
@@ -25,7 +25,7 @@ _OVERLAP_BETWEEN_PASSES = 0.6  # for a family that needs no suppression within o
 _TILE_BORDER = 2  # input pixels: a box this near to a tile's inner edge has been cut by it
 
 
-class Scan:
+class FullFramePass:
     def __init__(
         self, network: Network, size: Size | None, quality: str, *, averages_boxes: bool = False
     ) -> None:
@@ -51,53 +51,56 @@ class Scan:
         self,
         source: Extent,
         outputs: Sequence[Outputs],
-        how: Decoding,
+        decoding: Decoding,
         classes: Collection[str | int] | None = None,
     ) -> Detections:
-        """What the passes found, in pixels of the frame: the best `how.most`, of these classes or of all."""
+        """The best `decoding.max_count` detections, of these classes or of all, in pixels of the frame."""
         passes = [pair for pair in zip(self.passes(source), outputs, strict=True) if pair[0].detects]
         if len(passes) == 1:
-            found = self._decode(source, *passes[0], how, classes)
+            found = self._decode(source, *passes[0], decoding, classes)
         elif self.family.votes:  # A faint pose in one pass may support a good one in another.
             found = merge(
-                [self._decode(source, *pair, how._replace(min_score=0), classes) for pair in passes]
+                [self._decode(source, *pair, decoding._replace(min_score=0), classes) for pair in passes]
             )
-            found = found.where(found.scores >= how.min_score)
+            found = found.where(found.scores >= decoding.min_score)
         else:
-            found = joined([self._decode(source, *pair, how, classes) for pair in passes])
-            found = without_overlaps(found, self.family.overlap or _OVERLAP_BETWEEN_PASSES)
-        return inside(found.first(how.most), source)
+            found = joined([self._decode(source, *pair, decoding, classes) for pair in passes])
+            found = box_nms(found, self.family.overlap or _OVERLAP_BETWEEN_PASSES)
+        return inside(found.first(decoding.max_count), source)
 
-    def close_ups(self, picture: Picture, regions: Sequence[Region], how: Decoding) -> Steps[Detections]:
+    def close_ups(self, picture: Picture, regions: Sequence[Region], decoding: Decoding) -> Steps[Detections]:
         """What the network finds in these square parts of a frame, in place of the whole."""
         size = self.family.input_size((1, 1), self.size, self.quality)
-        return joined((yield from self.in_regions(picture, regions, size, how)))
+        return joined((yield from self.in_regions(picture, regions, size, decoding)))
 
     def in_regions(
         self,
         picture: Picture,
         regions: Sequence[Region],
         size: Extent,
-        how: Decoding,
+        decoding: Decoding,
         classes: Collection[str | int] | None = None,
     ) -> Steps[list[Detections]]:
         """For each region, what the network finds in an input of this size, in pixels of the frame."""
         outputs = yield [Run.on(picture, self.network, size, regions)]
         passes = zip((Pass(region, size, True, False) for region in regions), outputs, strict=True)
-        return [self._decode(picture.extent, *pair, how, classes).first(how.most) for pair in passes]
+        return [
+            self._decode(picture.extent, *pair, decoding, classes).first(decoding.max_count)
+            for pair in passes
+        ]
 
     def _decode(
         self,
         source: Extent,
         seen: Pass,
         outputs: Outputs,
-        how: Decoding,
+        decoding: Decoding,
         classes: Collection[str | int] | None,
     ) -> Detections:
-        found = self.family.decode(outputs, seen.size, how)
+        found = self.family.decode(outputs, seen.size, decoding)
         if not found:
             return NOTHING
-        found = found.where(found.scores >= how.min_score)
+        found = found.where(found.scores >= decoding.min_score)
         if found.keypoints is None:
             found = found.changed(labels=found.labels or self.family.labels)
             if classes is not None:
@@ -105,9 +108,9 @@ class Scan:
         if found.boxes is not None and not isfinite(np.vdot(found.boxes, found.boxes)):
             found = found.where(np.isfinite(found.boxes).all(axis=1))
         if self.family.overlap is not None:
-            most = max(_MOST_CANDIDATES, how.most)
-            found = found.best_first().first(most) if len(found) > most else found
-            kept = without_overlaps(found, self.family.overlap)
+            max_count = max(_MOST_CANDIDATES, decoding.max_count)
+            found = found.best_first().first(max_count) if len(found) > max_count else found
+            kept = box_nms(found, self.family.overlap)
             found = with_neighbours_averaged(kept, found) if self.averages_boxes and kept else kept
         if COEFFICIENTS in found.extras:
             numbers = np.full(len(found), self.passes(source).index(seen))

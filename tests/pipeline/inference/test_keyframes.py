@@ -9,7 +9,7 @@ from tests.support.toys import dot_model, dots
 from vulcam import Detections, Pipeline, load_model
 from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.loop import FrameLoop
-from vulcam.pipeline.request import Request
+from vulcam.pipeline.resolved import ResolvedSettings
 from vulcam.pipeline.sources.source import Source
 
 SIZE = (256, 128)
@@ -85,17 +85,17 @@ def test_results_do_not_depend_on_the_size_of_a_batch(backend, monkeypatch):
     pipeline, _ = two_stages(backend, smooth=True)
     file, runs = File(walk([40 + 2 * step for step in range(20)])), []
     for weight in (1, 8, 48):
-        monkeypatch.setattr(Request, "batch_weight", PropertyMock(return_value=weight))
+        monkeypatch.setattr(ResolvedSettings, "batch_weight", PropertyMock(return_value=weight))
         runs.append([result.to_dict() for result in pipeline.stream(file)])
     assert all(line["poses"] for line in runs[0]) and runs[0] == runs[1] == runs[2]
 
 
-@pytest.mark.parametrize(("size", "most"), [((3840, 2160), 20), ((7680, 4320), 5)])
-def test_a_batch_of_large_frames_is_bounded_in_bytes_at_any_frame_rate(size, most, monkeypatch):
+@pytest.mark.parametrize(("size", "max_count"), [((3840, 2160), 20), ((7680, 4320), 5)])
+def test_a_batch_of_large_frames_is_bounded_in_bytes_at_any_frame_rate(size, max_count, monkeypatch):
     counts, submit = [], FrameLoop.submit
-    monkeypatch.setattr(Request, "batch_weight", PropertyMock(return_value=48))
+    monkeypatch.setattr(ResolvedSettings, "batch_weight", PropertyMock(return_value=48))
     monkeypatch.setattr(FrameLoop, "submit", lambda *given: counts.append(len(given[1])) or submit(*given))
     pipeline, _ = two_stages(size=65)
-    file = File([np.zeros((*size[::-1], 3), np.uint8)] * (3 * most), rate=1000)
-    assert len(list(pipeline.stream(file))) == 3 * most
-    assert 1 < max(counts) <= most
+    file = File([np.zeros((*size[::-1], 3), np.uint8)] * (3 * max_count), rate=1000)
+    assert len(list(pipeline.stream(file))) == 3 * max_count
+    assert 1 < max(counts) <= max_count

@@ -19,8 +19,8 @@ from vulcam.models.detections import (
 from vulcam.models.family import Decoding
 from vulcam.pipeline.effects.constants import MOST_GUARD_BOXES
 from vulcam.pipeline.inference.finder import FrameFinder
+from vulcam.pipeline.inference.full_pass import FullFramePass
 from vulcam.pipeline.inference.network import Network
-from vulcam.pipeline.inference.scan import Scan
 from vulcam.pipeline.inference.scene import FrameTiming, Scene
 from vulcam.pipeline.inference.tasks import Steps
 from vulcam.pipeline.regions.region import square
@@ -46,20 +46,23 @@ NOBODY = Detections(
 class Guard:
     """Finds the people whom a mask may show."""
 
-    detector: Scan
+    detector: FullFramePass
     warn: Callable[[str], None]
 
     def people(self, scene: Scene, known: Detections) -> Steps[Detections]:
         """Those whom the detector sees in this frame, and then the `known` ones whom it has just missed."""
-        source, how = scene.picture.extent, Decoding(self.detector.quality, _FAINTEST, MOST_GUARD_BOXES + 1)
+        source, decoding = (
+            scene.picture.extent,
+            Decoding(self.detector.quality, _FAINTEST, MOST_GUARD_BOXES + 1),
+        )
         outputs = yield from scene.outputs(self.detector)
-        found = self.detector.detections(source, outputs, how, self.detector.person_classes)
+        found = self.detector.detections(source, outputs, decoding, self.detector.person_classes)
         boxes, old = boxes_of(found), boxes_of(known)
         is_same = overlaps(boxes, old) >= _SAME_BOX
         is_near = areas(boxes) > _NEAR * source[0] * source[1]
         is_person = found.scores >= np.where(is_same.any(axis=1) | is_near, _LIKELY, _SURE)
         if len(doubtful := np.flatnonzero(~is_person)[:_MOST_LOOKS]):
-            is_person[doubtful] = yield from self._look_closer(scene, boxes[doubtful], how)
+            is_person[doubtful] = yield from self._look_closer(scene, boxes[doubtful], decoding)
         # A doubtful box around somebody who has a better one is that person with their bed or sofa.
         is_person &= (found.scores >= _SURE) | ~np.tril(_surrounds(boxes) & is_person, -1).any(axis=1)
         boxes = _steadied(boxes[is_person], old)
@@ -75,15 +78,15 @@ class Guard:
             )
         return joined([seen, held]).first(MOST_GUARD_BOXES)
 
-    def _look_closer(self, scene: Scene, boxes: Floats, how: Decoding) -> Steps[list[bool]]:
+    def _look_closer(self, scene: Scene, boxes: Floats, decoding: Decoding) -> Steps[list[bool]]:
         """Whether each box holds a person. From close up, people score higher, and furniture lower."""
-        size = self.detector.family.input_size((1, 1), _LOOK_SIDE, how.quality)
+        size = self.detector.family.input_size((1, 1), _LOOK_SIDE, decoding.quality)
         regions = [*map(square, grown(boxes, (_LOOK_MARGIN - 1) / 2).tolist())]
-        how, classes = how._replace(min_score=_CONFIRMED), self.detector.person_classes
-        looks = yield from self.detector.in_regions(scene.picture, regions, size, how, classes)
+        decoding, classes = decoding._replace(min_score=_CONFIRMED), self.detector.person_classes
+        looks = yield from self.detector.in_regions(scene.picture, regions, size, decoding, classes)
         return [
-            bool((overlaps(box[None], boxes_of(look)) >= _SAME_BOX).any())
-            for box, look in zip(boxes, looks, strict=True)
+            bool((overlaps(box[None], boxes_of(blur_style)) >= _SAME_BOX).any())
+            for box, blur_style in zip(boxes, looks, strict=True)
         ]
 
 
@@ -97,7 +100,7 @@ class GuardFinder(FrameFinder):
     def networks(self) -> Sequence[Network]:
         return [self.guard.detector.network]
 
-    def opening(self, timing: FrameTiming) -> Sequence[Scan]:
+    def opening(self, timing: FrameTiming) -> Sequence[FullFramePass]:
         return [self.guard.detector]
 
     def find(self, scene: Scene) -> Steps[None]:

@@ -147,7 +147,7 @@ def test_no_setting_changes_the_covers(pipeline, data, settings):
 
 
 def test_the_limit_on_a_detectors_candidates_cuts_no_cover(pipeline, photo, monkeypatch):
-    monkeypatch.setattr("vulcam.pipeline.inference.scan._MOST_CANDIDATES", 1)
+    monkeypatch.setattr("vulcam.pipeline.inference.full_pass._MOST_CANDIDATES", 1)
     result = pipeline.process(np.hstack([photo[0]] * 2))
     assert is_covered(result, photo[1]) and is_covered(result, photo[1], 480)
 

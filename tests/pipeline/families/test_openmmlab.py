@@ -110,7 +110,7 @@ def test_rtmo_gives_the_same_people_with_and_without_its_tail(scores, expected, 
         rtmo(np.column_stack([boxes, scores]), keypoints), backend=backend, min_score=0
     ) as pipeline:
         poses = pipeline.process(PICTURE).poses
-        assert not pipeline.request.networks[0].worker.tail
+        assert not pipeline._resolved.networks[0].worker.tail
     assert [pose["nose"][0] for pose in poses] == (2 * lefts[expected]).tolist()
 
 

@@ -18,12 +18,12 @@ from vulcam.models.family import Outputs
 from vulcam.models.geometry import Affine, Extent, at_most
 from vulcam.pipeline.effects.maps import Grid, Maps, Resolutions, pixel_boxes, resolutions_for
 from vulcam.pipeline.inference.finder import FrameFinder
-from vulcam.pipeline.inference.guard import GROWTH, NOBODY, Guard
+from vulcam.pipeline.inference.full_pass import FullFramePass
 from vulcam.pipeline.inference.network import Network
 from vulcam.pipeline.inference.ops import Run
-from vulcam.pipeline.inference.scan import Scan
 from vulcam.pipeline.inference.scene import FrameTiming, Scene
 from vulcam.pipeline.inference.tasks import Steps, outputs_of, together
+from vulcam.pipeline.masks.guard import GROWTH, NOBODY, Guard
 from vulcam.pipeline.regions.region import Region
 
 _FIELD_SIDE = 384  # the long side of the fused mask
@@ -54,15 +54,15 @@ class _Notes(NamedTuple):
 
 @dataclass
 class PortraitFinder(FrameFinder):
-    scan: Scan  # its network's outputs are read back
+    full_pass: FullFramePass  # its network's outputs are read back
     guard: Guard
 
     @property
     def networks(self) -> Sequence[Network]:
-        return [self.scan.network, self.guard.detector.network]
+        return [self.full_pass.network, self.guard.detector.network]
 
-    def opening(self, timing: FrameTiming) -> Sequence[Scan]:
-        return [self.scan, self.guard.detector] if timing.detects else []
+    def opening(self, timing: FrameTiming) -> Sequence[FullFramePass]:
+        return [self.full_pass, self.guard.detector] if timing.detects else []
 
     def find(self, scene: Scene) -> Steps[None]:
         source = scene.picture.extent
@@ -92,13 +92,13 @@ class PortraitFinder(FrameFinder):
         If the whole frame has not been run yet, it shares a batch with the crops.
         """
         source = scene.picture.extent
-        field, passes = at_most(source, _FIELD_SIDE), self.scan.passes(source)
+        field, passes = at_most(source, _FIELD_SIDE), self.full_pass.passes(source)
         is_cropped = areas(boxes) < _CLOSE_UP * source[0] * source[1]
         is_cropped &= is_cropped.cumsum() <= _MOST_CROPS
         places = np.where(is_cropped[:, None], grown(boxes, _CROP_GROWTH), grown(boxes, GROWTH))
         regions = [_crop(box, source) for box in places[is_cropped].tolist()]
-        runs = [Run.on(scene.picture, self.scan.network, passes[0].size, regions)]
-        wholes, outputs = yield from together([scene.outputs(self.scan), outputs_of(runs)])
+        runs = [Run.on(scene.picture, self.full_pass.network, passes[0].size, regions)]
+        wholes, outputs = yield from together([scene.outputs(self.full_pass), outputs_of(runs)])
         views = [
             self._placed(own, each.region, source, field) for each, own in zip(passes, wholes, strict=True)
         ]
@@ -119,7 +119,7 @@ class PortraitFinder(FrameFinder):
         self, outputs: Outputs, region: Region, source: Extent, field: Extent, box: Sequence[int] = ()
     ) -> Floats:
         """One run's probabilities on the field, or on a box of it. Where the network failed, they are 0."""
-        card = self.scan.family.card
+        card = self.full_pass.family.card
         values = card.as_grid(outputs[card.heads["person"]])[..., 0]
         if not isfinite(np.vdot(values, values)):
             values = np.nan_to_num(values, posinf=0, neginf=0)
@@ -136,7 +136,7 @@ class PortraitFinder(FrameFinder):
         source, field = scene.picture.extent, (chance.shape[1], chance.shape[0])
         scene.notes[PortraitFinder] = notes
         _fill_holes(chance)
-        matte, _, coarse, is_guided, _ = resolutions_for(source, _FIELD_SIDE, 1, self.scan.quality)
+        matte, _, coarse, is_guided, _ = resolutions_for(source, _FIELD_SIDE, 1, self.full_pass.quality)
         grid = Grid(chance[..., None], Affine.resizing(source, field))
         scene.maps = Maps(Resolutions(matte, field, coarse, is_guided), [grid], guard=places)
 

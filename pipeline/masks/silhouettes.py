@@ -10,10 +10,10 @@ from vulcam.models.detections import Detections, Floats, boxes_of, greedy_pairs,
 from vulcam.models.family import COEFFICIENTS, PROTOTYPES, Decoding, Outputs
 from vulcam.models.geometry import Affine, Extent, at_most
 from vulcam.pipeline.effects.maps import Grid, Maps, resolutions_for
-from vulcam.pipeline.inference.scan import PASS_NUMBER
+from vulcam.pipeline.inference.full_pass import PASS_NUMBER
 from vulcam.pipeline.inference.scene import Scene
 from vulcam.pipeline.inference.tasks import Steps
-from vulcam.pipeline.inference.whole_frame import ScanFinder
+from vulcam.pipeline.inference.whole_frame import FullFrameFinder
 
 _ABSENT = -30.0  # the logit outside a thing's box
 _CLAIMS_SIDE = 256  # the long side of the grid on which pixels are shared out
@@ -23,20 +23,20 @@ _LEAST_OVERLAP = 0.1  # between a person's box and that of the mask that they ar
 
 
 @dataclass
-class SilhouetteFinder(ScanFinder):
+class SilhouetteFinder(FullFrameFinder):
     """The mask holds the people that the model finds, or all things if it knows no `person`."""
 
-    how: Decoding
+    decoding: Decoding
     names: Collection[str]
 
     def find(self, scene: Scene) -> Steps[None]:
-        source, scan = scene.picture.extent, self.scan
-        outputs = yield from scene.outputs(scan)
-        things = scan.detections(source, outputs, self.how, scan.person_classes)
+        source, full_pass = scene.picture.extent, self.full_pass
+        outputs = yield from scene.outputs(full_pass)
+        things = full_pass.detections(source, outputs, self.decoding, full_pass.person_classes)
         if scene.maps is None:
-            letterbox = scan.passes(source)[0].region.letterbox
+            letterbox = full_pass.passes(source)[0].region.letterbox
             assert letterbox is not None
-            scene.maps = Maps(resolutions_for(source, max(letterbox[2:]), 1, scan.quality))
+            scene.maps = Maps(resolutions_for(source, max(letterbox[2:]), 1, full_pass.quality))
         if "mask" in self.names:
             extent = scene.maps.resolutions.field
             logits = np.full(extent[::-1], _ABSENT, np.float32)
@@ -44,16 +44,18 @@ class SilhouetteFinder(ScanFinder):
                 self._paint(logits, source, outputs, things, row)
             scene.maps.mask = [Grid(logits[..., None], Affine.resizing(source, extent), is_logits=True)]
         if "people" in self.names:
-            scene.people_grid = partial(self._claims, source, outputs, things)
+            scene.people_grid = partial(self._ownership, source, outputs, things)
 
-    def _claims(self, source: Extent, outputs: list[Outputs], things: Detections, people: Detections) -> Grid:
+    def _ownership(
+        self, source: Extent, outputs: list[Outputs], things: Detections, people: Detections
+    ) -> Grid:
         """Channel 0 is nobody, which gets the masks that match none of the people."""
         owners = _owners(things, people.first(_MOST_LABELS))
         extent = at_most(source, _CLAIMS_SIDE)
-        claims = np.full((max(owners, default=0) + 1, *extent[::-1]), _ABSENT, np.float32)
+        ownership = np.full((max(owners, default=0) + 1, *extent[::-1]), _ABSENT, np.float32)
         for row, owner in enumerate(owners):
-            self._paint(claims[owner], source, outputs, things, row, _CLAIMS_REACH)
-        return Grid(np.ascontiguousarray(claims.transpose(1, 2, 0)), Affine.resizing(source, extent))
+            self._paint(ownership[owner], source, outputs, things, row, _CLAIMS_REACH)
+        return Grid(np.ascontiguousarray(ownership.transpose(1, 2, 0)), Affine.resizing(source, extent))
 
     def _paint(
         self,
@@ -73,7 +75,7 @@ class SilhouetteFinder(ScanFinder):
         if right <= left or bottom <= top:
             return
         number = things.extras[PASS_NUMBER][row]
-        seen, prototypes = self.scan.passes(source)[number], outputs[number][PROTOTYPES][0]
+        seen, prototypes = self.full_pass.passes(source)[number], outputs[number][PROTOTYPES][0]
         channels, rows, columns = prototypes.shape
         to_cells = (
             Affine(x0=left, y0=top)

@@ -45,7 +45,7 @@ def test_a_further_size_is_begun_sooner_if_it_is_cached_or_the_source_is_live(gp
     def calls_until_it_begins(is_cached, is_live):
         monkeypatch.setattr(GpuRunner, "is_cached", lambda *_: is_cached)
         with Pipeline(dot_model(), backend="compute", outputs="poses") as pipeline:
-            (network,), size = pipeline.request.networks, (33, 33)
+            (network,), size = pipeline._resolved.networks, (33, 33)
             network.instance(size, 8)
             monkeypatch.setattr(network._compiler, "submit", begin := Mock())
             return next(
@@ -61,7 +61,7 @@ def test_a_live_source_never_waits_for_a_further_size(gpu, monkeypatch):
     may_compile = threading.Event()
     monkeypatch.setattr(GpuRunner, "prepare", lambda *_: may_compile.wait(60))
     with Pipeline(dot_model(), backend="compute", outputs="poses") as pipeline:
-        (network,), size = pipeline.request.networks, (33, 33)
+        (network,), size = pipeline._resolved.networks, (33, 33)
         network.instance(size, 16)
         assert all(network.batches(4, size, is_live=True) == (16,) for _ in range(5000))
         may_compile.set()

@@ -128,7 +128,7 @@ def test_a_room_that_has_been_left_is_empty(whole_body, data):
 
 
 def test_only_what_is_needed_is_read_back(whole_body):
-    family = whole_body.lineup.named[0]
+    family = whole_body._model_set.named[0]
     assert Extension.output("mask") in [spec.name for spec in family.network(["mask"], False).outputs]
     assert sum(np.prod(spec.shape) for spec in family.network(["poses"], False).outputs) < 2500
 

@@ -10,8 +10,8 @@ from tests.support.toys import iou, room, with_person
 from vulcam import Pipeline
 from vulcam.models.detections import NOTHING
 from vulcam.pipeline.batch.description import describe_run
-from vulcam.pipeline.inference.portraits import _fill_holes
-from vulcam.pipeline.inference.scan import Scan
+from vulcam.pipeline.inference.full_pass import FullFramePass
+from vulcam.pipeline.masks.portraits import _fill_holes
 from vulcam.pipeline.sources.span import WHOLE
 
 HIDING = {"effect": "replace", "outputs": "mask"}
@@ -89,7 +89,7 @@ def test_a_detector_that_misses_is_forgiven_for_a_moment(model, monkeypatch, emp
     with Pipeline(model, backend="cpu", **HIDING) as pipeline:
         results = pipeline.stream([picture] * 28, ahead=False)
         first = shown(next(results))
-        monkeypatch.setattr(Scan, "detections", lambda *_: NOTHING)
+        monkeypatch.setattr(FullFramePass, "detections", lambda *_: NOTHING)
         later = [shown(result) for result in results]
     assert later[:15] == pytest.approx([first] * 15, abs=0.01)
     assert (first > 0.2, later[-1]) == (True, 0)
@@ -116,7 +116,10 @@ def test_only_effects_that_hide_the_room_load_a_detector_and_it_runs_once(data):
     with Pipeline("selfie", backend="cpu", effect="mask") as pipeline:
         assert len(pipeline.models) == 1
     with Pipeline(backend="cpu", effect=["blur", "skeleton", "anonymise"]) as pipeline:
-        assert sorted(scan.family.model.name for scan in pipeline.request.scans) == ["selfie", "yolox-nano"]
+        assert sorted(full_pass.family.model.name for full_pass in pipeline._resolved.full_passes) == [
+            "selfie",
+            "yolox-nano",
+        ]
 
 
 def test_a_badge_is_filled_and_the_gap_under_an_arm_is_not():

@@ -11,8 +11,8 @@ from tests.support.command import vulcam
 from vulcam import ModelError, Pipeline, UsageError, compare_results
 from vulcam.models.detections import boxes_around
 from vulcam.pipeline.frame import Frame, as_frame
+from vulcam.pipeline.inference.full_pass import FullFramePass
 from vulcam.pipeline.inference.ops import Run
-from vulcam.pipeline.inference.scan import Scan
 from vulcam.pipeline.inference.tasks import Task
 from vulcam.pipeline.regions.region import Region
 
@@ -66,7 +66,7 @@ def test_yolox_on_a_batch_of_regions_equals_its_single_runs(man, backend):
 
     def outputs(*chosen):
         def steps():
-            found.extend((yield [Run.on(picture, request.networks[0], (64, 64), chosen)]))
+            found.extend((yield [Run.on(picture, resolved.networks[0], (64, 64), chosen)]))
 
         found, task = [], Task(steps(), "whole")
         while not task.is_done:
@@ -74,9 +74,9 @@ def test_yolox_on_a_batch_of_regions_equals_its_single_runs(man, backend):
         return found
 
     with Pipeline("yolox-nano", backend=backend) as pipeline:
-        request, picture = pipeline.request, pipeline.new_stream().upload(as_frame(man)).picture
+        resolved, picture = pipeline._resolved, pipeline._new_stream().upload(as_frame(man)).picture
         picture.ops.gather([picture])
-        assert request.networks[0].batches(3, (64, 64)) in ([3], [4])
+        assert resolved.networks[0].batches(3, (64, 64)) in ([3], [4])
         for region, together in zip(regions, outputs(*regions), strict=True):
             for name, alone in outputs(region)[0].items():
                 np.testing.assert_allclose(together[name], alone, atol=1e-4)
@@ -133,8 +133,10 @@ def test_a_box_may_hang_off_the_picture(man, default):
 def test_a_second_look_finds_small_people_in_a_picture_but_costs_a_stream_nothing(
     man, default, monkeypatch, tmp_path
 ):
-    picture, looks, in_regions = np.full((1080, 1920, 3), 150, np.uint8), [], Scan.in_regions
-    monkeypatch.setattr(Scan, "in_regions", lambda *given: looks.append(len(given[2])) or in_regions(*given))
+    picture, looks, in_regions = np.full((1080, 1920, 3), 150, np.uint8), [], FullFramePass.in_regions
+    monkeypatch.setattr(
+        FullFramePass, "in_regions", lambda *given: looks.append(len(given[2])) or in_regions(*given)
+    )
     for number, height in enumerate((240, 110, 100, 90)):
         person = cv2.resize(man, (height * 3 // 2, height), interpolation=cv2.INTER_AREA)
         picture[600 - height : 600, 1000 + 190 * number + 170 * bool(number) :][:, : person.shape[1]] = person
@@ -153,16 +155,16 @@ def test_a_hundred_people_are_found(man, default):
 
 
 def test_the_detector_runs_seldom_yet_finds_a_newcomer_in_a_quarter_of_a_second(man, default, monkeypatch):
-    scans, runs = [], Scan.runs
-    monkeypatch.setattr(Scan, "runs", lambda *given: scans.append(1) or runs(*given))
+    full_passes, runs = [], FullFramePass.runs
+    monkeypatch.setattr(FullFramePass, "runs", lambda *given: full_passes.append(1) or runs(*given))
     frames = [man * 0 + 90] * 7 + [shifted(man, 4 * n) for n in range(14)]
     counts = [len(result.poses) for result in default.stream(iter(frames))]
     assert 7 <= counts.index(1) <= 7 + 0.25 * 30
     assert set(counts[counts.index(1) :]) == {1}
-    assert len(scans) <= 5
-    scans.clear()
+    assert len(full_passes) <= 5
+    full_passes.clear()
     list(default.stream(Frame((man,), timestamp=n / 10) for n in range(3)))
-    assert len(scans) == 3
+    assert len(full_passes) == 3
 
 
 def test_results_do_not_depend_on_the_schedule(man, default):

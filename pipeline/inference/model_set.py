@@ -1,4 +1,4 @@
-"""`Lineup`: a pipeline's models, and which of them gives each output."""
+"""`ModelSet`: a pipeline's models, and which of them gives each output."""
 
 import os
 import threading
@@ -33,7 +33,7 @@ _USUAL_OUTPUTS = ("poses", "mask")
 ALL_DEFAULTS = (*DEFAULT_MODELS.values(), _HIDING_MODEL, _HEAD_MODEL)
 
 
-class Lineup:
+class ModelSet:
     """Named models are loaded at once, and the catalogue's when they are first needed. Thread-safe."""
 
     def __init__(self, models: ModelSource | Sequence[ModelSource] | None, settings: Settings) -> None:
