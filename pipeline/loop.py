@@ -92,7 +92,7 @@ class FrameLoop:
             yield from self.collect(ahead if items and self._schedule == "ahead" else 0)
 
     def submit(self, items: Window) -> None:
-        """Upload a batch, and start the networks that need nothing but its frames."""
+        """UploadedFrame a batch, and start the networks that need nothing but its frames."""
         self._unfinished |= dict.fromkeys(items)
         self._start([items])
 

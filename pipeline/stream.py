@@ -32,7 +32,7 @@ LOOK_AHEAD_SECONDS = 0.25
 _MOST_WAITING_WEIGHT = 32
 
 
-class Upload(NamedTuple):
+class UploadedFrame(NamedTuple):
     """A frame with all that is read of its pixels, which its source may then overwrite."""
 
     frame: Frame
@@ -136,19 +136,19 @@ class Stream:
         for ops in list(self._ops.values()):
             ops.close()
 
-    def upload(self, frame: Frame) -> Upload:
+    def upload(self, frame: Frame) -> UploadedFrame:
         """Copy a frame to where the backend can take it from."""
         picture = self.ops(self.resolved()).upload(frame, is_reused=self.reuses_memory)
-        return Upload(frame, picture, Thumbnail(frame) if self._remembers else None)
+        return UploadedFrame(frame, picture, Thumbnail(frame) if self._remembers else None)
 
-    def admit(self, upload: Upload) -> PendingFrame:
+    def admit(self, upload: UploadedFrame) -> PendingFrame:
         """Note the next frame's arrival."""
         frame, picture, thumbnail = upload
         timing = self._tick(frame, thumbnail) if thumbnail else self._timing
         before, self._notes = NO_NOTES if timing.is_first else self._notes, Notes()
         return PendingFrame(self, frame, self.resolved(), Scene(picture, timing, before, self._notes))
 
-    def add(self, arrival: Upload | Ending) -> Window:
+    def add(self, arrival: UploadedFrame | Ending) -> Window:
         """Admit a frame or the end, and return the window that it completes, or else an empty one.
 
         Where a file's crops are interpolated, a window runs up to a keyframe. Otherwise it is one frame.
@@ -161,8 +161,8 @@ class Stream:
         window, self._window = self._window, []
         return window
 
-    def arrivals(self, frames: Iterable[Frame]) -> Iterator[Upload | Ending]:
-        """Upload each frame. The last arrival is the stream's end."""
+    def arrivals(self, frames: Iterable[Frame]) -> Iterator[UploadedFrame | Ending]:
+        """UploadedFrame each frame. The last arrival is the stream's end."""
         try:
             yield from map(self.upload, frames)
         except Exception as error:

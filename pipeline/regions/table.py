@@ -72,7 +72,8 @@ def sampling_table(regions: Regions, extents: Sequence[Extent]) -> NDArray[np.fl
     Each reads the first of its frame's `halvings` from which one bilinear step skips no pixel.
     """
     table = np.empty((len(regions), 12))
-    levels, shrinks = [], []
+    levels: list[int] = []
+    shrinks: list[tuple[float, float]] = []
     for (xx, xy, _, yx, yy, *_, skips), source in zip(regions.tolist(), extents, strict=True):
         target = source[0] / hypot(xx, yx) - _ROUNDING, source[1] / hypot(xy, yy) - _ROUNDING
         levels.append(level := 0 if skips else level_for(source, target))

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, ExitStack, suppress
 from queue import Empty, SimpleQueue
 
 from vulcam.pipeline.frame import Frame
-from vulcam.pipeline.stream import Ending, PendingFrame, Stream, Upload, Window
+from vulcam.pipeline.stream import Ending, PendingFrame, Stream, UploadedFrame, Window
 from vulcam.threads import LONGEST_WAIT
 
 _PATIENCE, _FILE_WAIT = 0.5, 0.001  # seconds
@@ -31,7 +31,7 @@ class SourceReader:
     def __init__(self, stream: Stream, opener: Opener, news: SimpleQueue[None], room: float) -> None:
         """It stays `room` ahead, in `Frame.weight`. A source that may be live stays only one frame ahead."""
         self.stream, self._news, self.room = stream, news, max(room, _LEAST_STORED_ROOM)
-        self.ready: deque[Upload | Ending] = deque()
+        self.ready: deque[UploadedFrame | Ending] = deque()
         self._read = self._taken = 0  # Each is written by one thread.
         self._wake_ups, self._wakers, self._is_closed = SimpleQueue[None](), ExitStack(), False
         self._thread = threading.Thread(target=self._run, args=(opener,), name="vulcam-reader", daemon=True)
@@ -78,7 +78,7 @@ class SourceReader:
             arrival = Ending(stream, error, is_the_sources=True)
         self._give(arrival)
 
-    def _give(self, arrival: Upload | Ending) -> None:
+    def _give(self, arrival: UploadedFrame | Ending) -> None:
         self._read += _weight(arrival)
         self.ready.append(arrival)
         if self._news.empty():
@@ -150,5 +150,5 @@ class Intake:
             self._news.get(timeout=seconds)
 
 
-def _weight(arrival: Upload | PendingFrame | Ending) -> int:
+def _weight(arrival: UploadedFrame | PendingFrame | Ending) -> int:
     return 0 if isinstance(arrival, Ending) else arrival.frame.weight

@@ -35,6 +35,7 @@ def is_stream(path: str | os.PathLike[str]) -> bool:
 class TableSink(FileSink):
     #: Whether its first line names the columns. That line is written with the first row.
     has_header = False
+    section: TableSection
 
     def __init__(
         self, path: str | os.PathLike[str], *, overwrite: bool = False, earlier: Iterable[bytes] = ()
