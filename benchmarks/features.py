@@ -73,24 +73,32 @@ def crowd_clip(path, scene):
     return write_clip(path, scene[0], islice(cycle(crowd(*scene)), _CLIP_FRAMES))
 
 
+def warm_up(pipeline, job):
+    """Run the job until no size of batch is being compiled for it."""
+    job()
+    while any(network._coming for network in pipeline._resolved.networks):
+        job()
+
+
 def from_camera(names, pipeline_for, options):
     for name in names or FEATURES:
         models, settings = FEATURES[name]
         pipeline, times = pipeline_for(models).variant(**settings), []
         for scene in options.scenes:
             results = pipeline.stream(cycle(crowd(*scene)), ahead=False)
-            deque(islice(results, _WARM_UP), maxlen=0)
+            warm_up(pipeline, lambda results=results: deque(islice(results, _WARM_UP), maxlen=0))
             times.append(np.mean(time_calls(partial(next, results), options.seconds)))
         yield name, times
 
 
 def from_file(names, pipeline_for, options):
     def for_a_frame(job):
-        job()  # This compiles.
+        warm_up(pipeline, job)
         return time_calls(job, 0)[0] / _CLIP_FRAMES
 
     with tempfile.TemporaryDirectory() as folder:
         clips = [crowd_clip(Path(folder, f"{n}.mp4"), each) for n, each in enumerate(options.scenes)]
+        pipeline = pipeline_for(None)
         yield (
             "PyAV decodes",
             [for_a_frame(lambda clip=clip: deque(decoded(clip), maxlen=0)) for clip in clips],

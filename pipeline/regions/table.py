@@ -73,7 +73,7 @@ def sampling_table(regions: Regions, extents: Sequence[Extent]) -> NDArray[np.fl
     """
     table = np.empty((len(regions), 12))
     levels: list[int] = []
-    shrinks: list[tuple[float, float]] = []
+    shrinks: list[float] = []
     for (xx, xy, _, yx, yy, *_, skips), source in zip(regions.tolist(), extents, strict=True):
         target = source[0] / hypot(xx, yx) - _ROUNDING, source[1] / hypot(xy, yy) - _ROUNDING
         levels.append(level := 0 if skips else level_for(source, target))
