@@ -68,7 +68,7 @@ class Controls:
 
     @property
     def model(self) -> str:
-        return _AND.join(ALIASES.get(name, name) for name in self.session.switcher.names) or AUTOMATIC
+        return _AND.join(ALIASES.get(name, name) for name in self.session.switcher.model) or AUTOMATIC
 
     @property
     def offered(self) -> tuple[str, ...]:
@@ -203,7 +203,7 @@ class Controls:
         write_settings(
             self.config_path,
             {
-                "model": self.session.switcher.names or None,
+                "model": self.session.switcher.model or None,
                 **{key: None if value == getattr(usual, key) else value for key, value in values.items()},
                 "effect": self.settings.effect,  # No effect at all is a choice too.
                 "budget_ms": self.session.budget_ms,

@@ -3,16 +3,16 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from imgui_bundle import imgui
 
 from vulcam.app.live.controls import Controls
 from vulcam.app.live.grid import Cell
 from vulcam.app.live.theme import ACCENT, ALARM, FAINT, Colour, card, label
-from vulcam.pipeline.live.feed import Feed
 from vulcam.pipeline.live.meter import Meter
 from vulcam.pipeline.live.session import Session
+from vulcam.pipeline.sources.live import LiveSource
 
 _COLUMN = 68
 _LONGEST_LINE = 56  # characters
@@ -58,15 +58,15 @@ def draw_figures(session: Session, shown: Meter) -> None:
         label(choice.backend, ACCENT, 13)
         imgui.same_line()
         label(choice.gpu.name if choice.gpu else "onnxruntime", FAINT, 13)
-        source = str(session.source) if len(session.feeds) == 1 else f"{len(session.feeds)} sources"
+        source = str(session.source) if len(session.sources) == 1 else f"{len(session.sources)} sources"
         label(source if len(source) <= _LONGEST_LINE else f"…{source[-_LONGEST_LINE:]}", FAINT, 13)
 
 
-def draw_names(feeds: Sequence[Feed], cells: Sequence[Cell]) -> None:
+def draw_names(sources: Mapping[str, LiveSource], cells: Sequence[Cell]) -> None:
     """At the foot of each cell of the grid, with the reason if its picture stands still."""
     canvas = imgui.get_background_draw_list()
-    for feed, cell in zip(feeds, cells, strict=True):
-        text = f"{feed.name} ({feed.state})" if feed.state else feed.name
+    for (name, source), cell in zip(sources.items(), cells, strict=True):
+        text = f"{name} ({source.state})" if source.state else name
         text = text.encode(errors="replace").decode()
         size = imgui.calc_text_size(text)
         right, bottom = cell.left + cell.size[0], cell.top + cell.size[1]
@@ -74,7 +74,7 @@ def draw_names(feeds: Sequence[Feed], cells: Sequence[Cell]) -> None:
         x, y = min((cell.left + right - size.x) / 2, right - size.x - 6), bottom - size.y - 6
         canvas.push_clip_rect((cell.left, cell.top), (right, bottom))
         canvas.add_rect_filled((x - 6, y - 2), (x + size.x + 6, y + size.y + 2), _NAME_BACKING, 4)
-        canvas.add_text((x, y), imgui.get_color_u32(imgui.ImVec4(*ALARM if feed.state else _WHITE)), text)
+        canvas.add_text((x, y), imgui.get_color_u32(imgui.ImVec4(*ALARM if source.state else _WHITE)), text)
         canvas.pop_clip_rect()
 
 
@@ -98,7 +98,7 @@ def _states(controls: Controls) -> list[tuple[str, Colour | None]]:
         (session.latest is None, "Starting", ACCENT),
         (
             session.switcher.is_loading,
-            f"Loading {' and '.join(session.switcher.names) or 'the models'}",
+            f"Loading {' and '.join(session.switcher.model) or 'the models'}",
             ACCENT,
         ),
         (session.source.trouble, session.source.trouble, ALARM),

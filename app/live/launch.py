@@ -22,8 +22,7 @@ from vulcam.app.supervisor import handed_over, restarts
 from vulcam.backends.choice import choose
 from vulcam.errors import DeviceError, UsageError
 from vulcam.models.folders import card_beside
-from vulcam.pipeline.live.feed import Feed
-from vulcam.pipeline.live.opening import open_feeds
+from vulcam.pipeline.live.opening import open_all
 from vulcam.pipeline.live.outputs import LiveOutput, Outputs, free_name
 from vulcam.pipeline.live.session import Session
 from vulcam.pipeline.settings import Settings
@@ -84,12 +83,12 @@ def launch(options: LiveOptions, keywords: dict[str, Any]) -> None:
     model, overlay = options.model, context.get_parameter_source("effect") is ParameterSource.DEFAULT
     if before_crash := handed_over():
         (model, settings), overlay = before_crash, False
-    with ExitStack() as signals, closing(outputs), _opened_feeds(options) as feeds:
-        source = next(feed.source for feed in feeds if feed.source)
+    with ExitStack() as signals, closing(outputs), _opened_sources(options) as sources:
+        opened = [source for source in sources.values() if source.has_opened]
         gpu, display = (None, None) if options.no_window else _prepare_to_draw(settings)
-        recording = _open_outputs(outputs, options, settings, source)
+        recording = _open_outputs(outputs, options, settings, opened[0])
         session = Session(
-            feeds,
+            sources,
             model,
             settings,
             outputs,
@@ -98,8 +97,8 @@ def launch(options: LiveOptions, keywords: dict[str, Any]) -> None:
             frames=options.frames,
             overlay=overlay,
         )
-        for opened in filter(None, (feed.source for feed in feeds)):
-            logger.info("%s", opened)
+        for source in opened:
+            logger.info("%s", source)
         logger.info("Running %s", session.switcher.pipeline)
         gc.freeze()  # A full collection of all that has been imported would take longer than a frame.
         signals.enter_context(_stopped_by_signals(session))
@@ -114,7 +113,7 @@ def launch(options: LiveOptions, keywords: dict[str, Any]) -> None:
                 while session.wait(0.1):
                     pass
     logger.info("Frames: %d done, %d dropped.", session.pictures.count, session.dropped)
-    failure = outputs.failure or next((feed.failure for feed in feeds if feed.failure), None)
+    failure = outputs.failure or next((each.failure for each in sources.values() if each.failure), None)
     status = exit_code(failure) if failure else 0
     if session.is_busy and context.obj is not None:
         # Files are closed. Python's own shutdown would wait for a compilation or a download, or crash it.
@@ -123,12 +122,12 @@ def launch(options: LiveOptions, keywords: dict[str, Any]) -> None:
 
 
 @contextmanager
-def _opened_feeds(options: LiveOptions) -> Iterator[list[Feed]]:
-    feeds = open_feeds(
+def _opened_sources(options: LiveOptions) -> Iterator[dict[str, LiveSource]]:
+    sources = open_all(
         options.sources, camera_size=options.camera_size, camera_rate=options.camera_rate, loop=options.loop
     )
     with ExitStack() as stack:
-        yield [stack.enter_context(closing(feed)) for feed in feeds]
+        yield {name: stack.enter_context(source) for name, source in sources.items()}
 
 
 def _prepare_to_draw(settings: Settings) -> tuple["Gpu", str]:

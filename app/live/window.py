@@ -36,8 +36,8 @@ class Window:
     def __init__(self, controls: Controls, gpu: Gpu) -> None:
         self._controls, self._session, self._gpu = controls, controls.session, gpu
         source = self._session.source
-        self._feeds, self._aspect = self._session.feeds, source.size[0] / source.size[1]
-        count = len(self._feeds)
+        self._sources, self._aspect = self._session.sources, source.size[0] / source.size[1]
+        count = len(self._sources)
         name = source.name if count == 1 else f"{count} sources"
         columns = ceil(sqrt(count))
         title = f"Vulcam - {name}".encode(errors="replace").decode()
@@ -55,7 +55,7 @@ class Window:
         apply_theme()
         self._messages, self._shown = RecentMessages(), Meter()
         self._result: Result | None = None
-        self._painted: list[Result | None] = []  # by feed; their labels must not come from a later frame
+        self._painted: list[Result | None] = []  # by source; their labels must not come from a later frame
         self._actions: list[Callable[[], None]] = []
         self._last_draw = self._last_input = 0.0
         if count > 1:  # Which source opened first is chance, so it must not decide this.
@@ -128,8 +128,8 @@ class Window:
         # This may reconfigure the surface, which wgpu cannot survive while another thread submits.
         with self._gpu.submitting:
             target = self._context.get_current_texture()
-        cells = grid_of(len(self._feeds), (target.width, target.height), self._aspect)
-        self._painted = [feed.latest for feed in self._feeds]
+        cells = grid_of(len(self._sources), (target.width, target.height), self._aspect)
+        self._painted = [self._session.latest_by_source.get(name) for name in self._sources]
         self._painter.draw(target, cells, self._painted, self._controls.flips_view)
         self._overlay.render()
         if self._result and self._result is not previous and isinstance(self._result.origin, float):
@@ -138,12 +138,12 @@ class Window:
     def _lay_out(self) -> None:
         room, resolved = imgui.get_io().display_size, self._session.switcher.pipeline._resolved
         view = {"flipped": self._controls.flips_view, "shows_ids": self._controls.shows_ids}
-        cells = grid_of(len(self._feeds), (int(room.x), int(room.y)), self._aspect)
+        cells = grid_of(len(self._sources), (int(room.x), int(room.y)), self._aspect)
         for result, cell in zip(self._painted, cells, strict=True):
             if result:
                 draw_tags(tags_for(result, resolved, cell, **view))
-        if len(self._feeds) > 1:
-            draw_names(self._feeds, cells)
+        if len(self._sources) > 1:
+            draw_names(self._sources, cells)
         if self._controls.shows_figures:
             draw_figures(self._session, self._shown)
         draw_status(self._controls, self._messages)

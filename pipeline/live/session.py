@@ -1,14 +1,14 @@
 """The frame loop of one or several live sources, on a thread of its own."""
 
+import logging
 import threading
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 from vulcam.pipeline.frame import Frame
-from vulcam.pipeline.live.feed import Feed, LiveFrames
 from vulcam.pipeline.live.meter import Meter
 from vulcam.pipeline.live.outputs import Outputs
 from vulcam.pipeline.live.switcher import Models, Switcher
@@ -17,7 +17,20 @@ from vulcam.pipeline.result import Result
 from vulcam.pipeline.settings import Settings
 from vulcam.pipeline.sources.live import LiveSource
 
+logger = logging.getLogger(__name__)
+
 _PAUSED_PERIOD = 0.1
+
+
+@dataclass
+class _LiveFrames:
+    """Marks an iterator as live, so that a pipeline compiles in the background and does not stall it."""
+
+    frames: Iterator[Frame]
+    is_live: bool = True
+
+    def __iter__(self) -> Iterator[Frame]:
+        return self.frames
 
 
 class Session:
@@ -26,12 +39,12 @@ class Session:
     `latest` is the newest result, with its picture in the form that `display` names. `budget_ms` and
     `paused` may be set at any time, `switcher.change` changes the rest, and outputs may come and go.
 
-    Of several `feeds`, `source` is the first that was open. Only it goes to outputs that take pictures.
+    Of several `sources`, `source` is the first that was open. Only it goes to outputs that take pictures.
     """
 
     def __init__(
         self,
-        source: LiveSource | Sequence[Feed],
+        source: LiveSource | Mapping[str, LiveSource],
         model: Models,
         settings: Settings,
         outputs: Outputs,
@@ -42,14 +55,16 @@ class Session:
         overlay: bool = False,
     ) -> None:
         """With `overlay`, a picture that has no effect gets what the model finds drawn on it."""
-        self.feeds = [Feed(source.name, source)] if isinstance(source, LiveSource) else list(source)
-        self.source = next(feed.source for feed in self.feeds if feed.source)
+        self.sources = {source.name: source} if isinstance(source, LiveSource) else dict(source)
+        self.source = next(each for each in self.sources.values() if each.has_opened)
         self.outputs, self.budget_ms = outputs, budget_ms
         self.paused = False
         self.latest: Result | None = None
+        self.latest_by_source: dict[str, Result] = {}
         #: Finished pictures, with the seconds since their frames arrived; and runs of the network.
         self.pictures, self.inferences = Meter(), Meter()
         self._display, self._limit = display, frames
+        self._last_frames: dict[str, Frame] = {}
         self._failure: Exception | None = None
         self._last_id = 0  # Another pipeline goes on from it, so that no id is given twice.
         self._is_over = False
@@ -68,7 +83,7 @@ class Session:
 
     @property
     def dropped(self) -> int:
-        return sum(feed.source.dropped for feed in self.feeds if feed.source)
+        return sum(source.dropped for source in self.sources.values())
 
     def wait(self, timeout: float) -> bool:
         """Return at the next result, or after `timeout` seconds. False once the session is over."""
@@ -88,8 +103,8 @@ class Session:
 
     def __exit__(self, *exception: object) -> None:
         self.stop()
-        for feed in self.feeds:
-            feed.close()
+        for source in self.sources.values():
+            source.close()
         self._thread.join(0.3)  # It may be compiling.
 
     def _required_settings(self) -> dict[str, tuple[str, ...]]:
@@ -104,7 +119,7 @@ class Session:
         return {"outputs": kinds, "pictures": tuple(sorted(pictures))}
 
     def _warm_up(self, pipeline: Pipeline) -> None:
-        frames = [feed.frame for feed in self.feeds if feed.frame]
+        frames = list(self._last_frames.values())
         if len(frames) > 1:
             list(pipeline.streams({number: [frame] for number, frame in enumerate(frames)}))
         elif frames:
@@ -114,11 +129,11 @@ class Session:
         try:
             while not self._is_over:
                 with self.switcher.pipeline as pipeline, closing(self._results(pipeline)) as results:
-                    for feed, result in results:
+                    for name, result in results:
                         if self._is_over:
                             break
-                        self._publish(feed, result)
-                        if len(self.feeds) > 1 and self.switcher.pipeline is not pipeline:
+                        self._publish(name, result)
+                        if len(self.sources) > 1 and self.switcher.pipeline is not pipeline:
                             break  # A source that has stalled would never let it end.
                     if self.switcher.pipeline is pipeline:
                         break
@@ -127,38 +142,45 @@ class Session:
         self._is_over = True
         self._has_result.set()
 
-    def _results(self, pipeline: Pipeline) -> Generator[tuple[Feed, Result], None, None]:
+    def _results(self, pipeline: Pipeline) -> Generator[tuple[str, Result], None, None]:
         first_id = self._last_id + 1
-        if len(self.feeds) > 1:
-            sources = {
-                feed: LiveFrames(self._frames_for(pipeline, feed, feed.frames())) for feed in self.feeds
-            }
+        frames = {name: self._frames_for(pipeline, name) for name in self.sources}
+        if len(frames) > 1:
+            sources = {name: _LiveFrames(each) for name, each in frames.items()}
             yield from pipeline.streams(sources, first_id=first_id)
             return
-        frames = self._frames_for(pipeline, self.feeds[0], iter(self.source))
-        for result in pipeline.stream(
-            frames, budget_ms=lambda: self.budget_ms, ahead=False, first_id=first_id
-        ):
-            yield self.feeds[0], result
+        ((name, only),) = frames.items()
+        for result in pipeline.stream(only, budget_ms=lambda: self.budget_ms, ahead=False, first_id=first_id):
+            yield name, result
 
-    def _frames_for(self, pipeline: Pipeline, feed: Feed, frames: Iterator[Frame]) -> Iterator[Frame]:
+    def _frames_for(self, pipeline: Pipeline, name: str) -> Iterator[Frame]:
         """Frames, until another pipeline takes over. A pause repeats the last, so that changes still show."""
-        needs = None
+        source, needs = self.sources[name], None
+        frames = self._read(source)
         while self.switcher.pipeline is pipeline and not self._is_over:
             if needs != (needs := self._required_settings()):
                 self.switcher.change(**needs)
-            if self.paused and feed.frame and feed.source:
-                feed.source.hold()
+            if self.paused and (frame := self._last_frames.get(name)):
+                source.hold()
                 time.sleep(_PAUSED_PERIOD)
-                feed.frame = replace(feed.frame, timestamp=feed.frame.timestamp + _PAUSED_PERIOD, origin=None)
-            elif frame := next(frames, None):
-                feed.frame = frame
-            else:
+                frame = replace(frame, timestamp=frame.timestamp + _PAUSED_PERIOD, origin=None)
+            elif not (frame := next(frames, None)):
                 return
-            yield feed.frame
+            self._last_frames[name] = frame
+            yield frame
 
-    def _publish(self, feed: Feed, result: Result) -> None:
-        self.latest = feed.latest = result
+    def _read(self, source: LiveSource) -> Iterator[Frame]:
+        """The failure of one of several sources is logged, once, and the others go on."""
+        try:
+            yield from source
+        except Exception as error:
+            if len(self.sources) == 1:
+                raise
+            logger.error("%s", error)
+            source.close()
+
+    def _publish(self, name: str, result: Result) -> None:
+        self.latest = self.latest_by_source[name] = result
         found = result.with_private()
         ids = [thing.id for kind in found.kinds for thing in getattr(found, kind)]
         self._last_id = max([self._last_id, *ids])
@@ -166,8 +188,8 @@ class Session:
             self.pictures.add(time.perf_counter() - result.origin)
             if result.fresh:
                 self.inferences.add()
-        is_new, is_filmed = result.origin is not None, feed.source is self.source
-        self.outputs.write(feed.name, result, is_new=is_new, is_filmed=is_filmed)
+        is_new, is_filmed = result.origin is not None, self.sources[name] is self.source
+        self.outputs.write(name, result, is_new=is_new, is_filmed=is_filmed)
         # With nobody watching, a failed output would go unnoticed.
         if self.pictures.count == self._limit or (self.outputs.failure and not self._display):
             self._is_over = True

@@ -24,8 +24,8 @@ _CLOCK_JUMP_SECONDS = 10
 class LiveSource(Source):
     """Gives the newest frame, never the same one twice, and reconnects for as long as it is open.
 
-    Opening waits for the first frame, and raises if none comes. A frame's index counts dropped frames too,
-    and its origin is the `time.perf_counter()` of its arrival.
+    Opening waits for the first frame, and raises if none comes; with `wait=False`, reading does. A frame's
+    index counts dropped frames too, and its origin is the `time.perf_counter()` of its arrival.
     """
 
     is_live = True
@@ -41,10 +41,11 @@ class LiveSource(Source):
         self.dropped = 0
         #: A message while the connection is lost, and otherwise None.
         self.trouble: str | None = None
+        #: What has ended it, if anything has gone wrong.
+        self.failure: Exception | None = None
         self._changed = threading.Condition()
         self._newest: Frame | None = None
         self._captured = 0
-        self._failure: Exception | None = None
         self._has_ended = False
         self._closed = threading.Event()
         self._wanted = threading.Event()  # set while the reader is taking frames
@@ -54,6 +55,17 @@ class LiveSource(Source):
     @abstractmethod
     def _connect(self) -> Frames:
         """Yield frames as they arrive. A SourceError asks for a new connection; returning is the end."""
+
+    @property
+    def has_opened(self) -> bool:
+        return self._captured > 0
+
+    @property
+    def state(self) -> str | None:
+        """None while frames arrive, and otherwise "opening", "reconnecting", "ended" or "failed"."""
+        if self._has_ended:
+            return "failed" if self.failure else "ended"
+        return "reconnecting" if self.trouble else None if self.has_opened else "opening"
 
     def __str__(self) -> str:
         return f"{self.name}: {self.size[0]}x{self.size[1]} at {self.rate:.4g} fps {self.encoding}".strip()
@@ -74,11 +86,12 @@ class LiveSource(Source):
         if self._threads:
             self._threads[-1].join(0.3)  # A read may never return.
 
-    def _start(self) -> None:
-        """Start capturing, and wait for the first frame. A subclass calls this last in its constructor."""
+    def _start(self, wait: bool = True) -> None:
+        """Start capturing, and `wait` for the first frame. A subclass calls this last in its constructor."""
         self._start_thread()
         try:
-            self._wait(take=False)
+            if wait:
+                self._wait(take=False)
         except BaseException:
             self.close()
             raise
@@ -100,8 +113,8 @@ class LiveSource(Source):
             if self._closed.is_set():
                 return None
             frame = self._newest
-            if frame is None and self._failure:
-                raise self._failure
+            if frame is None and self.failure:
+                raise self.failure
             if take:
                 self._newest = None
             return frame
@@ -125,14 +138,18 @@ class LiveSource(Source):
 
     def _recover(self, error: Exception) -> None:
         """Wait before reconnecting if the source has worked before. Otherwise end with `error`."""
-        if isinstance(error, SourceError) and self._captured:
+        if isinstance(error, SourceError) and self.has_opened and not self._is_file():
             self._report_loss(error)
             self._closed.wait(RETRY_SECONDS)
         else:
             self._end(error)
 
+    def _is_file(self) -> bool:
+        """Whether a new connection would only play it again from its start."""
+        return False
+
     def _report_loss(self, error: SourceError) -> None:
-        if not self._captured:
+        if not self.has_opened:
             raise error
         if not self.trouble:
             self.trouble = f"Lost {self.name}. Reconnecting."
@@ -153,7 +170,7 @@ class LiveSource(Source):
 
     def _end(self, failure: Exception | None = None) -> None:
         with self._changed:
-            self._has_ended, self._failure = True, failure
+            self.failure, self._has_ended = self.failure or failure, True
             self._changed.notify_all()
 
     def _now(self) -> float:
@@ -162,9 +179,11 @@ class LiveSource(Source):
 
     def _in_real_time(self, frames: Iterable[Frame]) -> Frames:
         """Hold each frame back until its timestamp is due. The clock runs only while frames are wanted."""
-        due, previous = time.perf_counter(), None
+        due, previous = 0.0, None
         for frame in frames:
-            if previous is not None:
+            if previous is None:
+                due = time.perf_counter()
+            else:
                 step = frame.timestamp - previous
                 due += step if 0 <= step < _CLOCK_JUMP_SECONDS else 1 / self.rate
                 self._closed.wait(due - time.perf_counter())
@@ -172,7 +191,5 @@ class LiveSource(Source):
                 if not self._wanted.is_set() or time.perf_counter() - due > 1:
                     self._wanted.wait()
                     due = time.perf_counter()
-            else:
-                due = time.perf_counter()
             previous = frame.timestamp
             yield frame

@@ -29,14 +29,14 @@ _LENGTH_TOLERANCE = 1.0  # seconds by which a whole file may differ from the len
 class NetworkStream(LiveSource):
     """A live stream reconnects when it is cut. A whole file behind a URL plays once, in real time."""
 
-    def __init__(self, url: str, name: str | None = None) -> None:
+    def __init__(self, url: str, name: str | None = None, *, wait: bool = True) -> None:
         super().__init__(name or without_secrets(url))
         self._url = url
         self._scheme = url.partition(":")[0].lower()
         # On the source's own clock: where it says that it ends, and how far it has been read.
         self._declared_end: float | None = None
         self._reached = 0.0
-        self._start()
+        self._start(wait)
 
     def _connect(self) -> Frames:
         self._playlist = PlaylistClient(TIMEOUT_SECONDS)
@@ -46,7 +46,7 @@ class NetworkStream(LiveSource):
         except (av.FFmpegError, OSError) as error:
             reason = "no answer" if isinstance(error, av.error.ExitError | TimeoutError) else error.strerror
             # FFmpeg's own message, which a traceback would show, holds the whole URL.
-            if self._captured and self._is_file():
+            if self.has_opened and self._is_file():
                 raise self._cut_off(reason) from None
             advice = "Check the address."
             if error.errno == errno.EIO and self._scheme == "http":
@@ -109,12 +109,6 @@ class NetworkStream(LiveSource):
             f"{self.name} is cut off after {self._reached:.1f} of {self._declared_end:.1f} s ({reason}). "
             "Check the file and the connection."
         )
-
-    def _recover(self, error: Exception) -> None:
-        if self._is_file():
-            self._end(error)  # A new connection would play it again from its start.
-        else:
-            super()._recover(error)
 
     def _decode(self, container: InputContainer) -> Iterator[Frame]:
         stream = next(iter(container.streams.video), None)

@@ -12,16 +12,16 @@ from vulcam.pipeline.sources.live import LiveSource
 class Playback(LiveSource):
     """Plays a video or a picture in real time. Timestamps are the file's own, and run on through a loop."""
 
-    def __init__(self, path: str | os.PathLike[str], loop: bool = False) -> None:
+    def __init__(self, path: str | os.PathLike[str], loop: bool = False, *, wait: bool = True) -> None:
         super().__init__(os.fspath(path))
         self._loop = loop
-        self._start()
+        self._start(wait)
 
     def _connect(self) -> Frames:
         return self._in_real_time(self._read())
 
-    def _recover(self, error: Exception) -> None:
-        self._end(error)  # Opening a damaged file again would not help.
+    def _is_file(self) -> bool:
+        return True
 
     def _read(self) -> Iterator[Frame]:
         with open_source(self.name) as file:

@@ -71,7 +71,7 @@ def test_models_follow_the_effects_and_effects_follow_the_model(data, monkeypatc
     "hiding", [{"effect": "blur"}, {"effect": "replace"}, {"effect": "transparent"}, {"background": "blue"}]
 )
 def test_only_the_keys_that_say_so_end_hiding(hiding):
-    switcher = Mock(settings=Settings(**hiding), names=())
+    switcher = Mock(settings=Settings(**hiding), model=())
     switcher.settings = switcher.settings.changed(effect=[*switcher.settings.effect, "anonymise"])
     switcher.pipeline._model_set.offered.return_value = ()
     switcher.pipeline._resolved = Mock(full_passes=[], kinds=[])

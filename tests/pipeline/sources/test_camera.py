@@ -10,7 +10,7 @@ from tests.support.camera import YUYV, ScriptedCamera, plug_in
 from tests.support.clips import number_in
 from tests.support.waiting import eventually
 from vulcam.errors import SourceError
-from vulcam.pipeline.live.opening import open_feeds, open_live
+from vulcam.pipeline.live.opening import open_all, open_live
 from vulcam.pipeline.sources import camera as module
 from vulcam.pipeline.sources import open_source
 from vulcam.pipeline.sources.camera import Camera, list_cameras
@@ -175,6 +175,6 @@ def test_several_cameras_are_opened_on_the_main_thread(monkeypatch):
     """Only there can macOS ask for permission."""
     cameras = ScriptedCamera(), ScriptedCamera("Capture Card", 4)
     plug_in(*cameras, patch=monkeypatch.setattr)
-    for feed in open_feeds(["0", "card"]):
-        feed.close()
+    for source in open_all(["0", "card"]).values():
+        source.close()
     assert [camera.captures[0].thread for camera in cameras] == [threading.main_thread()] * 2
