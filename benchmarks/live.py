@@ -50,12 +50,12 @@ class TimedSession(Session):
 
     latencies: list[float]
 
-    def _publish(self, result: Result) -> None:
+    def _publish(self, name: str, result: Result) -> None:
         if gpu := self.switcher.pipeline.choice.gpu:
             gpu.submit([]).wait()
         assert isinstance(result.origin, float)
         self.latencies.append((time.perf_counter() - result.origin) * 1000)
-        super()._publish(result)
+        super()._publish(name, result)
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
