@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vulcam.errors import SourceError, UsageError
+from vulcam.errors import UsageError
 from vulcam.models.geometry import Extent, centred, fitted
 from vulcam.pipeline.frame import Frame, Pixels, as_frame
 from vulcam.pipeline.sources import open_source
@@ -27,22 +27,20 @@ class Background:
         self.video: Path | None = None
         colour = _KEYING_GREEN if given is None else _colour(given)
         if colour is not None:
-            self._first = as_frame(np.array([[colour]], np.uint8))
+            first = as_frame(np.array([[colour]], np.uint8))
         elif isinstance(given, np.ndarray):
-            self._first = as_frame(given.copy())
+            first = as_frame(given.copy())
         elif isinstance(given, str | os.PathLike) and os.path.isfile(given):  # noqa: PTH113 (long names)
-            with open_source(given) as source:
-                frames = list(islice(source, 2))
-            if not frames:
-                raise SourceError(f"The background {given} has no frames. Choose another file.")
-            self._first, self.video = frames[0], Path(given) if frames[1:] else None
+            with open_source(given) as source:  # It gives a frame or raises.
+                first, *more = islice(source, 2)
+            self.video = Path(given) if more else None
         else:
             raise UsageError(
                 f"The background {given!r} is neither a file nor a colour. "
                 "Give a picture, a video, #rrggbb or a name such as green."
             )
         #: Its first picture, cropped to fill a frame of a given size.
-        self.first = lru_cache(4)(partial(_filling, self._first))
+        self.first = lru_cache(4)(partial(_filling, first))
 
 
 class BackgroundPlayer:

@@ -60,7 +60,7 @@ class AnimationReader(FrameReader):
             try:
                 delay = self._decode(number)
             except DECODER_ERRORS:
-                self.damage = "is damaged or cut off"
+                self._note_damage()
                 return
             yield DecodedFrame(self._convert, index, float(time), float(delay))
             time += delay

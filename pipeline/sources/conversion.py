@@ -1,10 +1,10 @@
 """Turns what FFmpeg decodes into Frames: common 8-bit YUV untouched, and everything else converted."""
 
+import io
 import struct
 import threading
-from collections.abc import Callable
 from fractions import Fraction
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import av
 import numpy as np
@@ -14,6 +14,9 @@ from av.video.reformatter import ColorPrimaries, ColorRange, ColorTrc
 from vulcam.errors import SourceError
 from vulcam.pipeline.frame import Format, Frame, Matrix, Orientation, Pixels, check_size
 from vulcam.pipeline.sources.ffmpeg import MATRICES_BT601, MATRIX_BT709, MATRIX_UNSPECIFIED, Filters
+
+if TYPE_CHECKING:
+    from PIL.ImageCms import ImageCmsTransform
 
 _UPLOADABLE: dict[str, Format] = {"yuv420p": "i420", "yuvj420p": "i420", "nv12": "nv12"}
 _HIGH_DYNAMIC_RANGE = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
@@ -34,7 +37,7 @@ class Converter:
         self._filters = Filters(self._plan)
         self._rotation: int | None = None
         self._orientation = Orientation()
-        self._to_srgb: Callable[[Pixels], Pixels] | None = None  # from the stream's ICC profile
+        self._profile: ImageCmsTransform | None = None  # from the stream's ICC profile to sRGB
         #: Why the colours may be wrong, in words that follow the stream's name.
         self.flaw: str | None = None
 
@@ -51,9 +54,7 @@ class Converter:
                 f"The colours of {self._name} cannot be converted. Export it as H.264."
             ) from None
         if picture.format.name not in _UPLOADABLE:
-            pixels = np.asarray(picture.to_ndarray(), np.uint8)
-            pixels = self._to_srgb(pixels) if self._to_srgb else pixels
-            return Frame((_opaque(pixels),), orientation=self._orientation, **details)
+            return Frame((self._bgr(picture),), orientation=self._orientation, **details)
         layout = _UPLOADABLE[picture.format.name]
         luma, *chroma = picture.planes
         return Frame(
@@ -65,19 +66,35 @@ class Converter:
             **details,
         )
 
+    def _bgr(self, picture: av.VideoFrame) -> Pixels:
+        pixels = np.asarray(picture.to_ndarray(), np.uint8)
+        if picture.format.name == "bgr24":
+            return pixels
+        from PIL import Image  # Most videos never need Pillow.
+
+        from vulcam.pipeline.sources.srgb import as_shown
+
+        is_grey = self._profile and self._profile.input_mode == "L"
+        image = Image.fromarray(pixels)
+        return as_shown(image.convert("LA") if is_grey else image, self._profile)
+
     def _read_profile(self, frame: av.VideoFrame) -> None:
         """Read the ICC profile from a tiny PNG of the frame. As side data, it may crash PyAV."""
         try:
             dot = Filters(lambda frame: _DOT_WITH_PROFILE)(frame)
         except av.BlockingIOError:  # The frame has no profile.
             return
-        from vulcam.pipeline.sources.profiles import DAMAGED_PROFILE, PyCMSError, bgr_conversion
+        from PIL import Image, ImageCms
+
+        from vulcam.pipeline.sources.srgb import DAMAGED_PROFILE, transform_for
 
         encoder = av.CodecContext.create("png", "w")
         encoder.width, encoder.height, encoder.pix_fmt = dot.width, dot.height, dot.format.name
+        png = io.BytesIO(b"".join(map(bytes, encoder.encode(dot) + encoder.encode(None))))
+        profile = Image.open(png, formats=["PNG"]).info.get("icc_profile")
         try:
-            self._to_srgb = bgr_conversion(b"".join(map(bytes, encoder.encode(dot) + encoder.encode(None))))
-        except PyCMSError:
+            self._profile = transform_for(profile) if profile else None
+        except ImageCms.PyCMSError:
             self.flaw = DAMAGED_PROFILE
 
     def _tone_mapped(self, frame: av.VideoFrame) -> av.VideoFrame:
@@ -93,13 +110,14 @@ class Converter:
         usual_matrix = frame.colorspace in (MATRIX_BT709, MATRIX_UNSPECIFIED, *MATRICES_BT601)
         is_usable = frame.format.name == "bgr24" or (frame.format.name in _UPLOADABLE and usual_matrix)
         to_srgb = needs_conversion(frame.color_primaries, frame.color_trc)
-        if is_usable and width == frame.width and not to_srgb and not self._to_srgb:
+        if is_usable and width == frame.width and not to_srgb and not self._profile:
             return []
         scale = _scale(frame, width) + (_srgb_options(frame) if to_srgb else "")
         if frame.format.has_palette or any(component.is_alpha for component in frame.format.components):
-            return [scale, "format=bgra"]
-        # A profile applies to RGB, and 4:2:0 would lose the colour detail of a picture that has more.
-        if self._to_srgb or frame.format.chroma_height(2) == 2:
+            return [scale, "format=rgba"]
+        if self._profile:
+            return [scale, "format=rgb24"]
+        if frame.format.chroma_height(2) == 2:  # 4:2:0 would lose its colour detail.
             return [scale, "format=bgr24"]
         return [f"{scale}:out_color_matrix=bt709:out_range=tv", "format=yuv420p"]
 
@@ -160,13 +178,3 @@ def _view(plane: VideoPlane, *channels: int) -> Pixels:
     return np.ndarray(
         (plane.height, plane.width, *channels), np.uint8, cast(memoryview, plane), strides=strides
     )
-
-
-def _opaque(pixels: Pixels) -> Pixels:
-    """BGR as it is, or BGRA over white: what lies under a transparent pixel was never meant to be seen."""
-    if pixels.shape[2] == 3:
-        return pixels
-    import cv2
-
-    ink = cv2.multiply(~pixels[..., :3], cv2.merge([pixels[..., 3]] * 3), scale=1 / 255)
-    return ~np.asarray(ink, np.uint8)

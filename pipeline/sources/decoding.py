@@ -1,12 +1,13 @@
-"""Decodes a video file with FFmpeg, and notices where it is damaged or cut off."""
+"""Decodes video with FFmpeg, and notices where a file is damaged or cut off."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
 from functools import partial
 from itertools import chain
 from pathlib import Path
 
 import av
+from av.container import InputContainer
 
 from vulcam.errors import SourceError, without_secrets
 from vulcam.pipeline.frame import Frame, check_size
@@ -21,7 +22,41 @@ from vulcam.pipeline.sources.span import seconds_in
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 
 
-def decoder_for(stream: av.VideoStream) -> av.VideoCodecContext:
+class VideoDecoder:
+    """Decodes the main video of a file or a network stream. Raises SourceError if there is none."""
+
+    def __init__(self, name: object, container: InputContainer, thread_type: str) -> None:
+        stream = main_video(container)
+        if stream is None or container.format.name == "tty":  # FFmpeg can play a text file.
+            content = "only sound" if container.streams.audio else "no video"
+            raise SourceError(f"{name} holds {content}. Give a video or a picture.")
+        if stream.codec_context is None:
+            raise SourceError(f"{name} uses a codec that FFmpeg cannot decode. Convert it to H.264.")
+        check_size(name, stream.codec_context.width, stream.codec_context.height)
+        self.stream, self.convert = stream, Converter(name, as_fraction(stream.sample_aspect_ratio))
+        self._codec = _codec_for(stream)
+        self._codec.thread_type = thread_type
+
+    def pictures(
+        self, packets: Iterable["Packet | None"], on_damage: Callable[[], None] = lambda: None
+    ) -> Iterator[av.VideoFrame]:
+        """Progressive pictures. A packet that cannot be decoded is passed over, and None is the end."""
+
+        def decoded() -> Iterator[av.VideoFrame]:
+            for packet in packets:
+                try:
+                    frames = self._codec.decode(packet)
+                except av.FFmpegError:
+                    on_damage()
+                    continue
+                if any(frame.is_corrupt for frame in frames):
+                    on_damage()
+                yield from frames
+
+        return deinterlaced(decoded(), self.stream.codec_context)
+
+
+def _codec_for(stream: av.VideoStream) -> av.VideoCodecContext:
     """The stream's own decoder, or libvpx for VP8 and VP9 with alpha, which FFmpeg's decoders ignore."""
     own = stream.codec_context
     has_alpha = any(key.lower() == "alpha_mode" and value == "1" for key, value in stream.metadata.items())
@@ -38,17 +73,16 @@ class VideoReader(FrameReader):
     def __init__(self, path: Path) -> None:
         self._path, self._container = path, open_media(path)
         try:
-            self._stream = self._find_video(path)
+            self._decoder = VideoDecoder(path, self._container, "AUTO")
         except SourceError:
             self.close()
             raise
-        self._decoder = decoder_for(self._stream)
-        self._decoder.thread_type = "AUTO"
-        self._converter = Converter(path, as_fraction(self._stream.sample_aspect_ratio))
+        self._stream = self._decoder.stream
         self.rate = as_fraction(self._stream.guessed_rate) or Fraction(25)
         self.time_base = as_fraction(self._stream.time_base) or 1 / self.rate
         self.beginning = float((self._stream.start_time or 0) * self.time_base)
-        self.seconds = self._declared_seconds()
+        own_length = float((self._stream.duration or 0) * self.time_base)
+        self.seconds = own_length or (self._container.duration or 0) / av.time_base
         self.frame_count = self._stream.frames or float(self.seconds * self.rate)
         self.has_sound = bool(self._container.streams.audio)
         self._states_length = not is_broadcast_format(self._container)
@@ -60,8 +94,10 @@ class VideoReader(FrameReader):
         self._reached = self.beginning  # the latest time that any packet covers
 
     def frames(self, start: float) -> Iterator[DecodedFrame]:
-        expected_time = self.beginning
-        for count, decoded in enumerate(deinterlaced(self._decode(start), self._stream.codec_context)):
+        packets, expected_time = self._demux(), self.beginning
+        first = self._skip_to(start, packets) if start > self.beginning and self._has_display_times else []
+        pictures = self._decoder.pictures(chain(first, packets, [None]), self._note_damage)
+        for count, decoded in enumerate(pictures):
             stamp = decoded.pts if self._has_display_times else decoded.dts
             time = expected_time if stamp is None else float(stamp * self.time_base)
             duration = float(decoded.duration * self.time_base or 1 / self.rate)
@@ -76,36 +112,10 @@ class VideoReader(FrameReader):
     def close(self) -> None:
         self._container.close()
 
-    def _find_video(self, path: Path) -> av.VideoStream:
-        stream = main_video(self._container)
-        if stream is None or self._container.format.name == "tty":  # FFmpeg can play a text file.
-            content = "only sound" if self._container.streams.audio else "no video"
-            raise SourceError(f"{path} holds {content}. Give a video or a picture.")
-        if stream.codec_context is None:
-            raise SourceError(f"{path} uses a codec that FFmpeg cannot decode. Convert it to H.264.")
-        check_size(path, stream.codec_context.width, stream.codec_context.height)
-        return stream
-
     def _convert(self, decoded: av.VideoFrame, **details: object) -> Frame:
-        frame = self._converter(decoded, **details)
-        self.flaw = self._converter.flaw
+        frame = self._decoder.convert(decoded, **details)
+        self.flaw = self._decoder.convert.flaw
         return frame
-
-    def _decode(self, start: float) -> Iterator[av.VideoFrame]:
-        packets = self._demux()
-        first = self._skip_to(start, packets) if start > self.beginning and self._has_display_times else []
-        for packet in chain(first, packets, [None]):
-            try:
-                frames = self._decoder.decode(packet)
-            except av.FFmpegError:
-                self._count_bad_packets(1)
-                continue
-            self._count_bad_packets(sum(frame.is_corrupt for frame in frames))
-            yield from frames
-
-    def _count_bad_packets(self, count: int) -> None:
-        if count:
-            self.damage = "is damaged or cut off"
 
     def _demux(self) -> Iterator[Packet]:
         """The video's packets. Corrupt ones count as damage only at the end: at a join they are fine."""
@@ -126,8 +136,9 @@ class VideoReader(FrameReader):
                     yield from waiting
                     waiting.clear()
         except av.FFmpegError:
-            self._count_bad_packets(1)
-        self._count_bad_packets(len(waiting))
+            self._note_damage()
+        if waiting:
+            self._note_damage()
 
     def _skip_to(self, start: float, packets: Iterator[Packet]) -> list[Packet]:
         """Read on to `start` without decoding, and return the packets since the last keyframe.
@@ -147,20 +158,15 @@ class VideoReader(FrameReader):
                 self._passed_over += not packet.is_discard
         return group
 
-    def _declared_seconds(self) -> float:
-        if self._stream.duration:
-            return float(self._stream.duration * self.time_base)
-        return (self._container.duration or 0) / av.time_base
-
     def _check_for_early_end(self) -> None:
         """Demuxers stop quietly where a file is cut off, so compare with what its header promises."""
         if self._stream.frames and self._packets >= self._stream.frames:
             return
         if self._stream.duration:
-            promised = self.beginning + self._declared_seconds()
+            promised = self.beginning + self.seconds
         elif length := self._stream.metadata.get("DURATION"):  # Matroska's
             promised = seconds_in(length)
         else:  # The container's length is the video's only if there is no sound to outlast it.
-            promised = self._declared_seconds() if len(self._container.streams) == 1 else 0
+            promised = self.seconds if len(self._container.streams) == 1 else 0
         if self._reached < promised - 3 / self.rate:
             self.damage = f"is cut off at {self._reached:.2f} s of {promised:.2f} s"

@@ -11,12 +11,11 @@ import av
 from av.container import InputContainer
 
 from vulcam.errors import SourceError, without_secrets
-from vulcam.pipeline.frame import Frame, Frames
+from vulcam.pipeline.frame import Frames
 from vulcam.pipeline.sources.certificates import TLS_SCHEMES, ServerCertificate, authorities_file
-from vulcam.pipeline.sources.conversion import Converter
-from vulcam.pipeline.sources.decoding import decoder_for
-from vulcam.pipeline.sources.deinterlacing import deinterlaced
-from vulcam.pipeline.sources.ffmpeg import ANY_METADATA, as_fraction
+from vulcam.pipeline.sources.clock import Packet
+from vulcam.pipeline.sources.decoding import VideoDecoder
+from vulcam.pipeline.sources.ffmpeg import ANY_METADATA
 from vulcam.pipeline.sources.live import LiveSource
 from vulcam.pipeline.sources.playlist_client import PlaylistClient
 
@@ -82,22 +81,27 @@ class NetworkStream(LiveSource):
         return resources.enter_context(self._playlist.open(url, options, use_proxy=url == self._url))
 
     def _play(self, container: InputContainer) -> Frames:
-        self._declared_end, self._reached = _declared_end(container), 0.0
-        frames = self._decode(container)
+        length = (container.duration or 0) / av.time_base
+        self._declared_end = (container.start_time or 0) / av.time_base + length if length else None
+        self._reached = 0.0
+        decoder = VideoDecoder(self.name, container, "SLICE")  # Each frame thread would add a frame of delay.
+        self.rate, self.encoding = float(decoder.stream.average_rate or 30), decoder.stream.codec_context.name
+        pictures = decoder.pictures(self._demux(container, decoder.stream))
+        frames = (decoder.convert(picture, timestamp=picture.time or 0.0) for picture in pictures)
         # These arrive in bursts, of which only the last frame would be seen.
-        if container.duration or container.format.name in ("hls", "dash"):
+        if length or container.format.name in ("hls", "dash"):
             frames = self._in_real_time(frames)
         for frame in frames:
-            if self._playlist.failure and not container.duration:
+            if self._playlist.failure and not length:
                 logger.warning("%s lacks a part (%s).", self.name, self._playlist.failure.strerror)
                 self._playlist.failure = None
             yield replace(frame, timestamp=self._now())
-        if not container.duration:
+        if not length:
             raise SourceError(f"{self.name} ended. Check that it is still being sent.")
         if failure := self._playlist.failure:
             raise SourceError(f"{self.name} lacks a part ({failure.strerror}), so frames are missing.")
         # Some formats count their length from time 0, and others from their first frame.
-        if self._reached < container.duration / av.time_base - _LENGTH_TOLERANCE:
+        if self._reached < length - _LENGTH_TOLERANCE:
             raise self._cut_off("the rest is missing")
 
     def _is_file(self) -> bool:
@@ -110,29 +114,13 @@ class NetworkStream(LiveSource):
             "Check the file and the connection."
         )
 
-    def _decode(self, container: InputContainer) -> Iterator[Frame]:
-        stream = next(iter(container.streams.video), None)
-        if stream is None or stream.codec_context is None:
-            raise SourceError(f"{self.name} holds no video that FFmpeg can decode. Check the address.")
-        self.rate, self.encoding = float(stream.average_rate or 30), stream.codec_context.name
-        convert = Converter(self.name, as_fraction(stream.sample_aspect_ratio))
-        for picture in deinterlaced(self._pictures(container, stream), stream.codec_context):
-            yield convert(picture, timestamp=picture.time or 0.0)
-
-    def _pictures(self, container: InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
-        decoder = decoder_for(stream)
-        decoder.thread_type = "SLICE"  # Each frame thread would add a frame of delay.
+    def _demux(self, container: InputContainer, video: av.VideoStream) -> Iterator[Packet]:
         for packet in container.demux():  # The sound counts too, as it may outlast the picture.
             if packet.pts is not None and packet.time_base:
                 end = (packet.pts + (packet.duration or 0)) * packet.time_base
                 self._reached = max(self._reached, float(end))
-            if packet.stream is not stream:
-                continue
-            try:
-                pictures = decoder.decode(packet)
-            except av.InvalidDataError:  # as when joining between keyframes
-                continue
-            yield from pictures
+            if packet.stream is video:
+                yield packet
 
 
 def _options(scheme: str, is_tunnel: bool) -> dict[str, str]:
@@ -150,7 +138,3 @@ def _options(scheme: str, is_tunnel: bool) -> dict[str, str]:
     if is_tunnel:  # A proxy would see the password.
         options["http_proxy"] = ""
     return options
-
-
-def _declared_end(container: InputContainer) -> float | None:
-    return ((container.start_time or 0) + container.duration) / av.time_base if container.duration else None

@@ -1,23 +1,25 @@
-"""Picture files: upright, opaque and in sRGB."""
+"""Picture files: upright, opaque, and in sRGB by their profile, their tags or EXIF's mark."""
 
 import logging
 import os
+import re
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageFilter, ImageOps
+from PIL.ImageCms import PyCMSError
 
 from vulcam.errors import SourceError
 from vulcam.pipeline.frame import Frame, check_size
-from vulcam.pipeline.sources.picture_colours import in_srgb
-from vulcam.pipeline.sources.profiles import DAMAGED_PROFILE, PyCMSError
 from vulcam.pipeline.sources.source import Source, opening
+from vulcam.pipeline.sources.srgb import DAMAGED_PROFILE, Transform, as_shown, colour_lattice, transform_for
 
 logger = logging.getLogger(__name__)
 
@@ -26,6 +28,12 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "PPM")
 DECODER_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError)
 _HEADER_BYTES = 4096  # Colour tags come within these.
 _warning_filters_lock = threading.Lock()  # All threads share the filters.
+# The primaries and the curve in a PNG's cICP chunk or an AVIF's colr box, which Pillow does not pass on.
+_TAGS = {"PNG": rb"\0\0\0\x04cICP(.)(.)", "AVIF": rb"colrnclx\0(.)\0(.)"}
+_PLAIN_PRIMARIES, _PLAIN_CURVES = (1, 2), (1, 2, 6, 13)  # BT.709, unspecified, BT.601 and sRGB
+_LATTICE_SIDE = 52  # every fifth level
+_ADOBE_GAMMA = 563 / 256
+_SRGB_FROM_ADOBE = np.array([[1.39836, -0.39836, 0], [0, 1, 0], [0, -0.04293, 1.04293]])  # in linear light
 
 
 class PictureSource(Source):
@@ -57,17 +65,11 @@ class PictureFile:
         # An animation's next frame is drawn over this one, which must therefore stay as it is.
         image = self.image.copy() if details else self.image
         ImageOps.exif_transpose(image, in_place=True)
-        colours, alpha = _colours_and_alpha(image)
         try:
-            colours = in_srgb(colours, self.image, self.header)
+            transform = _transform_of(self.image, self.header)
         except PyCMSError:
-            self.flaw = DAMAGED_PROFILE
-        if colours.mode != "RGB":
-            colours = colours.convert("RGB")
-        if alpha:  # What lies under a transparent pixel was never meant to be seen.
-            colours = Image.composite(colours, Image.new("RGB", image.size, "white"), alpha)
-        pixels = np.frombuffer(colours.tobytes("raw", "BGR"), np.uint8)
-        return Frame((pixels.reshape(image.height, image.width, 3),), **details)
+            transform, self.flaw = None, DAMAGED_PROFILE
+        return Frame((as_shown(image, transform),), **details)
 
 
 def frame_of_image(image: Image.Image) -> Frame:
@@ -110,15 +112,57 @@ def _formats(beginning: bytes) -> tuple[str, ...]:
     return (*_FORMATS, "HEIF")
 
 
-def _colours_and_alpha(image: Image.Image) -> tuple[Image.Image, Image.Image | None]:
-    """The colours as 8-bit grey, RGB or CMYK, which are what profiles describe."""
-    if image.mode.startswith(("I", "F")):  # Deep grey, which `convert` would clip rather than scale.
-        grey = np.asarray(image, np.float32)
-        white = max(1.0, float(grey.max())) if image.mode == "F" else 65535
-        image = Image.fromarray((grey * (255 / white)).clip(0, 255).round().astype(np.uint8))
-    mode = {"1": "L", "L": "L", "LA": "L", "CMYK": "CMYK"}.get(image.mode, "RGB")
-    alpha = None
-    if image.has_transparency_data:
-        image = image if image.mode in ("RGBA", "LA") else image.convert("RGBA")
-        alpha = image.getchannel("A")
-    return image if image.mode == mode else image.convert(mode), alpha
+def _transform_of(image: Image.Image, header: bytes) -> Transform | None:
+    """What takes a file that begins with the bytes `header` to sRGB. A damaged profile raises PyCMSError."""
+    if profile := image.info.get("icc_profile"):
+        return transform_for(profile)
+    return _table_for_adobe_rgb() if _is_marked_adobe_rgb(image) else _table_for(*_tags(image, header))
+
+
+def _tags(image: Image.Image, header: bytes) -> tuple[int, int]:
+    """The primaries and the curve, numbered as in H.273."""
+    if tags := image.info.get("nclx_profile"):
+        return tags["color_primaries"], tags["transfer_characteristics"]
+    if image.format in _TAGS and (found := re.search(_TAGS[image.format], header, re.DOTALL)):
+        return ord(found[1]), ord(found[2])
+    return _PLAIN_PRIMARIES[0], _PLAIN_CURVES[0]
+
+
+@lru_cache(maxsize=8)
+def _table_for(primaries: int, curve: int) -> ImageFilter.Color3DLUT | None:
+    """Convert a lattice of colours as a video's frame would be. FFmpeg takes seconds for each new size."""
+    if primaries in _PLAIN_PRIMARIES and curve in _PLAIN_CURVES:  # Most pictures never need PyAV.
+        return None
+    import av
+
+    from vulcam.pipeline.sources.conversion import Converter, needs_conversion
+
+    if not needs_conversion(primaries, curve):
+        return None
+    lattice = av.VideoFrame.from_ndarray(colour_lattice(_LATTICE_SIDE), "rgb24")
+    lattice.color_primaries, lattice.color_trc = primaries, curve
+    return _table(Converter("a picture")(lattice).to_bgr()[..., ::-1] / 255)
+
+
+def _is_marked_adobe_rgb(image: Image.Image) -> bool:
+    """A camera set to Adobe RGB embeds no profile. It names the DCF standard's option file, R03, instead."""
+    if image.format not in ("JPEG", "MPO") or b"R03\0" not in image.info.get("exif", b""):
+        return False
+    details = image.getexif().get_ifd(ExifTags.IFD.Exif)
+    if details.get(ExifTags.Base.ColorSpace) == 1 or ExifTags.IFD.Interop not in details:  # 1 is sRGB.
+        return False
+    return image.getexif().get_ifd(ExifTags.IFD.Interop).get(ExifTags.Interop.InteropIndex) == "R03"
+
+
+@lru_cache(maxsize=1)
+def _table_for_adobe_rgb() -> ImageFilter.Color3DLUT:
+    light = (colour_lattice(_LATTICE_SIDE) / 255) ** _ADOBE_GAMMA @ _SRGB_FROM_ADOBE.T
+    # Colours outside sRGB are clipped only after the lookup, which keeps those at its edge exact.
+    size = np.abs(light)
+    return _table(
+        np.sign(light) * np.where(size < 0.0031308, 12.92 * size, 1.055 * size ** (1 / 2.4) - 0.055)
+    )
+
+
+def _table(converted_lattice: np.ndarray) -> ImageFilter.Color3DLUT:
+    return ImageFilter.Color3DLUT(_LATTICE_SIDE, converted_lattice.astype(np.float32).ravel())

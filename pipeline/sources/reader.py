@@ -40,3 +40,6 @@ class FrameReader(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def _note_damage(self) -> None:
+        self.damage = "is damaged or cut off"
