@@ -61,8 +61,7 @@ class ResumeRecord:
             {name: os.path.realpath(place) for name, place in places.items() if not is_stream(place)}
         )
         self.path = cache_folder() / "runs" / f"{hashlib.sha256(outputs.encode()).hexdigest()[:32]}.jsonl"
-        self._heading = ""
-        self._is_kept = True
+        self._heading = ""  # this run's, for as long as the record can be written
 
     def description(self, pipeline: "Pipeline", now: RunDescription) -> RunDescription | None:
         """The last run's, or None if none can be read. That of an earlier release needs the present one's."""
@@ -98,7 +97,7 @@ class ResumeRecord:
             self._give_up(error)
 
     def add(self, entry: RecordEntry) -> None:
-        if self._is_kept:
+        if self._heading:
             try:
                 with self.path.open("a+", encoding="utf-8") as file:
                     file.seek(0)
@@ -109,7 +108,7 @@ class ResumeRecord:
                 self._give_up(error)
 
     def _give_up(self, error: OSError) -> None:
-        self._is_kept = False
+        self._heading = ""
         logger.warning(
             "%s cannot be written (%s), so this run cannot be resumed. Set VULCAM_CACHE to another folder.",
             self.path.parent,

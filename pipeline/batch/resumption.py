@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import reduce
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 
 from vulcam.errors import OutputError
@@ -59,7 +59,7 @@ class ResumeState:
             and (entry.input not in tasks or self._is_current(entry, tasks[entry.input]))
             for place, entry in enumerate(self._entries)
         ]
-        self._finished = {entry.input: entry for entry, stands in self._judged() if stands}
+        self._finished = {entry.input: entry for entry in compress(self._entries, self._stands)}
 
     def finished(self, task: FileTask) -> RecordEntry | None:
         """The task's entry, if it stands."""
@@ -83,9 +83,8 @@ class ResumeState:
 
     def entries(self) -> list[RecordEntry]:
         """The entries for the new record. One that no longer stands still shows which files are ours."""
-        return [
-            entry if stands else replace(entry, version=[], sections={}) for entry, stands in self._judged()
-        ]
+        judged = zip(self._entries, self._stands, strict=True)
+        return [entry if stands else replace(entry, version=[], sections={}) for entry, stands in judged]
 
     def lines(self, table: str) -> Iterator[bytes]:
         """The lines of the finished inputs, after the table's header if there are any."""
@@ -130,9 +129,6 @@ class ResumeState:
 
     def _wrote(self, key: str, path: Path) -> bool:
         return any(entry.wrote(path) for entry in self._by_input[key])
-
-    def _judged(self) -> Iterator[tuple[RecordEntry, bool]]:
-        return zip(self._entries, self._stands, strict=True)
 
     def _is_current(self, entry: RecordEntry, task: FileTask) -> bool:
         files = self._plan.existing(task)

@@ -49,7 +49,7 @@ def _merged(
     sent: Settings,
 ) -> Generator[tuple[T, Result], None, None]:
     """`names` are those of each running worker's sources."""
-    failures, hiding = [], [{*sent.effects} & {*HIDING_EFFECTS}]  # under each version of the settings
+    failures = []
     with closing(ProcessPool([opener] * len(tasks), patience=0)) as pool:
         for worker in names:
             pool.send(worker, tasks.pop(0))
@@ -62,11 +62,10 @@ def _merged(
                     for each in names:
                         pool.send(each, changes)
                     sent = now
-                    hiding.append({*now.effects} & {*HIDING_EFFECTS})
                 if not isinstance(message, TaskEnd):
                     pool.send(worker, _RECEIVED)
-                    place, result, version = message
-                    yield names[worker][place], result if hiding[-1] <= hiding[version] else _grey(result)
+                    place, result, hiding = message
+                    yield names[worker][place], result if _hiding(now) <= hiding else _grey(result)
                 elif ended := names.pop(worker, None):
                     pool.send(worker, STOP)
                     if message.error:
@@ -78,20 +77,21 @@ def _merged(
         raise failures[0]
 
 
-def _stream(
-    sources: Mapping[Any, Any], first_id: int, worker: PoolWorker
-) -> Iterator[tuple[int, Result, int]]:
-    """The workers' task. Each result comes with its source's place, and the version of the settings."""
-    places, unreceived, version = {name: place for place, name in enumerate(sources)}, 0, 0
+def _stream(sources: Mapping[Any, Any], first_id: int, worker: PoolWorker) -> Iterator[object]:
+    """The workers' task. Each result comes with its source's place, and the hiding that it was drawn with."""
+    places, unreceived = {name: place for place, name in enumerate(sources)}, 0
     for name, result in worker.pipeline.streams(sources, first_id=first_id):
-        yield places[name], result, version
+        yield places[name], result, _hiding(worker.pipeline.settings)
         unreceived += 1
         while unreceived >= _RESULTS_AHEAD * len(sources) or not worker.inbox.empty():
             if (message := worker.inbox.get()) == _RECEIVED:
                 unreceived -= 1
             else:
                 worker.pipeline.update(**pickle.loads(message))
-                version += 1
+
+
+def _hiding(settings: Settings) -> set[str]:
+    return {*settings.effects} & {*HIDING_EFFECTS}
 
 
 def _grey(result: Result) -> Result:

@@ -35,6 +35,7 @@ def is_stream(path: str | os.PathLike[str]) -> bool:
 class TableSink(FileSink):
     #: Whether its first line names the columns. That line is written with the first row.
     has_header = False
+    #: The lines that have been written since `begin_section`.
     section: TableSection
 
     def __init__(
@@ -67,7 +68,7 @@ class TableSink(FileSink):
         self.section = self.section.extended(text)
 
     def begin_section(self) -> None:
-        """Begin an input's lines. `section` describes those that are written from now on."""
+        """Call it before each input's first result."""
         self.section, self._section_start = TableSection(), self._length
 
     def roll_back(self) -> None:
