@@ -38,9 +38,11 @@ def on_people(poses: Detections) -> Floats:
     )
     heads = box_nms(heads, _SAME_HEAD)
     rows, discs = heads.extras["pose"], heads.extras["disc"]
-    is_done = _headroom(poses.take(rows)) < _HEADROOM * discs[:, 4]
-    rest = poses.take(np.setdiff1d(np.arange(len(poses)), rows[is_done]))
-    return np.concatenate([discs, _on_tops(boxes_of(rest), rest.extras["turn"])])
+    is_unsure = np.ones(len(poses), bool)
+    is_unsure[rows[_headroom(poses)[rows] < _HEADROOM * discs[:, 4]]] = False
+    if not is_unsure.any():
+        return discs
+    return np.concatenate([discs, _on_tops(boxes_of(poses)[is_unsure], poses.extras["turn"][is_unsure])])
 
 
 def _headroom(poses: Detections) -> Floats:

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from math import pi
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vulcam.models.detections import NOTHING, Detections, areas, boxes_of, intersections, joined
 from vulcam.models.family import Decoding
@@ -57,7 +58,11 @@ class PeopleSearch:
         regions = range(len(self._regions))
         tiled = yield from self._detect([(region, 0) for region in regions[1:]], self._side)
         poses = yield from self.poses_in(joined([tagged(whole), tiled]))
-        views = [(region, turn) for region in _doubtful_regions(poses, len(regions)) for turn in (1, 2, 3)]
+        is_upright = (poses.scores >= _CLEAR_POSE) & (upright_turns(poses) == 0)
+        if is_upright.all() and _clear(poses):  # as in most frames
+            return poses
+        doubtful = _doubtful_regions(poses, is_upright, len(regions))
+        views = [(region, turn) for region in doubtful for turn in (1, 2, 3)]
         probed = yield from self._detect(views, _PROBE_SIDE)
         probed = yield from self.poses_in(probed.where(probed.scores >= _CLEAR_BOX), poses)
         poses = joined([poses, _clear(_not_upright(probed))])
@@ -111,15 +116,17 @@ def _new_boxes(boxes: Detections, known: Detections) -> Detections:
     """
     if not boxes:
         return NOTHING
-    winners, turns = tagged(known).changed(scores=np.full(len(known), 2, np.float32)), boxes.extras["turn"]
+    turns = boxes.extras["turn"]
+    if not known and not turns.any():
+        return box_nms(boxes, _SAME_BOX)
+    winners = tagged(known).changed(scores=np.full(len(known), 2, np.float32))
     groups = [joined([boxes.where(turns == turn), winners]) for turn in np.unique(turns)]
     kept = joined([box_nms(group, _SAME_BOX) for group in groups])
     return kept.where(kept.scores <= 1)
 
 
-def _doubtful_regions(poses: Detections, count: int) -> list[int]:
+def _doubtful_regions(poses: Detections, is_upright: NDArray[np.bool_], count: int) -> list[int]:
     """Those with a box that no upright pose accounts for, or all `count` if nobody is clear and upright."""
-    is_upright = (poses.scores >= _CLEAR_POSE) & (upright_turns(poses) == 0)
     if not _clear(poses.where(is_upright)):
         return list(range(count))
     boxes, regions, doubtful = boxes_of(poses), poses.extras["region"], []
