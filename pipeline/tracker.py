@@ -2,6 +2,7 @@
 
 import threading
 import time
+import weakref
 from collections import deque
 from dataclasses import replace
 from itertools import count
@@ -30,6 +31,7 @@ class Tracker:
         self._thread, self._working = ThreadPool(1, "vulcam-tracker"), threading.Lock()
         self._began = time.perf_counter()
         self._newest: deque[Frame] = deque(maxlen=1)  # the one frame that waits for the thread
+        self._spare_memory: deque[bytearray] = deque(maxlen=3)  # of frames that nothing refers to any more
         self._is_scheduled = False  # whether the thread will look for it
         self._latest: Result | None = None
         self._failure: Exception | None = None
@@ -49,9 +51,7 @@ class Tracker:
         """
         self._raise_failure()
         frame = self._as_frame(frame, next(self._indices), timestamp, time.perf_counter() - self._began)
-        # Unlike `copy`, `tobytes` keeps the GIL, for which the caller could otherwise wait milliseconds.
-        planes = tuple(np.frombuffer(each.tobytes(), np.uint8).reshape(each.shape) for each in frame.planes)
-        self._newest.append(replace(frame, planes=planes))
+        self._newest.append(replace(frame, planes=tuple(map(self._copy_of, frame.planes))))
         if not self._is_scheduled:
             self._is_scheduled = True
             self._thread.submit(self._work)
@@ -85,6 +85,15 @@ class Tracker:
             else replace(still_frame(picture), index=index, timestamp=default)
         )
         return frame if timestamp is None else replace(frame, timestamp=float(timestamp))
+
+    def _copy_of(self, plane: Pixels) -> Pixels:
+        """It reuses memory, since the first write to a new page costs more than the copy does."""
+        memory = self._spare_memory.popleft() if self._spare_memory else bytearray()
+        memory = memory if len(memory) == plane.nbytes else bytearray(plane.nbytes)
+        # Unlike NumPy's copies, this one keeps the GIL, for which the caller could wait milliseconds.
+        memoryview(memory)[:] = np.ascontiguousarray(plane).data.cast("B")
+        weakref.finalize(copy := np.frombuffer(memory, np.uint8), self._spare_memory.append, memory)
+        return copy.reshape(plane.shape)
 
     def _process(self, frame: Frame) -> Result:
         with self._working:
