@@ -115,8 +115,8 @@ class CpuOps:
                 effects.blurred_room(self._coarse, self._maps["mask"], drawing.blur_style), render_spec.mirror
             )
             effects.lay_over(canvas := resized(room, picture.extent), frame, maps["mask"], levels)
-        elif frame is picture.pyramid.frame.planes[0]:  # The caller must not see its frame drawn on.
-            canvas = frame.copy()
+        elif not render_spec.mirror:  # A mirrored one is a copy already.
+            canvas = picture.pyramid.canvas()
         for name in render_spec.effects:
             if name in ("mask", *LABEL_MAPS):
                 effects.tint(canvas, name, maps[name], drawing.people_colours)

@@ -37,6 +37,12 @@ class Pyramid:
                 self._levels[level] = resized(self.level(level - 1), halvings(self.extent)[level])
         return self._levels[level]
 
+    def canvas(self) -> Pixels:
+        """The whole picture, to draw on. Neither the caller's frame nor a later `level` shows the drawing."""
+        pixels = self.level(0)
+        del self._levels[0]  # After a change of settings, networks read the frame again.
+        return pixels.copy() if np.may_share_memory(pixels, self.frame.planes[0]) else pixels
+
     def sample(self, row: Sequence[float], size: Extent, padding: int) -> Pixels:
         """One row of a `sampling_table` as a picture. Outside the frame, its grey level is `padding`."""
         left, top, width, height = map(int, row[8:])
