@@ -11,7 +11,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from functools import partial
-from itertools import chain
+from itertools import chain, count, groupby
 
 from vulcam.errors import DeviceError, UnsupportedModelError
 from vulcam.models.families.custom import DecoderError
@@ -68,7 +68,10 @@ class FrameLoop:
         self._batches: deque[FrameBatch] = deque()
         self._due: deque[PendingFrame | Ending] = deque()
         self._drawn: deque[tuple[PendingFrame | Ending, Callable[[], Result | Ending]]] = deque()
-        self._unfinished: dict[PendingFrame | Ending, None] = {}  # all of them, in order
+        # All of them, in order, each with the number of the batch in which it came.
+        self._unfinished, self._numbers = dict[PendingFrame | Ending, int](), count()
+        # The streams that have taken up the newest settings since the caller last had control.
+        self._up_to_date: set[Stream] = set()
         self._next_poll = 0.0
         self._drawn_ahead = 1  # It grows while the settings stay, since a change makes drawings useless.
 
@@ -93,11 +96,15 @@ class FrameLoop:
 
     def submit(self, items: Window) -> None:
         """UploadedFrame a batch, and start the networks that need nothing but its frames."""
-        self._unfinished |= dict.fromkeys(items)
+        self._up_to_date.clear()
+        for stream in dict.fromkeys(item.stream for item in items):
+            self._follow_settings(stream)
+        self._unfinished |= dict.fromkeys(items, next(self._numbers))
         self._start([items])
 
     def step(self, budget_ms: float) -> bool:
         """Under the sliced schedule, give the one batch this much time. True once it has finished."""
+        self._up_to_date.clear()
         batch = self._batches[0]
         batch.attempt(lambda task: task.step(budget_ms))
         return batch.task.is_done or batch.error is not None
@@ -163,15 +170,12 @@ class FrameLoop:
 
     def _draw(self, item: PendingFrame | Ending) -> None:
         """Start on an item's outcome, under the present settings."""
-        resolved = item.stream.resolved()
         if item.stream.is_closed:
             self._forget(item)
         elif isinstance(item, Ending):
             self._drawn.append((item, lambda: item))
-        elif resolved is not item.resolved and resolved.findings_key != item.resolved.findings_key:
-            self._rewind()
-        else:
-            item.resolved = resolved
+        elif not self._follow_settings(item.stream):
+            item.resolved = item.stream.resolved
             try:
                 self._drawn.append((item, start_result(item)))
             except Exception as error:
@@ -187,7 +191,9 @@ class FrameLoop:
         if stream.is_closed:
             self._forget(item)
             return
-        if isinstance(item, PendingFrame) and item.resolved is not stream.resolved():
+        if isinstance(item, PendingFrame) and self._follow_settings(stream):
+            return
+        if isinstance(item, PendingFrame) and item.resolved is not stream.resolved:
             self._due.extendleft([*(each for each, _ in reversed(self._drawn)), item])
             self._drawn.clear()
             self._drawn_ahead = 1
@@ -201,6 +207,20 @@ class FrameLoop:
         if isinstance(finished, Ending):
             stream.close()
         yield stream, finished
+        self._up_to_date.clear()
+
+    def _follow_settings(self, stream: Stream) -> bool:
+        """Take up an `update`. True if the unfinished frames have had to start again.
+
+        One that another thread makes while the caller is waiting is left for the next result, or a dragged
+        slider would stop all results. A change in what is hidden is never left.
+        """
+        if stream in self._up_to_date and stream.newest_settings().hiding == stream.resolved.hiding:
+            return False
+        self._up_to_date.add(stream)
+        if restarts := stream.take_up_settings() and any(item.stream is stream for item in self._unfinished):
+            self._rewind()
+        return restarts
 
     def _forget(self, item: PendingFrame | Ending) -> None:
         del self._unfinished[item]
@@ -209,12 +229,13 @@ class FrameLoop:
 
     def _rewind(self) -> None:
         """Start every unfinished frame again, since the settings or the backend now find other things."""
-        items = list(self._unfinished)
-        for stream, oldest in {item.stream: item for item in reversed(items)}.items():
+        for stream, oldest in {item.stream: item for item in reversed(self._unfinished)}.items():
+            self._up_to_date.add(stream)
+            stream.take_up_settings()
             stream.rewind(oldest)
         for queue in (self._batches, self._due, self._drawn):
             queue.clear()
-        self._start([items])
+        self._start([*batch] for _, batch in groupby(self._unfinished, self._unfinished.get))
 
     def _recover(self, batch: FrameBatch, error: Exception) -> None:
         """Run a failed batch again in smaller parts, until it shows whose failure it is."""
@@ -238,7 +259,9 @@ class FrameLoop:
             ending = Ending(pending.stream, error)
             pending.scene.notes.is_final = True
             pending.scene.picture.release()
-            self._unfinished = {ending if item is pending else item: None for item in self._unfinished}
+            self._unfinished = {
+                ending if item is pending else item: n for item, n in self._unfinished.items()
+            }
             parts = [[ending if item is pending else item for item in batch.items]]
         self._batches.clear()
         self._start([*parts, *later])

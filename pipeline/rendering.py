@@ -24,18 +24,18 @@ def start_result(pending: PendingFrame) -> Callable[[], Result]:
     if resolved.render_spec.maps or resolved.render_spec.pictures:
         if pending.is_fresh:
             _paste(pending, tracked)
-        background = stream.background(resolved, picture.extent, scene.timing.seconds)
         drawing = drawing_for(
             resolved.render_spec,
             things,
             resolved.drawn,
             picture.extent,
-            background,
+            stream.background(pending),
             resolved.blur_style,
             scene.covers,
             resolved.settings,
         )
-        if shown is not pending.frame and resolved.render_spec.pictures:
+        # Once a frame has given a result, its picture's memory is another's.
+        if (shown is not pending.frame or not pending.is_fresh) and resolved.render_spec.pictures:
             picture = picture.ops.upload(shown, is_reused=False)
             picture.ops.gather([picture])
         drawn = picture.ops.draw(picture, drawing)

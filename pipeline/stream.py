@@ -9,7 +9,7 @@ from typing import NamedTuple
 from vulcam.backends.choice import Choice
 from vulcam.models.detections import NOTHING
 from vulcam.models.geometry import Extent
-from vulcam.pipeline.effects.background import BackgroundPlayer
+from vulcam.pipeline.effects.background import Background, BackgroundPlayer
 from vulcam.pipeline.effects.constants import MASK_SECONDS
 from vulcam.pipeline.effects.maps import Maps
 from vulcam.pipeline.frame import USUAL_INTERVAL, Frame, Pixels
@@ -55,20 +55,24 @@ class PendingFrame:
     smoothed: dict[str, Tracked] = field(default_factory=dict)
     #: Under a time budget: the newer frame on which its findings are to be shown.
     shown_on: Frame | None = None
+    #: What replaced its room, kept so that drawing it again does not move a video on.
+    background: tuple[Background, Pixels] | None = None
     #: Whether no result has carried its findings yet.
     is_fresh: bool = True
 
     def begin(self) -> None:
         """Make it ready for its networks, under the present settings, and forget any earlier try."""
         self.stream.programs.require_open()
-        self.resolved, scene = self.stream.resolved(), self.scene
+        self.resolved, scene = self.stream.resolved, self.scene
+        timing = scene.timing._replace(detects=True) if self.stream.needs_keyframe else scene.timing
+        self.stream.needs_keyframe = False
         picture, ops = scene.picture, self.stream.ops(self.resolved)
         if picture.ops is not ops:  # The GPU has refused a shader, or the settings have another backend.
             picture.release()
             picture = ops.upload(self.frame, is_reused=self.stream.reuses_memory)
         scene.notes.clear()
         scene.notes.is_final = False
-        self.scene = Scene(picture, scene.timing, scene.notes_before, scene.notes)
+        self.scene = Scene(picture, timing, scene.notes_before, scene.notes)
         self.trackers_before, self.tracked, self.smoothed = None, {}, {}
 
 
@@ -77,7 +81,7 @@ class Ending:
     """The last thing that a stream gives, with the error that ended it early, if one did."""
 
     stream: "Stream"
-    error: Exception | None = None
+    error: BaseException | None = None
     is_the_sources: bool = False  # whether the error is its source's, and not the model's or the GPU's
 
 
@@ -94,12 +98,16 @@ class Stream:
     def __init__(
         self,
         programs: ProgramCache,
-        resolved: Callable[[], ResolvedSettings],
+        newest_settings: Callable[[], ResolvedSettings],
         *,
         remembers: bool = True,
         first_id: int = 1,
     ) -> None:
-        self.programs, self.resolved = programs, resolved
+        self.programs, self.newest_settings = programs, newest_settings
+        #: The settings under which its unfinished frames run.
+        self.resolved = newest_settings()
+        #: Whether the next frame to begin must be a keyframe, since its models have no earlier findings.
+        self.needs_keyframe = False
         self._remembers, self._first_id = remembers, first_id
         #: Whether it is a file, whose frames may wait for those that follow.
         self.is_stored = False
@@ -126,6 +134,14 @@ class Stream:
         #: Kept alive, so that a notebook can show the latest result on it.
         self.last_frame: Frame | None = None
 
+    def take_up_settings(self) -> bool:
+        """Go on under the newest settings. True if they find other things than the last did."""
+        old, self.resolved = self.resolved, self.newest_settings()
+        if old is self.resolved:
+            return False
+        self.needs_keyframe |= old.providers != self.resolved.providers
+        return old.findings_key != self.resolved.findings_key
+
     def ops(self, resolved: ResolvedSettings) -> Ops:
         choice = resolved.choice
         return self._ops.get(choice) or self._ops.setdefault(choice, self.programs.new_ops(choice))
@@ -138,7 +154,7 @@ class Stream:
 
     def upload(self, frame: Frame) -> UploadedFrame:
         """Copy a frame to where the backend can take it from."""
-        picture = self.ops(self.resolved()).upload(frame, is_reused=self.reuses_memory)
+        picture = self.ops(self.newest_settings()).upload(frame, is_reused=self.reuses_memory)
         return UploadedFrame(frame, picture, Thumbnail(frame) if self._remembers else None)
 
     def admit(self, upload: UploadedFrame) -> PendingFrame:
@@ -146,7 +162,7 @@ class Stream:
         frame, picture, thumbnail = upload
         timing = self._tick(frame, thumbnail) if thumbnail else self._timing
         before, self._notes = NO_NOTES if timing.is_first else self._notes, Notes()
-        return PendingFrame(self, frame, self.resolved(), Scene(picture, timing, before, self._notes))
+        return PendingFrame(self, frame, self.newest_settings(), Scene(picture, timing, before, self._notes))
 
     def add(self, arrival: UploadedFrame | Ending) -> Window:
         """Admit a frame or the end, and return the window that it completes, or else an empty one.
@@ -223,8 +239,6 @@ class Stream:
         if not (waiting := self._waiting):
             return []
         resolved = waiting[0].resolved
-        if any(each.resolved.kinds != resolved.kinds for each in waiting):
-            return waiting[:1]  # The settings have changed, so the loop will start all of them again.
         kinds = resolved.kinds if self._remembers and resolved.settings.smooth else ()
         aheads = self._look_aheads() if self.is_stored and kinds else None
         due = waiting[: len(waiting if aheads is None else aheads)]
@@ -273,10 +287,14 @@ class Stream:
         follows = not timing.is_first and last == self._mask[0] and clock < timing.clock
         return -math.expm1(-timing.seconds / MASK_SECONDS) if follows else 1.0
 
-    def background(self, resolved: ResolvedSettings, source: Extent, seconds: float) -> Pixels | None:
-        """What replaces the room. A video plays by this stream's clock, which `seconds` moves on."""
-        if resolved.background is None or resolved.render_spec.backdrop != "replace":
+    def background(self, pending: PendingFrame) -> Pixels | None:
+        """What replaces the room in a frame. A video plays by this stream's clock."""
+        background, scene = pending.resolved.background, pending.scene
+        if background is None or pending.resolved.render_spec.backdrop != "replace":
             return None
-        if self._player is None or self._player.background is not resolved.background:
-            self._player, seconds = BackgroundPlayer(resolved.background), 0
-        return self._player.advance(source, seconds)
+        if pending.background is None or pending.background[0] is not background:
+            seconds = scene.timing.seconds
+            if self._player is None or self._player.background is not background:
+                self._player, seconds = BackgroundPlayer(background), 0
+            pending.background = background, self._player.advance(scene.picture.extent, seconds)
+        return pending.background[1]

@@ -106,7 +106,7 @@ class Tracker:
     def _work(self) -> None:
         self._is_scheduled = False
         try:
-            if self._newest:
+            if self._newest and not self._stream.is_closed:
                 self._process(self._newest.pop())
         except Exception as error:
             self._failure = error

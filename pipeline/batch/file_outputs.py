@@ -47,7 +47,7 @@ class FileOutputs:
         else:
             self._write(result)
 
-    def finish(self, error: Exception | None) -> FileOutcome:
+    def finish(self, error: BaseException | None) -> FileOutcome:
         """Complete the files under their partial names. `error` is what ended the input early, or None."""
         try:
             if error:

@@ -74,8 +74,8 @@ class SourceReader:
                         self._wake_ups.get()
                     if self._is_closed:
                         return
-        except Exception as error:
-            arrival = Ending(stream, error, is_the_sources=True)
+        except BaseException as error:  # A generator's `sys.exit` must reach the caller too.
+            arrival = Ending(stream, error, is_the_sources=isinstance(error, Exception))
         self._give(arrival)
 
     def _give(self, arrival: UploadedFrame | Ending) -> None:

@@ -68,7 +68,7 @@ class Slicing:
         last = self._finished
         if last is None or last.scene.picture.extent != (frame.width, frame.height):
             return False
-        return last.resolved.layout_key == self._stream.resolved().layout_key
+        return last.resolved.layout_key == self._stream.newest_settings().layout_key
 
     def _collect(self, newest: Frame | None) -> list[Result]:
         """Finish the running frame, whose findings are then the ones that are shown."""

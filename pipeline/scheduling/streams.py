@@ -36,7 +36,7 @@ def one_stream(
         is_live = getattr(opened, "is_live", not isinstance(opened, Sequence))
         if budget is None and (not is_live if ahead is None else ahead):
             waits = isinstance(opened, Sequence) or getattr(opened, "is_stored", False)
-            intake = stack.enter_context(closing(Intake(stream.resolved().batch_weight, waits=waits)))
+            intake = stack.enter_context(closing(Intake(stream.resolved.batch_weight, waits=waits)))
             intake.open(stream, opener)
             yield from results_of(FrameLoop("ahead").run(intake.batches()))
             return
@@ -55,7 +55,7 @@ def many_streams(
     new_stream: Callable[[], Stream], sources: Mapping[Name, Footage], batch_weight: float
 ) -> Generator[tuple[Name, Result], None, None]:
     """A source that fails is logged, and the first such failure is raised when all the others have ended."""
-    names, failures = dict[Stream, Name](), list[Exception]()
+    names, failures = dict[Stream, Name](), list[BaseException]()
     with closing(Intake(batch_weight, waits=False)) as intake:
         for name, source in sorted(sources.items(), key=lambda pair: type(pair[1]) is int):
             names[stream := new_stream()] = name

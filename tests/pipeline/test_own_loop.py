@@ -58,9 +58,14 @@ def test_submit_waits_for_no_network_and_the_newest_frame_wins():
 
 
 def test_a_failure_on_the_thread_reaches_the_caller():
-    with Pipeline(dot_model(), decoder=lambda *_: 1 / 0, backend="cpu", size=65) as pipeline:
+    def fail(outputs, size):
+        tracker.submit(FRAMES[1])  # A frame that is waiting must not hide the cause.
+        return 1 / 0
+
+    with Pipeline(dot_model(), decoder=fail, backend="cpu", size=65) as pipeline:
         tracker = pipeline.tracker()
         tracker.submit(FRAMES[0])
+        eventually(lambda: tracker._stream.is_closed and not tracker._is_scheduled)
         with pytest.raises(ModelError, match="ZeroDivisionError"):
             eventually(tracker.latest)
         with pytest.raises(UsageError, match="has failed"):
@@ -72,6 +77,13 @@ def test_under_a_budget_a_hidden_room_never_shows(pipeline):
     while sum(result.fresh for result in results) < 3:
         results.append(tracker.process(FRAMES[len(results) % len(FRAMES)]))
     assert all(result.lag == 0 and (result.rendered[0, 0] == GREEN).all() for result in results)
+
+
+def test_under_a_budget_a_repeated_frame_keeps_its_own_picture(pipeline):
+    pipeline.update(effects=["skeleton"])
+    frames = [Frame((np.full((64, 96, 3), (blue, 0, 0), np.uint8),)) for blue in (50, 200)]
+    pairs = [(pipeline.tracker(budget_ms=1e-6), frame) for frame in frames]
+    assert [tracker.process(frame).rendered[0, 0, 0] for tracker, frame in pairs * 4] == [50, 200] * 4
 
 
 def test_wrong_arguments_are_refused_and_harm_nothing(pipeline):

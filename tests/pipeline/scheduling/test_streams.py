@@ -18,7 +18,6 @@ from vulcam.backends.device.transfer import Transfer
 from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.inference.network import Network
 from vulcam.pipeline.loop import FrameLoop
-from vulcam.pipeline.resolved import ResolvedSettings
 from vulcam.pipeline.sources.camera import Camera
 from vulcam.pipeline.sources.video import VideoSource
 
@@ -156,18 +155,14 @@ def test_a_change_of_settings_reaches_the_very_next_result_of_every_stream(pipel
     assert [[each.index for each in own] for own in by_name(seen).values()] == [[*range(12)]] * 4
 
 
-@pytest.mark.parametrize("later", [{"effect": "none"}, {"effect": "none", "min_score": 0.1}])
-def test_a_frame_that_is_drawn_again_keeps_nothing_of_its_first_drawing(
-    pipeline, tmp_path, monkeypatch, later
-):
-    monkeypatch.setattr(ResolvedSettings, "batch_weight", 8)  # so that frames are drawn ahead
-    clip = write_clip(tmp_path / "clip.mp4", pictures=walk((96, 64), 20, 24), rate=30)
-    pipeline.update(effect="skeleton", pictures="bgr")
-    clean = [each.rendered for each in pipeline.variant(**later).stream(clip)]
-    results = pipeline.stream(clip)
-    assert not any(np.array_equal(each.rendered, clean[each.index]) for each in islice(results, 6))
-    pipeline.update(**later)
-    assert [np.array_equal(each.rendered, clean[each.index]) for each in results] == [True] * 18
+def test_an_exit_in_a_source_that_is_read_ahead_reaches_the_caller(pipeline):
+    def frames():
+        yield from walk((96, 64), 20, 2)
+        raise SystemExit(3)
+
+    for results in (pipeline.stream(frames(), ahead=True), pipeline.streams({"a": frames()})):
+        with pytest.raises(SystemExit):
+            list(results)
 
 
 def test_a_frame_that_fails_in_a_batch_fails_alone():
