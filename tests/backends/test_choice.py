@@ -94,6 +94,7 @@ def test_with_no_driver_one_line_says_so(tmp_path, backend, code):
         "clip.mp4",
         "--model",
         str(save_pose_model(tmp_path)),
+        "--single",  # Its random weights find more poses than `max_poses`, which would bring a warning.
         "--json",
         "-",
         "--backend",

@@ -76,7 +76,7 @@ def test_yolox_on_a_batch_of_regions_equals_its_single_runs(man, backend):
     with Pipeline("yolox-nano", backend=backend) as pipeline:
         resolved, picture = pipeline._resolved, pipeline._new_stream().upload(as_frame(man)).picture
         picture.ops.gather([picture])
-        assert resolved.networks[0].batches(3, (64, 64)) in ([3], [4])
+        assert [*resolved.networks[0].batches(3, (64, 64))] in ([3], [4])
         for region, together in zip(regions, outputs(*regions), strict=True):
             for name, alone in outputs(region)[0].items():
                 np.testing.assert_allclose(together[name], alone, atol=1e-4)
