@@ -70,8 +70,10 @@ class OutputPaths:
         for name, given in to.places.items():
             # An output that is a link is written where it points, as any program would.
             place = given.resolve() if given.is_symlink() and not is_stream(given) else given
+            if parent := next(filter(Path.is_file, place.parents), None):
+                raise OutputError(f"{place} cannot be written: {parent} is a file. Choose another name.")
             with suppress(FileNotFoundError):
-                place.lstat()  # raises now for a name that is too long, or that leads through a file
+                place.lstat()  # raises now for a name that is too long
             if _is_folder(name, place, name in to.folders, len(inputs), is_one_file):
                 if place.is_file():
                     raise OutputError(
