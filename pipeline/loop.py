@@ -95,7 +95,7 @@ class FrameLoop:
             yield from self.collect(ahead if items and self._schedule == "ahead" else 0)
 
     def submit(self, items: Window) -> None:
-        """UploadedFrame a batch, and start the networks that need nothing but its frames."""
+        """Upload a batch, and start the networks that need nothing but its frames."""
         self._up_to_date.clear()
         for stream in dict.fromkeys(item.stream for item in items):
             self._follow_settings(stream)

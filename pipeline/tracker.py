@@ -87,7 +87,7 @@ class Tracker:
         return frame if timestamp is None else replace(frame, timestamp=float(timestamp))
 
     def _copy_of(self, plane: Pixels) -> Pixels:
-        """It reuses memory, since the first write to a new page costs more than the copy does."""
+        """It reuses memory, since the first write to new pages can take longer than the copy does."""
         memory = self._spare_memory.popleft() if self._spare_memory else bytearray()
         memory = memory if len(memory) == plane.nbytes else bytearray(plane.nbytes)
         # Unlike NumPy's copies, this one keeps the GIL, for which the caller could wait milliseconds.
