@@ -178,7 +178,7 @@ class Stream:
         return window
 
     def arrivals(self, frames: Iterable[Frame]) -> Iterator[UploadedFrame | Ending]:
-        """UploadedFrame each frame. The last arrival is the stream's end."""
+        """Upload each frame. The last arrival is the stream's end."""
         try:
             yield from map(self.upload, frames)
         except Exception as error:
