@@ -10,12 +10,12 @@ UP, RIGHT = -1j, 1 + 0j  # directions in a picture, as x + iy
 
 
 class CropRule(NamedTuple):
-    """From a detection to the region that the model sees. With only a `margin`, that is around its box."""
+    """From a detection's keypoints to the turned square that the model sees."""
 
     #: How much larger the region is than what it lies around.
     margin: float
     #: Two keypoints. The region is turned so that the line from the first to the second has this `heading`.
-    axis: tuple[int, int] | None = None
+    axis: tuple[int, int]
     heading: complex = UP
     #: The detection's box; a circle about the axis' start, through its end; or the keypoints' turned box.
     around: Literal["box", "circle", "keypoints"] = "box"
@@ -25,8 +25,8 @@ class CropRule(NamedTuple):
     lift: float = 0.0
 
     def squares(self, found: Detections) -> tuple[Floats, Floats]:
-        """For a rule with an axis: each region as a square box, and the angle to turn that by."""
-        assert self.axis and found.keypoints is not None
+        """Each region as a square box, and the angle to turn that by."""
+        assert found.keypoints is not None
         points = points_of(found.keypoints) + (0.5 + 0.5j)  # counted as boxes are
         start, line = points[:, self.axis[0]], points[:, self.axis[1]] - points[:, self.axis[0]]
         angles = np.angle(line / self.heading)

@@ -6,14 +6,10 @@ from math import ceil
 from pathlib import Path, PurePosixPath
 from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
-
 from vulcam.errors import ModelError, UsageError
 from vulcam.models.card import Card, Fit, Head, require_card
 from vulcam.models.card_settings import CardSettings
-from vulcam.models.cropping import Attachment, CropRule
-from vulcam.models.detections import Detections, Floats, joined
+from vulcam.models.detections import Detections, Floats
 from vulcam.models.geometry import Extent, with_long_side
 from vulcam.models.model import Model
 from vulcam.models.skeleton import Skeleton
@@ -21,19 +17,13 @@ from vulcam.models.wheels import WheelMember
 
 #: A network's outputs for one picture, by name. Each keeps its batch axis, of length 1.
 Outputs = Mapping[str, Any]
-#: Runs a small network on the CPU, and waits: from a model and its inputs by name, to its outputs.
-RunOnCpu = Callable[[Model, Mapping[str, Any]], Mapping[str, Any]]
 #: The outputs of a pipeline that are lists of things. The others are maps, with a value for each pixel.
 KINDS = ("poses", "hands", "faces", "objects")
-#: For a family that `has_prototypes`: the output that holds them (1 x channels x rows x columns, over the
-#: whole input), and the extra of its detections that weighs them into each one's mask logits.
-PROTOTYPES, COEFFICIENTS = "vulcam/prototypes", "coefficients"
 
 GITHUB = "https://raw.githubusercontent.com"
 IMAGENET = {"channel_order": "rgb", "mean": [123.675, 116.28, 103.53], "std": [58.395, 57.12, 57.375]}
 
 DEFAULT_STRIDE = 16
-_USUAL_MARGIN = 1.25
 # A picture is padded to the first of these shapes that holds it, so that few inputs are ever compiled.
 _SHORT_SIDES = (9 / 16, 3 / 4, 1)
 
@@ -95,13 +85,8 @@ class Decoding(NamedTuple):
 class Family:
     """One model, with its family's way to feed it and to decode it. The class knows how to recognise one.
 
-    A family that looks at whole pictures overrides `decode`. One that looks at one person at a time sets
-    `crop`, and overrides `decode_crops`. Masks and label maps need no code: the card's `heads`
-    name the outputs that hold them.
-
-    Every family sets `name` and `kinds`. The other attributes have defaults that suit a detector. Three
-    choose how the pipeline runs it: `crop` (on a detector's boxes), `next_crop` (following its own keypoints)
-    and `attachment` (also where a body has that part).
+    A family derives from `Detector`, `CropModel` or `Segmenter`, which says how the pipeline runs it. Masks
+    and label maps need no code: the card's `heads` name the outputs that hold them.
     """
 
     name: ClassVar[str]
@@ -113,8 +98,6 @@ class Family:
     #: By name, the shape of each of a thing's `values`, or None while that is not known.
     value_shapes: Mapping[str, tuple[int, ...]] | None = None
     min_score = 0.25
-    #: Boxes of one class that overlap by more than this are one thing. None if `decode` leaves no duplicates.
-    overlap: float | None = 0.45
     #: Whether its keypoints count from the picture's corner, as boxes do, not from the first pixel's centre.
     keypoints_from_corners = False
 
@@ -126,43 +109,11 @@ class Family:
     skips_pixels = False
     #: Whether its makers pad every picture to a square, which `plain` then does too.
     is_square_at_plain = False
-    #: At `best`, the multiples of the size that are run for detections, and for the mask.
-    detection_scales: tuple[float, ...] = (1, 1.5)
-    mask_scales: tuple[float, ...] = (1,)
-    #: Whether the poses of those passes, and of mirrored ones, are averaged. Otherwise the best one wins.
-    votes = False
-    #: Whether `best` also cuts a large picture into tiles.
-    takes_tiles = True
-    #: Whether its mask is put together from one for each detection: see `PROTOTYPES`.
-    has_prototypes = False
-
-    #: For a model of one person: how its input is cut around a detection.
-    crop: CropRule | None = None
-    #: The same around its own keypoints, for the next frame. None: the detector's box is carried along.
-    next_crop: CropRule | None = None
-    #: With a `next_crop`: which of the network's keypoints are the skeleton's. Others may serve the rule.
-    shown_keypoints: NDArray[np.intp] | None = None
-    #: For a model of a hand or a face: where on a body that is.
-    attachment: Attachment | None = None
-    #: For a detector: the kind of thing whose `crop` rule its keypoints are for.
-    aligns: str | None = None
-    #: The catalogue model that finds those boxes, unless the user names another.
-    detector = "yolox-nano"
-    #: The detector that came in its `.task` file, and takes that one's place.
-    bundled_detector: Model | None = None
-    #: That detector's size, but at `plain`. It runs seldom, so it can afford to find small people.
-    detector_size: int | None = 576
-    #: A pose's score is multiplied by its box's score to this power.
-    box_weight = 1.0
 
     #: Whether its layers are too small to share among a CPU's cores. Each crop then gets a core to itself.
     has_small_layers = False
     #: Inputs besides the picture that `network` takes care of, so that a card need not.
     supplied_inputs: ClassVar[tuple[str, ...]] = ()
-    #: Whether its mask is a finished matte, whose edges need no moving and no steadying.
-    gives_matte = False
-    #: Whether its mask is of close-ups only, as probabilities. A guard then runs it on a crop of each person.
-    masks_close_ups = False
 
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -187,24 +138,12 @@ class Family:
         maps = ("mask", "parts", "classes")
         return (*self.kinds, *(name for name in maps if self.card.heads.keys() >= {*self.heads_for([name])}))
 
-    def margin(self, quality: str) -> float:
-        """That of `crop`, unless the family does better with another than its makers'."""
-        return self.crop.margin if self.crop else _USUAL_MARGIN
-
     def default_min_score(self, quality: str) -> float:
         return self.min_score
-
-    def box_exponent(self, quality: str) -> float:
-        """`box_weight`, unless the family's makers use another."""
-        return self.box_weight
 
     def in_coco_points(self) -> Self:
         """The same model with poses in the default form, of COCO's 17 keypoints, if it has more."""
         return self
-
-    def detector_quality(self, quality: str) -> str:
-        """The quality at which its `bundled_detector` looks at the whole frame."""
-        return quality
 
     def heads_for(self, needs: Collection[str]) -> list[Head]:
         """The card's heads that the pipeline itself turns into these maps."""
@@ -237,25 +176,6 @@ class Family:
         sides = [ceil(long * share / step) * step for share in _SHORT_SIDES]
         short = next(side for side in sides if side >= min(with_long_side(source, long)))
         return (long, short) if source[0] >= source[1] else (short, long)
-
-    def decode(self, outputs: Outputs, size: Extent, decoding: Decoding) -> Detections:
-        """The candidates in one picture, in pixels of the network's input, whose size is `size`."""
-        raise NotImplementedError
-
-    def decode_crops(self, crops: Sequence[Outputs], size: Extent, decoding: Decoding) -> Detections:
-        """The pose in each crop that has one, in pixels of the network's input.
-
-        If some have none, `extras["crop"]` says which crop each row came from.
-        """
-        poses = [self.decode(each, size, decoding).best_first().first(1) for each in crops]
-        return joined([pose.changed(extras={"crop": np.array([n])}) for n, pose in enumerate(poses) if pose])
-
-    def interpret(self, found: Detections, source: ArrayLike, run: RunOnCpu) -> Detections:
-        """For a family with a `next_crop`: adds what follows from finished landmarks, such as a gesture.
-
-        `found` is in pixels of the frame. `source` is that frame's width and height, or those of each row's.
-        """
-        return found
 
     def ownership(self, outputs: Outputs, size: Extent, people: Detections) -> Floats:
         """For a family that gives `people`: a grid with a channel for each person, highest where they are.

@@ -11,9 +11,11 @@ from typing import Literal
 
 from vulcam.errors import ModelError
 from vulcam.models.catalogue import ALIASES, CATALOGUE
+from vulcam.models.crop_model import CropModel
+from vulcam.models.detector import PERSON_DETECTOR
 from vulcam.models.download import download, is_complete, urls_of
 from vulcam.models.families import FAMILIES
-from vulcam.models.family import CatalogueEntry, Family
+from vulcam.models.family import CatalogueEntry
 from vulcam.models.folders import model_folder
 from vulcam.models.transfers import SERVER_SILENCE_LIMIT, silent_hosts
 
@@ -37,7 +39,7 @@ def with_detector(name: str) -> list[str]:
     """A catalogue name, and then that of the detector which its model runs on, if it has one."""
     family = next(each for each in FAMILIES.values() if ALIASES.get(name, name) in each.catalogue)
     is_bundle = name in CATALOGUE and CATALOGUE[name].files.get(None, "").endswith(".task")
-    return [name, family.detector] if family.crop and not is_bundle else [name]
+    return [name, family.detector] if issubclass(family, CropModel) and not is_bundle else [name]
 
 
 class DefaultModels:
@@ -82,7 +84,7 @@ class DefaultModels:
                 return with_detector(name)
             if has_detector:
                 return [name]
-            return [name, Family.detector] if purpose == "hiding" else with_detector(name)
+            return [name, PERSON_DETECTOR] if purpose == "hiding" else with_detector(name)
 
         if not (failure := self._fetch(needed(default))):
             return default

@@ -6,6 +6,9 @@ from difflib import get_close_matches
 from functools import cached_property, partial
 
 from vulcam.errors import UsageError
+from vulcam.models.crop_model import AlignedModel, CropModel
+from vulcam.models.detector import PERSON_DETECTOR, PERSON_DETECTOR_SIZE
+from vulcam.models.families.segmenter import Segmenter
 from vulcam.models.family import KINDS, Decoding, Family
 from vulcam.pipeline.inference.aligned import AlignedFinder
 from vulcam.pipeline.inference.attachments import AttachmentFinder
@@ -43,6 +46,12 @@ class FinderAssembly:
             jobs.setdefault(family, []).append(name)
         return jobs
 
+    @cached_property
+    def _masks_portraits(self) -> bool:
+        """Whether the mask is made from crops of the guard's people, and not merely confined to them."""
+        family = self.providers.get("mask")
+        return bool(self.guard) and isinstance(family, Segmenter) and family.masks_close_ups
+
     def finders(self, *, covers_heads: bool, attaches: bool) -> list[Finder]:
         """In the order of running: things first, and the mask before the label maps that it cuts."""
         things: list[Finder] = []
@@ -51,10 +60,10 @@ class FinderAssembly:
         for family, needs in self.jobs.items():
             limits = self._limits(needs)
             decoding = self._decoding(limits)
-            if self.model_set.runs_on_crops(family):
+            if isinstance(family, CropModel):
                 crops.append(self._crop_finder(family))
                 continue
-            if self.guard and family.masks_close_ups and "mask" in needs:
+            if self._masks_portraits and "mask" in needs:
                 continue  # `_guard_finder` runs it.
             full_pass = self._full_pass(family, needs, decoding)
             if limits:
@@ -67,11 +76,11 @@ class FinderAssembly:
                         "Ask for the mask alone."
                     )
                 maps.insert(0 if "mask" in names else len(maps), self._map_finder(full_pass, names))
-        parts = [each for each in crops if isinstance(each, AlignedFinder) and each.network.family.attachment]
+        parts = [each for each in crops if isinstance(each, AlignedFinder) and each.family.attachment]
         attached = [AttachmentFinder(each) for each in parts if attaches]
         heads = [self._head_finder()] if covers_heads else []
         if self.guard:
-            maps.insert(0 if self.providers["mask"].masks_close_ups else len(maps), self._guard_finder())
+            maps.insert(0 if self._masks_portraits else len(maps), self._guard_finder())
         top_down = [each for each in crops if not isinstance(each, FrameFinder)]
         landmarks = [each for each in crops if isinstance(each, FrameFinder)]
         return [
@@ -82,19 +91,19 @@ class FinderAssembly:
             *maps,
         ]
 
-    def _crop_finder(self, family: Family) -> TopDownFinder | AlignedFinder:
+    def _crop_finder(self, family: CropModel) -> TopDownFinder | AlignedFinder:
         """For a model of one person. If only its mask is wanted, its bodies are followed as "mask"."""
         needs, kind, quality = self.jobs[family], family.kinds[0], self.settings.quality
         name = kind if kind in needs else needs[0]
         least = self.settings.min_score
         decoding = self._decoding_of(kind, family.default_min_score(quality) if least is None else least)
         network, detector = self.programs.network(family, needs, decoding), self._detector_pass(family)
-        if family.next_crop:
-            return AlignedFinder(network, detector, decoding, name, "mask" in needs)
-        return TopDownFinder(network, detector, decoding, name)
+        if isinstance(family, AlignedModel):
+            return AlignedFinder(family, network, detector, decoding, name, "mask" in needs)
+        return TopDownFinder(family, network, detector, decoding, name)
 
     def _map_finder(self, full_pass: FullFramePass, names: Collection[str]) -> Finder:
-        if not full_pass.family.has_prototypes:
+        if not full_pass.has_prototypes:
             return MapFinder(full_pass, names)
         least = full_pass.family.min_score if self.settings.min_score is None else self.settings.min_score
         return SilhouetteFinder(full_pass, Decoding(self.settings.quality, least, MOST_OBJECTS), names)
@@ -108,7 +117,7 @@ class FinderAssembly:
             return self.programs.network(model, model.kinds, decoding, hides=True)
 
         full_pass = self._shared(
-            FullFramePass(network(own), search.DETECTOR_SIZE, decoding.quality, averages_boxes=True)
+            FullFramePass(network(own), PERSON_DETECTOR_SIZE, decoding.quality, averages_boxes=True)
         )
         others = [self._shared(FullFramePass(network(each), None, decoding.quality)) for each in added]
         return HeadFinder(network(family), full_pass, *others)
@@ -119,7 +128,7 @@ class FinderAssembly:
         full_pass = self._detector_pass(family, hides=True)
         assert full_pass is not None
         guard = Guard(full_pass, self.model_set.limits.warn)
-        if not family.masks_close_ups:
+        if not self._masks_portraits:
             return GuardFinder(guard)
         from vulcam.pipeline.masks.portraits import PortraitFinder  # OpenCV is slow to load.
 
@@ -170,11 +179,12 @@ class FinderAssembly:
         full_pass = partial(
             self._full_pass, detector, [*needs, *detector.kinds], decoding, keeps_size=keeps_size
         )
-        if detector.model is family.bundled_detector:
+        if isinstance(family, AlignedModel) and detector.model is family.bundled_detector:
             return full_pass(quality=family.detector_quality(self.settings.quality))
-        if self.settings.quality == "plain" or detector.model.name != family.detector or detector.aligns:
+        is_usual = detector.model.name == PERSON_DETECTOR and not isinstance(family, AlignedModel)
+        if self.settings.quality == "plain" or not is_usual:
             return full_pass()
-        return full_pass(family.detector_size, averages_boxes=True)
+        return full_pass(PERSON_DETECTOR_SIZE, averages_boxes=True)
 
     def _full_pass(
         self,

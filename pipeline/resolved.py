@@ -7,6 +7,7 @@ from typing import Any
 from vulcam.backends.choice import Choice
 from vulcam.errors import UsageError
 from vulcam.models.angles import chosen_angles
+from vulcam.models.crop_model import attachment_of
 from vulcam.models.family import KINDS, Family
 from vulcam.models.skeleton import Skeleton
 from vulcam.pipeline.assembly import FinderAssembly
@@ -109,7 +110,7 @@ class ResolvedSettings:
         lists = {kind: list(each) for kind, each in things.items()}
         private = {kind: lists.pop(kind) for kind in things if kind not in self._listed}
         shapes = [pair for kind in lists for pair in (self.providers[kind].value_shapes or {}).items()]
-        parts = {kind: self.providers[kind].skeleton for kind in lists if self.providers[kind].attachment}
+        parts = {kind: self.providers[kind].skeleton for kind in lists if attachment_of(self.providers[kind])}
         return {**lists, "private": private, "value_shapes": dict(shapes), "part_skeletons": parts}
 
     @cached_property

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from vulcam.backends.choice import Choice
 from vulcam.models.detections import NOTHING
+from vulcam.models.families.segmenter import gives_matte
 from vulcam.models.geometry import Extent
 from vulcam.pipeline.effects.background import Background, BackgroundPlayer
 from vulcam.pipeline.effects.constants import MASK_SECONDS
@@ -281,7 +282,7 @@ class Stream:
         self._mask = None, 0.0
         if not (self._remembers and resolved.settings.smooth and maps.mask):
             return None
-        if resolved.providers["mask"].gives_matte:
+        if gives_matte(resolved.providers["mask"]):
             return None
         self._mask = (scene.picture.ops, maps.resolutions, resolved.providers["mask"]), timing.clock
         follows = not timing.is_first and last == self._mask[0] and clock < timing.clock

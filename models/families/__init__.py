@@ -2,8 +2,9 @@
 
 from vulcam.errors import ModelError
 from vulcam.models.card import Card, require_card
+from vulcam.models.detector import Detector
 from vulcam.models.families.classifier import Classifier
-from vulcam.models.families.custom import Custom
+from vulcam.models.families.custom import CustomCropModel, CustomDetector
 from vulcam.models.families.mediapipe.detector import BlazeDetector
 from vulcam.models.families.mediapipe.expressions import FaceExpressions
 from vulcam.models.families.mediapipe.gestures import GestureRecogniser
@@ -53,18 +54,21 @@ FAMILIES: dict[str, type[Family]] = {
 SKELETONS = (BODY, HALPE, WHOLE_BODY)
 
 
-def family_of(model: Model) -> Family:
-    """The model with its family's ways. A model with no card is refused, with the card to write."""
+def family_of(model: Model, *, has_detector: bool = False) -> Family:
+    """The model with its family's ways. A model with no card is refused, with the card to write.
+
+    `has_detector` says that the user has named a detector with it.
+    """
     card = require_card(model)
-    family = _family_class(card, model.name)(with_single_batch(model))
-    if card.nms is not None:
+    family = _family_class(card, model.name, has_detector)(with_single_batch(model))
+    if card.nms is not None and isinstance(family, Detector):
         family.overlap = card.nms or None
     return family
 
 
-def _family_class(card: Card, name: str) -> type[Family]:
+def _family_class(card: Card, name: str, has_detector: bool) -> type[Family]:
     if card.decoder is not None:
-        return Custom
+        return CustomCropModel if has_detector else CustomDetector
     if card.family is not None:
         return FAMILIES[card.family]
     if not card.heads:

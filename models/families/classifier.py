@@ -6,14 +6,15 @@ import numpy as np
 
 from vulcam.errors import ModelError
 from vulcam.models.detections import Detections
+from vulcam.models.detector import Detector
 from vulcam.models.extension import Extension
-from vulcam.models.family import Decoding, Family, Outputs
+from vulcam.models.family import Decoding, Outputs
 from vulcam.models.geometry import Extent
 from vulcam.models.model import Model
 from vulcam.models.quantised import real_output
 
 
-class Classifier(Family):
+class Classifier(Detector):
     """Each class that scores enough becomes an object, whose box is the whole picture."""
 
     name = "classifier"

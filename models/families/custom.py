@@ -1,10 +1,14 @@
 """A user's own model, decoded by the user's own function."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from vulcam.errors import ModelError
 from vulcam.models.card import Decoder
-from vulcam.models.detections import Detections, Floats, checked
+from vulcam.models.crop_model import CropModel
+from vulcam.models.detections import Detections, Floats, checked, joined
+from vulcam.models.detector import Detector
 from vulcam.models.family import Decoding, Family, Outputs
 from vulcam.models.geometry import Extent
 from vulcam.models.model import Model
@@ -23,13 +27,10 @@ class DecoderError(ModelError):
         super().__init__(f"The decoder {decoder} failed{where}: {problem}.")
 
 
-class Custom(Family):
-    """Whether it finds poses or objects shows only when it runs, so it offers both."""
+class _Custom(Family):
+    """Calls the user's decoder, and checks what it returns."""
 
     name = "custom"
-    kinds = ("poses", "objects")
-    # Nothing is known of what it looks for, so `best` tries nothing that could mislead it.
-    detection_scales = (1,)
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
@@ -64,6 +65,25 @@ class Custom(Family):
                     f"the shapes of a thing's values changed from {self.value_shapes} to {shapes}"
                 )
             self.value_shapes = shapes
+
+
+class CustomDetector(_Custom, Detector):
+    """Whether it finds poses or objects shows only when it runs, so it offers both."""
+
+    kinds = ("poses", "objects")
+    # Nothing is known of what it looks for, so `best` tries nothing that could mislead it.
+    detection_scales = (1,)
+
+
+class CustomCropModel(_Custom, CropModel):
+    """A user's model is taken for a model of one person when a detector is named with it."""
+
+    kinds = ("poses",)
+    prefers_upright = False  # That is not known of it.
+
+    def decode_crops(self, crops: Sequence[Outputs], size: Extent, decoding: Decoding) -> Detections:
+        poses = [self.decode(each, size, decoding).best_first().first(1) for each in crops]
+        return joined([pose.changed(extras={"crop": np.array([n])}) for n, pose in enumerate(poses) if pose])
 
 
 def _refuse_usual_mistakes(found: Detections, size: Extent) -> None:

@@ -5,12 +5,13 @@ import numpy as np
 from vulcam.models.card_settings import CardSettings
 from vulcam.models.coco import COCO
 from vulcam.models.detections import Detections
-from vulcam.models.family import Decoding, Family, Outputs
+from vulcam.models.detector import Detector
+from vulcam.models.family import Decoding, Outputs
 from vulcam.models.geometry import Extent
 from vulcam.models.model import Model
 
 
-class MoveNet(Family):
+class MoveNet(Detector):
     """Its one output is 17 x (y, x, score), with y and x as shares of the input."""
 
     name = "movenet"

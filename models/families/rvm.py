@@ -59,8 +59,8 @@ class Rvm(Segmenter):
             return model
         graph = Extension(model)
         long_side, _ = graph.largest(graph.floats(graph.add("Shape", self.card.input)), axis=0)
-        max_count, one, eight = (np.array([each], np.float32) for each in (8 * _LONGEST_INNER_SIDE, 1, 8))
-        eighths = graph.add("Max", graph.add("Floor", graph.add("Div", max_count, long_side)), one)
+        limit, one, eight = (np.array([each], np.float32) for each in (8 * _LONGEST_INNER_SIDE, 1, 8))
+        eighths = graph.add("Max", graph.add("Floor", graph.add("Div", limit, long_side)), one)
         ratio = graph.add("Div", graph.add("Min", eighths, eight), eight)
         # The new nodes feed the old ones, so they must come before them.
         old, nodes = len(model.proto.graph.node), list(graph.proto.graph.node)

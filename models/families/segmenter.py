@@ -23,6 +23,8 @@ def _with_half_pixel_upsampling(proto: onnx.ModelProto) -> onnx.ModelProto:
 
 
 class Segmenter(Family):
+    """A family whose mask and label maps are grids among its outputs, which the card's `heads` name."""
+
     name = "segmenter"
     catalogue = {
         "selfie": CatalogueEntry(
@@ -54,8 +56,10 @@ class Segmenter(Family):
         ),
     }
     default_size = 513
+    #: The multiples of the input's size whose masks `best` averages.
     mask_scales = (1, 0.5, 0.75, 1.5, 2)
-    takes_tiles = False
+    #: Whether its mask is a finished matte, whose edges need no moving and no steadying.
+    gives_matte = False
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
@@ -63,6 +67,7 @@ class Segmenter(Family):
         if self.fixed_size and not self.card.fit and "heatmaps" not in self.card.heads:
             self.fit = "stretch"
         is_as_published = self.card.scores == "probabilities" and "person" in self.card.heads
+        #: Whether its mask is of close-ups only, as probabilities. A guard then runs it on people's crops.
         self.masks_close_ups = model.name in Segmenter.catalogue and is_as_published
 
     def network(self, needs: Collection[str], single: bool) -> Model:
@@ -77,3 +82,7 @@ class Segmenter(Family):
     def _valid_side(self, side: int) -> int:
         stride = self.card.stride or 1
         return max(side // stride, 1) * stride + (self.card.alignment == "corners" and stride > 1)
+
+
+def gives_matte(family: Family | None) -> bool:
+    return isinstance(family, Segmenter) and family.gives_matte

@@ -7,10 +7,10 @@ from math import isfinite
 import numpy as np
 
 from vulcam.models.coco import COCO
-from vulcam.models.cropping import CropRule
+from vulcam.models.crop_model import CropModel
 from vulcam.models.detections import Detections, Floats
 from vulcam.models.extension import Extension
-from vulcam.models.family import GITHUB, IMAGENET, CatalogueEntry, Decoding, Family, Outputs
+from vulcam.models.family import GITHUB, IMAGENET, CatalogueEntry, Decoding, Outputs
 from vulcam.models.geometry import Extent
 from vulcam.models.model import Model, may_be
 
@@ -22,7 +22,7 @@ _BLUR_ROWS = np.array([np.convolve(row, (0.25, 0.5, 0.25)) for row in np.eye(5)]
 _BLUR = np.kron(_BLUR_ROWS, _BLUR_ROWS).T  # from a window's 49 cells to the 25
 
 
-class TinyPose(Family):
+class TinyPose(CropModel):
     name = "tinypose"
     catalogue = {
         "tinypose": CatalogueEntry(
@@ -43,8 +43,6 @@ class TinyPose(Family):
     kinds = ("poses",)
     skeleton = COCO
     min_score = 0.5
-    crop = CropRule(1.25)
-    box_weight = 0.5
     has_small_layers = True
 
     def __init__(self, model: Model) -> None:
@@ -54,6 +52,9 @@ class TinyPose(Family):
 
     def margin(self, quality: str) -> float:
         return super().margin(quality) if quality == "plain" else 1.15  # The person is then seen larger.
+
+    def box_exponent(self, quality: str) -> float:
+        return 0.5
 
     def network(self, needs: Collection[str], single: bool) -> Model:
         graph, columns, rows = Extension(self.model), *self._grid

@@ -9,8 +9,9 @@ import onnx
 from vulcam.models.card_settings import CardSettings
 from vulcam.models.coco import COCO_CLASSES
 from vulcam.models.detections import Detections, Floats, boxes_from_centres
+from vulcam.models.detector import Detector
 from vulcam.models.extension import Extension
-from vulcam.models.family import CatalogueEntry, Decoding, Family, Outputs
+from vulcam.models.family import CatalogueEntry, Decoding, Outputs
 from vulcam.models.geometry import Extent
 from vulcam.models.model import Model
 from vulcam.models.structure import constant_named, writers
@@ -24,7 +25,7 @@ _PINS = {
 }
 
 
-class Yolox(Family):
+class Yolox(Detector):
     """The output has a row for each cell of three grids: x, y, log width, log height, objectness, classes."""
 
     name = "yolox"

@@ -18,8 +18,9 @@ import numpy as np
 from onnx import numpy_helper
 
 from vulcam.models.catalogue import ALIASES, CATALOGUE
+from vulcam.models.detector import PERSON_DETECTOR
 from vulcam.models.families.custom import decoder_name
-from vulcam.models.family import DEFAULT_STRIDE, Family
+from vulcam.models.family import DEFAULT_STRIDE
 from vulcam.models.model import Model
 from vulcam.models.recognition import settings_of
 from vulcam.pipeline.batch.inputs import version_of
@@ -88,7 +89,7 @@ class RunDescription:
             return " ".join(model.as_options() for model in self.models if model.option)
         # The default detector comes with the models that need it. Named, it would add a list of objects.
         finds_objects = "classes" in self.settings or "boxes" in self.settings.get("effect", ())
-        models = [model for model in self.models if finds_objects or model.name != Family.detector]
+        models = [model for model in self.models if finds_objects or model.name != PERSON_DETECTOR]
         return f"the default models of that time ({' '.join(model.as_options() for model in models)})"
 
 

@@ -3,6 +3,7 @@
 from math import ceil
 from typing import NamedTuple
 
+from vulcam.models.families.segmenter import gives_matte
 from vulcam.models.family import Family
 from vulcam.pipeline.effects.constants import BLUR_DEVIATION, OPAQUE_LEVELS
 
@@ -29,6 +30,6 @@ class BlurStyle(NamedTuple):
 
 def default_feather(family: Family | None, has_fine_edge: bool) -> float:
     """The better the mask's soft edge follows the picture, the more of it is used."""
-    if family and family.gives_matte:
+    if gives_matte(family):
         return 1.0
     return 0.7 if has_fine_edge else 0.4

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vulcam.models.crop_model import AlignedModel, aligns
 from vulcam.models.detections import NOTHING, Detections, Floats, boxes_of, grown, joined, points_of
 from vulcam.models.geometry import Affine, Extent
 from vulcam.models.skeleton import numbered
@@ -40,6 +41,7 @@ _MASK_SIDE = 512  # of the frame, as the crops' masks are pasted into it
 class AlignedFinder(CropEstimator, FrameFinder):
     """With `masks`, it also gives the frame's mask."""
 
+    family: AlignedModel
     kind: str = "poses"
     masks: bool = False
 
@@ -47,7 +49,7 @@ class AlignedFinder(CropEstimator, FrameFinder):
         return [self.detector] if self.detector and timing.detects else []
 
     def find(self, scene: Scene) -> Steps[None]:
-        before = scene.notes_before.get((self.network.family, self.kind), NOTHING)
+        before = scene.notes_before.get((self.family, self.kind), NOTHING)
         found = yield from self._landmarks(scene, _next_crops(before), is_followed=True)
         if "rightness" in found.extras:
             rightness = found.extras["rightness"]
@@ -60,11 +62,7 @@ class AlignedFinder(CropEstimator, FrameFinder):
             self.has_room(scene) or not self.decoding.single
         ):
             yield from self.add(scene, (yield from self.detect([scene]))[0])
-            if (
-                self.decoding.quality != "plain"
-                and not self.network.family.attachment
-                and self.has_room(scene)
-            ):
+            if self.decoding.quality != "plain" and not self.family.attachment and self.has_room(scene):
                 yield from self.add(scene, (yield from self._look_closer(scene)))
         if self.masks:
             self._paste_masks(scene)
@@ -76,8 +74,7 @@ class AlignedFinder(CropEstimator, FrameFinder):
         """Add to the scene those of the detector's findings that are not there yet, and that prove real."""
         if not detected:
             return
-        known, rule = scene.found[self.kind], self.network.family.crop
-        assert rule is not None
+        known, rule = scene.found[self.kind], self.family.crop
         if self._is_aligned:
             crops = _crops(*rule.squares(detected))
         else:
@@ -94,20 +91,20 @@ class AlignedFinder(CropEstimator, FrameFinder):
             self._note(scene, self._distinct(joined([known, self._shown(fresh, scene)])))
 
     def _note(self, scene: Scene, found: Detections) -> None:
-        scene.found[self.kind] = scene.notes[self.network.family, self.kind] = found
+        scene.found[self.kind] = scene.notes[self.family, self.kind] = found
 
     @property
     def _is_aligned(self) -> bool:
         """Whether the detector has the keypoints that the family's `crop` rule is written for."""
-        return self.detector is not None and self.detector.family.aligns in self.network.family.kinds
+        return self.detector is not None and aligns(self.detector.detector, self.family)
 
     def _look_closer(self, scene: Scene) -> Steps[Detections]:
         """BlazePose's detector favours one person. Show it a close-up of others whom it only suspects.
 
         They must be of a like size: magnified enough, a table's foot passes for a person.
         """
-        detector, rule, known = self.detector, self.network.family.crop, scene.found[self.kind]
-        if not (detector and rule and known and self._is_aligned):
+        detector, rule, known = self.detector, self.family.crop, scene.found[self.kind]
+        if not (detector and known and self._is_aligned):
             return NOTHING
         outputs, decoding = (yield from scene.outputs(detector)), self.detecting
         if not (
@@ -134,15 +131,13 @@ class AlignedFinder(CropEstimator, FrameFinder):
             return NOTHING
         if found.world is not None:  # It is as the crop shows it, so turn it back.
             points_of(found.world)[:] *= np.exp(1j * found.extras["angle"])[:, None]
-        rule = self.network.family.next_crop
-        assert rule is not None
-        boxes, angles = rule.squares(found)
+        boxes, angles = self.family.next_crop.squares(found)
         own = {"next_box": boxes, "angle": angles, "is_followed": np.full(len(found), is_followed)}
         return found.changed(boxes=None, extras={**found.extras, **own})
 
     def _regions(self, boxes: Detections, size: Extent, zoom: float, flipped: bool) -> Regions:
         """The square that holds each box. No margin is added: the crop rule has included it in the box."""
-        skips_pixels = self.network.family.skips_pixels and self.decoding.quality == "plain"
+        skips_pixels = self.family.skips_pixels and self.decoding.quality == "plain"
         squares = map(square, boxes_of(boxes).tolist(), boxes.extras["angle"].tolist())
         return table_of(
             [each._replace(edge=Edge.REPEATED, skips_pixels=skips_pixels) for each in squares], size
@@ -152,9 +147,7 @@ class AlignedFinder(CropEstimator, FrameFinder):
         """With the keypoints of the model's skeleton alone, and a box around them."""
         if found.keypoints is None or not found:
             return NOTHING
-        family = self.network.family
-        rows = family.shown_keypoints
-        assert rows is not None
+        family, rows = self.family, self.family.shown_keypoints
         world = None if found.world is None else found.world.take(rows, axis=1)
         found = found.changed(
             keypoints=found.keypoints.take(rows, axis=1), world=world, skeleton=family.skeleton

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vulcam.models.crop_model import attachment_of
 from vulcam.models.cropping import Attachment
 from vulcam.models.detections import NOTHING, Detections, Floats, boxes_of, points_of
 from vulcam.models.family import Family
@@ -48,7 +49,7 @@ class AttachmentFinder(FrameFinder):
     def find(self, scene: Scene) -> Steps[None]:
         yield from until(lambda: scene.has_batch_findings)
         finder, bodies = self.finder, scene.found.get("poses", NOTHING)
-        attachment = finder.network.family.attachment
+        attachment = finder.family.attachment
         is_due = scene.timing.detects or finder.kind in scene.lost
         if not (is_due and bodies and attachment and finder.detector and finder.has_room(scene)):
             return
@@ -74,7 +75,7 @@ def with_owners(tracked: Mapping[str, Tracked], providers: Mapping[str, Family])
         return tracked
     ids, bodies, owned = tracked["poses"].ids, tracked["poses"].found, dict(tracked)
     for kind, each in tracked.items():
-        if bodies and (things := each.found) and (attachment := providers[kind].attachment):
+        if bodies and (things := each.found) and (attachment := attachment_of(providers[kind])):
             extras, sides = (
                 {**things.extras, "owner": np.full(len(things), -1)},
                 [*attachment.joints.values()],

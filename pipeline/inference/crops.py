@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from vulcam.models.crop_model import AlignedModel, CropModel
 from vulcam.models.detections import NOTHING, Detections, Floats, boxes_around, boxes_of, joined
 from vulcam.models.family import Decoding
 from vulcam.models.geometry import Extent
@@ -42,6 +43,7 @@ _FURTHER_VIEWS = ((1, True), (1.15, False), (1.15, True), (0.87, False), (0.87, 
 
 @dataclass
 class CropEstimator:
+    family: CropModel
     network: Network
     detector: FullFramePass | None  # None: the whole frame is the one box
     decoding: Decoding
@@ -53,11 +55,11 @@ class CropEstimator:
     @property
     def detecting(self) -> Decoding:
         """What is asked of the detector."""
-        least, weight = self.decoding.min_score, self.network.family.box_exponent(self.decoding.quality)
+        least, weight = self.decoding.min_score, self.family.box_exponent(self.decoding.quality)
         if weight:  # A fainter box could not give a pose that reaches the least score.
             least **= 1 / weight
         elif self.detector:  # Its own threshold, lowered in step with the setting.
-            share = min(least / self.network.family.min_score, 1)
+            share = min(least / self.family.min_score, 1)
             least = share * self.detector.family.default_min_score(self.decoding.quality)
         return Decoding(
             self.decoding.quality, max(least, _FAINTEST_BOX), _SPARE_BOXES * self.decoding.max_count
@@ -75,7 +77,7 @@ class CropEstimator:
     def _people_in(self, scene: Scene, detector: FullFramePass, decoding: Decoding) -> Steps[Detections]:
         # A second look would cost a stream another wait for the GPU on most keyframes.
         can_wait = decoding.quality == "best" or (decoding.quality == "refined" and not scene.timing.view)
-        if can_wait and not self.network.family.next_crop:
+        if can_wait and not isinstance(self.family, AlignedModel):
             return (yield from with_second_look(scene, detector, decoding))
         outputs = yield from scene.outputs(detector)
         return detector.detections(scene.picture.extent, outputs, decoding, detector.person_classes)
@@ -84,9 +86,8 @@ class CropEstimator:
         """The pose in each box, if it is strong enough to be tracked. Two may be of one person."""
         if not boxes:
             return NOTHING
-        family, is_best = self.network.family, self.decoding.quality == "best"
-        # Nothing is known of how a user's own model scores a crop that is the wrong way up.
-        tries_turns &= self.decoding.quality != "plain" and family.crop is not None
+        family, is_best = self.family, self.decoding.quality == "best"
+        tries_turns &= self.decoding.quality != "plain" and family.prefers_upright
         if is_best and not tries_turns:  # All the crops are known, so they can share a batch.
             estimates = [self.estimate(scenes, boxes), self.estimate(scenes, boxes, _FURTHER_VIEWS)]
             poses = averaged(*(yield from together(estimates)))
@@ -107,7 +108,7 @@ class CropEstimator:
         self, scenes: Sequence[Scene], boxes: Detections, views: Sequence[tuple[float, bool]] = ((1, False),)
     ) -> Steps[Detections]:
         """The pose in each view of each box, with the box and its extras. `extras["row"]` is its box's."""
-        family, count = self.network.family, len(boxes)
+        family, count = self.family, len(boxes)
         size = family.input_size((3, 4), family.default_size, self.decoding.quality)
         regions = np.concatenate([self._regions(boxes, size, *view) for view in views])
         pictures = [scenes[frame].picture for frame in boxes.extras["frame"].tolist()]
@@ -127,7 +128,7 @@ class CropEstimator:
         return poses.changed(boxes=boxes.boxes, extras=extras).with_sides_swapped(mirrored)
 
     def _regions(self, boxes: Detections, size: Extent, zoom: float, flipped: bool) -> Regions:
-        margin = self.network.family.margin(self.decoding.quality) if self.detector else 1
+        margin = self.family.margin(self.decoding.quality) if self.detector else 1
         is_followed = "previous" in boxes.extras
         return around_boxes(
             boxes_of(boxes), size, margin / zoom, boxes.extras["angle"], flipped, snaps=is_followed

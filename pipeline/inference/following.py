@@ -33,7 +33,7 @@ _SAME_BOX = 0.4  # the overlap at which a detected box is somebody who is being 
 
 def followed_poses(model: CropEstimator, kind: str, scenes: Sequence[Scene]) -> Steps[None]:
     """Add each scene's poses to it. One frame of every stream is worked on at a time."""
-    key = model.network.family, kind
+    key = model.family, kind
     for positions in zip_longest(*shots_in(scenes)):
         wave = [scenes[position] for position in positions if position is not None]
         earlier = []

@@ -1,13 +1,14 @@
 """Runs a network over a whole frame, perhaps at several scales, and maps its outputs to the frame."""
 
 from collections.abc import Collection, Sequence
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from math import isfinite, pi
 
 import numpy as np
 
 from vulcam.models.detections import NOTHING, Detections, boxes_of, joined
-from vulcam.models.family import COEFFICIENTS, Decoding, Outputs
+from vulcam.models.detector import COEFFICIENTS, Detector
+from vulcam.models.family import Decoding, Outputs
 from vulcam.models.geometry import Extent
 from vulcam.pipeline.inference.merging import merge
 from vulcam.pipeline.inference.network import Network
@@ -33,14 +34,20 @@ class FullFramePass:
         self.network, self.family, self.quality = network, network.family, quality
         self.size = size or self.family.default_size
         detects, masks = any(kind in network.needs for kind in self.family.kinds), "mask" in network.needs
-        if self.family.has_prototypes:  # Its mask comes from its detections.
+        self.has_prototypes = isinstance(self.family, Detector) and self.family.has_prototypes
+        if self.has_prototypes:  # Its mask comes from its detections.
             detects, masks = True, False
-        self.detects = detects
         #: The classes to keep where people are sought. With no class of that name, all are taken for people.
         self.person_classes = ["person"] if "person" in self.family.labels else None
         plan = partial(passes_for, self.family, size=self.size, quality=quality, detects=detects, masks=masks)
         #: The passes over a frame of a given size.
         self.passes = lru_cache(64)(plan)
+
+    @cached_property
+    def detector(self) -> Detector:
+        """Its family, for a pass that gives detections."""
+        assert isinstance(self.family, Detector)
+        return self.family
 
     def runs(self, picture: Picture) -> list[Run]:
         return [
@@ -58,14 +65,14 @@ class FullFramePass:
         passes = [pair for pair in zip(self.passes(source), outputs, strict=True) if pair[0].detects]
         if len(passes) == 1:
             found = self._decode(source, *passes[0], decoding, classes)
-        elif self.family.votes:  # A faint pose in one pass may support a good one in another.
+        elif self.detector.votes:  # A faint pose in one pass may support a good one in another.
             found = merge(
                 [self._decode(source, *pair, decoding._replace(min_score=0), classes) for pair in passes]
             )
             found = found.where(found.scores >= decoding.min_score)
         else:
             found = joined([self._decode(source, *pair, decoding, classes) for pair in passes])
-            found = box_nms(found, self.family.overlap or _OVERLAP_BETWEEN_PASSES)
+            found = box_nms(found, self.detector.overlap or _OVERLAP_BETWEEN_PASSES)
         return inside(found.first(decoding.max_count), source)
 
     def close_ups(self, picture: Picture, regions: Sequence[Region], decoding: Decoding) -> Steps[Detections]:
@@ -97,7 +104,7 @@ class FullFramePass:
         decoding: Decoding,
         classes: Collection[str | int] | None,
     ) -> Detections:
-        found = self.family.decode(outputs, seen.size, decoding)
+        found = self.detector.decode(outputs, seen.size, decoding)
         if not found:
             return NOTHING
         found = found.where(found.scores >= decoding.min_score)
@@ -107,10 +114,10 @@ class FullFramePass:
                 found = found.of_classes(classes)
         if found.boxes is not None and not isfinite(np.vdot(found.boxes, found.boxes)):
             found = found.where(np.isfinite(found.boxes).all(axis=1))
-        if self.family.overlap is not None:
+        if self.detector.overlap is not None:
             max_count = max(_MOST_CANDIDATES, decoding.max_count)
             found = found.best_first().first(max_count) if len(found) > max_count else found
-            kept = box_nms(found, self.family.overlap)
+            kept = box_nms(found, self.detector.overlap)
             found = with_neighbours_averaged(kept, found) if self.averages_boxes and kept else kept
         if COEFFICIENTS in found.extras:
             numbers = np.full(len(found), self.passes(source).index(seen))

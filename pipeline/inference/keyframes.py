@@ -51,7 +51,7 @@ def interpolated_poses(model: CropEstimator, kind: str, scenes: Sequence[Scene])
     detected = yield from model.detect([*keyframes.values()])
     boxes = joined([*map(as_crops, detected, keyframes, keyframes.values())])
     poses = distinct((yield from model.poses(scenes, boxes, tries_turns=True)))
-    people, key, windows = by_frame(poses, len(scenes)), (model.network.family, kind), []
+    people, key, windows = by_frame(poses, len(scenes)), (model.family, kind), []
     for shot in shots_in(scenes):
         start, window = (yield from scenes[shot[0]].note_before(key)), {}
         for frame in shot:

@@ -7,6 +7,8 @@ from typing import Any
 
 from vulcam.errors import UsageError
 from vulcam.models.catalogue import ALIASES, CATALOGUE
+from vulcam.models.crop_model import AlignedModel, CropModel, aligns, attachment_of
+from vulcam.models.detector import PERSON_DETECTOR, Detector
 from vulcam.models.families import family_of
 from vulcam.models.family import KINDS, Family
 from vulcam.models.loading import load_model
@@ -81,12 +83,12 @@ class ModelSet:
     def offered(self, settings: Settings) -> tuple[str, ...]:
         if not self.named:
             return tuple(DEFAULT_MODELS)
-        return tuple(dict.fromkeys(name for family in self.named for name in self._gives(family, settings)))
+        return tuple(dict.fromkeys(name for family in self.named for name in family.gives(settings.single)))
 
     def provider(self, output: str, settings: Settings) -> Family | None:
         """The model that gives this output: of the named ones, the first that can."""
         if self.named:
-            return next((family for family in self.named if output in self._gives(family, settings)), None)
+            return next((family for family in self.named if output in family.gives(settings.single)), None)
         if output not in DEFAULT_MODELS:
             return None
         if output == "mask" and backdrop_among(settings.effects):
@@ -95,31 +97,30 @@ class ModelSet:
             return self._default(DEFAULT_MODELS[output], "poses" if output == "poses" else "mask")
         return self._load(DEFAULT_MODELS[output])
 
-    def runs_on_crops(self, family: Family) -> bool:
-        """A user's decoder is taken for a model of one person when a detector is named with it."""
-        has_detector = self._settings.detector not in (None, NO_DETECTOR)
-        return family.crop is not None or (family.card.decoder is not None and has_detector)
-
-    def detector_for(self, family: Family) -> Family | None:
-        """The model that finds the boxes for `family`'s crops, unless the user wants none."""
-        usual = family.bundled_detector or family.detector
+    def detector_for(self, family: Family) -> Detector | None:
+        """The model that finds the boxes for `family`'s crops or guard, unless the user wants none."""
+        usual = (
+            family.bundled_detector or family.detector
+            if isinstance(family, AlignedModel)
+            else PERSON_DETECTOR
+        )
         source = self._settings.detector if self._takes_named_detector(family) else usual
         if source == NO_DETECTOR:
             return None
         detector = self._load(source)
-        if not detector.kinds or detector.crop is not None:
+        if not isinstance(detector, Detector):
             raise UsageError(
                 f"{detector.model.name} finds no boxes, so it cannot be a detector. Try yolox-nano."
             )
         return detector
 
-    def guard_for(self, family: Family) -> Family | None:
+    def guard_for(self, family: Family) -> Detector | None:
         """The detector that guards this model's mask where the room is hidden.
 
         A user's own file gets one only if they name it. A model of one person needs none.
         """
         is_wanted = family.model.name in CATALOGUE or self._settings.detector is not None
-        return self.detector_for(family) if is_wanted and not self.runs_on_crops(family) else None
+        return self.detector_for(family) if is_wanted and not isinstance(family, CropModel) else None
 
     def head_model(self) -> Family:
         """What finds heads for `anonymise`, whichever models are named."""
@@ -127,8 +128,7 @@ class ModelSet:
 
     def head_detectors(self) -> list[Family]:
         """The detector of `anonymise`, and then the one that the user has added to it, if any."""
-        family = self.head_model()
-        own, named = self._load(family.detector), self.detector_for(family)
+        own, named = self._load(PERSON_DETECTOR), self.detector_for(self.head_model())
         return [own] if named is None or named is own else [own, named]
 
     def _default(self, name: str, purpose: Purpose) -> Family:
@@ -142,24 +142,17 @@ class ModelSet:
 
     def _takes_named_detector(self, family: Family) -> bool:
         """MediaPipe's detectors each serve one kind. Others serve the body, or a part that is named alone."""
-        source = self._settings.detector
-        detector = None if source in (None, NO_DETECTOR) else self._load(source)
-        if source is None or (detector and detector.aligns):
-            if (
-                detector
-                and self.named
-                and not any(detector.aligns in each.kinds and each.next_crop for each in self.named)
-            ):
+        if (source := self._settings.detector) is None:
+            return False
+        detector = None if source == NO_DETECTOR else self._load(source)
+        if isinstance(detector, Detector) and detector.aligns:
+            if self.named and not any(aligns(detector, each) for each in self.named):
                 raise UsageError(
                     f"{detector.model.name} finds no crops for {family.model.name}. Leave it out."
                 )
-            return detector is not None and detector.aligns in family.kinds and family.next_crop is not None
+            return aligns(detector, family)
         finds_people = detector is not None and "person" in detector.labels
-        return family.attachment is None or (self.named == [family] and not finds_people)
-
-    def _gives(self, family: Family, settings: Settings) -> tuple[str, ...]:
-        gives = family.gives(settings.single)
-        return tuple(name for name in gives if name != "objects") if self.runs_on_crops(family) else gives
+        return attachment_of(family) is None or (self.named == [family] and not finds_people)
 
     def _load_named(self, source: ModelSource, sources: list[ModelSource]) -> Family:
         """The card and the decoder are the first model's. The stride is for those that come in several."""
@@ -167,9 +160,14 @@ class ModelSet:
         own = {"card": settings.card, "decoder": settings.decoder} if is_first else {}
         has_strides = _has_strides(source) or (is_first and not any(map(_has_strides, sources)))
         stride = settings.stride if has_strides else None
+        has_detector = settings.detector not in (None, NO_DETECTOR)
         if stride is None and not any(own.values()):
-            return self._load(source)
-        return family_of(load_model(source, stride=stride, model_dir=settings.model_dir, **own))
+            family = self._load(source)
+            return (
+                family_of(family.model, has_detector=True) if has_detector and family.card.decoder else family
+            )
+        model = load_model(source, stride=stride, model_dir=settings.model_dir, **own)
+        return family_of(model, has_detector=has_detector)
 
     def _load(self, source: ModelSource) -> Family:
         """Once for each source, so that a detector which also gives `objects` runs once."""

@@ -24,7 +24,7 @@ _SAME_BOX = 0.45
 
 def with_second_look(scene: Scene, detector: FullFramePass, decoding: Decoding) -> Steps[Detections]:
     """The people whom the detector finds in the whole picture, and in its parts that hold small ones."""
-    source, classes, family = scene.picture.extent, detector.person_classes, detector.family
+    source, classes, family = scene.picture.extent, detector.person_classes, detector.detector
     outputs = yield from scene.outputs(detector)
     found, passes = detector.detections(source, outputs, decoding, classes), detector.passes(source)
     size = passes[0].size

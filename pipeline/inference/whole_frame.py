@@ -8,6 +8,7 @@ import numpy as np
 
 from vulcam.models.card import Head
 from vulcam.models.detections import Detections, boxes_of
+from vulcam.models.families.segmenter import gives_matte
 from vulcam.models.family import Decoding, Outputs
 from vulcam.models.geometry import Affine, Extent
 from vulcam.pipeline.effects.maps import Grid, Maps, resolutions_for, resolutions_of_matte
@@ -50,7 +51,7 @@ class ThingFinder(FullFrameFinder):
             min_score=scene.weakest(self.decoding), max_count=self.decoding.max_count + 1
         )  # to notice a cut
         found = self.full_pass.detections(scene.picture.extent, outputs, decoding, self.classes)
-        if self.full_pass.family.aligns:  # Its keypoints are only for turning a crop.
+        if self.full_pass.detector.aligns:  # Its keypoints are only for turning a crop.
             found = found.changed(keypoints=None)
         kind = "objects" if found.keypoints is None else "poses"
         if kind in self.wanted:
@@ -86,7 +87,7 @@ class MapFinder(FullFrameFinder):
             assert letterbox is not None
             stride = card.stride if card.alignment == "corners" and card.stride else 1
             scene.maps = Maps(resolutions_for(source, max(letterbox[2:]), stride, self.full_pass.quality))
-            if family.gives_matte:
+            if gives_matte(family):
                 scene.maps.resolutions = resolutions_of_matte(source, max(letterbox[2:]))
         if "mask" in self.names:
             (head,) = family.heads_for(["mask"])

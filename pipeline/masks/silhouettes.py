@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from vulcam.models.detections import Detections, Floats, boxes_of, greedy_pairs, overlaps
-from vulcam.models.family import COEFFICIENTS, PROTOTYPES, Decoding, Outputs
+from vulcam.models.detector import COEFFICIENTS, PROTOTYPES
+from vulcam.models.family import Decoding, Outputs
 from vulcam.models.geometry import Affine, Extent, at_most
 from vulcam.pipeline.effects.maps import Grid, Maps, resolutions_for
 from vulcam.pipeline.inference.full_pass import PASS_NUMBER

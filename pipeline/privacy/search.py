@@ -15,6 +15,7 @@ from math import pi
 import numpy as np
 from numpy.typing import NDArray
 
+from vulcam.models.crop_model import CropModel
 from vulcam.models.detections import NOTHING, Detections, areas, boxes_of, intersections, joined
 from vulcam.models.family import Decoding
 from vulcam.pipeline.inference.full_pass import FullFramePass, inside
@@ -29,7 +30,6 @@ from vulcam.pipeline.regions.table import around_boxes, maps_of
 
 #: For both models, whatever the settings are.
 DECODING = Decoding("refined", min_score=0.05, max_count=sys.maxsize)
-DETECTOR_SIZE = 576
 # Tiles are scaled down no more than a 720p frame is. A person too large for the tiles' overlap is still some
 # 40 pixels tall at the next level.
 _FINEST_SHRINK, _LEVEL_STEP = 2.25, 3.2
@@ -82,6 +82,7 @@ class PeopleSearch:
         if not boxes:
             return NOTHING
         family = self._network.family
+        assert isinstance(family, CropModel)
         size = family.input_size((3, 4), family.default_size, DECODING.quality)
         regions = around_boxes(boxes_of(boxes), size, _MARGIN, boxes.extras["turn"] * pi / 2)
         outputs = yield [Run(self._network, size, [self._picture] * len(boxes), regions)]

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vulcam.models.detector import Detector
+from vulcam.models.families.segmenter import Segmenter
 from vulcam.models.family import Family
 from vulcam.models.geometry import Extent, scaled
 from vulcam.pipeline.regions.region import Edge, Region, square, whole_frame
@@ -44,8 +46,9 @@ def passes_for(
     if quality == "plain" and family.skips_pixels:
         region = square([0, 0, *source])._replace(edge=Edge.BLENDED, skips_pixels=True)
         return [Pass(region, sizes((1,))[0], detects, masks)]
-    detecting = sizes(family.detection_scales) if detects else []
-    masking = sizes(family.mask_scales) if masks else []
+    detector = family if detects and isinstance(family, Detector) else None
+    detecting = sizes(detector.detection_scales) if detector else []
+    masking = sizes(family.mask_scales if isinstance(family, Segmenter) else (1,)) if masks else []
     passes = [
         Pass(whole_frame(source, each, family.fit), each, each in detecting, each in masking)
         for each in dict.fromkeys([*sizes((1,)), *detecting, *masking])
@@ -53,17 +56,13 @@ def passes_for(
     if not is_best:
         return passes
     # A mirror image tells something new only where results are averaged.
+    votes = detector is not None and detector.votes
     passes += [
-        Pass(
-            whole_frame(source, each.size, family.fit, True),
-            each.size,
-            each.detects and family.votes,
-            each.masks,
-        )
+        Pass(whole_frame(source, each.size, family.fit, True), each.size, each.detects and votes, each.masks)
         for each in passes
-        if each.masks or (each.detects and family.votes)
+        if each.masks or (each.detects and votes)
     ]
-    if detects and family.takes_tiles:
+    if detector and detector.takes_tiles:
         tile = family.input_size((1, 1), size, quality)
         passes += [Pass(region, tile, True, False) for region in _tiles(source, tile)]
     return passes

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from vulcam.errors import ModelError
 from vulcam.models.batching import with_free_batch
+from vulcam.models.crop_model import RunOnCpu
 from vulcam.models.detections import Floats
 from vulcam.models.extension import Extension
-from vulcam.models.family import RunOnCpu
 from vulcam.models.model import Model, may_be
 
 

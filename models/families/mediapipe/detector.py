@@ -8,8 +8,9 @@ import numpy as np
 
 from vulcam.models.card_settings import CardSettings
 from vulcam.models.detections import NOTHING, Detections, Floats, boxes_from_centres, overlaps, sigmoid
+from vulcam.models.detector import Detector
 from vulcam.models.families.mediapipe.files import entry
-from vulcam.models.family import Decoding, Family, Outputs
+from vulcam.models.family import Decoding, Outputs
 from vulcam.models.geometry import Extent
 from vulcam.models.model import Model
 
@@ -36,7 +37,7 @@ _DESIGNS = (
 )
 
 
-class BlazeDetector(Family):
+class BlazeDetector(Detector):
     """One output has a centre, a size and points for each anchor, in pixels from it. The other, a logit."""
 
     name = "blaze-detector"

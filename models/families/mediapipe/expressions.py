@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vulcam.errors import ModelError
+from vulcam.models.crop_model import RunOnCpu
 from vulcam.models.detections import Detections
 from vulcam.models.families.mediapipe.companions import Companion
 from vulcam.models.families.mediapipe.fields import BLENDSHAPES
@@ -11,7 +12,6 @@ from vulcam.models.families.mediapipe.files import FACE_EXPRESSIONS
 from vulcam.models.families.mediapipe.head_pose import CanonicalFace
 from vulcam.models.families.mediapipe.landmarks import FaceLandmarker, with_depth
 from vulcam.models.families.mediapipe.skeletons import FACE_WITH_IRISES
-from vulcam.models.family import RunOnCpu
 from vulcam.models.model import Model
 
 # The points of the mesh that the blend shapes' network reads.

@@ -5,11 +5,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from vulcam.errors import ModelError
 from vulcam.models.card_settings import CardSettings
+from vulcam.models.crop_model import RunOnCpu
 from vulcam.models.detections import Detections, Floats
 from vulcam.models.families.mediapipe.companions import Companion
 from vulcam.models.families.mediapipe.files import GESTURES
 from vulcam.models.families.mediapipe.landmarks import HandLandmarker, with_depth
-from vulcam.models.family import RunOnCpu
 from vulcam.models.model import Model
 
 _EMBEDDER = "gesture_embedder.tflite"

@@ -8,16 +8,16 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from vulcam.models.card import Head
 from vulcam.models.card_settings import CardSettings
 from vulcam.models.coco import COCO, SIDES
+from vulcam.models.crop_model import AlignedModel
 from vulcam.models.cropping import RIGHT, Attachment, CropRule
 from vulcam.models.detections import Detections, Floats, points_of, sigmoid
 from vulcam.models.extension import Extension
 from vulcam.models.families.mediapipe import heatmaps
 from vulcam.models.families.mediapipe.files import HANDS, entry
 from vulcam.models.families.mediapipe.skeletons import BODY, FACE, HAND
-from vulcam.models.family import Decoding, Family, Outputs
+from vulcam.models.family import Decoding, Outputs
 from vulcam.models.geometry import Extent
 from vulcam.models.model import Model
 from vulcam.models.skeleton import Skeleton
@@ -25,7 +25,7 @@ from vulcam.models.skeleton import Skeleton
 logger = logging.getLogger(__name__)
 
 
-class Landmarker(Family):
+class Landmarker(AlignedModel):
     """What the three have in common. A file is recognised by the sizes of its input and its outputs."""
 
     side: ClassVar[int]
@@ -39,9 +39,7 @@ class Landmarker(Family):
 
     skeleton: Skeleton
     min_score = 0.5
-    box_weight = 0.0
     skips_pixels = True
-    detector_size = None
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
@@ -138,9 +136,6 @@ class BlazePose(Landmarker):
 
     def gives(self, single: bool = False) -> tuple[str, ...]:
         return "poses", "mask"
-
-    def heads_for(self, needs: Collection[str]) -> list[Head]:
-        return []
 
     def in_coco_points(self) -> Self:
         """The same model, with poses in the form that the default's have: 17 keypoints, and no `world`."""

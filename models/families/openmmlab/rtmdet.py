@@ -10,9 +10,10 @@ from vulcam.errors import ModelError
 from vulcam.models.card_settings import CardSettings
 from vulcam.models.coco import COCO_CLASSES
 from vulcam.models.detections import Detections
+from vulcam.models.detector import Detector
 from vulcam.models.families.openmmlab.files import entry
 from vulcam.models.families.openmmlab.graphs import kernel_shapes, nodes_of, output_names, score_channels
-from vulcam.models.family import Decoding, Family, Outputs
+from vulcam.models.family import Decoding, Outputs
 from vulcam.models.geometry import Extent
 from vulcam.models.model import Model
 
@@ -25,7 +26,7 @@ _NANO_STEM_WIDTH, _NANO_SIZE = 8, 320
 _LABELS = {1: ("person",), len(COCO_CLASSES): COCO_CLASSES}
 
 
-class RtmDet(Family):
+class RtmDet(Detector):
     name = "rtmdet"
     catalogue = {
         "yolox-tiny-humanart": entry("objects", "yolox-tiny_humanart", "boxes of people in hard scenes", 20.3)

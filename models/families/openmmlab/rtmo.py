@@ -12,9 +12,10 @@ from vulcam.errors import ModelError
 from vulcam.models.card_settings import CardSettings
 from vulcam.models.coco import usual_skeleton
 from vulcam.models.detections import Detections
+from vulcam.models.detector import Detector
 from vulcam.models.extension import Extension
 from vulcam.models.families.openmmlab.graphs import ancestors, nodes_of, output_names, score_channels
-from vulcam.models.family import Decoding, Family, Outputs
+from vulcam.models.family import Decoding, Outputs
 from vulcam.models.geometry import Extent
 from vulcam.models.model import Model
 from vulcam.models.structure import constant_values, writers
@@ -38,7 +39,7 @@ class Selection(NamedTuple):
     chosen: str  # batch x rows: their anchors
 
 
-class Rtmo(Family):
+class Rtmo(Detector):
     name = "rtmo"
     kinds = ("poses",)
     min_score = 0.7

@@ -16,13 +16,13 @@ import onnx
 from vulcam.errors import ModelError
 from vulcam.models.card_settings import CardSettings
 from vulcam.models.coco import COCO
-from vulcam.models.cropping import CropRule
+from vulcam.models.crop_model import CropModel
 from vulcam.models.detections import Detections, Floats
 from vulcam.models.extension import Extension
 from vulcam.models.families.openmmlab.files import entry
 from vulcam.models.families.openmmlab.graphs import kernel_shapes, nodes_of, output_names
 from vulcam.models.families.openmmlab.skeletons import skeleton_of
-from vulcam.models.family import IMAGENET, Decoding, Family, Outputs
+from vulcam.models.family import IMAGENET, Decoding, Outputs
 from vulcam.models.geometry import Extent
 from vulcam.models.model import Model
 from vulcam.models.skeleton import Skeleton
@@ -39,7 +39,7 @@ _WINDOW, _TRAINING_SHARPNESS = np.arange(-16, 17, dtype=np.float32), 10
 _VISIBILITY_SIZE, _VISIBILITY_SHARPNESS = (288, 384), (150 * 6.0, 150 * 6.93)
 
 
-class RtmPose(Family):
+class RtmPose(CropModel):
     name = "rtmpose"
     catalogue = {
         "rtmpose-s": entry("poses", "rtmpose-s_halpe26", "poses with feet, near or far", 22.8),
@@ -48,8 +48,6 @@ class RtmPose(Family):
     kinds = ("poses",)
     skeleton: Skeleton
     min_score = 0.5
-    crop = CropRule(margin=1.25)
-    box_weight = 0.5
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
@@ -78,7 +76,7 @@ class RtmPose(Family):
         return 0.3 if quality == "plain" else self.min_score
 
     def box_exponent(self, quality: str) -> float:
-        return 1.0 if quality == "plain" else self.box_weight
+        return 1.0 if quality == "plain" else 0.5
 
     def network(self, needs: Collection[str], single: bool) -> Model:
         """Six numbers are read back for each keypoint: for each axis, its best bin, a shift and a score."""

@@ -9,6 +9,7 @@ from vulcam.models.card import Head
 from vulcam.models.card_settings import CardSettings
 from vulcam.models.coco import COCO
 from vulcam.models.detections import Detections, Floats, points_of
+from vulcam.models.detector import Detector
 from vulcam.models.families.posenet.candidates import find_candidates, max_roots
 from vulcam.models.families.posenet.cells import Cells, cells_of
 from vulcam.models.families.posenet.selection import select
@@ -91,7 +92,7 @@ def pose_heads(single: bool) -> list[Head]:
     return ["heatmaps", "offsets"] if single else ["heatmaps", "offsets", "forward", "backward"]
 
 
-class PoseNet(Segmenter):
+class PoseNet(Segmenter, Detector):
     name = "posenet"
     catalogue = _entries("bodypix", "poses, mask, parts, people", "body parts") | _entries(
         "posenet", "poses", "rough poses"
@@ -100,6 +101,7 @@ class PoseNet(Segmenter):
     skeleton = COCO
     overlap = None
     votes = True
+    takes_tiles = False
     detection_scales = (1, 0.75, 1.5, 2, 2.5)  # Poses gain from large sizes, and masks from small ones.
 
     @staticmethod
@@ -156,7 +158,7 @@ class PoseNet(Segmenter):
         for _ in range(_LONG_OFFSET_HOPS - 2):
             places = hops.take(places)
         ends = targets.take(places)
-        # A pose claims by its sure keypoints, or by its best one if it has none.
+        # A pose's sure keypoints count, or its best one if it has none.
         scores = keypoints[..., 2]
         sure = scores >= np.minimum(scores.max(axis=1, keepdims=True, initial=0), SURE_SCORE)
         misses = (np.abs(ends[:, None] - points_of(keypoints)) ** 2 * sure).sum(axis=2) / sure.sum(axis=1)

@@ -15,6 +15,7 @@ from vulcam.errors import ModelError
 from vulcam.models.card import Head
 from vulcam.models.card_settings import CardSettings
 from vulcam.models.detections import NOTHING, Detections, Floats, boxes_from_centres
+from vulcam.models.detector import COEFFICIENTS, PROTOTYPES, Detector
 from vulcam.models.extension import Extension
 from vulcam.models.families.ultralytics.metadata import (
     exported_size,
@@ -23,7 +24,7 @@ from vulcam.models.families.ultralytics.metadata import (
     is_export,
     read_metadata,
 )
-from vulcam.models.family import COEFFICIENTS, PROTOTYPES, Decoding, Family, Outputs
+from vulcam.models.family import Decoding, Outputs
 from vulcam.models.geometry import Extent, with_long_side
 from vulcam.models.model import Model
 from vulcam.models.quantised import real_output, take_real_input
@@ -39,7 +40,7 @@ _END = 2**31 - 1
 _MOST_FRACTION = 2
 
 
-class Ultralytics(Family):
+class Ultralytics(Detector):
     name = "ultralytics"
     min_score = 0.25
     overlap: float | None = 0.7

@@ -7,6 +7,7 @@ import pytest
 from benchmarks.call_pictures import read
 from tests.references.agreement import fixed_detector
 from vulcam import Pipeline
+from vulcam.models.crop_model import CropModel
 from vulcam.models.detections import NOTHING, Detections
 from vulcam.models.families.yolox import Yolox
 from vulcam.pipeline.cpu.inference import CpuInference
@@ -37,7 +38,7 @@ def runs(monkeypatch):
     counts, batches = Counter(), Network.batches
 
     def counted(network, count, size, **options):
-        counts["crops" if network.family.crop else "detector"] += count
+        counts["crops" if isinstance(network.family, CropModel) else "detector"] += count
         return batches(network, count, size, **options)
 
     monkeypatch.setattr(Network, "batches", counted)
