@@ -53,8 +53,8 @@ class TimedSession(Session):
     def _publish(self, name: str, result: Result) -> None:
         if gpu := self.switcher.pipeline.choice.gpu:
             gpu.submit([]).wait()
-        assert isinstance(result.origin, float)
-        self.latencies.append((time.perf_counter() - result.origin) * 1000)
+        assert result.arrival is not None
+        self.latencies.append((time.perf_counter() - result.arrival) * 1000)
         super()._publish(name, result)
 
 

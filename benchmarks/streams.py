@@ -130,7 +130,7 @@ def cameras(options):
             seen = []
             for name, result in for_seconds(results, options.seconds):
                 dropped, latest[name] = result.index - latest.get(name, -1) - 1, result.index
-                seen.append((time.perf_counter() - result.origin, len(result.poses), dropped))
+                seen.append((time.perf_counter() - result.arrival, len(result.poses), dropped))
             delays, poses, drops = np.transpose(seen)
             print(
                 f"{len(seen)} frames, {drops.sum():.0f} dropped, {poses.mean():.1f} poses a frame; latency "

@@ -118,12 +118,12 @@ def _parse_value(text: str) -> Any:
         return text
 
 
-def _checked(settings: Mapping[str, Any], origin: str) -> CardSettings:
+def _checked(settings: Mapping[str, Any], where: str) -> CardSettings:
     settings = {key: str(value).lower() if key in _ACRONYMS else value for key, value in settings.items()}
     for key, value in settings.items():
         if key not in _KEYS:
-            raise ModelError(f"{origin} has the unknown key {key!r}; the keys are {', '.join(_KEYS)}")
+            raise ModelError(f"{where} has the unknown key {key!r}; the keys are {', '.join(_KEYS)}")
         expected, is_valid = _KEYS[key]
         if not is_valid(value):
-            raise ModelError(f"{origin} has {key} = {value!r}; it must be {expected}")
+            raise ModelError(f"{where} has {key} = {value!r}; it must be {expected}")
     return settings

@@ -42,7 +42,8 @@ class Frame:
     orientation: Orientation = Orientation()
     matrix: Matrix = "bt709"
     full_range: bool = False
-    origin: object = None  # the source's own note, such as an arrival time; the Result hands it back
+    duration: float | None = None  # of a video's frame: the seconds for which it is shown
+    arrival: float | None = None  # of a live source's frame: `time.perf_counter()` when it came
     is_kept: bool = False  # whether its result keeps it for `plot`, since the caller has no array of it
 
     def __post_init__(self) -> None:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from vulcam.pipeline.effect_table import EFFECTS
-from vulcam.pipeline.effects.constants import colour_of
 from vulcam.pipeline.effects.draw_list import DrawList
 from vulcam.pipeline.effects.overlays import draw_overlays
+from vulcam.pipeline.effects.palette import colour_of
 from vulcam.pipeline.frame import Frame, Orientation, Pixels, as_frame
 from vulcam.pipeline.result import Result
 from vulcam.pipeline.settings import Settings

@@ -118,7 +118,9 @@ class Result:
     lag: int = 0  # by how many frames
     age: float = 0.0  # by how many seconds
     fresh: bool = True  # whether this is the first result to carry them
-    origin: object = field(default=None, repr=False)  # the frame's own
+    duration: float | None = field(default=None, repr=False)  # These two are its frame's.
+    arrival: float | None = field(default=None, repr=False)
+    source: str = field(default="", repr=False)  # of a result that was loaded: its input's name
     hands: list[Pose] = field(default_factory=list)
     faces: list[Pose] = field(default_factory=list)
     objects: list[DetectedObject] = field(default_factory=list)

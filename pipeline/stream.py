@@ -13,6 +13,7 @@ from vulcam.models.geometry import Extent
 from vulcam.pipeline.effects.background import Background, BackgroundPlayer
 from vulcam.pipeline.effects.constants import MASK_SECONDS
 from vulcam.pipeline.effects.maps import Maps
+from vulcam.pipeline.effects.palette import id_with_free_colour
 from vulcam.pipeline.frame import USUAL_INTERVAL, Frame, Pixels
 from vulcam.pipeline.inference.ops import Ops, Picture
 from vulcam.pipeline.inference.scene import NO_NOTES, FrameTiming, Notes, Scene
@@ -229,7 +230,7 @@ class Stream:
             if timing.view is None:
                 ids = [*range(1, len(found) + 1)]
             else:
-                tracker = trackers.get(kind) or IdTracker(self._first_id)
+                tracker = trackers.get(kind) or IdTracker(self._first_id, id_with_free_colour)
                 trackers[kind], ids = tracker.after(found, scene.weak.get(kind, NOTHING), timing.view)
             tracked[kind] = Tracked(ids, found, timing.clock, scene.picture.extent)
         pending.tracked, pending.trackers_before, self._trackers = tracked, self._trackers, trackers
@@ -261,8 +262,8 @@ class Stream:
         """For each waiting frame that is due, how many of those after it its smoothing sees."""
         clocks, aheads = [each.scene.timing.clock for each in self._waiting], []
         for place, pending in enumerate(self._waiting):
-            max_count = min(_MOST_WAITING_WEIGHT // pending.frame.weight, MOST_AHEAD)
-            ahead = min(bisect_left(clocks, clocks[place] + LOOK_AHEAD_SECONDS) - place, max_count)
+            max_ahead = min(_MOST_WAITING_WEIGHT // pending.frame.weight, MOST_AHEAD)
+            ahead = min(bisect_left(clocks, clocks[place] + LOOK_AHEAD_SECONDS) - place, max_ahead)
             if place + ahead >= len(clocks) and not self.has_ended:
                 break
             aheads.append(ahead)

@@ -6,9 +6,9 @@ from imgui_bundle import imgui
 
 from vulcam.app.live.grid import Cell
 from vulcam.models.geometry import centred, fitted
-from vulcam.pipeline.effects.constants import colour_of
 from vulcam.pipeline.effects.draw_list import DrawList
 from vulcam.pipeline.effects.overlays import draw_overlays
+from vulcam.pipeline.effects.palette import colour_of
 from vulcam.pipeline.resolved import ResolvedSettings
 from vulcam.pipeline.result import Result
 

@@ -132,8 +132,8 @@ class Window:
         self._painted = [self._session.latest_by_source.get(name) for name in self._sources]
         self._painter.draw(target, cells, self._painted, self._controls.flips_view)
         self._overlay.render()
-        if self._result and self._result is not previous and isinstance(self._result.origin, float):
-            self._shown.add(time.perf_counter() - self._result.origin)
+        if self._result and self._result is not previous and self._result.arrival is not None:
+            self._shown.add(time.perf_counter() - self._result.arrival)
 
     def _lay_out(self) -> None:
         room, resolved = imgui.get_io().display_size, self._session.switcher.pipeline._resolved

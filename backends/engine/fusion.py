@@ -45,7 +45,7 @@ class Layer:
     @property
     def operators(self) -> list[tuple[str, str]]:
         """The type and name of each operator that it carries out."""
-        return list(dict.fromkeys(value.origin for value in self.values if value.origin))
+        return list(dict.fromkeys(value.source_node for value in self.values if value.source_node))
 
     @property
     def name(self) -> str:

@@ -30,7 +30,7 @@ def lower(graph: Graph, inputs: Mapping[str, Value]) -> dict[str, Value]:
         for name, value in _lower_node(graph, node, value_of):
             values[name] = value
             for added in _new_values(value, seen):
-                added.origin = node.op, node.name
+                added.source_node = node.op, node.name
                 # Where an f16 file steps up to f32, it is because f16 would overflow.
                 if name in exact or (is_mixed and graph.specs[name].dtype != np.float16):
                     added.precise, added.gains_from_half = True, False

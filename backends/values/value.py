@@ -41,7 +41,7 @@ class Value:
         #: Its axes in memory, outermost first. The last one is packed four to a vector.
         self.order = tuple(range(len(self.shape))) if order is None else order
         #: The type and name of the operator that it came from. They never become shader text.
-        self.origin: tuple[str, str] | None = None
+        self.source_node: tuple[str, str] | None = None
 
     @property
     def rank(self) -> int:

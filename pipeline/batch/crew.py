@@ -62,8 +62,8 @@ class ProcessCrew:
         settings, gpu, cores = pipeline.settings, pipeline.choice.gpu, _usable_cores()
         alike = gpu_numbers(gpu.name) if gpu and settings.adapter is None else []
         adapters: Sequence[str | int | None] = self.adapters or alike or [settings.adapter]
-        max_count = min(cores // CORES_FOR_A_WORKER, _MOST_ON_A_GPU * len(adapters) if gpu else cores)
-        count = min(self.processes or max(_worthwhile(jobs, max_count), len(self.adapters)), len(jobs))
+        max_processes = min(cores // CORES_FOR_A_WORKER, _MOST_ON_A_GPU * len(adapters) if gpu else cores)
+        count = min(self.processes or max(_worthwhile(jobs, max_processes), len(self.adapters)), len(jobs))
         if count <= 1 and self.adapters[:1] in ([], [settings.adapter]):
             yield None
             return
@@ -135,9 +135,9 @@ def _usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _worthwhile(jobs: Sequence[FileJob], max_count: int) -> int:
-    """How many processes, up to `max_count`, would each have enough to do. A video is never split."""
-    if max_count < 2 or len(jobs) < 2 or not all(job.task.input.path.is_file() for job in jobs):
+def _worthwhile(jobs: Sequence[FileJob], max_processes: int) -> int:
+    """How many processes, up to `max_processes`, would each have enough to do. A video is never split."""
+    if max_processes < 2 or len(jobs) < 2 or not all(job.task.input.path.is_file() for job in jobs):
         return 1  # A pipe, such as the shell's <(...), may be open in this process alone.
     frames, longest = 0, _FRAMES_FOR_A_PROCESS
     for job in jobs:
@@ -146,6 +146,6 @@ def _worthwhile(jobs: Sequence[FileJob], max_count: int) -> int:
             with suppress(SourceError), VideoSource(job.task.input.path, job.span) as video:
                 length = video.frame_count or 1
         frames, longest = frames + length, max(longest, length)
-        if frames >= max_count * longest:
-            return max_count
+        if frames >= max_processes * longest:
+            return max_processes
     return round(frames / longest)

@@ -8,8 +8,8 @@ import numpy as np
 from vulcam.models.detections import Floats
 from vulcam.pipeline.effects import constants
 from vulcam.pipeline.effects.blur_style import BlurStyle
-from vulcam.pipeline.effects.constants import colour_of
 from vulcam.pipeline.effects.draw_list import Label
+from vulcam.pipeline.effects.palette import colour_of
 from vulcam.pipeline.frame import Pixels
 from vulcam.pipeline.regions.resizing import reduced
 

@@ -1,9 +1,6 @@
-"""The numbers that the CPU and the shaders share. Colours are B, G, R in 0..255."""
-
-import colorsys
+"""The numbers that the CPU and the shaders share."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
 # Masks
 GUIDE_RADIUS = 2  # of the guided filter's window, in pixels of the field
@@ -15,10 +12,8 @@ MOTION_LEVELS = (1.0, 3.0)  # across this change in mean colour, the new mask ta
 MASK_JUMP = (0.35, 0.7)  # and likewise across this change in probability
 MOST_GUARD_BOXES = 32
 EDGE_TAPER = 32  # levels from either end of the mask, within which the source's detail counts less and less
-OWN_COLOUR_LEVELS = (
-    176,
-    250,
-)  # of the mask: across these, a pixel's colour turns from the inner one to its own
+# Across these levels of the mask, a pixel's colour turns from the inner one to its own.
+OWN_COLOUR_LEVELS = 176, 250
 INNER_TAPS = np.array([1, 2, 3, 4, 3, 2, 1]) / 16  # of the window in which the inner colour is found
 INNER_POWER = 16  # a pixel counts in that window by its mask to this power
 INNER_LEAST_WEIGHT = 1e-7
@@ -32,16 +27,3 @@ BLUR_LEAST_WEIGHT = 1e-4  # so that deep inside a person, where it never shows, 
 TINT_OPACITY = 0.55
 TILE = 16  # pixels a side: a GPU looks for shapes only in the tiles that they touch
 FIRST_SHAPE_ROW = 1 + 256 // 4  # in the table that stages/shapes.wgsl reads
-
-
-def _palette(count: int) -> list[tuple[float, ...]]:
-    """Hues a golden angle apart, so that neighbouring numbers look least alike."""
-    return [colorsys.hsv_to_rgb((0.1 + 0.381966 * n) % 1, 0.85, 255)[::-1] for n in range(count)]
-
-
-PALETTE = np.array(_palette(32)).round().astype(np.uint8)
-
-
-def colour_of(number: ArrayLike) -> NDArray[np.uint8]:
-    """Of a person's id, a part or a class."""
-    return np.asarray(PALETTE.take(np.asarray(number, np.intp) % len(PALETTE), axis=0))

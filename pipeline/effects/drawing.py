@@ -9,9 +9,9 @@ from vulcam.models.detections import Floats
 from vulcam.models.geometry import Extent
 from vulcam.pipeline.effect_table import BACKDROPS, HIDING_EFFECTS, backdrop_among
 from vulcam.pipeline.effects.blur_style import BlurStyle
-from vulcam.pipeline.effects.constants import colour_of
 from vulcam.pipeline.effects.draw_list import DrawList, Label
 from vulcam.pipeline.effects.overlays import draw_overlays
+from vulcam.pipeline.effects.palette import colour_of
 from vulcam.pipeline.frame import Pixels
 from vulcam.pipeline.result import Things
 from vulcam.pipeline.settings import MAPS, Settings

@@ -10,8 +10,8 @@ import numpy as np
 
 from vulcam.models.angles import angle_between
 from vulcam.models.skeleton import SURE_SCORE, Skeleton
-from vulcam.pipeline.effects.constants import PALETTE
 from vulcam.pipeline.effects.draw_list import DrawList
+from vulcam.pipeline.effects.palette import PALETTE
 from vulcam.pipeline.result import DetectedObject, Pose, Things
 
 _COLOURS = (PALETTE.astype(int) @ (1, 1 << 8, 1 << 16)).tolist()

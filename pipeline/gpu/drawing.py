@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from vulcam.backends.device.steps import ALIGNMENT, Span, aligned
 from vulcam.backends.sizes import ceil_div
-from vulcam.pipeline.effects.constants import FIRST_SHAPE_ROW, PALETTE, TILE
+from vulcam.pipeline.effects.constants import FIRST_SHAPE_ROW, TILE
 from vulcam.pipeline.effects.drawing import Drawing, RenderSpec, with_mask
 from vulcam.pipeline.effects.maps import Resolutions
+from vulcam.pipeline.effects.palette import PALETTE
 from vulcam.pipeline.gpu.kernel import Array, Given, Kernel, stretching, threads_for
 from vulcam.pipeline.gpu.masks import Pasting, fine_mask_array, map_array
 from vulcam.pipeline.gpu.pictures import UploadedPicture
@@ -38,7 +39,7 @@ def drawing_call(picture: UploadedPicture, drawing: Drawing, resolutions: Resolu
     shapes = power_of_two(len(drawing.strokes) + len(drawing.labels), _LEAST_ROWS // 2)
     key = render_spec, picture.extent, resolutions, shapes, rows
     stage = picture.stage(key, lambda: _Painter(picture, render_spec, resolutions).stage(shapes, rows))
-    if render_spec.backdrop:  # `BlurStyle` in stages/look.wgsl
+    if render_spec.backdrop:  # `BlurStyle` in stages/blur_style.wgsl
         blur_style = drawing.blur_style
         tables.append(
             np.array(
@@ -52,7 +53,7 @@ class _Painter:
     def __init__(
         self, picture: UploadedPicture, render_spec: RenderSpec, resolutions: Resolutions | None
     ) -> None:
-        self._picture, self._form, self._resolutions = picture, render_spec, resolutions
+        self._picture, self._render_spec, self._resolutions = picture, render_spec, resolutions
         self._scratch = picture.workspace.scratch
         # Rows are padded so that a texture can be filled from the canvas.
         self._pitch = aligned(4 * picture.extent[0], ALIGNMENT) // 4
@@ -66,7 +67,7 @@ class _Painter:
         self._uploads: list[Span] = []
 
     def stage(self, max_shapes: int, table_rows: int) -> Stage:
-        render_spec, (width, height) = self._form, self._picture.extent
+        render_spec, (width, height) = self._render_spec, self._picture.extent
         shapes: dict[str, tuple[int, ...]] = dict.fromkeys(render_spec.maps, (height, width))
         canvas = background = None
         if render_spec.backdrop == "replace":
@@ -89,14 +90,14 @@ class _Painter:
         return maps | ({"mask": fine_mask_array(self._picture)} if self._is_fine and "mask" in maps else {})
 
     def _compose(self, canvas: Array, background: Array | None, max_shapes: int, table_rows: int) -> None:
-        render_spec, extent = self._form, self._picture.extent
+        render_spec, extent = self._render_spec, self._picture.extent
         maps = self._maps(render_spec.maps_drawn)
         reads = {**maps, **({"room": background} if background else {})}
         if render_spec.backdrop:
             buffer = self._picture.workspace.gpu.buffer(16, wgpu.BufferUsage.UNIFORM)
-            reads["look"] = Array(Span.whole(buffer), "BlurStyle")
+            reads["style"] = Array(Span.whole(buffer), "BlurStyle")
         if render_spec.backdrop == "blur" and self._resolutions:
-            self._kernels, reads["room"] = Pasting(self._picture, self._resolutions).blur(reads["look"])
+            self._kernels, reads["room"] = Pasting(self._picture, self._resolutions).blur(reads["style"])
         tiles = ceil_div(extent[0], TILE), ceil_div(extent[1], TILE)
         if render_spec.shows_things:
             reads["shapes"] = self._scratch("shapes", "vec4u", table_rows)
@@ -106,13 +107,14 @@ class _Painter:
             )
             self._uploads.append(reads["shapes"].span)
         if render_spec.backdrop:
-            self._uploads.append(reads["look"].span)
+            self._uploads.append(reads["style"].span)
         given = {**self._given, "palette": PALETTE, "tiles": tiles}
         options = {
             "maps": tuple(maps),
             "effects": render_spec.effects,
             "backdrop": render_spec.backdrop,
             "is_fine": self._is_fine,
+            "colour_count": len(PALETTE),
             "has_shapes": render_spec.shows_things,
         }
         self._kernels.append(

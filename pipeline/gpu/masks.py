@@ -57,7 +57,7 @@ class Pasting:
         kernels = self._weigh("room", coarse)
         values = kernels[-1].writes["weighted"]
         for name, step in (("room across", (1, 0)), ("room", (0, 1))):
-            reads, values = {"look": blur_style, "values": values}, self._scratch(name, "vec4f", *coarse)
+            reads, values = {"style": blur_style, "values": values}, self._scratch(name, "vec4f", *coarse)
             kernels.append(Kernel("blur", coarse, reads, {"sums": values}, {"step": step}))
         return kernels, values
 

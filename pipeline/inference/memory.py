@@ -26,7 +26,7 @@ class SharedMemory:
 
     def instance(self, program: Program[Any]) -> Instance:
         gpu, compiled = program.target.gpu, program.compiled
-        max_count = min(
+        max_bytes = min(
             gpu.device.limits[name] for name in ("max-storage-buffer-binding-size", "max-buffer-size")
         )
         free = sorted(self._buffers, key=lambda buffer: buffer.size)
@@ -35,7 +35,7 @@ class SharedMemory:
             size = group[0].layout.nbytes + ZEROS
             buffer = next((each for each in free if each.size >= size), None)
             if buffer is None:
-                buffer = gpu.buffer(max(size, min(int(size * _HEADROOM), max_count - ZEROS)))
+                buffer = gpu.buffer(max(size, min(int(size * _HEADROOM), max_bytes - ZEROS)))
                 self._buffers.add(weakly_shared(buffer))
             else:
                 free.remove(buffer)

@@ -18,7 +18,7 @@ def merge(passes: list[Detections]) -> Detections:
     if found.keypoints is None or found.skeleton is None:
         return found
     scores, keypoints = found.scores, found.keypoints
-    origins = np.repeat(np.arange(len(passes)), [len(each) for each in passes])
+    pass_numbers = np.repeat(np.arange(len(passes)), [len(each) for each in passes])
     points, weights = points_of(keypoints), keypoints[..., 2]
     tolerances = _AREA_SIDE * np.outer(spreads(keypoints), found.skeleton.tolerances)
     waiting = scores >= min(_FAINTEST, float(scores.max(initial=0)))
@@ -30,7 +30,7 @@ def merge(passes: list[Detections]) -> Detections:
         group = waiting & (similarity >= _SAME_PERSON)
         waiting &= ~group
         by_pass = np.zeros(len(passes))
-        np.maximum.at(by_pass, origins[group], scores[group])
+        np.maximum.at(by_pass, pass_numbers[group], scores[group])
         merged_scores.append(_score(by_pass))
         merged_keypoints.append(_consensus(keypoints[group], _AGREEMENT * tolerances[seed]))
     merged = {

@@ -106,10 +106,10 @@ class Network:
         """
         if not self._takes_batches or (count == 1 and (self._name, size, 1) in self._instances):
             return [1] * count
-        max_count, choice = max(_MOST_BATCH_PIXELS // (size[0] * size[1]), 1), self.worker.choice
+        max_batch, choice = max(_MOST_BATCH_PIXELS // (size[0] * size[1]), 1), self.worker.choice
         if choice.gpu is None:  # onnxruntime compiles nothing, so padding would only cost time
-            return cover(count, tuple(range(1, min(max_count, _MOST_HOST_BATCH) + 1)), 1)
-        sizes = tuple(each for each in BATCH_SIZES if each <= max_count)
+            return cover(count, tuple(range(1, min(max_batch, _MOST_HOST_BATCH) + 1)), 1)
+        sizes = tuple(each for each in BATCH_SIZES if each <= max_batch)
         if choice.backend != "compute":
             return cover(count, tuple(each for each in sizes if each <= _MOST_HOST_BATCH), _MOST_HOST_BATCH)
         ready = tuple(each for each in sizes if (self._name, size, each) in self._instances)

@@ -163,7 +163,7 @@ class Session:
             if self.paused and (frame := self._last_frames.get(name)):
                 source.hold()
                 time.sleep(_PAUSED_PERIOD)
-                frame = replace(frame, timestamp=frame.timestamp + _PAUSED_PERIOD, origin=None)
+                frame = replace(frame, timestamp=frame.timestamp + _PAUSED_PERIOD, arrival=None)
             elif not (frame := next(frames, None)):
                 return
             self._last_frames[name] = frame
@@ -184,11 +184,11 @@ class Session:
         found = result.with_private()
         ids = [thing.id for kind in found.kinds for thing in getattr(found, kind)]
         self._last_id = max([self._last_id, *ids])
-        if isinstance(result.origin, float):
-            self.pictures.add(time.perf_counter() - result.origin)
+        if result.arrival is not None:
+            self.pictures.add(time.perf_counter() - result.arrival)
             if result.fresh:
                 self.inferences.add()
-        is_new, is_filmed = result.origin is not None, self.sources[name] is self.source
+        is_new, is_filmed = result.arrival is not None, self.sources[name] is self.source
         self.outputs.write(name, result, is_new=is_new, is_filmed=is_filmed)
         # With nobody watching, a failed output would go unnoticed.
         if self.pictures.count == self._limit or (self.outputs.failure and not self._display):

@@ -85,8 +85,8 @@ class Guard:
         decoding, classes = decoding._replace(min_score=_CONFIRMED), self.detector.person_classes
         looks = yield from self.detector.in_regions(scene.picture, regions, size, decoding, classes)
         return [
-            bool((overlaps(box[None], boxes_of(blur_style)) >= _SAME_BOX).any())
-            for box, blur_style in zip(boxes, looks, strict=True)
+            bool((overlaps(box[None], boxes_of(found)) >= _SAME_BOX).any())
+            for box, found in zip(boxes, looks, strict=True)
         ]
 
 

@@ -17,8 +17,8 @@ from vulcam.pipeline.inference.tasks import Steps
 from vulcam.pipeline.inference.whole_frame import FullFrameFinder
 
 _ABSENT = -30.0  # the logit outside a thing's box
-_CLAIMS_SIDE = 256  # the long side of the grid on which pixels are shared out
-_CLAIMS_REACH = 2  # cells beyond a box, since a refined mask may spread that far
+_OWNERSHIP_SIDE = 256  # the long side of the grid on which pixels are shared out
+_OWNERSHIP_REACH = 2  # cells beyond a box, since a refined mask may spread that far
 _MOST_LABELS = 255  # a pixel of `people` is a byte
 _LEAST_OVERLAP = 0.1  # between a person's box and that of the mask that they are given
 
@@ -52,10 +52,10 @@ class SilhouetteFinder(FullFrameFinder):
     ) -> Grid:
         """Channel 0 is nobody, which gets the masks that match none of the people."""
         owners = _owners(things, people.first(_MOST_LABELS))
-        extent = at_most(source, _CLAIMS_SIDE)
+        extent = at_most(source, _OWNERSHIP_SIDE)
         ownership = np.full((max(owners, default=0) + 1, *extent[::-1]), _ABSENT, np.float32)
         for row, owner in enumerate(owners):
-            self._paint(ownership[owner], source, outputs, things, row, _CLAIMS_REACH)
+            self._paint(ownership[owner], source, outputs, things, row, _OWNERSHIP_REACH)
         return Grid(np.ascontiguousarray(ownership.transpose(1, 2, 0)), Affine.resizing(source, extent))
 
     def _paint(

@@ -95,7 +95,7 @@ def _result(record: dict[str, Any]) -> Result:
         width,
         height,
         **things,
-        origin=source,
+        source=source,
         outputs=tuple(things),
         skeleton=skeleton,
         preview=WITHOUT_FRAME,

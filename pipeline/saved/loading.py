@@ -28,12 +28,12 @@ def load_results(
     """Load what `--json` wrote, and with `masks`, what `--masks` wrote.
 
     `source` keeps one input's results. It is that input's path, or the end of it, such as the file name.
-    Each result's `origin` is the name of its source.
+    Each result's `source` names its input.
     """
     results = everything = read_lines(Path(path))
     if source is not None:
         ending = Path(source).parts
-        results = [result for result in results if Path(str(result.origin)).parts[-len(ending) :] == ending]
+        results = [result for result in results if Path(result.source).parts[-len(ending) :] == ending]
         if not results:
             raise SourceError(
                 f"{path} has no results for {source}. Check the name against its `source` values."
@@ -42,8 +42,7 @@ def load_results(
         pictures = _pictures_among(everything)
         stems = _mask_stems(Path(masks), everything, pictures)
         layers: list[dict[str, Any]] = [
-            {mask_kind: _read_mask(Path(masks), stems[str(result.origin)], result, pictures)}
-            for result in results
+            {mask_kind: _read_mask(Path(masks), stems[result.source], result, pictures)} for result in results
         ]
         results = [replace(result, **layer) for result, layer in zip(results, layers, strict=True)]
     return results
@@ -51,7 +50,7 @@ def load_results(
 
 def _pictures_among(results: list[Result]) -> set[str]:
     """The sources that are still pictures. An animated one that is no longer there is known by its frames."""
-    frames = Counter(source for source, _ in {(str(result.origin), result.index) for result in results})
+    frames = Counter(source for source, _ in {(result.source, result.index) for result in results})
     return {source for source, count in frames.items() if count == 1 and is_picture(source)}
 
 
@@ -61,7 +60,7 @@ def _mask_stems(folder: Path, results: list[Result], pictures: set[str]) -> dict
     A run names masks after its inputs' paths below one folder, but the lines do not say which folder.
     So each folder above all of the sources is tried, and the one that gives every source a mask is taken.
     """
-    samples = {str(result.origin): result for result in results}
+    samples = {result.source: result for result in results}
     parts = [
         [part for part in Path(source).parts if part not in (Path(source).anchor, "..")] for source in samples
     ]
@@ -92,13 +91,13 @@ def _mask_stems(folder: Path, results: list[Result], pictures: set[str]) -> dict
 
 
 def _mask_path(folder: Path, stem: Path, result: Result, pictures: set[str]) -> Path:
-    name = f"{stem.name}.png" if result.origin in pictures else numbered_name(stem.name, result.index)
+    name = f"{stem.name}.png" if result.source in pictures else numbered_name(stem.name, result.index)
     return folder / stem.parent / name
 
 
 def _read_mask(folder: Path, stems: list[Path], result: Result, pictures: set[str]) -> Pixels:
     paths = [_mask_path(folder, stem, result, pictures) for stem in stems]
-    frame = f"frame {result.index} of {result.origin}"
+    frame = f"frame {result.index} of {result.source}"
     if len(paths) > 1:
         raise SourceError(
             f"Both {paths[0]} and {paths[1]} could be the mask for {frame}. "

@@ -107,7 +107,7 @@ class VideoSink(FileSink):
         self._movie: _Movie | None = None
 
     def write(self, source: str, result: Result) -> None:
-        duration = result.origin if self._original and isinstance(result.origin, float) else 1 / self._rate
+        duration = result.duration if self._original and result.duration else 1 / self._rate
         self._backlog.add(self._encode, _picture(result), result.timestamp, float(duration))
 
     def _encode(self, picture: av.VideoFrame, time: float, duration: float) -> None:

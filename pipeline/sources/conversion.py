@@ -42,7 +42,7 @@ class Converter:
         self.flaw: str | None = None
 
     def __call__(self, decoded: av.VideoFrame, **details: Any) -> Frame:
-        """`details` are the frame's index, timestamp and origin."""
+        """`details` are the frame's index, timestamp and duration."""
         try:
             if self._rotation is None and not needs_conversion(decoded.color_primaries, decoded.color_trc):
                 self._read_profile(decoded)

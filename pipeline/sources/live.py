@@ -25,7 +25,7 @@ class LiveSource(Source):
     """Gives the newest frame, never the same one twice, and reconnects for as long as it is open.
 
     Opening waits for the first frame, and raises if none comes; with `wait=False`, reading does. A frame's
-    index counts dropped frames too, and its origin is the `time.perf_counter()` of its arrival.
+    index counts dropped frames too.
     """
 
     is_live = True
@@ -164,7 +164,7 @@ class LiveSource(Source):
             logger.info("Reconnected to %s", self)
         with self._changed:
             self.dropped += self._newest is not None and self._wanted.is_set()
-            self._newest = replace(frame, index=self._captured, origin=self._heartbeat)
+            self._newest = replace(frame, index=self._captured, arrival=self._heartbeat)
             self._captured += 1
             self._changed.notify_all()
 

@@ -61,7 +61,7 @@ class PictureFile:
     flaw: str | None = None  # why its colours may be wrong, in words that follow its name
 
     def frame(self, **details: Any) -> Frame:
-        """The picture, or the animation's current one. `details` are an index, a timestamp and an origin."""
+        """The picture, or the animation's current one. `details` are an index, a timestamp and a duration."""
         # An animation's next frame is drawn over this one, which must therefore stay as it is.
         image = self.image.copy() if details else self.image
         ImageOps.exif_transpose(image, in_place=True)

@@ -44,6 +44,4 @@ def looped(path: str | os.PathLike[str], start: float = 0.0) -> Frames:
 
 
 def _end_of(frame: Frame) -> float:
-    """A video's frame holds its duration as its origin."""
-    duration = frame.origin if isinstance(frame.origin, float) else 0
-    return frame.timestamp + (duration or USUAL_INTERVAL)
+    return frame.timestamp + (frame.duration or USUAL_INTERVAL)

@@ -12,7 +12,7 @@ from vulcam.pipeline.frame import Frame
 class DecodedFrame(NamedTuple):
     """A frame that has not been converted yet, since a span may leave it out. Times are in seconds."""
 
-    convert: Callable[..., Frame]  # takes the Frame's index, timestamp and origin; valid until the next frame
+    convert: Callable[..., Frame]  # takes its index, timestamp and duration; valid until the next frame
     number: int
     time: float
     duration: float

@@ -20,7 +20,7 @@ _ROUNDING = 1e-6  # seconds; keeps a frame at exactly `start` inside a span, and
 
 
 class VideoSource(Source):
-    """A frame's index is its place in the whole file, and its origin is how long it is shown, in seconds.
+    """A frame's index is its place in the whole file.
 
     A damaged file gives the frames that it can, and then a warning, which `damage` holds too.
     """
@@ -43,7 +43,7 @@ class VideoSource(Source):
             if 0 < stop - time < shown:  # An edit list or the span cuts the last frame short.
                 shown = stop - time
             try:
-                frame = convert(index=index, timestamp=time, origin=shown)
+                frame = convert(index=index, timestamp=time, duration=shown)
             except SourceError as error:
                 if not given:
                     raise

@@ -1,13 +1,12 @@
 """`IdTracker`: ids that follow one kind of thing from frame to frame, through crossings and short losses."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
 
 from vulcam.models.detections import Detections, Floats
-from vulcam.pipeline.effects.constants import PALETTE
 from vulcam.pipeline.tracking.matching import COLOURS, Sightings, match
 from vulcam.pipeline.tracking.thumbnail import Thumbnail
 from vulcam.pipeline.tracking.track import Track
@@ -18,8 +17,6 @@ MEMORY_SECONDS = 1.5  # how long something that is lost keeps its id
 PERSON = "person"
 _MOST_LOST = 200  # tracks: a model that finds other things in every frame must not fill the memory
 _COLOUR_SECONDS = 1.0  # over which a track's colours are averaged, so that a passer-by leaves little trace
-_DISTINCT_LEVELS = 50  # colours that differ by this much are easily told apart
-_COLOUR_DISTANCES = np.abs(PALETTE[:, None].astype(int) - PALETTE).sum(axis=2)
 
 
 class View(NamedTuple):
@@ -35,6 +32,8 @@ class IdTracker(NamedTuple):
     """It never changes: each frame gives a new one, so a stream can go back to an earlier frame."""
 
     next_id: int = 1
+    #: Chooses a newcomer's id, from the least that is free and those that are in use.
+    choose_id: Callable[[int, Iterable[int]], int] = lambda least, taken: least
     tracks: Sequence[Track] = ()
     looks: Floats = np.zeros((0, 0), np.float32)  # a row for each track, as in `Sightings`
     #: The id of each of the last matched frame's `PERSON` numbers.
@@ -45,7 +44,7 @@ class IdTracker(NamedTuple):
 
     def afresh(self) -> "IdTracker":
         """With everyone forgotten. No id is ever given twice."""
-        return IdTracker(self.next_id)
+        return IdTracker(self.next_id, self.choose_id)
 
     def after(self, found: Detections, weak: Detections, view: View) -> tuple["IdTracker", list[int]]:
         """The tracker after a frame, and the ids of `found`. What is `weak` can only keep a track alive."""
@@ -82,7 +81,7 @@ class IdTracker(NamedTuple):
                 rows[old] = first_seen + new
         for new in range(seen.strong):
             if not ids[new]:
-                ids[new] = _id_of_unused_colour(next_id, tracks)
+                ids[new] = self.choose_id(next_id, (track.id for track in tracks))
                 tracks.append(
                     Track.started(ids[new], seen.class_ids[new], centres[new], sides[new], view.long_side)
                 )
@@ -98,23 +97,11 @@ class IdTracker(NamedTuple):
             looks[:first_seen, :COLOURS] = before + (looks[:first_seen, :COLOURS] - before) * shares
         return self._keeping(next_id, tracks, looks), ids
 
-    @staticmethod
-    def _keeping(next_id: int, tracks: list[Track], looks: Floats) -> "IdTracker":
+    def _keeping(self, next_id: int, tracks: list[Track], looks: Floats) -> "IdTracker":
         """A tracker of those tracks that have not been lost for too long."""
         lost = sorted(track.unseen for track in tracks if track.unseen)
         limit = min(lost[_MOST_LOST], MEMORY_SECONDS) if len(lost) > _MOST_LOST else MEMORY_SECONDS
         if not lost or lost[-1] < limit:
-            return IdTracker(next_id, tracks, looks)
+            return IdTracker(next_id, self.choose_id, tracks, looks)
         rows = [row for row, track in enumerate(tracks) if track.unseen < limit]
-        return IdTracker(next_id, [tracks[row] for row in rows], looks[rows])
-
-
-def _id_of_unused_colour(least: int, tracks: Sequence[Track]) -> int:
-    """An id's colour is the palette's at that number. So pass over ids whose colour someone else has."""
-    used = list({track.id % len(PALETTE) for track in tracks})
-    if not 0 < len(used) < len(PALETTE):
-        return least
-    distances = np.roll(_COLOUR_DISTANCES[used].min(axis=0), -least)
-    return least + int(
-        (distances >= (_DISTINCT_LEVELS if distances.max() >= _DISTINCT_LEVELS else 1)).argmax()
-    )
+        return IdTracker(next_id, self.choose_id, [tracks[row] for row in rows], looks[rows])

@@ -74,7 +74,7 @@ def test_json_lines_and_masks_open_whole(name, kind):
     lines, masks = lines_of(WRITTEN / f"{name}.jsonl"), sorted((WRITTEN / name).iterdir())
     results = load_results(WRITTEN / f"{name}.jsonl", masks=WRITTEN / name, mask_kind=kind)
     for result, line, mask in zip(results, lines, masks, strict=True):
-        loaded = {"source": result.origin, **result.to_dict()}
+        loaded = {"source": result.source, **result.to_dict()}
         for pose in loaded["poses"]:
             del pose["box"]  # 0.1.0 had none.
         assert loaded == line and len(line["poses"]) == 2

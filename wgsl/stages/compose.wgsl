@@ -5,7 +5,7 @@ $$ block stage
 $$ include "stages/picture.wgsl"
 $$ include "stages/maps.wgsl"
 $$ if backdrop
-$$ include "stages/look.wgsl"
+$$ include "stages/blur_style.wgsl"
 $$ endif
 $$ if backdrop == "replace"
 {{ sampling.bgr("room") }}
@@ -33,7 +33,7 @@ $$ endif
 fn run(at: vec2i, index: i32) {
     var colour = vec4f(frame_colour(unmirrored(at)), 255);
 $$ if backdrop
-    let opacity = saturate((mask_at(at) - look.clear_level) / (look.opaque_level - look.clear_level));
+    let opacity = saturate((mask_at(at) - style.clear_level) / (style.opaque_level - style.clear_level));
 $$ if is_fine
     if opacity > 0 {
         colour = vec4f(unpacked(mask[index_of(unmirrored(at), given.source)]), 255);
@@ -59,7 +59,7 @@ $$ else
 $$ if name == "people"
         colour = tinted(colour, person_colour(people_label), 1);
 $$ else
-        colour = tinted(colour, given.palette[{{ name }}_label % {{ PALETTE | length }}].xyz, 1);
+        colour = tinted(colour, given.palette[{{ name }}_label % {{ colour_count }}].xyz, 1);
 $$ endif
     }
 $$ endif

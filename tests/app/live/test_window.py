@@ -8,7 +8,7 @@ import pytest
 from tests.support.desktop import SIZE, Desktop
 from tests.support.ffmpeg import decode
 from tests.support.waiting import eventually
-from vulcam.pipeline.effects.constants import colour_of
+from vulcam.pipeline.effects.palette import colour_of
 
 # A camera that sees red on its left, which red.onnx takes for a person, and dark grey on its right.
 RED, GREY, GREEN, BLUE, BLACK = (0, 0, 255), (128, 128, 40), (0, 255, 0), (255, 0, 0), (0, 0, 0)

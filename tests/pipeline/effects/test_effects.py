@@ -6,7 +6,7 @@ from tests.support.clips import number_in, write_clip
 from tests.support.models import red_model
 from tests.support.toys import GREEN, RED, dot_model, dots, failing_model, room, with_person
 from vulcam import Pipeline, UsageError
-from vulcam.pipeline.effects.constants import colour_of
+from vulcam.pipeline.effects.palette import colour_of
 from vulcam.pipeline.frame import Frame
 
 MODEL = red_model()

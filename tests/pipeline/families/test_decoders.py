@@ -30,7 +30,7 @@ from vulcam import (
     load_results,
     save_results,
 )
-from vulcam.pipeline.effects.constants import colour_of
+from vulcam.pipeline.effects.palette import colour_of
 from vulcam.pipeline.sinks import OscSink
 
 RED, GREEN = (60.5, 64.5), (190.5, 60.5)

@@ -90,12 +90,12 @@ def test_results_do_not_depend_on_the_size_of_a_batch(backend, monkeypatch):
     assert all(line["poses"] for line in runs[0]) and runs[0] == runs[1] == runs[2]
 
 
-@pytest.mark.parametrize(("size", "max_count"), [((3840, 2160), 20), ((7680, 4320), 5)])
-def test_a_batch_of_large_frames_is_bounded_in_bytes_at_any_frame_rate(size, max_count, monkeypatch):
+@pytest.mark.parametrize(("size", "max_frames"), [((3840, 2160), 20), ((7680, 4320), 5)])
+def test_a_batch_of_large_frames_is_bounded_in_bytes_at_any_frame_rate(size, max_frames, monkeypatch):
     counts, submit = [], FrameLoop.submit
     monkeypatch.setattr(ResolvedSettings, "batch_weight", PropertyMock(return_value=48))
     monkeypatch.setattr(FrameLoop, "submit", lambda *given: counts.append(len(given[1])) or submit(*given))
     pipeline, _ = two_stages(size=65)
-    file = File([np.zeros((*size[::-1], 3), np.uint8)] * (3 * max_count), rate=1000)
-    assert len(list(pipeline.stream(file))) == 3 * max_count
-    assert 1 < max(counts) <= max_count
+    file = File([np.zeros((*size[::-1], 3), np.uint8)] * (3 * max_frames), rate=1000)
+    assert len(list(pipeline.stream(file))) == 3 * max_frames
+    assert 1 < max(counts) <= max_frames

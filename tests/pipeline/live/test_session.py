@@ -87,7 +87,7 @@ def test_a_refused_change_leaves_the_settings_alone(running):
 def test_a_pause_holds_the_frame_and_still_shows_changes(running, tmp_path):
     with running() as session:
         session.paused = True
-        eventually(lambda: session.latest.origin is None)
+        eventually(lambda: session.latest.arrival is None)
         before = (session.latest.index, session.pictures.count, session.source.dropped)
         session.switcher.change(background=BLUE)
         eventually(lambda: is_replaced(session))

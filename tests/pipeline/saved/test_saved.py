@@ -73,7 +73,7 @@ def saved(tmp_path):
 
 def test_results_load_back_even_from_an_editor_on_windows(saved):
     saved.write_bytes(b"\xef\xbb\xbf" + saved.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
-    assert [result.origin for result in load_results(saved)] == ["/videos/trip/a.mp4", "/videos/a.mp4"]
+    assert [result.source for result in load_results(saved)] == ["/videos/trip/a.mp4", "/videos/a.mp4"]
     (loaded,) = load_results(saved, masks=saved.parent / "masks", source="trip/a.mp4")
     assert np.array_equal(loaded.mask, RESULT.mask)
     assert not compare_results(RESULT, loaded, pixels=1e-4, score=1e-4, sure=0)

@@ -44,7 +44,7 @@ def test_every_frame_comes_with_its_own_time_and_over_white(tmp_path, name, form
         [number_in(frame.to_bgr()) for frame in frames] == [frame.index for frame in frames] == [0, 1, 2, 3]
     )
     assert [frame.timestamp for frame in frames] == pytest.approx(TIMES)
-    assert [frame.origin * 1000 for frame in frames] == pytest.approx(DELAYS)
+    assert [frame.duration * 1000 for frame in frames] == pytest.approx(DELAYS)
     assert min(frame.to_bgr()[:8, :40].min() for frame in frames) >= 252
 
 

@@ -44,7 +44,7 @@ def test_each_frame_shows_its_first_field_at_its_own_time(moving_bar, tmp_path, 
     assert min(map(combing, ffmpeg.decode(path, (96, 64)))) > 10
     frames = read(path)
     assert [frame.timestamp for frame in frames] == pytest.approx(ffmpeg.probe(path).times)
-    assert [frame.origin for frame in frames] == pytest.approx([0.04] * 10)
+    assert [frame.duration for frame in frames] == pytest.approx([0.04] * 10)
     for frame, original in zip(frames, ffmpeg.decode(moving_bar, (96, 64))[::2], strict=True):
         assert np.abs(frame.to_bgr().astype(int) - original)[4:-4].mean() < 3
 

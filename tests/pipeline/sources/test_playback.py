@@ -14,7 +14,7 @@ def test_no_frame_comes_early_and_the_last_is_never_lost(tmp_path):
     assert frames[-1].index == 4
     for frame in frames:
         assert frame.timestamp == pytest.approx([0, 0.01, 0.043, 0.243, 0.343][frame.index])
-        assert frame.origin - frames[0].origin >= frame.timestamp - 0.05
+        assert frame.arrival - frames[0].arrival >= frame.timestamp - 0.05
 
 
 def test_time_runs_on_through_a_loop(tmp_path):

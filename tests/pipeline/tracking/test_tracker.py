@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.crowds import CROWDS, boxes_by_id, idf1, sighted, tracked
 from vulcam.models.detections import NOTHING, Detections
-from vulcam.pipeline.effects.constants import colour_of
+from vulcam.pipeline.effects.palette import colour_of, id_with_free_colour
 from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.tracking.thumbnail import Thumbnail
 from vulcam.pipeline.tracking.tracker import MEMORY_SECONDS, IdTracker, View
@@ -20,7 +20,7 @@ def boxes(*lefts, **more):
 
 class Follower:
     def __init__(self):
-        self.tracker = IdTracker()
+        self.tracker = IdTracker(choose_id=id_with_free_colour)
 
     def __call__(self, found=NOTHING, weak=NOTHING, seconds=0.1, picture=BLANK, shift=0j):
         view = View(seconds, 640, Thumbnail(Frame((picture,))), shift)

@@ -54,13 +54,14 @@ def test_a_file_is_bridged_with_its_mask_in_step_whatever_the_schedule(backend, 
 
 
 @pytest.mark.parametrize(
-    ("settings", "max_count"), [({}, MOST_AHEAD), ({"smooth": False}, 0), ({"outputs": ["mask"]}, 0)]
+    ("settings", "frames_ahead"), [({}, MOST_AHEAD), ({"smooth": False}, 0), ({"outputs": ["mask"]}, 0)]
 )
-def test_a_file_is_read_only_as_far_ahead_as_smoothing_needs(settings, max_count):
+def test_a_file_is_read_only_as_far_ahead_as_smoothing_needs(settings, frames_ahead):
     file = File(30)
     with dot_pipeline(**settings) as pipeline:
         assert (
-            max(file.taken - 1 - result.index for result in pipeline.stream(file, ahead=False)) == max_count
+            max(file.taken - 1 - result.index for result in pipeline.stream(file, ahead=False))
+            == frames_ahead
         )
 
 
