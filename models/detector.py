@@ -30,6 +30,10 @@ class Detector(Family, ABC):
     #: The kind of thing, such as "hands", whose `AlignedModel.crop` rule its keypoints are for.
     aligns: str | None = None
 
+    def candidate_limit(self, outputs: Outputs) -> int | None:
+        """How many candidates these outputs have room for, if its network keeps only the best."""
+        return None
+
     @abstractmethod
     def decode(self, outputs: Outputs, size: Extent, decoding: Decoding) -> Detections:
         """The candidates in one picture, in pixels of the network's input, whose size is `size`."""

@@ -70,6 +70,8 @@ class Decoding(NamedTuple):
     max_count: int = 100
     single: bool = False
     on_cut: Callable[[], None] | None = None  # called when `limited` drops something that would be shown
+    #: Whether a box that may be a person counts as one, even where another class is likelier.
+    favours_people: bool = False
 
     def limited(self, found: Detections) -> Detections:
         """The first `max_count` rows."""

@@ -23,7 +23,7 @@ from vulcam.pipeline.masks.silhouettes import SilhouetteFinder
 from vulcam.pipeline.privacy import search
 from vulcam.pipeline.privacy.anonymising import HeadFinder
 from vulcam.pipeline.programs import ProgramCache
-from vulcam.pipeline.settings import MAPS, MOST_OBJECTS, Settings
+from vulcam.pipeline.settings import MAPS, MOST_OBJECTS, Settings, Size
 
 
 @dataclass
@@ -116,10 +116,10 @@ class FinderAssembly:
         def network(model: Family) -> Network:
             return self.programs.network(model, model.kinds, decoding, hides=True)
 
-        full_pass = self._shared(
-            FullFramePass(network(own), PERSON_DETECTOR_SIZE, decoding.quality, averages_boxes=True)
+        full_pass = self._shared_pass(
+            network(own), PERSON_DETECTOR_SIZE, decoding.quality, averages_boxes=True
         )
-        others = [self._shared(FullFramePass(network(each), None, decoding.quality)) for each in added]
+        others = [self._shared_pass(network(each), None, decoding.quality) for each in added]
         return HeadFinder(network(family), full_pass, *others)
 
     def _guard_finder(self) -> Finder:
@@ -127,14 +127,13 @@ class FinderAssembly:
         family = self.providers["mask"]
         full_pass = self._detector_pass(family, hides=True)
         assert full_pass is not None
-        guard = Guard(full_pass, self.model_set.limits.warn)
+        guard = Guard(full_pass)
         if not self._masks_portraits:
             return GuardFinder(guard)
         from vulcam.pipeline.masks.portraits import PortraitFinder  # OpenCV is slow to load.
 
         network = self.programs.network(family, ["mask"], self._decoding({}), reads_grids=True)
-        self.full_passes[network] = FullFramePass(network, None, self.settings.quality)
-        return PortraitFinder(self.full_passes[network], guard)
+        return PortraitFinder(self._shared_pass(network, None, self.settings.quality), guard)
 
     def _limits(self, needs: Collection[str]) -> dict[str, int]:
         """For each kind of thing among these outputs, how many a result may hold."""
@@ -200,11 +199,13 @@ class FinderAssembly:
         """The `size` setting overrides `size`, unless it `keeps_size`."""
         network = self.programs.network(family, needs, decoding)
         chosen = size if keeps_size else self.settings.size or size
-        return self._shared(
-            FullFramePass(network, chosen, quality or self.settings.quality, averages_boxes=averages_boxes)
+        return self._shared_pass(
+            network, chosen, quality or self.settings.quality, averages_boxes=averages_boxes
         )
 
-    def _shared(self, full_pass: FullFramePass) -> FullFramePass:
-        """The pass, or an equal one that another finder has already."""
-        key = full_pass.network, full_pass.size, full_pass.quality, full_pass.averages_boxes
-        return self.full_passes.setdefault(key, full_pass)
+    def _shared_pass(
+        self, network: Network, size: Size | None, quality: str, *, averages_boxes: bool = False
+    ) -> FullFramePass:
+        """A new pass, or an equal one that another finder has already."""
+        new = FullFramePass(network, size, quality, self.model_set.limits.warn, averages_boxes=averages_boxes)
+        return self.full_passes.setdefault((network, new.size, quality, averages_boxes), new)

@@ -75,19 +75,24 @@ class Yolox(Detector):
         return None
 
     def network(self, needs: Collection[str], single: bool) -> Model:
-        """Only each cell's best class is read back."""
+        """Of each cell's classes, only the best and `person` are read back."""
         graph = Extension(self.model)
         if not self.fixed_size:
             graph.free_sides()
         rows = graph.floats(self.model.outputs[0].name)
         likelihood, class_id = graph.largest(graph.part(rows, 2, 5, 2**31 - 1), axis=2)
-        score = graph.add("Mul", graph.part(rows, 2, 4, 5), likelihood)
-        return graph.finish(boxes=graph.part(rows, 2, 0, 4), scores=score, classes=class_id)
+        if "person" in self.labels:
+            column = 5 + self.labels.index("person")
+            likelihood = graph.add("Concat", likelihood, graph.part(rows, 2, column, column + 1), axis=2)
+        scores = graph.add("Mul", graph.part(rows, 2, 4, 5), likelihood)
+        return graph.finish(boxes=graph.part(rows, 2, 0, 4), scores=scores, classes=class_id)
 
     def decode(self, outputs: Outputs, size: Extent, decoding: Decoding) -> Detections:
         boxes, scores, classes = (
             outputs[Extension.output(name)][0] for name in ("boxes", "scores", "classes")
         )
+        if decoding.favours_people and "person" in self.labels:
+            scores, classes = scores[:, 1:], np.full_like(classes, self.labels.index("person"))
         (rows,) = (scores[:, 0] >= decoding.min_score).nonzero()
         cells, boxes = _cells(size)[rows], boxes[rows]
         centres = (boxes[:, :2] + cells[:, :2]) * cells[:, 2:]

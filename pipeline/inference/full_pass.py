@@ -1,6 +1,6 @@
 """Runs a network over a whole frame, perhaps at several scales, and maps its outputs to the frame."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property, lru_cache, partial
 from math import isfinite, pi
 
@@ -21,16 +21,23 @@ from vulcam.pipeline.settings import Size
 
 #: The extra that says which pass's prototypes a detection's coefficients weigh.
 PASS_NUMBER = "pass"
-_MOST_CANDIDATES = 3000  # in one pass, before suppression, unless more results are wanted
+_FIRST_CANDIDATES = 3000  # Suppression is quadratic, so it gets the rest only if these give too few results.
 _OVERLAP_BETWEEN_PASSES = 0.6  # for a family that needs no suppression within one
 _TILE_BORDER = 2  # input pixels: a box this near to a tile's inner edge has been cut by it
 
 
 class FullFramePass:
     def __init__(
-        self, network: Network, size: Size | None, quality: str, *, averages_boxes: bool = False
+        self,
+        network: Network,
+        size: Size | None,
+        quality: str,
+        warn: Callable[[str], None],
+        *,
+        averages_boxes: bool = False,
     ) -> None:
-        self.averages_boxes = averages_boxes
+        """`warn` is told of each limit that cuts its results."""
+        self.warn, self.averages_boxes = warn, averages_boxes
         self.network, self.family, self.quality = network, network.family, quality
         self.size = size or self.family.default_size
         detects, masks = any(kind in network.needs for kind in self.family.kinds), "mask" in network.needs
@@ -107,7 +114,8 @@ class FullFramePass:
         found = self.detector.decode(outputs, seen.size, decoding)
         if not found:
             return NOTHING
-        found = found.where(found.scores >= decoding.min_score)
+        found, limit = found.where(found.scores >= decoding.min_score), self.detector.candidate_limit(outputs)
+        is_full = len(found) == limit
         if found.keypoints is None:
             found = found.changed(labels=found.labels or self.family.labels)
             if classes is not None:
@@ -115,10 +123,10 @@ class FullFramePass:
         if found.boxes is not None and not isfinite(np.vdot(found.boxes, found.boxes)):
             found = found.where(np.isfinite(found.boxes).all(axis=1))
         if self.detector.overlap is not None:
-            max_count = max(_MOST_CANDIDATES, decoding.max_count)
-            found = found.best_first().first(max_count) if len(found) > max_count else found
-            kept = box_nms(found, self.detector.overlap)
-            found = with_neighbours_averaged(kept, found) if self.averages_boxes and kept else kept
+            found = self._suppressed(found, self.detector.overlap, decoding.max_count)
+        if is_full and len(found) < decoding.max_count:
+            name = self.family.model.name
+            self.warn(f"Some things may be left out, since {name} gives only its {limit} best candidates.")
         if COEFFICIENTS in found.extras:
             numbers = np.full(len(found), self.passes(source).index(seen))
             found = found.changed(extras={**found.extras, PASS_NUMBER: numbers})
@@ -126,6 +134,15 @@ class FullFramePass:
             found = found.where(~_is_cut(boxes_of(found), source, seen))
         found = found.moved(seen.region.to_source(seen.size), from_corners=self.family.keypoints_from_corners)
         return found.with_sides_swapped([seen.region.flipped] * len(found))
+
+    def _suppressed(self, found: Detections, overlap: float, max_count: int) -> Detections:
+        tries_best = max_count < _FIRST_CANDIDATES < len(found)
+        kept = box_nms(found.best_first().first(_FIRST_CANDIDATES) if tries_best else found, overlap)
+        if tries_best and len(kept) < max_count:
+            kept = box_nms(found, overlap)
+        return (
+            with_neighbours_averaged(kept.first(max_count), found) if self.averages_boxes and kept else kept
+        )
 
 
 def inside(found: Detections, source: Extent) -> Detections:

@@ -1,6 +1,6 @@
 """Where the room is hidden, a mask may show only the places at which a detector sees a person."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,7 +47,6 @@ class Guard:
     """Finds the people whom a mask may show."""
 
     detector: FullFramePass
-    warn: Callable[[str], None]
 
     def people(self, scene: Scene, known: Detections) -> Steps[Detections]:
         """Those whom the detector sees in this frame, and then the `known` ones whom it has just missed."""
@@ -73,7 +72,7 @@ class Guard:
         is_held = ~is_same[is_person].any(axis=0) & (known.extras["unseen"] < HOLD_SECONDS)
         held = known.changed(extras={"unseen": known.extras["unseen"] + scene.timing.seconds}).where(is_held)
         if len(seen) > MOST_GUARD_BOXES:
-            self.warn(
+            self.detector.warn(
                 f"Only {MOST_GUARD_BOXES} people show where the room is hidden. The others are hidden too."
             )
         return joined([seen, held]).first(MOST_GUARD_BOXES)

@@ -51,6 +51,8 @@ class SilhouetteFinder(FullFrameFinder):
         self, source: Extent, outputs: list[Outputs], things: Detections, people: Detections
     ) -> Grid:
         """Channel 0 is nobody, which gets the masks that match none of the people."""
+        if len(people) > _MOST_LABELS:
+            self.full_pass.warn(f"The people map holds only the best {_MOST_LABELS}. The others get 0.")
         owners = _owners(things, people.first(_MOST_LABELS))
         extent = at_most(source, _OWNERSHIP_SIDE)
         ownership = np.full((max(owners, default=0) + 1, *extent[::-1]), _ABSENT, np.float32)

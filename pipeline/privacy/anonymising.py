@@ -65,7 +65,7 @@ class HeadFinder(BatchFinder):
         if added:
             outputs = yield from scene.outputs(added)
             if heads := _HEAD_LABELS.intersection(added.family.labels):
-                decoding = DECODING._replace(min_score=added.family.min_score)
+                decoding = DECODING._replace(min_score=added.family.min_score, favours_people=False)
                 covers.append(on_boxes(boxes_of(added.detections(source, outputs, decoding, heads))))
             if added.person_classes or not heads:
                 boxes = added.detections(source, outputs, DECODING, added.person_classes)

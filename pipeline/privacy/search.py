@@ -29,7 +29,7 @@ from vulcam.pipeline.regions.region import square
 from vulcam.pipeline.regions.table import around_boxes, maps_of
 
 #: For both models, whatever the settings are.
-DECODING = Decoding("refined", min_score=0.05, max_count=sys.maxsize)
+DECODING = Decoding("refined", min_score=0.05, max_count=sys.maxsize, favours_people=True)
 # Tiles are scaled down no more than a 720p frame is. A person too large for the tiles' overlap is still some
 # 40 pixels tall at the next level.
 _FINEST_SHRINK, _LEVEL_STEP = 2.25, 3.2

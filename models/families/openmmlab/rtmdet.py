@@ -63,6 +63,10 @@ class RtmDet(Detector):
         has_channel_attention = nodes_of(model, "HardSigmoid") and nodes_of(model, "GlobalAveragePool")
         return dict(_RTMDET) if has_channel_attention and not nodes_of(model, "Relu") else None
 
+    def candidate_limit(self, outputs: Outputs) -> int | None:
+        """While the table has room, its last row is padding, which scores 0."""
+        return len(outputs["dets"][0])
+
     def decode(self, outputs: Outputs, size: Extent, decoding: Decoding) -> Detections:
         rows, classes = np.asarray(outputs["dets"][0], np.float32), outputs["labels"][0]
         (kept,) = (rows[:, 4] > 0).nonzero()

@@ -72,6 +72,9 @@ class Rtmo(Detector):
         graph.substitute(selection.chosen, graph.add("GatherElements", selection.anchors, places, axis=1))
         return graph.finish(["dets", "keypoints"], scores=scores)
 
+    def candidate_limit(self, outputs: Outputs) -> int | None:
+        return self._selection.rows if self._selection else None
+
     def decode(self, outputs: Outputs, size: Extent, decoding: Decoding) -> Detections:
         rows, keypoints = (np.asarray(outputs[name][0], np.float32) for name in ("dets", "keypoints"))
         scores = outputs[_KEPT_SCORES][0] if _KEPT_SCORES in outputs else rows[:, 4]

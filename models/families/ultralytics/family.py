@@ -106,6 +106,10 @@ class Ultralytics(Detector):
             sides = super().input_size(source, size, quality)
         return ceil(sides[0] / step) * step, ceil(sides[1] / step) * step
 
+    def candidate_limit(self, outputs: Outputs) -> int | None:
+        rows = len(outputs[_ROWS][0])
+        return rows if self._selects or rows == _MOST_WIDE_ROWS else None
+
     def decode(self, outputs: Outputs, size: Extent, decoding: Decoding) -> Detections:
         rows: Floats = outputs[_ROWS][0]
         rows = rows[rows[:, 4] >= max(decoding.min_score, 1e-30)]  # Rows that only fill the table score 0.

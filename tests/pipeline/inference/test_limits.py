@@ -6,6 +6,7 @@ import pytest
 
 import vulcam
 from tests.support.arrows import arrow_model
+from tests.support.exports import yolo
 from tests.support.models import red_model
 from tests.support.toys import dot_model, dots
 from vulcam.pipeline.sinks.osc_messages import PoseOscMessages
@@ -69,3 +70,41 @@ def test_poseosc_warns_of_the_sixth_person(caplog):
     for count, warnings in ((5, 0), (6, 1), (7, 1)):
         list(messages.of("a", vulcam.Result(0, 0, 9, 9, [pose] * count)))
         assert caplog.text.count("only 5 people") == warnings
+
+
+def separate_boxes(count):
+    corners = np.array([divmod(number, 32) for number in range(count)]) * 2
+    return np.hstack([corners, corners + 1, np.linspace((0.9, 0), (0.8, 0), count)])
+
+
+@pytest.mark.parametrize(("count", "warnings"), [(299, 0), (300, 1)])
+def test_an_export_whose_table_is_full_warns(caplog, count, warnings):
+    model = vulcam.load_model(yolo(separate_boxes(count), "end2end"))
+    with vulcam.Pipeline(model, backend="cpu", max_objects=1000) as pipeline:
+        assert [len(result.objects) for result in pipeline.stream([CROWD] * 2)] == [count] * 2
+    assert caplog.text.count("only its 300 best candidates") == warnings
+
+
+@pytest.mark.parametrize(("count", "warnings"), [(1023, 0), (1030, 1)])
+def test_candidates_that_are_not_read_back_warn(caplog, count, warnings):
+    rows = np.tile([4, 4, 40, 40, 0.9, 0, 20, 20, 1], (count, 1))
+    model = vulcam.load_model(yolo(rows, kpt_shape=[1, 3]))
+    with vulcam.Pipeline(model, backend="cpu") as pipeline:
+        assert len(pipeline.process(CROWD).poses) == 1
+    assert caplog.text.count("only its 1024 best candidates") == warnings
+
+
+def test_thousands_of_candidates_for_one_thing_crowd_out_no_other():
+    rows = [[4, 4, 20, 20, 0.9, 0]] * 3500 + [[30, 30, 50, 50, 0.5, 0]]
+    model = vulcam.load_model(yolo(rows, anchors=4000))
+    with vulcam.Pipeline(model, backend="cpu") as pipeline:
+        assert [thing.score for thing in pipeline.process(CROWD).objects] == pytest.approx([0.9, 0.5])
+
+
+@pytest.mark.parametrize(("count", "warnings"), [(255, 0), (256, 1)])
+def test_the_people_map_warns_when_its_labels_run_out(caplog, count, warnings):
+    rows = np.hstack([separate_boxes(count), np.ones((count, 1))])
+    model = vulcam.load_model(yolo(rows, prototypes=np.ones((1, 16, 16))))
+    with vulcam.Pipeline(model, backend="cpu", outputs="people", max_objects=1000) as pipeline:
+        assert len(pipeline.process(CROWD).objects) == count
+    assert caplog.text.count("holds only the best 255") == warnings

@@ -9,6 +9,7 @@ from tests.references.agreement import fixed_detector
 from vulcam import Pipeline
 from vulcam.models.crop_model import CropModel
 from vulcam.models.detections import NOTHING, Detections
+from vulcam.models.extension import Extension
 from vulcam.models.families.yolox import Yolox
 from vulcam.pipeline.cpu.inference import CpuInference
 from vulcam.pipeline.inference.network import Network
@@ -89,6 +90,18 @@ def test_a_lost_head_stays_covered_for_a_moment(pipeline, photo, monkeypatch):
     covered = [is_covered(result, photo[1]) for result in results]
     assert all(covered[:15])
     assert not covered[-1]
+
+
+def test_a_person_who_looks_more_like_something_else_is_covered(pipeline, photo, monkeypatch):
+    decode = Yolox.decode
+
+    def as_teddy_bears(family, outputs, size, decoding):
+        name = Extension.output("classes")
+        return decode(family, {**outputs, name: np.full_like(outputs[name], 77)}, size, decoding)
+
+    monkeypatch.setattr(Yolox, "decode", as_teddy_bears)
+    assert not pipeline.variant(outputs="poses").process(photo[0]).poses
+    assert is_covered(pipeline.process(photo[0]), photo[1])
 
 
 def test_a_box_with_no_usable_pose_has_its_top_covered(pipeline, photo, monkeypatch):
