@@ -1,9 +1,9 @@
 """The one loop: batches of frames in, results out, for a picture, a camera, a file or many streams.
 
-    admit (stream.py) -> find (inference/) -> track -> smooth -> draw (rendering.py) -> Result
-    a reader's thread    a batch at a time    `------------- a frame at a time -------------'
+    upload and admit (stream.py) -> find (inference/) -> track -> smooth -> draw (rendering.py) -> Result
+    a frame at a time               a batch at a time    `------------- a frame at a time -------------'
 
-All but the first step run on the caller's thread, since threads would only take turns at the GIL. While it
+All but the upload run on the caller's thread, since threads would only take turns at the GIL. While it
 tracks one batch, it keeps the GPU busy with the next. scheduling/ decides which frames make a batch.
 """
 

@@ -22,7 +22,7 @@ from vulcam.pipeline.resolved import MOST_BATCH_WEIGHT, ResolvedSettings
 from vulcam.pipeline.result import Result
 from vulcam.pipeline.scheduling.slicing import Budget, checked_budget
 from vulcam.pipeline.scheduling.streams import Footage, check_source, many_streams, one_stream
-from vulcam.pipeline.settings import FIXED_SETTINGS, Settings
+from vulcam.pipeline.settings import FIXED_SETTINGS, Settings, check_count
 from vulcam.pipeline.sources import still_frame
 from vulcam.pipeline.sources.span import TimeSpan
 from vulcam.pipeline.stream import Stream
@@ -53,7 +53,6 @@ class Pipeline:
     @takes(_Arguments)
     def __init__(self, model: Any = None, *, device: Any = None, **settings: Any) -> None:
         chosen = Settings().changed(**settings)
-        #: Its models, and which of them gives each output.
         # Names with an underscore are for Vulcam's own modules, and may change in any release.
         self._model_set = model if isinstance(model, ModelSet) else ModelSet(model, chosen)
         self._programs = ProgramCache(chosen, device)
@@ -82,7 +81,9 @@ class Pipeline:
     @property
     def model(self) -> Model:
         """The first model that was named, or else the first that runs."""
-        return (*(family.model for family in self._model_set.named), *self.models)[0]
+        if not (models := (*(family.model for family in self._model_set.named), *self.models)):
+            raise UsageError("This pipeline runs no model, since it has no outputs and no effect.")
+        return models[0]
 
     def process(self, picture: "Pixels | Frame | Image | str | PathLike[str]") -> Result:
         """The result for an H x W x 3 uint8 BGR array, a PIL image or a picture file, by itself."""
@@ -132,8 +133,7 @@ class Pipeline:
         for source in sources.values():
             check_source(source)
         _check_options(None, first_id)
-        if not isinstance(processes, int) or processes < 1:
-            raise UsageError(f"processes must be a whole number from 1 up, not {processes!r}.")
+        check_count("processes", processes)
         if processes > 1:
             return self._in_processes(sources, first_id, processes)
         # On the CPU too, each batch has room for a frame of every source.
@@ -205,5 +205,4 @@ class Pipeline:
 def _check_options(budget_ms: Budget, first_id: object) -> None:
     if not callable(budget_ms):
         checked_budget(budget_ms)
-    if not isinstance(first_id, int) or first_id < 1:
-        raise UsageError(f"first_id must be a whole number from 1 up, not {first_id!r}.")
+    check_count("first_id", first_id)

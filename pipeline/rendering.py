@@ -78,5 +78,5 @@ def _paste(pending: PendingFrame, tracked: Mapping[str, Tracked]) -> None:
     if scene.people_grid:
         maps.labels["people"] = scene.people_grid(tracked[resolved.people_kind].found)
     maps.threshold = resolved.settings.mask_threshold
-    maps.renewal = pending.stream.renewal(maps, resolved, scene)
+    maps.renewal = pending.stream.mask_renewal(maps, resolved, scene)
     scene.picture.ops.paste(scene.picture, maps)

@@ -11,7 +11,7 @@ from vulcam.models.crop_model import attachment_of
 from vulcam.models.family import KINDS, Family
 from vulcam.models.skeleton import Skeleton
 from vulcam.pipeline.assembly import FinderAssembly
-from vulcam.pipeline.effect_table import EFFECTS, HIDING_EFFECTS, backdrop_among
+from vulcam.pipeline.effect_table import EFFECTS, backdrop_among
 from vulcam.pipeline.effects.background import Background
 from vulcam.pipeline.effects.blur_style import BlurStyle, default_feather
 from vulcam.pipeline.effects.drawing import RenderSpec
@@ -41,7 +41,7 @@ class ResolvedSettings:
         asked = [*self.outputs, *settings.private_outputs]
         for name, needed in (*((name, [name]) for name in asked), *sources.items()):
             self._require(needed, name)
-        self.hiding = {*settings.effects} & {*HIDING_EFFECTS}
+        self.hiding = settings.hiding
         #: For each effect that is drawn, the outputs that it shows.
         self.drawn = sources if pictures else {}
         maps = tuple(name for name in self.outputs if name in MAPS)

@@ -13,7 +13,7 @@ from typing import Any, Literal, Self, TypeVar
 
 from vulcam.backends.choice import BACKENDS, PRECISIONS
 from vulcam.errors import UsageError
-from vulcam.pipeline.effect_table import EFFECTS, backdrop_among
+from vulcam.pipeline.effect_table import EFFECTS, HIDING_EFFECTS, backdrop_among
 
 MAPS = ("mask", "parts", "people", "classes")
 OUTPUTS = ("poses", *MAPS, "objects", "hands", "faces")
@@ -65,6 +65,11 @@ class Setting:
 def setting(default: T, help: str = "", **details: Any) -> T:
     """A field of `Settings`. The details are those of a `Setting`."""
     return field(default=default, metadata={"setting": Setting(default, help, **details)})
+
+
+def check_count(name: str, value: object) -> None:
+    if not isinstance(value, int) or value < 1:
+        raise UsageError(f"{name} must be a whole number from 1 up, not {value!r}.")
 
 
 def _listed(given: object) -> list[Any]:
@@ -136,7 +141,7 @@ class Settings:
     mirror: bool = setting(False, "Flip every output left to right.", changes="picture")
     effect: Names = setting(
         (), "What to draw, or how to hide the room or heads: see docs/effects.md.", multiple=True,
-        choices=(*EFFECTS, "anonymize", NO_EFFECT), parse=_effects)
+        choices=(*EFFECTS, "anonymize", NO_EFFECT), parse=_effects, changes="picture")
     background: Any = setting(
         None, "What replaces the room.", metavar="COLOUR|IMAGE|VIDEO", path="file", changes="picture")
     blur_strength: float = setting(
@@ -163,6 +168,11 @@ class Settings:
     def __post_init__(self) -> None:
         for name, record in SETTINGS.items():
             object.__setattr__(self, name, record.checked(name, getattr(self, name)))
+
+    @property
+    def hiding(self) -> set[str]:
+        """Those of its effects that hide something."""
+        return {*self.effects} & {*HIDING_EFFECTS}
 
     def max_count(self, kind: str) -> int:
         """How many things of a kind a result may hold."""

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from vulcam.backends.choice import Choice
@@ -25,7 +26,7 @@ from vulcam.pipeline.tracking.thumbnail import Thumbnail
 from vulcam.pipeline.tracking.tracked import Tracked
 from vulcam.pipeline.tracking.tracker import IdTracker, View
 
-_SHORTEST_INTERVAL = 1e-4  # seconds
+_SHORTEST_INTERVAL, _LONGEST_INTERVAL = 1e-4, 86_400  # seconds
 _KEYFRAME_INTERVAL = 0.2  # seconds, so that a newcomer is found within a quarter of one
 _LONGEST_FOLLOWED_INTERVAL = 1 / 14.5  # below about 15 frames a second, people move too far to be followed
 #: How far smoothing looks ahead in a file.
@@ -52,6 +53,8 @@ class PendingFrame:
     scene: Scene
     #: The stream's trackers before it. They never change, so the stream can go back to them.
     trackers_before: Mapping[str, IdTracker] | None = None
+    #: Likewise its smoothers, once it has been smoothed. They are worked out only if they are needed.
+    smoothers_before: Callable[[], Mapping[str, Smoother]] | None = None
     #: Its things by kind: once they have ids, and then once they have been smoothed.
     tracked: dict[str, Tracked] = field(default_factory=dict)
     smoothed: dict[str, Tracked] = field(default_factory=dict)
@@ -66,16 +69,14 @@ class PendingFrame:
         """Make it ready for its networks, under the present settings, and forget any earlier try."""
         self.stream.programs.require_open()
         self.resolved, scene = self.stream.resolved, self.scene
-        timing = scene.timing._replace(detects=True) if self.stream.needs_keyframe else scene.timing
-        self.stream.needs_keyframe = False
         picture, ops = scene.picture, self.stream.ops(self.resolved)
         if picture.ops is not ops:  # The GPU has refused a shader, or the settings have another backend.
             picture.release()
             picture = ops.upload(self.frame, is_reused=self.stream.reuses_memory)
         scene.notes.clear()
         scene.notes.is_final = False
-        self.scene = Scene(picture, timing, scene.notes_before, scene.notes)
-        self.trackers_before, self.tracked, self.smoothed = None, {}, {}
+        self.scene = Scene(picture, scene.timing, scene.notes_before, scene.notes)
+        self.trackers_before, self.smoothers_before, self.tracked, self.smoothed = None, None, {}, {}
 
 
 @dataclass(eq=False)
@@ -84,10 +85,10 @@ class Ending:
 
     stream: "Stream"
     error: BaseException | None = None
-    is_the_sources: bool = False  # whether the error is its source's, and not the model's or the GPU's
+    is_source_error: bool = False  # and not the model's or the GPU's
 
 
-#: Frames of one stream that must share a batch, and perhaps its end.
+#: Frames of one stream that must share a batch, and perhaps its end. A batch is several, end to end.
 Window = list[PendingFrame | Ending]
 
 
@@ -108,8 +109,6 @@ class Stream:
         self.programs, self.newest_settings = programs, newest_settings
         #: The settings under which its unfinished frames run.
         self.resolved = newest_settings()
-        #: Whether the next frame to begin must be a keyframe, since its models have no earlier findings.
-        self.needs_keyframe = False
         self._remembers, self._first_id = remembers, first_id
         #: Whether it is a file, whose frames may wait for those that follow.
         self.is_stored = False
@@ -130,8 +129,8 @@ class Stream:
         #: Whether its end has been reached, and whether that has been given out.
         self.has_ended = self.is_closed = False
         # Of the frames that have been drawn.
-        self._smoothers: dict[str, Smoother] = {}
-        self._mask: tuple[object, float] = None, 0.0
+        self._smoothers: Mapping[str, Smoother] = {}
+        self._mask_key: object = None  # what the masks that are being averaged have in common
         self._player: BackgroundPlayer | None = None
         #: Kept alive, so that a notebook can show the latest result on it.
         self.last_frame: Frame | None = None
@@ -139,10 +138,7 @@ class Stream:
     def take_up_settings(self) -> bool:
         """Go on under the newest settings. True if they find other things than the last did."""
         old, self.resolved = self.resolved, self.newest_settings()
-        if old is self.resolved:
-            return False
-        self.needs_keyframe |= old.providers != self.resolved.providers
-        return old.findings_key != self.resolved.findings_key
+        return old is not self.resolved and old.findings_key != self.resolved.findings_key
 
     def ops(self, resolved: ResolvedSettings) -> Ops:
         choice = resolved.choice
@@ -184,7 +180,7 @@ class Stream:
         try:
             yield from map(self.upload, frames)
         except Exception as error:
-            yield Ending(self, error, is_the_sources=True)
+            yield Ending(self, error, is_source_error=True)
         else:
             yield Ending(self)
 
@@ -197,7 +193,7 @@ class Stream:
         extent, seconds = (frame.width, frame.height), self._timing.seconds
         last, self._last = self._last, (frame.timestamp, extent)
         if last and _SHORTEST_INTERVAL < frame.timestamp - last[0] < math.inf:
-            seconds = frame.timestamp - last[0]
+            seconds = min(frame.timestamp - last[0], _LONGEST_INTERVAL)
         clock = self._timing.clock + seconds
         is_cut, shift = self._camera.see(thumbnail)
         is_first = is_cut or last is None or last[1] != extent
@@ -244,18 +240,25 @@ class Stream:
         kinds = resolved.kinds if self._remembers and resolved.settings.smooth else ()
         aheads = self._look_aheads() if self.is_stored and kinds else None
         due = waiting[: len(waiting if aheads is None else aheads)]
-        self._waiting, self._smoothers = (
-            waiting[len(due) :],
-            {kind: self._smoothers.get(kind) or Smoother() for kind in kinds},
-        )
-        for pending in due:
-            pending.smoothed = dict(pending.tracked)
-        for kind, smoother in self._smoothers.items():
-            frames = [each.tracked[kind] for each in waiting]
-            for pending, each in zip(
-                due, smoother.smoothed(frames, aheads, resolved.settings.max_count(kind)), strict=True
-            ):
-                pending.smoothed[kind] = each
+        before, frames = self._smoothers, [each.tracked for each in waiting]
+
+        def run(count: int) -> tuple[dict[str, Smoother], dict[str, list[Tracked]]]:
+            """The smoothers after so many of the frames, and those frames' things."""
+            smoothers = {kind: before[kind].copy() if kind in before else Smoother() for kind in kinds}
+            seen = frames[:count] if aheads is None else frames
+            return smoothers, {
+                kind: smoother.smoothed(
+                    [each[kind] for each in seen],
+                    aheads and aheads[:count],
+                    resolved.settings.max_count(kind),
+                )
+                for kind, smoother in smoothers.items()
+            }
+
+        self._waiting, (self._smoothers, smoothed) = waiting[len(due) :], run(len(due))
+        for place, pending in enumerate(due):
+            pending.smoothed = pending.tracked | {kind: each[place] for kind, each in smoothed.items()}
+            pending.smoothers_before = partial(lambda count: run(count)[0], place)
         return due
 
     def _look_aheads(self) -> list[int]:
@@ -264,7 +267,7 @@ class Stream:
         for place, pending in enumerate(self._waiting):
             max_ahead = min(_MOST_WAITING_WEIGHT // pending.frame.weight, MOST_AHEAD)
             ahead = min(bisect_left(clocks, clocks[place] + LOOK_AHEAD_SECONDS) - place, max_ahead)
-            if place + ahead >= len(clocks) and not self.has_ended:
+            if place + ahead >= len(clocks) and not (self.has_ended or self.is_closed):
                 break
             aheads.append(ahead)
         return aheads
@@ -275,18 +278,21 @@ class Stream:
         self.has_ended = False
         if isinstance(oldest, PendingFrame) and oldest.trackers_before is not None:
             self._trackers = oldest.trackers_before
-            self._smoothers = {} if oldest.smoothed else self._smoothers
+            self._smoothers = oldest.smoothers_before() if oldest.smoothers_before else self._smoothers
 
-    def renewal(self, maps: Maps, resolved: ResolvedSettings, scene: Scene) -> float | None:
+    def abandon_frames(self) -> None:
+        """After an interruption: drop what is unfinished, and take the next frame as if after a cut."""
+        self._waiting, self._last = [], None
+
+    def mask_renewal(self, maps: Maps, resolved: ResolvedSettings, scene: Scene) -> float | None:
         """The new mask's share where nothing moves, or None if masks are not averaged over time."""
-        timing, (last, clock) = scene.timing, self._mask
-        self._mask = None, 0.0
+        timing, last, self._mask_key = scene.timing, self._mask_key, None
         if not (self._remembers and resolved.settings.smooth and maps.mask):
             return None
         if gives_matte(resolved.providers["mask"]):
             return None
-        self._mask = (scene.picture.ops, maps.resolutions, resolved.providers["mask"]), timing.clock
-        follows = not timing.is_first and last == self._mask[0] and clock < timing.clock
+        self._mask_key = scene.picture.ops, maps.resolutions, resolved.providers["mask"]
+        follows = not timing.is_first and last == self._mask_key
         return -math.expm1(-timing.seconds / MASK_SECONDS) if follows else 1.0
 
     def background(self, pending: PendingFrame) -> Pixels | None:

@@ -1,11 +1,13 @@
 """`Tracker`: a stream for those who have a loop of their own, as in a game."""
 
+import math
 import threading
 import time
 import weakref
 from collections import deque
 from dataclasses import replace
 from itertools import count
+from numbers import Real
 from typing import Self
 
 import numpy as np
@@ -26,7 +28,8 @@ class Tracker:
     """
 
     def __init__(self, stream: Stream, budget: Budget) -> None:
-        self._stream, self._slicing, self._indices = stream, Slicing(stream, budget), count()
+        self._stream, self._budget, self._indices = stream, budget, count()
+        self._slicing = Slicing(stream, budget)
         stream.is_live = True
         self._thread, self._working = ThreadPool(1, "vulcam-tracker"), threading.Lock()
         self._began = time.perf_counter()
@@ -64,7 +67,8 @@ class Tracker:
     def close(self) -> None:
         """Wait for the frame that is being worked on, and give back the stream's memory."""
         self._thread.shutdown(cancel_futures=True)
-        self._stream.close()
+        with self._working:
+            self._stream.close()
 
     def __enter__(self) -> Self:
         return self
@@ -72,12 +76,15 @@ class Tracker:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def _require_open(self) -> None:
+        if self._stream.is_closed:
+            raise UsageError("This tracker is closed, or has failed. Make a new one.")
+
     def _as_frame(
         self, picture: Pixels | Frame, index: int, timestamp: float | None, default: float
     ) -> Frame:
-        if self._stream.is_closed:
-            raise UsageError("This tracker is closed, or has failed. Make a new one.")
-        if not isinstance(timestamp, int | float | np.number | None):
+        self._require_open()
+        if timestamp is not None and not (isinstance(timestamp, Real) and math.isfinite(timestamp)):
             raise UsageError(f"A timestamp is a number of seconds, not {timestamp!r}.")
         frame = (
             picture
@@ -97,7 +104,14 @@ class Tracker:
 
     def _process(self, frame: Frame) -> Result:
         with self._working:
-            if results := self._slicing.offer(frame):
+            self._require_open()
+            try:
+                results = self._slicing.offer(frame)
+            except KeyboardInterrupt:  # A notebook goes on after its stop button.
+                self._stream.abandon_frames()
+                self._slicing = Slicing(self._stream, self._budget)
+                raise
+            if results:
                 self._latest = results[-1]
                 return self._latest
             assert self._latest is not None  # The first frame always runs whole.

@@ -10,13 +10,13 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import Protocol
 
-from vulcam.errors import DeviceError, SourceError, UsageError
+from vulcam.errors import DeviceError, SourceError
 from vulcam.pipeline.batch.chunks import name_device
 from vulcam.pipeline.batch.jobs import FileJob
 from vulcam.pipeline.inference.model_set import ModelSet
 from vulcam.pipeline.pipeline import Pipeline
 from vulcam.pipeline.scheduling.pool import ProcessPool, TaskEnd, WorkerPool, pickled
-from vulcam.pipeline.settings import Settings
+from vulcam.pipeline.settings import Settings, check_count
 from vulcam.pipeline.sources.video import VideoSource
 from vulcam.threads import LONGEST_WAIT
 
@@ -51,14 +51,20 @@ class ProcessCrew:
         adapters: Iterable[str | int] = (),
         initializer: Callable[[], object] | None = None,
     ) -> None:
-        if processes is not None and (not isinstance(processes, int) or processes < 1):
-            raise UsageError(f"processes must be a whole number from 1 up, not {processes!r}.")
+        if processes is not None:
+            check_count("processes", processes)
         self.processes, self.adapters, self._initializer = processes, list(adapters), initializer
 
     @contextmanager
     def start(
         self, pipeline: Pipeline, jobs: Sequence[FileJob], outputs: Sequence[Path]
     ) -> Iterator[WorkerPool | None]:
+        # A pipe, such as the shell's <(...), may be open in this process alone.
+        if pipe := next((job.task.input.path for job in jobs if not job.task.input.path.is_file()), None):
+            if self.processes or self.adapters:
+                logger.warning("%s is not a file that other processes can open, so this one does all.", pipe)
+            yield None
+            return
         settings, gpu, cores = pipeline.settings, pipeline.choice.gpu, _usable_cores()
         alike = gpu_numbers(gpu.name) if gpu and settings.adapter is None else []
         adapters: Sequence[str | int | None] = self.adapters or alike or [settings.adapter]
@@ -137,8 +143,8 @@ def _usable_cores() -> int:
 
 def _worthwhile(jobs: Sequence[FileJob], max_processes: int) -> int:
     """How many processes, up to `max_processes`, would each have enough to do. A video is never split."""
-    if max_processes < 2 or len(jobs) < 2 or not all(job.task.input.path.is_file() for job in jobs):
-        return 1  # A pipe, such as the shell's <(...), may be open in this process alone.
+    if max_processes < 2 or len(jobs) < 2:
+        return 1
     frames, longest = 0, _FRAMES_FOR_A_PROCESS
     for job in jobs:
         length = 1

@@ -99,7 +99,7 @@ class _OpenFiles:
         self._variant = cache(lambda forms: pipeline.variant(pictures=forms))
 
     def open_more(self) -> None:
-        while self._coming and self._has_room(self._coming[0][0]):
+        while self._coming and self._has_room(*self._coming[0]):
             number, job = self._coming.popleft()
             is_picture = job.task.input.is_picture
             form = "bgr" if is_picture or self._is_transparent else "i420"
@@ -124,7 +124,9 @@ class _OpenFiles:
             for file in self.unfinished.values():
                 stack.callback(file.outputs.close)
 
-    def _has_room(self, number: int) -> bool:
+    def _has_room(self, number: int, job: FileJob) -> bool:
+        if not job.task.input.path.is_file():  # A pipe's writer may still be filling an earlier one.
+            return not self.intake.readers
         reading = [file for reader in self.intake.readers if (file := self.unfinished.get(reader.stream))]
         videos = sum([file.is_video for file in reading])
         is_near = number - min([file.number for file in reading], default=number) < _MOST_FILES_AHEAD

@@ -9,7 +9,6 @@ only adds newcomers. Findings carry these extras:
     mask, to_source   of a body, until the frame's mask is made: the crop's mask, and the map onto the frame
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,8 +20,8 @@ from vulcam.models.skeleton import numbered
 from vulcam.pipeline.effects.maps import Grid, Maps, resolutions_for
 from vulcam.pipeline.inference.crops import SAME_POSE, CropEstimator
 from vulcam.pipeline.inference.finder import FrameFinder
-from vulcam.pipeline.inference.full_pass import FullFramePass, inside
-from vulcam.pipeline.inference.scene import FrameTiming, Scene
+from vulcam.pipeline.inference.full_pass import inside
+from vulcam.pipeline.inference.scene import Scene
 from vulcam.pipeline.inference.suppression import oks_nms
 from vulcam.pipeline.inference.tasks import Steps
 from vulcam.pipeline.regions.region import Edge, square
@@ -45,16 +44,13 @@ class AlignedFinder(CropEstimator, FrameFinder):
     kind: str = "poses"
     masks: bool = False
 
-    def opening(self, timing: FrameTiming) -> Sequence[FullFramePass]:
-        return [self.detector] if self.detector and timing.detects else []
-
     def find(self, scene: Scene) -> Steps[None]:
-        before = scene.notes_before.get((self.family, self.kind), NOTHING)
+        before = scene.notes_before.get(key := (self.family, self.kind), NOTHING)
         found = yield from self._landmarks(scene, _next_crops(before), is_followed=True)
         if "rightness" in found.extras:
             rightness = found.extras["rightness"]
             rightness += _SIDE_MEMORY * (before.extras["rightness"][found.extras["row"]] - rightness)
-        if len(found) < len(before):
+        if len(found) < len(before) or key not in scene.notes_before:
             scene.lost.add(self.kind)
         self._note(scene, self._shown(found, scene))
         # Even with no room, it looks for newcomers: the limit must say that it leaves them out.

@@ -8,13 +8,11 @@ T = TypeVar("T")
 
 
 class Cache:
-    """Holds values whose weights add up to at most `limit`, and always the newest. It takes no lock."""
+    """Holds at most `limit` values, and always the newest. It takes no lock."""
 
-    def __init__(self, limit: int, weight: Callable[[Any], int] = lambda _: 1) -> None:
-        self._limit, self._weight = limit, weight
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
         self._values: OrderedDict[Hashable, Any] = OrderedDict()
-        #: How many values it has forgotten.
-        self.evictions = 0
 
     def __contains__(self, key: Hashable) -> bool:
         return key in self._values
@@ -33,8 +31,8 @@ class Cache:
         self._values[key] = value = make()
         while len(self._values) > 1 and self._total_weight() > self._limit:
             self._values.popitem(last=False)
-            self.evictions += 1
         return value
 
     def _total_weight(self) -> int:
-        return sum(map(self._weight, self._values.values()))
+        """What counts towards the limit."""
+        return len(self._values)

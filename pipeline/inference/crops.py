@@ -25,7 +25,7 @@ from vulcam.pipeline.inference.full_pass import FullFramePass
 from vulcam.pipeline.inference.merging import averaged
 from vulcam.pipeline.inference.network import Network
 from vulcam.pipeline.inference.ops import Run
-from vulcam.pipeline.inference.scene import Scene, run_full_passes
+from vulcam.pipeline.inference.scene import FrameTiming, Scene, run_full_passes
 from vulcam.pipeline.inference.second_look import with_second_look
 from vulcam.pipeline.inference.suppression import oks_nms
 from vulcam.pipeline.inference.tasks import Steps, together
@@ -51,6 +51,9 @@ class CropEstimator:
     @property
     def networks(self) -> Sequence[Network]:
         return [self.network, self.detector.network] if self.detector else [self.network]
+
+    def opening(self, timing: FrameTiming) -> Sequence[FullFramePass]:
+        return [self.detector] if self.detector and timing.detects else []
 
     @property
     def detecting(self) -> Decoding:

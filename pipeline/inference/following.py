@@ -38,7 +38,7 @@ def followed_poses(model: CropEstimator, kind: str, scenes: Sequence[Scene]) -> 
         wave = [scenes[position] for position in positions if position is not None]
         earlier = []
         for scene in wave:
-            earlier.append((yield from scene.note_before(key)) or NOTHING)
+            earlier.append((yield from scene.note_before(key)))
         poses = yield from _next_poses(model, wave, earlier)
         for scene, own in zip(wave, by_frame(poses, len(wave)), strict=True):
             scene.add(kind, inside(model.decoding.limited(own), scene.picture.extent), model.decoding)
@@ -46,12 +46,16 @@ def followed_poses(model: CropEstimator, kind: str, scenes: Sequence[Scene]) -> 
 
 
 def _next_poses(
-    model: CropEstimator, scenes: Sequence[Scene], earlier: list[Detections]
+    model: CropEstimator, scenes: Sequence[Scene], notes: list[Detections | None]
 ) -> Steps[Detections]:
+    """`notes` has each scene's previous poses, or None where this model did not see that frame."""
+    earlier = [each or NOTHING for each in notes]
     before, counts = joined(earlier), [*map(len, earlier)]
     seconds = np.array([[scene.timing.seconds] for scene in scenes], np.float32)
     expected = _expected_boxes(before, np.arange(len(scenes)).repeat(counts), seconds)
-    is_due = np.array([scene.timing.detects for scene in scenes])
+    is_due = np.array(
+        [scene.timing.detects or each is None for scene, each in zip(scenes, notes, strict=True)]
+    )
 
     def follow() -> Steps[Detections]:
         """In the frames that are not keyframes. Those that have lost somebody are done again."""

@@ -46,22 +46,25 @@ class Keyframe(NamedTuple):
 
 
 def interpolated_poses(model: CropEstimator, kind: str, scenes: Sequence[Scene]) -> Steps[None]:
-    """Add each scene's poses to it. A shot that ends between keyframes keeps its last keyframe's boxes."""
-    keyframes = {frame: scene for frame, scene in enumerate(scenes) if scene.timing.detects}
-    detected = yield from model.detect([*keyframes.values()])
-    boxes = joined([*map(as_crops, detected, keyframes, keyframes.values())])
-    poses = distinct((yield from model.poses(scenes, boxes, tries_turns=True)))
-    people, key, windows = by_frame(poses, len(scenes)), (model.family, kind), []
-    for shot in shots_in(scenes):
+    """Add each scene's poses to it. The last frame before a cut or the file's end is a keyframe too."""
+    shots, key, windows = shots_in(scenes), (model.family, kind), []
+    keyframes = {
+        frame for shot in shots for frame in shot if scenes[frame].timing.detects or frame == shot[-1]
+    }
+    poses = yield from _detected_poses(model, scenes, keyframes)
+    people = by_frame(poses, len(scenes))
+    for shot in shots:
         start, window = (yield from scenes[shot[0]].note_before(key)), {}
+        if not start and shot[0] not in keyframes:  # The settings have only now asked for this model.
+            keyframes.add(shot[0])
+            people[shot[0]] = yield from _detected_poses(model, scenes, {shot[0]})
+            poses = distinct(joined([poses, people[shot[0]]]))
         for frame in shot:
             window[frame] = timing = scenes[frame].timing
-            end = Keyframe(people[frame].first(model.decoding.max_count), timing) if timing.detects else None
-            if start and (end or frame == shot[-1]):
-                windows.append(
-                    _boxes_between(start, end or Keyframe(NOTHING, timing), window, model.decoding.min_score)
-                )
-            if end:
+            if frame in keyframes:
+                end = Keyframe(people[frame].first(model.decoding.max_count), timing)
+                if start:
+                    windows.append(_boxes_between(start, end, window, model.decoding.min_score))
                 start, window = end, {}
             scenes[frame].notes[key] = start
     if boxes := joined(windows):
@@ -69,6 +72,14 @@ def interpolated_poses(model: CropEstimator, kind: str, scenes: Sequence[Scene])
         people = by_frame(poses, len(scenes))
     for scene, own in zip(scenes, people, strict=True):
         scene.add(kind, inside(model.decoding.limited(own), scene.picture.extent), model.decoding)
+
+
+def _detected_poses(model: CropEstimator, scenes: Sequence[Scene], frames: set[int]) -> Steps[Detections]:
+    """The poses in the detector's boxes, in the scenes at these positions."""
+    chosen = {frame: scenes[frame] for frame in sorted(frames)}
+    detected = yield from model.detect([*chosen.values()])
+    boxes = joined([*map(as_crops, detected, chosen, chosen.values())])
+    return distinct((yield from model.poses(scenes, boxes, tries_turns=True)))
 
 
 def _poses_in(model: CropEstimator, scenes: Sequence[Scene], boxes: Detections) -> Steps[Detections]:
@@ -111,10 +122,9 @@ def _boxes_between(
     boxes, keypoints = _shifted(boxes_of(both), both.keypoints, -own_shifts)
     firsts, lasts = _links(boxes, count, (both.scores >= least).tolist())
     links, frames = np.indices((len(firsts), len(window))).reshape(2, -1)
-    if end.timing.detects:  # That frame has its own poses, and lacks only those who were missed there.
-        links, frames = (
-            each[(frames < len(window) - 1) | (lasts[links] < count)] for each in (links, frames)
-        )
+    # The last frame has its own poses, and lacks only those who were missed there.
+    is_needed = (frames < len(window) - 1) | (lasts[links] < count)
+    links, frames = links[is_needed], frames[is_needed]
     firsts, lasts = firsts[links], lasts[links]
     clocks = np.array([timing.clock for timing in timings]) - start.timing.clock
     shares = (clocks / clocks[-1]).astype(np.float32)[frames]

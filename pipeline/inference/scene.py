@@ -56,7 +56,7 @@ class Scene:
     found: dict[str, Detections] = field(default_factory=dict)
     #: Likewise what scored too little to be shown, but may keep an id alive. A finder may give none.
     weak: dict[str, Detections] = field(default_factory=dict)
-    #: The kinds of which something that the previous frame held has not been found again.
+    #: The kinds that need the detector: something was not found again, or nothing was sought a frame ago.
     lost: set[str] = field(default_factory=set)
     maps: Maps | None = None
     #: Makes the grid of the `people` map, once it is settled who the people are.

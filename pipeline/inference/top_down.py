@@ -10,18 +10,14 @@ from dataclasses import dataclass
 from vulcam.pipeline.inference.crops import CropEstimator
 from vulcam.pipeline.inference.finder import BatchFinder
 from vulcam.pipeline.inference.following import followed_poses
-from vulcam.pipeline.inference.full_pass import FullFramePass
 from vulcam.pipeline.inference.keyframes import interpolated_poses
-from vulcam.pipeline.inference.scene import FrameTiming, Scene
+from vulcam.pipeline.inference.scene import Scene
 from vulcam.pipeline.inference.tasks import Steps, together
 
 
 @dataclass
 class TopDownFinder(CropEstimator, BatchFinder):
     kind: str = "poses"
-
-    def opening(self, timing: FrameTiming) -> Sequence[FullFramePass]:
-        return [self.detector] if self.detector and timing.detects else []
 
     def find_all(self, scenes: Sequence[Scene]) -> Steps[None]:
         live = [scene for scene in scenes if scene.timing.view and not scene.timing.is_stored]

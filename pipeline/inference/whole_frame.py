@@ -62,12 +62,12 @@ class ThingFinder(FullFrameFinder):
         if not found or scene.timing.view is None:
             return found
         boxes, numbers = boxes_of(found), scene.new_numbers(len(found))
-        if not scene.timing.detects and (before := scene.notes_before.get(self.full_pass)):
+        if not scene.timing.detects and (before := scene.notes_before.get(self.full_pass.family)):
             reaches = _SLIGHT_MOVE * (boxes[:, 2:] - boxes[:, :2]).max(axis=1, keepdims=True)
             rows, earlier = (np.abs(boxes[:, None] - before[0]).max(axis=2) < reaches).nonzero()
             if len({*rows.tolist()}) == len({*earlier.tolist()}) == len(rows):
                 numbers[rows] = before[1][earlier]
-        scene.notes[self.full_pass] = boxes, numbers
+        scene.notes[self.full_pass.family] = boxes, numbers
         return found.changed(extras={**found.extras, PERSON: numbers})
 
 

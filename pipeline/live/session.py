@@ -155,11 +155,11 @@ class Session:
 
     def _frames_for(self, pipeline: Pipeline, name: str) -> Iterator[Frame]:
         """Frames, until another pipeline takes over. A pause repeats the last, so that changes still show."""
-        source, needs = self.sources[name], None
+        source, applied = self.sources[name], None
         frames = self._read(source)
         while self.switcher.pipeline is pipeline and not self._is_over:
-            if needs != (needs := self._required_settings()):
-                self.switcher.change(**needs)
+            if (required := self._required_settings()) != applied:
+                self.switcher.change(**(applied := required))
             if self.paused and (frame := self._last_frames.get(name)):
                 source.hold()
                 time.sleep(_PAUSED_PERIOD)

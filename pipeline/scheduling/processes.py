@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from vulcam.errors import without_secrets
-from vulcam.pipeline.effect_table import HIDING_EFFECTS
 from vulcam.pipeline.result import Result
 from vulcam.pipeline.scheduling.pool import STOP, PoolWorker, ProcessPool, TaskEnd, pickled
 from vulcam.pipeline.settings import Settings
@@ -65,7 +64,7 @@ def _merged(
                 if not isinstance(message, TaskEnd):
                     pool.send(worker, _RECEIVED)
                     place, result, hiding = message
-                    yield names[worker][place], result if _hiding(now) <= hiding else _grey(result)
+                    yield names[worker][place], result if now.hiding <= hiding else _grey(result)
                 elif ended := names.pop(worker, None):
                     pool.send(worker, STOP)
                     if message.error:
@@ -81,17 +80,13 @@ def _stream(sources: Mapping[Any, Any], first_id: int, worker: PoolWorker) -> It
     """The workers' task. Each result comes with its source's place, and the hiding that it was drawn with."""
     places, unreceived = {name: place for place, name in enumerate(sources)}, 0
     for name, result in worker.pipeline.streams(sources, first_id=first_id):
-        yield places[name], result, _hiding(worker.pipeline.settings)
+        yield places[name], result, worker.pipeline.settings.hiding
         unreceived += 1
         while unreceived >= _RESULTS_AHEAD * len(sources) or not worker.inbox.empty():
             if (message := worker.inbox.get()) == _RECEIVED:
                 unreceived -= 1
             else:
                 worker.pipeline.update(**pickle.loads(message))
-
-
-def _hiding(settings: Settings) -> set[str]:
-    return {*settings.effects} & {*HIDING_EFFECTS}
 
 
 def _grey(result: Result) -> Result:

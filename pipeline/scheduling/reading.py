@@ -75,7 +75,7 @@ class SourceReader:
                     if self._is_closed:
                         return
         except BaseException as error:  # A generator's `sys.exit` must reach the caller too.
-            arrival = Ending(stream, error, is_the_sources=isinstance(error, Exception))
+            arrival = Ending(stream, error, is_source_error=isinstance(error, Exception))
         self._give(arrival)
 
     def _give(self, arrival: UploadedFrame | Ending) -> None:

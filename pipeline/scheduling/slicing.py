@@ -1,6 +1,7 @@
 """`Slicing`: a stream under a time budget, whose networks get a slice of GPU time as each frame arrives."""
 
 from collections.abc import Callable
+from numbers import Real
 
 from vulcam.errors import UsageError
 from vulcam.pipeline.frame import Frame
@@ -14,9 +15,9 @@ Budget = float | Callable[[], float | None] | None
 
 
 def checked_budget(budget_ms: float | None) -> float | None:
-    if budget_ms is not None and not (isinstance(budget_ms, int | float) and budget_ms > 0):
+    if budget_ms is not None and not (isinstance(budget_ms, Real) and float(budget_ms) > 0):
         raise UsageError(f"budget_ms must be a number above 0, not {budget_ms!r}.")
-    return budget_ms
+    return budget_ms and float(budget_ms)
 
 
 class Slicing:
@@ -28,7 +29,7 @@ class Slicing:
 
     def __init__(self, stream: Stream, budget: Budget) -> None:
         self._stream, self._budget = stream, budget
-        stream.is_live, stream.is_stored = budget is not None, False
+        stream.is_live, stream.is_stored = stream.is_live or budget is not None, False
         self._whole, self._sliced = FrameLoop("whole"), FrameLoop("sliced")
         self._running: PendingFrame | None = None
         self._finished: PendingFrame | None = None

@@ -64,7 +64,7 @@ def many_streams(
         for stream, outcome in FrameLoop("ahead").run(intake.batches()):
             if isinstance(outcome, Result):
                 yield names[stream], outcome
-            elif outcome.error and outcome.is_the_sources:
+            elif outcome.error and outcome.is_source_error:
                 logger.error("The source %s has failed: %s", shown_names[stream], outcome.error)
                 failures.append(outcome.error)
             elif outcome.error:  # A failure of the model or the GPU would meet the others too.

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from math import inf
+from numbers import Real
 
 from vulcam.errors import UsageError
 
@@ -20,6 +21,8 @@ class TimeSpan:
     every: int = 1
 
     def __post_init__(self) -> None:
+        if not (isinstance(self.start, Real) and isinstance(self.end, Real)):
+            raise UsageError(f"start and end are numbers of seconds, not {self.start!r} and {self.end!r}.")
         if not 0 <= self.start < self.end:
             raise UsageError(f"start must be 0 or more and before end, not {self.start} with end {self.end}.")
         if self.every < 1:

@@ -8,6 +8,7 @@ point. No row's arithmetic depends on how the frames are divided into runs.
 """
 
 from collections.abc import Sequence
+from copy import copy
 from itertools import accumulate, groupby, pairwise
 from math import exp
 from typing import NamedTuple
@@ -54,6 +55,12 @@ class Smoother:
         self._past: list[Tracked] = []
         self._state: _FilterState | None = None
         self._expressions = ExpressionFilter()
+
+    def copy(self) -> "Smoother":
+        """One that goes on from here by itself. Arrays are shared, since none is changed."""
+        other = copy(self)
+        other._expressions = copy(self._expressions)
+        return other
 
     def smoothed(
         self, frames: Sequence[Tracked], aheads: Sequence[int] | None, max_count: int

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vulcam.models.detections import Detections, Floats, Points, joined, points_of
+from vulcam.models.families.mediapipe.filters import expressions_between
 from vulcam.models.geometry import Extent
 
 _METRES_ACROSS = 2  # world points are smoothed as if the frame's long side were this long
@@ -107,4 +108,5 @@ def _between(start: Detections, end: Detections, share: float) -> Detections:
     }
     if start.keypoints is not None and end.keypoints is not None:  # A joint is only as sure as at both ends.
         moved["keypoints"][..., 2] = np.minimum(start.keypoints[..., 2], end.keypoints[..., 2])
-    return end.changed(**moved, scores=np.minimum(start.scores, end.scores))
+    extras = {**end.extras, **expressions_between(start, end, share)}
+    return end.changed(**moved, scores=np.minimum(start.scores, end.scores), extras=extras)

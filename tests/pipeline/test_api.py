@@ -120,3 +120,11 @@ def test_to_detections_gives_each_person_their_mask():
     masks = vulcam.to_detections(result).mask
     assert [[mask[y, x] for x, y in places] for mask in masks] == [[True, False], [False, True]]
     assert vulcam.to_detections(result, "objects").mask is None
+
+
+def test_a_span_in_text_and_the_model_of_an_idle_pipeline_are_refused():
+    with vulcam.Pipeline(outputs=[], backend="cpu") as pipeline:
+        with pytest.raises(vulcam.UsageError, match="numbers of seconds, not '0:01'"):
+            pipeline.stream([], start="0:01")
+        with pytest.raises(vulcam.UsageError, match="runs no model"):
+            _ = pipeline.model

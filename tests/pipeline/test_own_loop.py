@@ -1,6 +1,7 @@
 """`Pipeline.tracker`, for programs that have a loop of their own."""
 
 import threading
+from itertools import count
 
 import numpy as np
 import pytest
@@ -98,3 +99,25 @@ def test_wrong_arguments_are_refused_and_harm_nothing(pipeline):
         assert tracker.process(FRAMES[0]).poses
     with pytest.raises(UsageError, match="closed"):
         tracker.process(FRAMES[0])
+
+
+def test_it_goes_on_after_an_interruption():
+    def decode(outputs, size):
+        if next(calls) == 2:
+            raise KeyboardInterrupt
+        return Detections(scores=[1.0], boxes=[[8, 8, 40, 40]])
+
+    calls = count()
+    with Pipeline(dot_model(), backend="cpu", size=65, decoder=decode) as pipeline:
+        tracker = pipeline.tracker()
+        with pytest.raises(KeyboardInterrupt):
+            [*map(tracker.process, FRAMES)]
+        results = [*map(tracker.process, FRAMES)]
+    assert [(result.index, len(result.objects)) for result in results] == [(n, 1) for n in range(3, 11)]
+
+
+def test_a_timestamp_may_leap_but_must_be_finite(pipeline):
+    tracker = pipeline.tracker(budget_ms=np.float32(1000))
+    with pytest.raises(UsageError, match="number of seconds, not nan"):
+        tracker.process(FRAMES[0], float("nan"))
+    assert all(tracker.process(FRAMES[0], seconds).poses for seconds in (0, 1e18, 0, 0.1, 0.2))

@@ -55,6 +55,22 @@ class ExpressionFilter:
         return found.changed(extras={name: now.get(name, each) for name, each in found.extras.items()})
 
 
+def expressions_between(start: Detections, end: Detections, share: float) -> Columns:
+    """The extras of things that are this share of the way across a gap in their tracks."""
+    pairs = {
+        name: (start.extras[name], end.extras[name])
+        for name in _FILTERED
+        if name in start.extras and name in end.extras
+    }
+    between = {
+        name: (first if share < 0.5 else last) if name == "gesture" else first + (last - first) * share
+        for name, (first, last) in pairs.items()
+    }
+    if "head" in between:
+        between["head"][:, :3, :3] = nearest_rotations(between["head"][:, :3, :3])
+    return between
+
+
 def _advanced(before: Columns, now: Columns, seconds: float) -> Columns:
     changed = {}
     if "blendshapes" in now:

@@ -1,12 +1,15 @@
 """Several files at once: the rows' order, bounded memory, and several GPUs."""
 
 import json
+import os
 import pickle
 import tempfile
+import threading
 from pathlib import Path
 from types import SimpleNamespace
 
 import cv2
+import numpy as np
 import pytest
 
 from tests.support.clips import write_clip
@@ -20,7 +23,7 @@ from vulcam.models.families.custom import DecoderError
 from vulcam.pipeline.batch import spool, work
 from vulcam.pipeline.batch.batch import Batch
 from vulcam.pipeline.batch.cluster import adapter_for
-from vulcam.pipeline.batch.crew import GpuCrew
+from vulcam.pipeline.batch.crew import GpuCrew, ProcessCrew
 from vulcam.pipeline.batch.jobs import FileOutcome
 from vulcam.pipeline.batch.plan import Destinations
 from vulcam.pipeline.inference.network import Network
@@ -136,3 +139,17 @@ def test_the_command_takes_gpus(gpu):
     assert "Give only one" in vulcam(*command, "--gpus", "all", "--adapter", 0, code=2).stderr
     assert "No adapter matches" in vulcam(*command, "--gpus", "0,9", code=5).stderr
     assert "2 frames" in vulcam(*command, "--gpus", "0,0").stderr
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="This system has no named pipes.")
+@pytest.mark.parametrize("crew", [None, ProcessCrew(2)])
+def test_pipes_that_are_filled_one_after_another_are_read_so(crew, caplog):
+    noise = np.random.default_rng(0).integers(0, 256, (40, 240, 320, 3), np.uint8)
+    content, pipes = write_clip(Path("noise.mkv"), pictures=[*noise]).read_bytes(), ["first", "second"]
+    for pipe in pipes:
+        os.mkfifo(pipe)
+    threading.Thread(target=lambda: [Path(pipe).write_bytes(content) for pipe in pipes], daemon=True).start()
+    with Pipeline(dot_model(), backend="cpu", size=65) as pipeline:
+        report = Batch(pipes, Destinations(json="out.jsonl")).run(pipeline, crew=crew)
+    assert (report.frames, report.failures) == (80, [])
+    assert ("this one does all" in caplog.text) == bool(crew)

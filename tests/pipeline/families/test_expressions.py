@@ -31,6 +31,7 @@ from vulcam.models.families.mediapipe.companions import Companion
 from vulcam.models.families.mediapipe.fields import BLENDSHAPES
 from vulcam.models.families.mediapipe.filters import ExpressionFilter
 from vulcam.pipeline.sinks import OscSink
+from vulcam.pipeline.tracking.tracked import Tracked, bridged
 
 BLINK = BLENDSHAPES.index("eyeBlinkLeft")
 
@@ -266,3 +267,17 @@ def test_gestures_downloads_its_three_files(data, tmp_path, monkeypatch):
     assert len([*path.parent.iterdir()]) == 3 and is_complete(entry, path)
     path.with_name("canned_gesture_classifier.tflite").unlink()
     assert not is_complete(entry, path)
+
+
+def test_a_bridged_face_has_the_expression_and_the_head_of_its_own_time():
+    def frame(number, *turns):
+        heads = np.tile(np.eye(4, dtype=np.float32), (len(turns), 1, 1))
+        for head, turn in zip(heads, turns, strict=True):
+            head[:3, :3], head[0, 3] = cv2.Rodrigues(np.array([0.0, turn, 0]))[0], turn
+        extras = {"blendshapes": np.array(turns, np.float32)[:, None], "head": heads}
+        found = Detections(scores=np.ones(len(turns)), boxes=np.ones((len(turns), 4)), extras=extras)
+        return Tracked([1] * len(turns), found, number / 30, (64, 64))
+
+    filled, expected = bridged(frame(0, 0.0), frame(1), [frame(2, 0.8)], 1).found, frame(1, 0.4).found
+    for name, values in expected.extras.items():
+        assert filled.extras[name] == pytest.approx(values, abs=1e-5)

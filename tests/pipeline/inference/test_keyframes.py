@@ -1,7 +1,9 @@
 """A file's crops, which are interpolated between keyframes, and the batches that hold them."""
 
+from itertools import islice
 from unittest.mock import PropertyMock
 
+import cv2
 import numpy as np
 import pytest
 
@@ -11,6 +13,7 @@ from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.loop import FrameLoop
 from vulcam.pipeline.resolved import ResolvedSettings
 from vulcam.pipeline.sources.source import Source
+from vulcam.pipeline.sources.video import VideoSource
 
 SIZE = (256, 128)
 
@@ -73,6 +76,39 @@ def test_a_newcomer_is_found_before_their_first_keyframe_and_a_leaver_is_let_go(
     path = [None] * 3 + [100] * 12 + [None] * 6
     found = places_in(pipeline.stream(File(walk(path))))
     assert [x is not None for x in found] == [x is not None for x in path]
+
+
+def test_the_last_frames_of_a_file_are_searched_like_the_others():
+    pipeline, _ = two_stages()
+    stayer = list(pipeline.stream(File(walk([100] * 11))))
+    assert [result.poses[0].score for result in stayer] == [1] * 11
+    assert places_in(pipeline.stream(File(walk([None] * 8 + [100] * 3))))[8:] == pytest.approx(
+        [100] * 3, abs=2
+    )
+
+
+@pytest.mark.parametrize("source", [File, iter])
+def test_a_model_that_is_turned_on_between_keyframes_finds_people_at_once(source):
+    pipeline, _ = two_stages(outputs=[])
+    results = pipeline.stream(source(walk([100] * 12)))
+    assert places_in(islice(results, 2)) == [None] * 2
+    pipeline.update(outputs="poses")
+    assert places_in(results) == pytest.approx([100] * 10, abs=2)
+
+
+@pytest.mark.parametrize("kind", ["file", "camera"])
+def test_an_effect_that_is_turned_on_midway_changes_no_pose(data, kind):
+    def poses(effect):
+        pipeline.update(effect=())
+        results = pipeline.stream(File(frames) if kind == "file" else iter(frames))
+        first = [*islice(results, 4)]
+        pipeline.update(effect=effect)
+        return [result.to_dict()["poses"] for result in (*first, *results)]
+
+    with VideoSource(data / "video/pose_squats.mp4") as video:
+        frames = [cv2.resize(frame.to_bgr(), (320, 240)) for frame in islice(video, 14)]
+    with Pipeline(backend="cpu", outputs="poses") as pipeline:
+        assert all(plain := poses(())) and poses("skeleton") == plain and poses("boxes") == plain
 
 
 def test_one_miss_of_the_detector_leaves_no_hole():

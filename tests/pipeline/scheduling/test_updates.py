@@ -106,3 +106,11 @@ def test_poses_that_are_turned_on_do_not_wait_for_a_keyframe(data):
         assert not any(each.poses for each in islice(results, 2))
         pipeline.update(outputs=["poses"])
         assert [len(each.poses) for each in results] == [1] * 4
+
+
+def test_frames_that_are_searched_again_are_smoothed_as_if_only_once(pipeline, clip):
+    steady, nudged = [result.to_dict() for result in pipeline.stream(clip)], []
+    for result in pipeline.stream(clip):
+        nudged.append(result.to_dict())
+        pipeline.update(min_score=0.1 + 1e-6 * len(nudged))
+    assert nudged == steady != [result.to_dict() for result in pipeline.variant(smooth=False).stream(clip)]
