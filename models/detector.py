@@ -10,6 +10,8 @@ from vulcam.models.geometry import Extent
 PERSON_DETECTOR = "yolox-nano"
 #: Its input's long side, except at `plain`. That is more than its makers', so that it finds small people.
 PERSON_DETECTOR_SIZE = 576
+#: The labels of boxes that hold a head, and no body.
+HEAD_LABELS = frozenset({"face", "head"})
 
 #: For a detector that `has_prototypes`: the output that holds them (1 x channels x rows x columns, over the
 #: whole input), and the extra of its detections that weighs them into each one's mask logits.

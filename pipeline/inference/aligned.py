@@ -79,10 +79,9 @@ class AlignedFinder(CropEstimator, FrameFinder):
                 np.zeros(len(detected)),
             )
         crops = crops.where(~_is_near(boxes_of(crops), known))
-        if (
-            not self._is_aligned or self.decoding.quality == "best"
-        ):  # A first look aligns the crop for the second.
-            crops = _next_crops((yield from self._landmarks(scene, crops)))
+        # A first look aligns the crop for the second. It may score low for being out of line.
+        if not self._is_aligned or self.decoding.quality == "best":
+            crops = _next_crops((yield from self._landmarks(scene, crops, keeps_all=True)))
         if fresh := (yield from self._landmarks(scene, crops)):
             self._note(scene, self._distinct(joined([known, self._shown(fresh, scene)])))
 
@@ -118,12 +117,14 @@ class AlignedFinder(CropEstimator, FrameFinder):
             yield from detector.close_ups(scene.picture, regions, decoding._replace(min_score=_CONFIRMED))
         )
 
-    def _landmarks(self, scene: Scene, crops: Detections, *, is_followed: bool = False) -> Steps[Detections]:
+    def _landmarks(
+        self, scene: Scene, crops: Detections, *, is_followed: bool = False, keeps_all: bool = False
+    ) -> Steps[Detections]:
         """What the crops hold, with all of the network's keypoints."""
         if not crops:
             return NOTHING
         found = yield from self.estimate([scene], crops)
-        if not (found := found.where(found.scores >= self.decoding.min_score)):
+        if not (found := found if keeps_all else found.where(found.scores >= self.decoding.min_score)):
             return NOTHING
         if found.world is not None:  # It is as the crop shows it, so turn it back.
             points_of(found.world)[:] *= np.exp(1j * found.extras["angle"])[:, None]

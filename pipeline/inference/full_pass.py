@@ -56,6 +56,11 @@ class FullFramePass:
         assert isinstance(self.family, Detector)
         return self.family
 
+    @property
+    def takes_parts(self) -> bool:
+        """Whether `in_regions` may show it parts of a frame."""
+        return self.detector.takes_tiles and not self.has_prototypes and not self.network.feeds
+
     def runs(self, picture: Picture) -> list[Run]:
         return [
             Run.on(picture, self.network, each.size, [each.region]) for each in self.passes(picture.extent)

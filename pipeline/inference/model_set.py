@@ -8,7 +8,7 @@ from typing import Any
 from vulcam.errors import UsageError
 from vulcam.models.catalogue import ALIASES, CATALOGUE
 from vulcam.models.crop_model import AlignedModel, CropModel, aligns, attachment_of
-from vulcam.models.detector import PERSON_DETECTOR, Detector
+from vulcam.models.detector import HEAD_LABELS, PERSON_DETECTOR, Detector
 from vulcam.models.families import family_of
 from vulcam.models.family import KINDS, Family
 from vulcam.models.loading import load_model
@@ -99,20 +99,11 @@ class ModelSet:
 
     def detector_for(self, family: Family) -> Detector | None:
         """The model that finds the boxes for `family`'s crops or guard, unless the user wants none."""
-        usual = (
-            family.bundled_detector or family.detector
-            if isinstance(family, AlignedModel)
-            else PERSON_DETECTOR
-        )
-        source = self._settings.detector if self._takes_named_detector(family) else usual
-        if source == NO_DETECTOR:
-            return None
-        detector = self._load(source)
-        if not isinstance(detector, Detector):
-            raise UsageError(
-                f"{detector.model.name} finds no boxes, so it cannot be a detector. Try yolox-nano."
-            )
-        return detector
+        if self._takes_named_detector(family):
+            return self._named_detector()
+        if isinstance(family, AlignedModel):
+            return self._load_detector(family.bundled_detector or family.detector)
+        return self._load_detector(PERSON_DETECTOR)
 
     def guard_for(self, family: Family) -> Detector | None:
         """The detector that guards this model's mask where the room is hidden.
@@ -128,8 +119,8 @@ class ModelSet:
 
     def head_detectors(self) -> list[Family]:
         """The detector of `anonymise`, and then the one that the user has added to it, if any."""
-        own, named = self._load(PERSON_DETECTOR), self.detector_for(self.head_model())
-        return [own] if named is None or named is own else [own, named]
+        own, named = self._load(PERSON_DETECTOR), self._named_detector()
+        return [own, named] if named and named is not own and named.aligns != "hands" else [own]
 
     def _default(self, name: str, purpose: Purpose) -> Family:
         """A default model, or its stand-in if it cannot be downloaded. Poses have COCO's keypoints."""
@@ -141,18 +132,35 @@ class ModelSet:
             return self._loaded.setdefault((name, "default"), family.in_coco_points())
 
     def _takes_named_detector(self, family: Family) -> bool:
-        """MediaPipe's detectors each serve one kind. Others serve the body, or a part that is named alone."""
-        if (source := self._settings.detector) is None:
+        """MediaPipe's detectors each serve one kind. Others serve the body, or a part that is named alone.
+
+        One of faces serves neither a body nor a guard: it is there for `anonymise`, or for a model of faces.
+        """
+        if self._settings.detector is None:
             return False
-        detector = None if source == NO_DETECTOR else self._load(source)
-        if isinstance(detector, Detector) and detector.aligns:
+        detector = self._named_detector()
+        if detector and detector.aligns:
             if self.named and not any(aligns(detector, each) for each in self.named):
                 raise UsageError(
                     f"{detector.model.name} finds no crops for {family.model.name}. Leave it out."
                 )
             return aligns(detector, family)
+        if detector and detector.labels and {*detector.labels} <= HEAD_LABELS:
+            is_body = family.skeleton is not None and "left_hip" in family.skeleton.names
+            return isinstance(family, CropModel) and not is_body and family.kinds != ("hands",)
         finds_people = detector is not None and "person" in detector.labels
         return attachment_of(family) is None or (self.named == [family] and not finds_people)
+
+    def _named_detector(self) -> Detector | None:
+        source = self._settings.detector
+        return None if source in (None, NO_DETECTOR) else self._load_detector(source)
+
+    def _load_detector(self, source: ModelSource) -> Detector:
+        if not isinstance(family := self._load(source), Detector):
+            raise UsageError(
+                f"{family.model.name} finds no boxes, so it cannot be a detector. Try yolox-nano."
+            )
+        return family
 
     def _load_named(self, source: ModelSource, sources: list[ModelSource]) -> Family:
         """The card and the decoder are the first model's. The stride is for those that come in several."""

@@ -24,13 +24,12 @@ _SAME_BOX = 0.45
 
 def with_second_look(scene: Scene, detector: FullFramePass, decoding: Decoding) -> Steps[Detections]:
     """The people whom the detector finds in the whole picture, and in its parts that hold small ones."""
-    source, classes, family = scene.picture.extent, detector.person_classes, detector.detector
+    source, classes = scene.picture.extent, detector.person_classes
     outputs = yield from scene.outputs(detector)
     found, passes = detector.detections(source, outputs, decoding, classes), detector.passes(source)
     size = passes[0].size
     shrink = max(source[0] / size[0], source[1] / size[1])
-    takes_parts = family.takes_tiles and not family.has_prototypes and not detector.network.feeds
-    if not takes_parts or shrink < _LEAST_SHRINK or any(each.is_tile for each in passes):
+    if not detector.takes_parts or shrink < _LEAST_SHRINK or any(each.is_tile for each in passes):
         return found
     hints = boxes_of(detector.detections(source, outputs, decoding._replace(min_score=_FAINTEST), classes))
     hints = hints[(hints[:, 2:] - hints[:, :2]).max(axis=1) < _SMALL * max(source)]

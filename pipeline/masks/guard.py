@@ -33,8 +33,9 @@ _FAINTEST = 0.08
 _NEAR = 0.5  # the share of the picture from which a box is that near
 _SAME_BOX = 0.4  # the overlap at which two boxes are one person
 _JITTER = 0.025  # of a box's size: it stays where it is if no side moves further
-# The second look: how many boxes get one, its input's side, its margin around the box, and the score to pass.
-_MOST_LOOKS, _LOOK_SIDE, _LOOK_MARGIN, _CONFIRMED = 8, 192, 1.5, 0.4
+_MOST_CANDIDATES = 2 * MOST_GUARD_BOXES  # since some boxes hold nobody
+# The second look: its input's side, its margin around the box, and the score to pass.
+_LOOK_SIDE, _LOOK_MARGIN, _CONFIRMED = 192, 1.5, 0.4
 
 #: Boxes here have one extra, `unseen`: the seconds since the detector last saw the person.
 NOBODY = Detections(
@@ -50,17 +51,14 @@ class Guard:
 
     def people(self, scene: Scene, known: Detections) -> Steps[Detections]:
         """Those whom the detector sees in this frame, and then the `known` ones whom it has just missed."""
-        source, decoding = (
-            scene.picture.extent,
-            Decoding(self.detector.quality, _FAINTEST, MOST_GUARD_BOXES + 1),
-        )
+        source, decoding = scene.picture.extent, Decoding(self.detector.quality, _FAINTEST, _MOST_CANDIDATES)
         outputs = yield from scene.outputs(self.detector)
         found = self.detector.detections(source, outputs, decoding, self.detector.person_classes)
         boxes, old = boxes_of(found), boxes_of(known)
         is_same = overlaps(boxes, old) >= _SAME_BOX
         is_near = areas(boxes) > _NEAR * source[0] * source[1]
         is_person = found.scores >= np.where(is_same.any(axis=1) | is_near, _LIKELY, _SURE)
-        if len(doubtful := np.flatnonzero(~is_person)[:_MOST_LOOKS]):
+        if len(doubtful := np.flatnonzero(~is_person)):
             is_person[doubtful] = yield from self._look_closer(scene, boxes[doubtful], decoding)
         # A doubtful box around somebody who has a better one is that person with their bed or sofa.
         is_person &= (found.scores >= _SURE) | ~np.tril(_surrounds(boxes) & is_person, -1).any(axis=1)

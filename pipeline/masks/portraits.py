@@ -29,7 +29,6 @@ from vulcam.pipeline.regions.region import Region
 _FIELD_SIDE = 384  # the long side of the fused mask
 _CLOSE_UP = 0.4  # the share of the picture from which a person's box needs no crop
 _CROP_GROWTH = 0.05  # like the guard's, for a person who gets a crop
-_MOST_CROPS = 16
 # A detector's box often ends below a raised hand. Where the mask crosses the top of the box, over at most the
 # first share of its width, the top is raised by the second share of the box's height: about a forearm.
 _ARM_WIDTH, _ARM_REACH = 0.3, 0.2
@@ -94,7 +93,6 @@ class PortraitFinder(FrameFinder):
         source = scene.picture.extent
         field, passes = at_most(source, _FIELD_SIDE), self.full_pass.passes(source)
         is_cropped = areas(boxes) < _CLOSE_UP * source[0] * source[1]
-        is_cropped &= is_cropped.cumsum() <= _MOST_CROPS
         places = np.where(is_cropped[:, None], grown(boxes, _CROP_GROWTH), grown(boxes, GROWTH))
         regions = [_crop(box, source) for box in places[is_cropped].tolist()]
         runs = [Run.on(scene.picture, self.full_pass.network, passes[0].size, regions)]

@@ -9,7 +9,7 @@ the region that one of them is shown. Boxes and poses here have these extras:
 """
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from math import pi
 
 import numpy as np
@@ -17,15 +17,18 @@ from numpy.typing import NDArray
 
 from vulcam.models.crop_model import CropModel
 from vulcam.models.detections import NOTHING, Detections, areas, boxes_of, intersections, joined
+from vulcam.models.detector import HEAD_LABELS
 from vulcam.models.family import Decoding
+from vulcam.models.geometry import Extent
 from vulcam.pipeline.inference.full_pass import FullFramePass, inside
 from vulcam.pipeline.inference.network import Network
 from vulcam.pipeline.inference.ops import Picture, Run
+from vulcam.pipeline.inference.scene import Scene
 from vulcam.pipeline.inference.suppression import box_nms
 from vulcam.pipeline.inference.tasks import Steps
 from vulcam.pipeline.inference.turns import FACE, SHOULDERS, upright_turns
 from vulcam.pipeline.regions.passes import tile_pyramid
-from vulcam.pipeline.regions.region import square
+from vulcam.pipeline.regions.region import Region, square
 from vulcam.pipeline.regions.table import around_boxes, maps_of
 
 #: For both models, whatever the settings are.
@@ -33,6 +36,7 @@ DECODING = Decoding("refined", min_score=0.05, max_count=sys.maxsize, favours_pe
 # Tiles are scaled down no more than a 720p frame is. A person too large for the tiles' overlap is still some
 # 40 pixels tall at the next level.
 _FINEST_SHRINK, _LEVEL_STEP = 2.25, 3.2
+_FINEST_HEAD_SHRINK = 1.5  # for a detector of heads, which are smaller
 _SAME_BOX = 0.6  # the overlap at which boxes of two regions are one person
 _CLEAR_POSE, _CLEAR_BOX = 0.6, 0.3  # with both scores, there is no doubt that somebody is there
 _PROBE_SIDE = 384  # of the input that tries a doubtful region at the other turns
@@ -44,24 +48,23 @@ class PeopleSearch:
 
     def __init__(self, picture: Picture, detector: FullFramePass, pose_network: Network) -> None:
         self._picture, self._detector, self._network = picture, detector, pose_network
-        source = picture.extent
-        self._side = detector.family.input_size((1, 1), detector.size, DECODING.quality)[0]
-        tiles = tile_pyramid(source, self._side, _FINEST_SHRINK, _LEVEL_STEP)
-        self._regions = [square([0, 0, *source]), *tiles]
+        (self._side, _), tiles = _tiles(detector, picture.extent)
+        self._regions = [square([0, 0, *picture.extent]), *tiles]
 
-    def everybody(self, whole: Detections) -> Steps[Detections]:
+    def everybody(self, whole: Detections, *, probes_all: bool) -> Steps[Detections]:
         """A pose for each box, however faint. `whole` has the boxes of the upright, whole frame.
 
         Tiles find those who are too small for that. Regions that leave a doubt are then probed at the other
-        turns, in a small input, and searched in full at each turn at which somebody has been found.
+        turns, in a small input, and searched in full at each turn at which somebody has been found. Somebody
+        who lies may leave no doubt, since they get no box at all: `probes_all` looks for them everywhere.
         """
         regions = range(len(self._regions))
         tiled = yield from self._detect([(region, 0) for region in regions[1:]], self._side)
         poses = yield from self.poses_in(joined([tagged(whole), tiled]))
         is_upright = (poses.scores >= _CLEAR_POSE) & (upright_turns(poses) == 0)
-        if is_upright.all() and _clear(poses):  # as in most frames
+        if is_upright.all() and _clear(poses) and not probes_all:  # as in most frames
             return poses
-        doubtful = _doubtful_regions(poses, is_upright, len(regions))
+        doubtful = regions if probes_all else _doubtful_regions(poses, is_upright, len(regions))
         views = [(region, turn) for region in doubtful for turn in (1, 2, 3)]
         probed = yield from self._detect(views, _PROBE_SIDE)
         probed = yield from self.poses_in(probed.where(probed.scores >= _CLEAR_BOX), poses)
@@ -100,6 +103,29 @@ class PeopleSearch:
             self._picture, regions, (side, side), DECODING, self._detector.person_classes
         )
         return joined([tagged(boxes, *view) for boxes, view in zip(parts, views, strict=True)])
+
+
+def at_any_size(
+    scene: Scene, detector: FullFramePass, decoding: Decoding, classes: Collection[str] | None
+) -> Steps[Detections]:
+    """What a detector finds in the whole frame, and in tiles if that is large. One thing may come twice."""
+    source = scene.picture.extent
+    found = [detector.detections(source, (yield from scene.outputs(detector)), decoding, classes)]
+    size, tiles = _tiles(detector, source)
+    if tiles and detector.takes_parts:
+        found += yield from detector.in_regions(scene.picture, tiles, size, decoding, classes)
+    return joined([*map(tagged, found)])
+
+
+def has_turned_people(poses: Detections) -> bool:
+    return bool(upright_turns(_clear(poses)).any())
+
+
+def _tiles(detector: FullFramePass, source: Extent) -> tuple[Extent, list[Region]]:
+    """The detector's input for a tile, and the tiles."""
+    size = detector.family.input_size((1, 1), detector.size, DECODING.quality)
+    finest = _FINEST_HEAD_SHRINK if HEAD_LABELS.intersection(detector.family.labels) else _FINEST_SHRINK
+    return size, tile_pyramid(source, min(size), finest, _LEVEL_STEP)
 
 
 def tagged(found: Detections, region: int = 0, turn: int = 0) -> Detections:

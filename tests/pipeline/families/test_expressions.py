@@ -281,3 +281,8 @@ def test_a_bridged_face_has_the_expression_and_the_head_of_its_own_time():
     filled, expected = bridged(frame(0, 0.0), frame(1), [frame(2, 0.8)], 1).found, frame(1, 0.4).found
     for name, values in expected.extras.items():
         assert filled.extras[name] == pytest.approx(values, abs=1e-5)
+
+
+def test_faces_that_score_low_until_they_are_aligned_are_found(picture):
+    with Pipeline("face-expressions", detector="yunet", backend="cpu") as pipeline:
+        assert len(pipeline.process(picture("photos/test_couple.jpg")).faces) == 2

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from benchmarks.call_pictures import far_portraits, portraits, rooms, set_in
+from benchmarks.call_pictures import far_portraits, portraits, read, rooms, set_in
 from tests.support.models import red_model
 from tests.support.toys import iou, room, with_person
 from vulcam import Pipeline
@@ -59,6 +59,13 @@ def test_near_and_far_people_are_cut_out_well(default, data, people):
     for samples, least in ((people, 0.95), (far_portraits(data)[:8], 0.92)):
         masks = [(default.process(picture).mask, matte) for picture, matte in samples]
         assert np.mean([iou(mask >= 128, matte >= 128) for mask, matte in masks]) >= least
+
+
+def test_each_of_a_gallery_of_people_shows(default, data):
+    person = cv2.resize(read(data / "photos/portrait.jpg"), (144, 180), interpolation=cv2.INTER_AREA)
+    gallery = np.tile(np.pad(person, ((0, 0), (0, 112), (0, 0)), constant_values=128), (4, 5, 1))
+    shares = (default.process(gallery).mask >= 128).reshape(4, 180, 5, 256).mean(axis=(1, 3))
+    assert shares.min() > 0.1
 
 
 def test_a_bed_does_not_show_with_the_person_in_front_of_it(default, empty, people):

@@ -161,7 +161,7 @@ def test_no_setting_changes_the_covers(pipeline, data, settings):
 
 
 def test_the_limit_on_a_detectors_candidates_cuts_no_cover(pipeline, photo, monkeypatch):
-    monkeypatch.setattr("vulcam.pipeline.inference.full_pass._MOST_CANDIDATES", 1)
+    monkeypatch.setattr("vulcam.pipeline.inference.full_pass._FIRST_CANDIDATES", 1)
     result = pipeline.process(np.hstack([photo[0]] * 2))
     assert is_covered(result, photo[1]) and is_covered(result, photo[1], 480)
 
@@ -204,6 +204,41 @@ def test_somebody_who_hangs_beside_somebody_who_stands_is_covered(pipeline, phot
     )
 
 
+def test_somebody_who_lies_beside_somebody_who_stands_is_followed(pipeline, data, photo):
+    lying = cv2.resize(read(data / "coco/000000368402.jpg"), (320, 214), interpolation=cv2.INTER_AREA)
+    with Pipeline(backend="cpu", outputs="poses") as finder:
+        face = finder.process(lying).poses[0].keypoints[:3, :2].astype(int)
+    lying, face = turned(lying, face, 1)
+    frames = [np.hstack([np.pad(lying, ((0, 0), (x, 90 - x), (0, 0))), photo[0]]) for x in range(0, 90, 15)]
+    assert all(is_covered(result, face, 15 * result.index) for result in pipeline.stream(frames))
+
+
+@pytest.mark.parametrize("detector", ["yunet", "face-detector"])
+def test_a_detector_of_faces_adds_covers_and_changes_nothing_else(data, detector):
+    picture, settings = (
+        read(data / "photos/portrait.jpg"),
+        {"backend": "cpu", "effect": ["anonymise", "blur"]},
+    )
+    with Pipeline(**settings) as usual, Pipeline(detector=detector, **settings) as added:
+        assert detector in [model.name for model in added.models]
+        before, after = usual.process(picture), added.process(picture)
+    assert before.poses and before.to_dict() == after.to_dict() and np.array_equal(before.mask, after.mask)
+
+
+def test_an_added_detector_finds_small_faces_in_a_large_frame(data):
+    face = cv2.resize(
+        read(data / "photos/portrait.jpg")[60:330, 290:520], (30, 36), interpolation=cv2.INTER_AREA
+    )
+    picture, corners = (
+        np.full((2160, 3840, 3), 150, np.uint8),
+        np.mgrid[300:3800:700, 400:2000:1200].T.reshape(-1, 2),
+    )
+    for x, y in corners:
+        picture[y : y + 36, x : x + 30] = face
+    with Pipeline(backend="cpu", effect="anonymise", outputs=[], detector="yunet") as pipeline:
+        assert is_covered(pipeline.process(picture), corners + np.array([15, 18]))
+
+
 @pytest.mark.parametrize("turns", [0, 1])
 def test_each_of_a_crowd_of_small_people_in_a_large_frame_is_covered(pipeline, photo, turns):
     """Each is 120 pixels tall, which is 26 in the whole frame's input."""
@@ -215,11 +250,14 @@ def test_each_of_a_crowd_of_small_people_in_a_large_frame_is_covered(pipeline, p
     assert (result.rendered != crowd).any(axis=2).mean() < 0.15
 
 
-def test_a_clear_person_in_a_720p_frame_costs_one_run_of_each_network(pipeline, photo, runs):
+def test_between_keyframes_a_clear_person_at_720p_costs_one_run_of_each_network(pipeline, photo, runs):
     picture = np.zeros((720, 1280, 3), np.uint8)
     picture[:, :1080] = cv2.resize(photo[0], (1080, 720))
+    tracker = pipeline.tracker()
+    tracker.process(picture)
+    assert runs.pop("detector") == 4  # one for each turn
     runs.clear()
-    pipeline.process(picture)
+    tracker.process(picture)
     assert runs == {"detector": 1, "crops": 1}
 
 
