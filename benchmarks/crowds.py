@@ -12,10 +12,10 @@ import numpy as np
 from vulcam.models.detections import Detections, boxes_of, overlaps
 from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.tracking.camera_motion import CameraWatcher
+from vulcam.pipeline.tracking.id_tracker import IdTracker, View
 from vulcam.pipeline.tracking.smoothing import Smoother
 from vulcam.pipeline.tracking.thumbnail import Thumbnail
 from vulcam.pipeline.tracking.tracked import Tracked
-from vulcam.pipeline.tracking.tracker import IdTracker, View
 
 WIDTH, HEIGHT = 960, 540
 MIN_SCORE = 0.3

@@ -1,6 +1,6 @@
 """Chooses the finders for some settings, by what each model is asked for and by its family's traits."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property, partial
@@ -35,7 +35,6 @@ class FinderAssembly:
     programs: ProgramCache
     providers: Mapping[str, Family]  # the model for each output
     guard: Family | None  # the detector without which the mask shows nothing
-    min_score: Callable[[str], float]  # by kind
     full_passes: dict[object, FullFramePass] = field(default_factory=dict)
 
     @cached_property
@@ -67,7 +66,7 @@ class FinderAssembly:
                 continue  # `_guard_finder` runs it.
             full_pass = self._full_pass(family, needs, decoding)
             if limits:
-                wanted = {kind: self._decoding_of(kind, self.min_score(kind)) for kind in limits}
+                wanted = {kind: self._decoding_of(kind, family) for kind in limits}
                 things.append(ThingFinder(full_pass, decoding, wanted, self._classes(family, limits)))
             if names := [name for name in needs if name in MAPS]:
                 if "classes" in names and len(family.labels) > 256:
@@ -93,10 +92,9 @@ class FinderAssembly:
 
     def _crop_finder(self, family: CropModel) -> TopDownFinder | AlignedFinder:
         """For a model of one person. If only its mask is wanted, its bodies are followed as "mask"."""
-        needs, kind, quality = self.jobs[family], family.kinds[0], self.settings.quality
+        needs, kind = self.jobs[family], family.kinds[0]
         name = kind if kind in needs else needs[0]
-        least = self.settings.min_score
-        decoding = self._decoding_of(kind, family.default_min_score(quality) if least is None else least)
+        decoding = self._decoding_of(kind, family)
         network, detector = self.programs.network(family, needs, decoding), self._detector_pass(family)
         if isinstance(family, AlignedModel):
             return AlignedFinder(family, network, detector, decoding, name, "mask" in needs)
@@ -105,8 +103,10 @@ class FinderAssembly:
     def _map_finder(self, full_pass: FullFramePass, names: Collection[str]) -> Finder:
         if not full_pass.has_prototypes:
             return MapFinder(full_pass, names)
-        least = full_pass.family.min_score if self.settings.min_score is None else self.settings.min_score
-        return SilhouetteFinder(full_pass, Decoding(self.settings.quality, least, MOST_OBJECTS), names)
+        decoding = Decoding(
+            self.settings.quality, min_score_of(full_pass.family, self.settings), MOST_OBJECTS
+        )
+        return SilhouetteFinder(full_pass, decoding, names)
 
     def _head_finder(self) -> Finder:
         """No setting reaches its networks and passes."""
@@ -140,14 +140,15 @@ class FinderAssembly:
         return {kind: self.settings.max_count(kind) for kind in needs if kind in KINDS}
 
     def _decoding(self, limits: Mapping[str, int]) -> Decoding:
-        least = min(map(self.min_score, limits), default=0)
+        least = min((min_score_of(self.providers.get(kind), self.settings) for kind in limits), default=0)
         return Decoding(self.settings.quality, least, max(limits.values(), default=1), self.settings.single)
 
-    def _decoding_of(self, kind: str, min_score: float) -> Decoding:
+    def _decoding_of(self, kind: str, family: Family) -> Decoding:
         """For one kind of thing. It warns when its limit leaves something out."""
         settings = self.settings
         on_cut = partial(self.model_set.limits.too_many, kind, settings)
-        return Decoding(settings.quality, min_score, settings.max_count(kind), settings.single, on_cut)
+        least = min_score_of(family, settings)
+        return Decoding(settings.quality, least, settings.max_count(kind), settings.single, on_cut)
 
     def _classes(self, family: Family, limits: Collection[str]) -> Collection[str | int] | None:
         wanted = self.settings.classes
@@ -209,3 +210,10 @@ class FinderAssembly:
         """A new pass, or an equal one that another finder has already."""
         new = FullFramePass(network, size, quality, self.model_set.limits.warn, averages_boxes=averages_boxes)
         return self.full_passes.setdefault((network, new.size, quality, averages_boxes), new)
+
+
+def min_score_of(family: Family | None, settings: Settings) -> float:
+    """The setting, or else the model's own default."""
+    if settings.min_score is not None or family is None:
+        return settings.min_score or 0
+    return family.default_min_score(settings.quality)

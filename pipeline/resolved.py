@@ -10,7 +10,7 @@ from vulcam.models.angles import chosen_angles
 from vulcam.models.crop_model import attachment_of
 from vulcam.models.family import KINDS, Family
 from vulcam.models.skeleton import Skeleton
-from vulcam.pipeline.assembly import FinderAssembly
+from vulcam.pipeline.assembly import FinderAssembly, min_score_of
 from vulcam.pipeline.effect_table import EFFECTS, backdrop_among
 from vulcam.pipeline.effects.background import Background
 from vulcam.pipeline.effects.blur_style import BlurStyle, default_feather
@@ -73,7 +73,7 @@ class ResolvedSettings:
             default_feather(hiding, self.has_fine_edge) if settings.feather is None else settings.feather
         )
         self.blur_style = BlurStyle(settings.blur_strength, feather)
-        assembly = FinderAssembly(settings, model_set, programs, self.providers, guard, self.min_score)
+        assembly = FinderAssembly(settings, model_set, programs, self.providers, guard)
         self.finders = assembly.finders(covers_heads="anonymise" in self.drawn, attaches=self.attaches)
         self.full_passes = list(assembly.full_passes.values())
         self.networks = tuple(
@@ -132,10 +132,8 @@ class ResolvedSettings:
         return self.providers, self.networks, self.render_spec.backdrop, "anonymise" in self.drawn, settings
 
     def min_score(self, kind: str) -> float:
-        """The setting, or else the default of the model that gives this kind of thing."""
-        if self.settings.min_score is not None or kind not in self.providers:
-            return self.settings.min_score or 0
-        return self.providers[kind].default_min_score(self.settings.quality)
+        """That of the model which gives this kind of thing."""
+        return min_score_of(self.providers.get(kind), self.settings)
 
     def angles(self, joints: Collection[str]) -> list[str]:
         """The joints, with "all" spelled out. One at which no model's skeleton has an angle is refused."""

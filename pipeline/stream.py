@@ -21,10 +21,10 @@ from vulcam.pipeline.inference.scene import NO_NOTES, FrameTiming, Notes, Scene
 from vulcam.pipeline.programs import ProgramCache
 from vulcam.pipeline.resolved import ResolvedSettings
 from vulcam.pipeline.tracking.camera_motion import CameraWatcher
+from vulcam.pipeline.tracking.id_tracker import IdTracker, View
 from vulcam.pipeline.tracking.smoothing import MOST_AHEAD, Smoother
 from vulcam.pipeline.tracking.thumbnail import Thumbnail
 from vulcam.pipeline.tracking.tracked import Tracked
-from vulcam.pipeline.tracking.tracker import IdTracker, View
 
 _SHORTEST_INTERVAL, _LONGEST_INTERVAL = 1e-4, 86_400  # seconds
 _KEYFRAME_INTERVAL = 0.2  # seconds, so that a newcomer is found within a quarter of one

@@ -140,10 +140,8 @@ def _shape_table(drawing: Drawing) -> NDArray[np.uint32]:
     strokes, labels, colours = drawing.strokes, drawing.labels, drawing.people_colours[:256]
     end = FIRST_SHAPE_ROW + 2 * (len(strokes) + len(labels))
     table = np.zeros((end + ceil_div(sum(label.ink.size for label in labels), 16), 4), np.uint32)
-    shapes, data = (
-        table[FIRST_SHAPE_ROW:end].view(np.float32).reshape(-1, 8),
-        table.view(np.uint8).reshape(-1),
-    )
+    shapes = table[FIRST_SHAPE_ROW:end].view(np.float32).reshape(-1, 8)
+    data = table.view(np.uint8).reshape(-1)
     table[0, 0] = len(shapes)
     data.reshape(-1, 4)[4 : 4 + len(colours), :3] = colours
     shapes[: len(strokes), :6], shapes[: len(strokes), 6] = strokes, -1

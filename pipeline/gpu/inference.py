@@ -83,11 +83,9 @@ class GpuInference:
             commands.before += carry.loads
             self._keeping += carry.stores
         if not self._is_sliced:
-            commands.recording, commands.after, commands.downloads = (
-                bound.recording,
-                self._keeping,
-                bound.downloads,
-            )
+            commands.recording = bound.recording
+            commands.after = self._keeping
+            commands.downloads = bound.downloads
         self._transfer = submit(self._store, commands, levels)
         if self._is_sliced:
             self._job = bound.sequence.start([], list)
@@ -134,10 +132,8 @@ class GpuInference:
                 "padding": float(run.network.family.padding),
                 "normalisation": _normalisation(card),
             }
-            threads, options = (
-                (run.size[0], run.size[1] * self._batch),
-                {"layout": card.layout, "scalar": tensor.type},
-            )
+            threads = (run.size[0], run.size[1] * self._batch)
+            options = {"layout": card.layout, "scalar": tensor.type}
             return Kernel("sample", threads, {"regions": regions}, {"tensor": tensor}, given, options)
 
         samplers = [buffer.sampler(instance, kernel) for buffer in levels]

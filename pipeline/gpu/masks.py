@@ -79,10 +79,8 @@ class Pasting:
         weighted = kernels[-1].writes["weighted"]
         inner = self._window("inner", weighted, resolutions.inner, INNER_TAPS.tolist(), normalises=True)
         matte = map_array(self._picture.workspace, "mask", resolutions)
-        reads, writes = (
-            {"matte": matte, "inner": inner.writes["sums"], **fitted},
-            {"fine": fine_mask_array(self._picture)},
-        )
+        reads = {"matte": matte, "inner": inner.writes["sums"], **fitted}
+        writes = {"fine": fine_mask_array(self._picture)}
         given = stretching(source, matte=resolutions.matte, field=resolutions.field, inner=resolutions.inner)
         edge = Kernel("edge", source, reads, writes, given, {"guided": bool(fitted)})
         return [*kernels, inner, self._picture.read_by(edge)]
@@ -109,10 +107,8 @@ class Pasting:
                 name, writes = purpose, {"chance": self._scratch("chance", "f32", *extent)}
                 given = {**given, "share": 1 / passes}
             else:
-                name, writes = (
-                    "labels",
-                    {"labels": map_array(self._picture.workspace, purpose, self._resolutions)},
-                )
+                name = "labels"
+                writes = {"labels": map_array(self._picture.workspace, purpose, self._resolutions)}
                 given = {**given, "channels": channels, "first": grid.first}
             steps = [Kernel(name, extent, {"scores": scores}, writes, given, options)]
             return Stage(steps, [scores.span])
@@ -125,10 +121,8 @@ class Pasting:
         matte, field, coarse, is_guided, is_fine = self._resolutions
         controls = self._scratch("controls", "vec4f", 1 + MOST_GUARD_BOXES * is_guarded)
         chance = self._scratch("chance", "f32", *field)
-        reads, writes = (
-            {"controls": controls},
-            {"matte": map_array(self._picture.workspace, "mask", self._resolutions)},
-        )
+        reads = {"controls": controls}
+        writes = {"matte": map_array(self._picture.workspace, "mask", self._resolutions)}
         steps: list[Kernel | Step] = []
         if is_guided:
             shrinks = self._guide_and_colours()
@@ -173,17 +167,13 @@ class Pasting:
         return kernels
 
     def _shrink(self, name: str, extent: Extent) -> Kernel:
-        writes, level = (
-            {"smaller": self._scratch(name, "u32", *extent)},
-            level_for(self._picture.extent, extent),
-        )
+        writes = {"smaller": self._scratch(name, "u32", *extent)}
+        level = level_for(self._picture.extent, extent)
         return self._picture.read_by(Kernel("reduce", extent, {}, writes, {"level": level}))
 
     def _window(
         self, name: str, values: Array, extent: Extent, taps: list[float], *, normalises: bool
     ) -> Kernel:
-        writes, options = (
-            {"sums": self._scratch(name, "vec4f", *extent)},
-            {"taps": taps, "normalises": normalises},
-        )
+        writes = {"sums": self._scratch(name, "vec4f", *extent)}
+        options = {"taps": taps, "normalises": normalises}
         return Kernel("window", extent, {"values": values}, writes, options=options)

@@ -53,10 +53,8 @@ class PictureStore:
 
     def __init__(self, shaders: ShaderCache, staging: StagingPool) -> None:
         self.gpu, self.shaders, self.staging = shaders.gpu, shaders, staging
-        self.buffers, self.grids = (
-            BufferPool[PictureBuffer](_MOST_IDLE_BYTES),
-            BufferPool[Any](_MOST_IDLE_BYTES),
-        )
+        self.buffers = BufferPool[PictureBuffer](_MOST_IDLE_BYTES)
+        self.grids = BufferPool[Any](_MOST_IDLE_BYTES)
         # With a fifth to spare for `rounded_up`.
         self._max_bytes = min(
             _MOST_BUFFER_BYTES, self.gpu.device.limits["max-storage-buffer-binding-size"] * 0.8

@@ -76,10 +76,8 @@ def with_owners(tracked: Mapping[str, Tracked], providers: Mapping[str, Family])
     ids, bodies, owned = tracked["poses"].ids, tracked["poses"].found, dict(tracked)
     for kind, each in tracked.items():
         if bodies and (things := each.found) and (attachment := attachment_of(providers[kind])):
-            extras, sides = (
-                {**things.extras, "owner": np.full(len(things), -1)},
-                [*attachment.joints.values()],
-            )
+            extras = {**things.extras, "owner": np.full(len(things), -1)}
+            sides = [*attachment.joints.values()]
             if "rightness" in extras:
                 extras["rightness"] = extras["rightness"].copy()
             for row, (body, joint) in _matches(things, _joints(bodies, attachment), attachment).items():

@@ -31,7 +31,7 @@ from vulcam.pipeline.inference.suppression import oks_nms
 from vulcam.pipeline.inference.tasks import Steps, together
 from vulcam.pipeline.inference.turns import sureness, turns_to_try
 from vulcam.pipeline.regions.table import Regions, around_boxes, maps_of
-from vulcam.pipeline.tracking.tracker import PERSON
+from vulcam.pipeline.tracking.id_tracker import PERSON
 
 SAME_POSE = 0.6  # the keypoint similarity at which two poses are one person
 UNCONFIRMED = 0.7  # what is left of a box's score each time that the detector misses it

@@ -26,7 +26,7 @@ from vulcam.pipeline.inference.crops import (
 from vulcam.pipeline.inference.full_pass import inside
 from vulcam.pipeline.inference.scene import Scene, shots_in
 from vulcam.pipeline.inference.tasks import Steps, together
-from vulcam.pipeline.tracking.tracker import PERSON
+from vulcam.pipeline.tracking.id_tracker import PERSON
 
 _SAME_BOX = 0.4  # the overlap at which a detected box is somebody who is being followed
 

@@ -32,7 +32,7 @@ from vulcam.pipeline.inference.crops import (
 from vulcam.pipeline.inference.full_pass import inside
 from vulcam.pipeline.inference.scene import FrameTiming, Scene, shots_in
 from vulcam.pipeline.inference.tasks import Steps
-from vulcam.pipeline.tracking.tracker import PERSON
+from vulcam.pipeline.tracking.id_tracker import PERSON
 
 # The least overlap of the squares around two boxes of one person. A runner crosses their own width, but not
 # their height, between two keyframes.

@@ -14,7 +14,7 @@ from vulcam.pipeline.effects.maps import Grid, Maps
 from vulcam.pipeline.inference.full_pass import FullFramePass
 from vulcam.pipeline.inference.ops import STATE, Picture
 from vulcam.pipeline.inference.tasks import Steps, until
-from vulcam.pipeline.tracking.tracker import View
+from vulcam.pipeline.tracking.id_tracker import View
 
 _WEAK_SHARE = 0.4  # of the least score
 _MOST_NUMBERS = 2**20

@@ -18,7 +18,7 @@ from vulcam.pipeline.inference.network import Network
 from vulcam.pipeline.inference.scene import FrameTiming, Scene
 from vulcam.pipeline.inference.tasks import Steps
 from vulcam.pipeline.regions.passes import Pass
-from vulcam.pipeline.tracking.tracker import PERSON
+from vulcam.pipeline.tracking.id_tracker import PERSON
 
 _SLIGHT_MOVE = 0.12  # of a box's long side, for each of its sides
 

@@ -145,12 +145,10 @@ def _crop(box: list[float], source: Extent) -> Region:
     width, height = max(x1 - x0, 1), max(y1 - y0, 1)
     reach_x, reach_y = ((side * max(width, height)) ** 0.5 / 2 for side in (width, height))
     x, y = (x0 + x1) / 2, (y0 + y1) / 2
-    x0, y0, x1, y1 = (
-        max(x - reach_x, 0),
-        max(y - reach_y, 0),
-        min(x + reach_x, source[0]),
-        min(y + reach_y, source[1]),
-    )
+    x0 = max(x - reach_x, 0)
+    y0 = max(y - reach_y, 0)
+    x1 = min(x + reach_x, source[0])
+    y1 = min(y + reach_y, source[1])
     return Region((x0 + x1 - 1) / 2, (y0 + y1 - 1) / 2, x1 - x0, y1 - y0)
 
 

@@ -98,10 +98,8 @@ class Smoother:
             run, before.ids if before and state else [], state.ages if state else []
         )
         # Tables hold the last frame's rows, and then the run's. Those of a newcomer begin at rest.
-        path, motion = (
-            np.zeros((3, len(ages), seen.shape[1]), np.complex64),
-            np.zeros((2, len(ages), seen.shape[1]), np.complex64),
-        )
+        path = np.zeros((3, len(ages), seen.shape[1]), np.complex64)
+        motion = np.zeros((2, len(ages), seen.shape[1]), np.complex64)
         noise, evidence = np.zeros((2, *path.shape[1:]), np.float32)
         path[0, known:], motion[1, known:], noise[known:] = seen, seen, (_FIRST_NOISE * long_side) ** 2
         if state:
@@ -141,11 +139,9 @@ class Smoother:
         resting_shares = np.maximum(1 / new_ages, resting_shares)
         for own, rows, earlier in steps:
             drift, shown = motion.take(earlier, 1)
-            miss, to_rest, level = (
-                moving[own] - shown,
-                resting[own] - shown,
-                evidence.take(earlier, 0) * alertness[own],
-            )
+            miss = moving[own] - shown
+            to_rest = resting[own] - shown
+            level = evidence.take(earlier, 0) * alertness[own]
             if aheads is not None:
                 level = np.maximum(level, (variance[own] + _squared(to_rest)) * spread_weights[own])
             drift = motion[0, rows] = drift + (miss - drift) * drift_shares[own]
@@ -206,10 +202,8 @@ def _fits(
         (rows >= 0) & (times > -3) & (np.take(aheads, frames[own] + start - places[0])[:, None] >= _OFFSETS)
     )
     weights = np.stack([_parabola_weights(times, counts), counts / counts.sum(axis=1, keepdims=True)], 1)
-    weights, moves = (
-        weights.astype(np.float32),
-        points_in(alike).take(np.where(counts, rows, own[:, None]), 0),
-    )
+    weights = weights.astype(np.float32)
+    moves = points_in(alike).take(np.where(counts, rows, own[:, None]), 0)
     moves -= seen[:, None]
     sums, squares = weights @ moves.view(np.float32), weights[:, 1:] @ np.square(moves.view(np.float32))
     to_fit, to_mean = sums.view(np.complex64).transpose(1, 0, 2)

@@ -113,7 +113,7 @@ def test_each_result_gets_its_own_mask(tmp_path, masks):
     table = save_pictures(tmp_path, masks)
     for shade, source in enumerate(masks):
         loaded = load_results(table, masks=tmp_path / "masks", source=source)[0]
-        assert (loaded.origin, loaded.mask[0, 0]) == (source, shade)
+        assert (loaded.source, loaded.mask[0, 0]) == (source, shade)
 
 
 def test_a_mask_that_may_be_anothers_is_refused(tmp_path):

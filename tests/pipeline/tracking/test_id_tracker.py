@@ -7,8 +7,8 @@ from benchmarks.crowds import CROWDS, boxes_by_id, idf1, sighted, tracked
 from vulcam.models.detections import NOTHING, Detections
 from vulcam.pipeline.effects.palette import colour_of, id_with_free_colour
 from vulcam.pipeline.frame import Frame
+from vulcam.pipeline.tracking.id_tracker import MEMORY_SECONDS, IdTracker, View
 from vulcam.pipeline.tracking.thumbnail import Thumbnail
-from vulcam.pipeline.tracking.tracker import MEMORY_SECONDS, IdTracker, View
 
 BLANK = np.zeros((360, 640, 3), np.uint8)
 
