@@ -119,16 +119,16 @@ def interp(layer: NcnnLayer, x: Symbol) -> Symbol:
     if x.ndim != 4:
         layer.refuse("an input that is not a feature map")
     places = "asymmetric" if mode == "nearest" else "align_corners" if layer.integer(6) else "half_pixel"
-    decoding = {"mode": mode, "coordinate_transformation_mode": places, "nearest_mode": "floor"}
+    attributes = {"mode": mode, "coordinate_transformation_mode": places, "nearest_mode": "floor"}
     size, scales = (
         (layer.integer(3), layer.integer(4)),
         floats([1, 1, layer.number(1, 1), layer.number(2, 1)]),
     )
     if all(size):
-        return layer.graph.resize(x, ints(size), shape=x.shape[:2] + size, **decoding)
+        return layer.graph.resize(x, ints(size), shape=x.shape[:2] + size, **attributes)
     if not 0 < scales.min() <= scales.max() < np.inf:
         raise ValueError(f"the scales {scales[2:]}")
-    return layer.graph.add("Resize", x, None, scales, shape=(*x.shape[:2], None, None), **decoding)
+    return layer.graph.add("Resize", x, None, scales, shape=(*x.shape[:2], None, None), **attributes)
 
 
 def batch_norm(layer: NcnnLayer, x: Symbol) -> Symbol:

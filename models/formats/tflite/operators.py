@@ -119,8 +119,8 @@ def resize(op: Operation, mode: str) -> Symbol:
     places = "half_pixel" if op.option("HalfPixelCenters") else "asymmetric"
     places = "align_corners" if op.option("AlignCorners") else places
     rounding = "floor" if places == "asymmetric" else "round_prefer_ceil"
-    decoding = {"mode": mode, "coordinate_transformation_mode": places, "nearest_mode": rounding}
-    return op.graph.resize(op.nchw(), op.int64(1), **decoding)
+    attributes = {"mode": mode, "coordinate_transformation_mode": places, "nearest_mode": rounding}
+    return op.graph.resize(op.nchw(), op.int64(1), **attributes)
 
 
 def reduction(op: Operation, name: str) -> Operand:
