@@ -101,15 +101,13 @@ def _stored(key: str, value: Any) -> Any:
 
 def _located(key: str, text: str, folder: Path) -> str:
     """An absolute path, if the text names the right kind of thing in the folder. Else it may be a name."""
-    from vulcam.models.catalogue import ALIASES, CATALOGUE  # `--help` must not wait for it.
+    from vulcam.models.catalogue import ALIASES, CATALOGUE  # `--help` must not wait for these.
+    from vulcam.models.loading import model_file
 
     is_model = _PATHS[key] == "model"
     if is_model and text in (*CATALOGUE, *ALIASES, NO_DETECTOR):  # as on the command line
         return text
     text = os.path.expanduser(text)  # noqa: PTH111 (Path's version raises for a name such as ~draft.jpg)
     path = (folder / text).absolute()
-    if _PATHS[key] == "folder":
-        is_there = os.path.isdir(path)  # noqa: PTH112 (Path's version raises for a name that is too long)
-    else:
-        is_there = any(map(os.path.isfile, (path, path / "model.json") if is_model else (path,)))
-    return str(path) if is_there else text
+    is_there = os.path.isdir if _PATHS[key] == "folder" else os.path.isfile  # Path's raise for a long name.
+    return str(path) if is_there(model_file(path) if is_model else path) else text

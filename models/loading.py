@@ -41,11 +41,11 @@ def load_model(
     path = _locate(source, stride, model_dir) if isinstance(source, str | os.PathLike) else None
     try:
         model, written = _open(source, path)
-        decoding = {} if decoder is None else {"decoder": decoder}
+        decoder_key = {} if decoder is None else {"decoder": decoder}
         if isinstance(card, Card):
             model = replace(model, card=replace(card, decoder=decoder or card.decoder))
-        elif card or decoding or not isinstance(source, Model):
-            model = with_card(model, read_settings([written, read_settings(card or {}), decoding]))
+        elif card or decoder_key or not isinstance(source, Model):
+            model = with_card(model, read_settings([written, read_settings(card or {}), decoder_key]))
     except (ModelError, OSError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         raise ModelError(f"cannot load {path or 'the model'}: {reason}") from None
@@ -54,15 +54,20 @@ def load_model(
     return model
 
 
+def model_file(path: Path) -> Path:
+    """The file that a path means. For a folder, that is TF.js's `model.json` or an ncnn export's graph."""
+    if not os.path.isdir(path):  # noqa: PTH112 (Path's version raises for a name that is too long)
+        return path
+    graphs = list(path.glob("*.param"))
+    return graphs[0] if len(graphs) == 1 and not (path / "model.json").exists() else path / "model.json"
+
+
 def _locate(
     source: str | os.PathLike[str], stride: int | None, folder: str | os.PathLike[str] | None
 ) -> Path:
     if isinstance(source, str) and source in CATALOGUE:
         return model_folder(folder) / CATALOGUE[source].path(source, stride)
-    path = Path(source).expanduser()
-    if path.is_dir():
-        graphs = list(path.glob("*.param"))  # as in the folder of an export to ncnn
-        path = graphs[0] if len(graphs) == 1 and not (path / "model.json").exists() else path / "model.json"
+    path = model_file(Path(source).expanduser())
     if not path.is_file():
         close = get_close_matches(str(source).lower(), [*ALIASES, *CATALOGUE], n=1, cutoff=0.75)
         advice = f"did you mean {close[0]}?" if close else "`vulcam models` lists the names"

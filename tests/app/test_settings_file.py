@@ -73,6 +73,13 @@ def test_a_folder_is_taken_only_for_what_it_can_be(tmp_path, monkeypatch):
     }
 
 
+def test_an_ncnn_exports_folder_is_found_beside_the_file(tmp_path):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/model.ncnn.param").touch()
+    (tmp_path / "a.toml").write_text('model = "mine"')
+    assert read_settings(tmp_path / "a.toml") == {"model": [str(tmp_path / "mine")]}
+
+
 def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
     for variable in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(variable, str(tmp_path))
