@@ -5,19 +5,25 @@ A TFLite file has a zip appended to it, and an ncnn graph has `metadata.yaml` be
 
 import ast
 import json
+import re
 import zipfile
-import zlib
 from collections.abc import Callable
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import onnx
 
+from vulcam.errors import ModelError
+from vulcam.models.limits import LimitError, check_limit
+from vulcam.models.zips import zipped_files
+
 _MOST_BYTES = 2_000_000
 # The zip's one file: JSON, or a Python literal in old exports.
 _APPENDED: dict[str, Callable[[str], Any]] = {"metadata.json": json.loads, "temp_meta.txt": ast.literal_eval}
-_UNREADABLE = (OSError, EOFError, RuntimeError, SyntaxError, TypeError, ValueError, MemoryError)
+_APPENDED_HEADER = re.compile(rb"(?s)PK\x03\x04.{26}(%b)" % "|".join(_APPENDED).encode())
+_UNREADABLE = (OSError, LimitError, RuntimeError, SyntaxError, TypeError, ValueError, MemoryError)
 
 
 def add_export_metadata(proto: onnx.ModelProto, path: Path) -> None:
@@ -33,15 +39,17 @@ def add_export_metadata(proto: onnx.ModelProto, path: Path) -> None:
         texts = {str(key): str(value) for key, value in metadata.items()} | {"format": name}
         own = {entry.key: entry.value for entry in proto.metadata_props}
         onnx.helper.set_model_props(proto, texts | own)
-    except (*_UNREADABLE, zipfile.BadZipFile, zlib.error):
+    except _UNREADABLE:
         return
 
 
 def _appended_to(path: Path) -> Any:
-    with zipfile.ZipFile(path) as archive:
-        for member in archive.infolist():
-            if member.filename in _APPENDED and member.file_size <= _MOST_BYTES:
-                return _APPENDED[member.filename](archive.read(member).decode())
+    try:
+        for name, content in zipped_files(path, partial(check_limit, "size", limit=_MOST_BYTES), _APPENDED):
+            return _APPENDED[name](content.decode())
+    except zipfile.BadZipFile:
+        if _APPENDED_HEADER.search(path.read_bytes()[-_MOST_BYTES:]):
+            raise ModelError("the metadata at its end is cut off or damaged; copy it again") from None
     return None
 
 

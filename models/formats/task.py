@@ -5,21 +5,19 @@ They are read into memory. Nothing is unpacked to disk, so the names in an archi
 
 import io
 import zipfile
-import zlib
 from collections.abc import Mapping
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from vulcam.errors import ModelError
 from vulcam.models.formats import check_signature
 from vulcam.models.formats.tflite.graph import parse_tflite
 from vulcam.models.limits import check_limit
 from vulcam.models.model import Model
+from vulcam.models.zips import zipped_files
 
 MAX_BUNDLE_BYTES = 250_000_000  # of the file, and of all that is unpacked; Google's largest is 31 MB
 MAX_BUNDLE_FILES = 100  # at all levels together
 _DIRECTORY_ENTRY = b"PK\x01\x02"
-# Other methods' decompressors cannot be stopped at the size that the archive declares.
-_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _MAIN_NETWORK = "_landmarks_detector.tflite"
 
 
@@ -33,7 +31,7 @@ def read_task(path: Path) -> dict[str, bytes]:
     files: dict[str, bytes] = {}
     try:
         _unpack(path.read_bytes(), "", files)
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OverflowError):
+    except zipfile.BadZipFile:
         raise ModelError("it is not a whole MediaPipe bundle; download or export it again") from None
     return {name: content for name, content in files.items() if not name.endswith(".task")}
 
@@ -62,20 +60,15 @@ def _network(bundle: str, file: str, content: bytes) -> Model:
 def _unpack(content: bytes, prefix: str, files: dict[str, bytes]) -> None:
     """Add an archive's files to `files`. Each limit is checked before the work that it bounds."""
     check_limit("its file count", len(files) + content.count(_DIRECTORY_ENTRY), MAX_BUNDLE_FILES)
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        for member in archive.infolist():
-            name = prefix + PurePosixPath(member.filename).name
-            if member.is_dir() or member.filename.startswith("__MACOSX/"):
-                continue
-            if name in files:
-                raise ModelError(f"it has two files named {name!r}; export it again")
-            if member.compress_type not in _METHODS:
-                raise ModelError(f"its file {name!r} has an unusual compression; zip it again with none")
-            unpacked = member.file_size + sum(map(len, files.values()))
-            check_limit("its unpacked size in bytes", unpacked, MAX_BUNDLE_BYTES)
-            with archive.open(member) as file:
-                files[name] = file.read(member.file_size)
-            if name.endswith(".task"):
-                _unpack(files[name], prefix, files)
-            elif name.endswith(".tflite") and zipfile.is_zipfile(io.BytesIO(files[name])):
-                _unpack(files[name], f"{name}/", files)
+
+    def check_size(size: int) -> None:
+        check_limit("its unpacked size in bytes", size + sum(map(len, files.values())), MAX_BUNDLE_BYTES)
+
+    for own_name, member in zipped_files(io.BytesIO(content), check_size):
+        if (name := prefix + own_name) in files:
+            raise ModelError(f"it has two files named {name!r}; export it again")
+        files[name] = member
+        if name.endswith(".task"):
+            _unpack(member, prefix, files)
+        elif name.endswith(".tflite") and zipfile.is_zipfile(io.BytesIO(member)):
+            _unpack(member, f"{name}/", files)

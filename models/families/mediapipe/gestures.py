@@ -58,8 +58,11 @@ class GestureRecogniser(HandLandmarker):
     def _classifier(self, file: str) -> tuple[Companion, NDArray[np.str_]]:
         """The network, and its labels in lower case. That of no gesture is empty."""
         network = Companion(self.model.companions[file], [(self._embedder.width,)])
-        text = self.model.files.get(f"{file}/labels.txt", _CLASSIFIERS[file]).decode(errors="replace")
-        labels = [line.strip().lower()[:_LONGEST_LABEL] for line in text.splitlines()]
+        try:
+            text = self.model.files.get(f"{file}/labels.txt", _CLASSIFIERS[file]).decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise ModelError(f"{self.model.name} has a labels.txt that is not UTF-8; save it again") from None
+        labels = [line.strip().lower()[:_LONGEST_LABEL] for line in text.splitlines() if line.strip()]
         if len(labels) != network.width:
             raise ModelError(
                 f"{self.model.name} has {len(labels)} labels for {network.width} gestures; export it again"

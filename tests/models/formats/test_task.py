@@ -64,13 +64,14 @@ def gesture_bundle(bundles, **classifiers):
     }
 
 
-def constant_classifier(folder, labels, winner, count=None):
+def constant_classifier(folder, labels, winner, count=None, encoding="utf-8"):
     """Model Maker's kind of file, with its labels in an archive at its end."""
     file, count = TfliteWriter(), count or len(labels)
     weights, scores = np.zeros((count, 128), np.float32), np.eye(count, dtype=np.float32)[winner]
     inputs = [file.input(np.zeros((1, 128), np.float32)), weights, scores]
     output = file.add("FULLY_CONNECTED", inputs, [file.tensor((1, count))], "FullyConnected")
-    return file.save(folder / "classifier", output).read_bytes() + zipped({"labels.txt": "\n".join(labels)})
+    text = "\n".join(labels).encode(encoding)
+    return file.save(folder / "classifier", output).read_bytes() + zipped({"labels.txt": text})
 
 
 def found(model, data, **settings):
@@ -133,6 +134,17 @@ def test_names_in_a_bundle_are_never_paths(save, tmp_path):
     assert [each for each in tmp_path.rglob("*") if each.is_file()] == [path]
 
 
+def test_what_an_archiver_adds_is_left_out(save):
+    added = dict.fromkeys(["a/.DS_Store", "b/.DS_Store", "._x.tflite", "__MACOSX/._x.task", "a\\"], b"1")
+    assert read_task(save({"a\\x.tflite": b"2"} | added)) == {"x.tflite": b"2"}
+
+
+def test_labels_are_read_as_editors_save_them(bundles, data, save, tmp_path):
+    custom = constant_classifier(tmp_path, ["\ufeffNone\r", "rock\r", "\r", ""], 0, count=2)
+    (hand,) = found(save(gesture_bundle(bundles, custom_gesture_classifier=custom)), data).hands
+    assert hand.gesture == "thumb_up"
+
+
 def nested(depth):
     return zipped({f"{depth}.task": nested(depth - 1)} if depth else {}, zipfile.ZIP_DEFLATED)
 
@@ -178,7 +190,9 @@ def test_a_bundle_under_another_suffix_is_named(save):
 
 def test_wrong_companions_are_refused_before_the_first_frame(bundles, save, tmp_path):
     face, mislabelled = bundles["face"], constant_classifier(tmp_path, ["none", "rock"], 0, count=3)
+    wide = constant_classifier(tmp_path, ["none", "rock"], 0, encoding="utf-16")
     wrong = {
+        "not UTF-8": gesture_bundle(bundles, custom_gesture_classifier=wide),
         "canonical face is damaged": face | {GEOMETRY: face[GEOMETRY][:5000]},
         "lacks the inputs": face | {"face_blendshapes.tflite": mislabelled},
         "2 labels for 3 gestures": gesture_bundle(bundles, custom_gesture_classifier=mislabelled),

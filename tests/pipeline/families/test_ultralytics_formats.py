@@ -82,6 +82,13 @@ def test_a_wholly_integer_segmenter_with_channels_last(tmp_path, backend, member
     assert (result.mask[16, [4, 20, 44]] >= 128).tolist() == [False, True, False]
 
 
+@pytest.mark.parametrize("lost", [1, 30, 500])
+def test_a_tflite_file_that_is_cut_in_its_metadata_is_named(data, tmp_path, lost):
+    (path := tmp_path / "cut.tflite").write_bytes((data / "exports/yolov8n_int8.tflite").read_bytes()[:-lost])
+    with pytest.raises(ModelError, match="metadata at its end is cut off"):
+        load_model(path)
+
+
 @pytest.fixture
 def ncnn_folder(tmp_path):
     """A network with a column for each cell of a 2 x 1 grid, which holds the same box."""
