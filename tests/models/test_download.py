@@ -26,7 +26,7 @@ FILES = ["group1-shard1of2.bin", "group1-shard2of2.bin", "model-stride16.json"]
 @pytest.fixture
 def mirror(tmp_path, monkeypatch):
     """A local mirror that holds one model, notes its requests, and can refuse some or cut a file off."""
-    state = SimpleNamespace(root=tmp_path / "mirror", requests=[], cut_off=None, refusals=[])
+    state = SimpleNamespace(root=tmp_path / "mirror", requests=[], cut_off=[], refusals=[])
     save_tiny_tfjs(state.root / FOLDER / FILES[-1])
 
     class Handler(SimpleHTTPRequestHandler):
@@ -38,7 +38,9 @@ def mirror(tmp_path, monkeypatch):
 
         def copyfile(self, source, destination):
             state.requests.append(name := self.path.rpartition("/")[2])
-            destination.write(source.read(100 if name == state.cut_off else -1))
+            destination.write(
+                source.read(100 if state.requests.count(name) <= state.cut_off.count(name) else -1)
+            )
 
         def log_message(self, *arguments):
             pass
@@ -70,6 +72,19 @@ def test_a_busy_server_is_asked_again(mirror, monkeypatch):
     mirror.refusals.append(503)
     load_model(NAME)
     assert mirror.files() == FILES
+
+
+def test_a_download_that_is_cut_off_once_is_tried_again(mirror):
+    mirror.cut_off.append(FILES[0])
+    load_model(NAME)
+    assert mirror.requests.count(FILES[0]) == 2 and mirror.files() == FILES
+
+
+@pytest.mark.parametrize("address", ["http://[::1", "http://127.0.0.1:port", "127.0.0.1", "http://"])
+def test_a_malformed_mirror_is_named(tmp_path, monkeypatch, address):
+    monkeypatch.setenv("VULCAM_MIRROR", address)
+    with pytest.raises(ModelError, match=r"not a valid .* URL\. Check VULCAM_MIRROR"):
+        load_model(NAME, model_dir=tmp_path)
 
 
 def test_a_file_over_the_limit_is_refused(mirror, monkeypatch):
@@ -106,7 +121,7 @@ def test_a_pinned_file_is_checked_at_every_load(data, tmp_path, caplog):
 
 @pytest.mark.parametrize("file", FILES)
 def test_a_cut_off_download_leaves_nothing(mirror, file, tmp_path):
-    mirror.cut_off = file
+    mirror.cut_off += [file] * 2
     with pytest.raises(ModelError, match="cut off"):
         load_model(NAME)
     assert list(tmp_path.iterdir()) == [mirror.root]
