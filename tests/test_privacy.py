@@ -18,8 +18,8 @@ from tests.support.command import start, vulcam
 from tests.support.models import save_pose_model, save_red_model
 from tests.support.server import serving
 from vulcam import ModelError, Pipeline, VulcamError, Worker, load_model
-from vulcam.errors import without_secrets
-from vulcam.pipeline.sources import open_source
+from vulcam.errors import distinct_names, without_secrets
+from vulcam.pipeline.sources import open_source, still_frame
 
 ROOT = Path(__file__).parent.parent
 # The real library is never loaded with its telemetry on: a failing test would send a report.
@@ -89,6 +89,10 @@ def test_templates_leave_nothing_in_the_temporary_folder(tmp_path):
         ("https://me:secret@host/9fK2-xQ7L_mZ4v-B8nT/a.m3u8?b", "https://host/9fK2/a.m3u8"),
         (r"http:\host\9fK2xQ7LmZ4vB8nT\main", r"http:\host\9fK2\main"),
         ("rtsp://a-camera-with-a-long-name:554/fifteen-letters/a-long-name-of-a-file.sdp", None),
+        (
+            "http://host/cam 1/9fK2xQ7LmZ4vB8nT/my list.m3u8?token=secret",
+            "http://host/cam 1/9fK2/my list.m3u8",
+        ),
         ("rtsp://a-camera-with-a-long-name/main", None),
         ("https://host/models@2/a.onnx", None),
         ("file:///home/me/models", None),
@@ -100,6 +104,19 @@ def test_a_url_keeps_only_its_public_part(url, shown):
     for sentence in ("{}", "Cannot read '{}'. Check it.", "{}: 96x64"):
         cleaned = without_secrets(sentence.format(url))
         assert cleaned == without_secrets(cleaned) == sentence.format(shown or url)
+
+
+def test_a_source_is_redacted_to_its_end(url, tmp_path):
+    (tmp_path / "clip.mkv").rename("cam (1), hall.mkv")
+    address, name = (
+        f"{url}/cam (1), hall.mkv?key=my hunter2",
+        f"http://{url.partition('@')[2]}/cam (1), hall.mkv",
+    )
+    assert distinct_names([address]) == [name]
+    for fail in (open_source, still_frame):
+        with pytest.raises(VulcamError) as raised:
+            fail(address.replace("hall", "none"))
+        assert "hunter2" not in str(raised.value)
 
 
 @pytest.fixture
@@ -132,9 +149,12 @@ def url(tmp_path, monkeypatch):
         ("live --frames {url}/key-is-hunter2-here", 2),
     ],
 )
-def test_no_command_repeats_a_password(url, tmp_path, monkeypatch, arguments, code):
+@pytest.mark.parametrize("folder", ["", "/cam 1"])
+def test_no_command_repeats_a_password(url, tmp_path, monkeypatch, arguments, code, folder):
     monkeypatch.setenv("VULCAM_CACHE", str(tmp_path / "cache"))
-    said = vulcam("--verbose", *arguments.format(url=url).split(), code=code).output
+    said = vulcam(
+        "--verbose", *(each.format(url=url + folder) for each in arguments.split()), code=code
+    ).output
     assert "Error" in said and "hunter2" not in said
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
 

@@ -8,7 +8,9 @@ _URL = re.compile(
     r"""
     (?P<scheme> (?<=[a-z0-9]{2}) :[/\\]{1,2} )   # A URL that was taken for a path has one slash left.
     (?P<address>
-        (?: [^\s/@:\[]*: (?!\d+/) [^\n@]*@ )?    # Only a password may hold spaces.
+        (?: [^\s/@:\[]*: (?!\d+/) [^\n@]*@ )?    # A password may hold spaces,
+        (?: [^\s?]*? [/\\][\w-]+ (?:\ [\w-]+)+    # and so may a part of the path, if more follows it.
+            (?= [/\\]\S | (?:\.\w+)? \?\w ) )*
         \S*? )
     (?= [.,:;'")]{0,3} (?:\s|$) )                # The sentence's own punctuation stays.
     """,
@@ -29,10 +31,16 @@ def without_secrets(text: str) -> str:
     return _URL.sub(lambda url: url["scheme"] + _KEY.sub(r"\1", _public_part(url["address"])), text)
 
 
+def source_name(source: object) -> str:
+    """As `without_secrets`, for a text that is one source. Its URL runs to the end, whatever it holds."""
+    url = re.fullmatch(r"(?is)([a-z][a-z0-9+]+:[/\\]{1,2})(.*)", str(source))
+    return url[1] + _KEY.sub(r"\1", _public_part(url[2])) if url else without_secrets(str(source))
+
+
 def distinct_names(sources: Iterable[object]) -> list[str]:
     """Each source's name for messages and files, without secrets. One that is taken gets " #2" and so on."""
     names: dict[str, None] = {}
-    for name in map(without_secrets, map(str, sources)):
+    for name in map(source_name, sources):
         numbered = (f"{name} #{number}" if number > 1 else name for number in count(1))
         names[next(each for each in numbered if each not in names)] = None
     return list(names)

@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from vulcam.errors import SourceError, UsageError
+from vulcam.errors import SourceError, UsageError, source_name
 from vulcam.pipeline.sources.source import PICTURE_SUFFIXES, Source
 from vulcam.pipeline.sources.span import WHOLE, TimeSpan
 
@@ -68,5 +68,7 @@ def still_frame(picture: Any) -> "Frame":
     if not _is_path(picture):
         return frame_of_image(picture)
     if is_url(picture):
-        raise SourceError(f"{picture} is not a file. Download the picture, or give a stream to stream().")
+        raise SourceError(
+            f"{source_name(picture)} is not a file. Download the picture, or give a stream to stream()."
+        )
     return replace(PictureSource(picture).frame, is_kept=True)
