@@ -70,8 +70,9 @@ def _codec_for(stream: av.VideoStream) -> av.VideoCodecContext:
 
 
 class VideoReader(FrameReader):
-    def __init__(self, path: Path) -> None:
-        self._path, self._container = path, open_media(path)
+    def __init__(self, path: Path, end: float) -> None:
+        """`end` is the time up to which a playlist's parts are needed."""
+        self._container = open_media(path)
         try:
             self._decoder = VideoDecoder(path, self._container, "AUTO")
         except SourceError:
@@ -92,6 +93,9 @@ class VideoReader(FrameReader):
         self._has_display_times = self._container.format.name != "avi"
         self._passed_over = self._packets = 0
         self._reached = self.beginning  # the latest time that any packet covers
+        self._is_playlist = self._container.format.name == "hls"
+        if self._is_playlist and (part := missing_part(path, self._stream, end)):
+            self.damage = without_secrets(f"lacks its part {part}")
 
     def frames(self, start: float) -> Iterator[DecodedFrame]:
         packets, expected_time = self._demux(), self.beginning
@@ -103,10 +107,8 @@ class VideoReader(FrameReader):
             duration = float(decoded.duration * self.time_base or 1 / self.rate)
             expected_time = time + duration
             yield DecodedFrame(partial(self._convert, decoded), self._passed_over + count, time, duration)
-        if self._states_length:
+        if self._states_length or (self._is_playlist and not self.damage):
             self._check_for_early_end()
-        if self._container.format.name == "hls" and (part := missing_part(self._path)):
-            self.damage = without_secrets(f"lacks its part {part}")
         self.seconds = max(self._reached, expected_time) - self.beginning
 
     def close(self) -> None:
@@ -125,13 +127,14 @@ class VideoReader(FrameReader):
             if may_restart(self._container)
             else self._container.demux(self._stream)
         )
-        index = self._stream.index
         try:
-            for packet in filter(lambda packet: packet.size and packet.stream_index == index, packets):
-                waiting.append(packet)
-                if not packet.is_corrupt:
-                    end = ((packet.pts or 0) + (packet.duration or 0)) * float(self.time_base)
+            for packet in filter(lambda packet: packet.size, packets):
+                is_video = packet.stream_index == self._stream.index
+                if not packet.is_corrupt and (is_video or self._is_playlist):  # Its length counts the sound.
+                    end = ((packet.pts or 0) + (packet.duration or 0)) * float(packet.time_base)
                     self._reached = max(self._reached, end)
+                waiting += [packet] * is_video
+                if is_video and not packet.is_corrupt:
                     self._packets += len(waiting)
                     yield from waiting
                     waiting.clear()
@@ -162,11 +165,12 @@ class VideoReader(FrameReader):
         """Demuxers stop quietly where a file is cut off, so compare with what its header promises."""
         if self._stream.frames and self._packets >= self._stream.frames:
             return
-        if self._stream.duration:
+        if self._stream.duration or self._is_playlist:
             promised = self.beginning + self.seconds
         elif length := self._stream.metadata.get("DURATION"):  # Matroska's
             promised = seconds_in(length)
         else:  # The container's length is the video's only if there is no sound to outlast it.
             promised = self.seconds if len(self._container.streams) == 1 else 0
-        if self._reached < promised - 3 / self.rate:
+        # A playlist may round each part's length.
+        if self._reached < promised - (1 + self.seconds / 20 if self._is_playlist else 3 / self.rate):
             self.damage = f"is cut off at {self._reached:.2f} s of {promised:.2f} s"

@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
@@ -10,10 +11,10 @@ from dataclasses import replace
 import av
 from av.container import InputContainer
 
-from vulcam.errors import SourceError, without_secrets
+from vulcam.errors import SourceError, source_name
 from vulcam.pipeline.frame import Frames
 from vulcam.pipeline.sources.certificates import TLS_SCHEMES, ServerCertificate, authorities_file
-from vulcam.pipeline.sources.clock import Packet
+from vulcam.pipeline.sources.clock import Packet, continuous_packets
 from vulcam.pipeline.sources.decoding import VideoDecoder
 from vulcam.pipeline.sources.ffmpeg import ANY_METADATA
 from vulcam.pipeline.sources.live import LiveSource
@@ -29,7 +30,7 @@ class NetworkStream(LiveSource):
     """A live stream reconnects when it is cut. A whole file behind a URL plays once, in real time."""
 
     def __init__(self, url: str, name: str | None = None, *, wait: bool = True) -> None:
-        super().__init__(name or without_secrets(url))
+        super().__init__(name or source_name(url))
         self._url = url
         self._scheme = url.partition(":")[0].lower()
         # On the source's own clock: where it says that it ends, and how far it has been read.
@@ -69,7 +70,7 @@ class NetworkStream(LiveSource):
     def _open_url(self, url: str, resources: ExitStack) -> InputContainer:
         options = _options(self._scheme, is_tunnel=url != self._url)
         is_web = self._scheme in ("http", "https")
-        if not (is_web and ".m3u8" in url.lower()):
+        if not (is_web and re.match(r"(?i)[^?#]*\.m3u8($|[?#])", url)):
             # A playlist under another name shows here, or fails on its parts' certificates.
             with suppress(*[av.InvalidDataError] * is_web):
                 container: InputContainer = av.open(
@@ -81,24 +82,25 @@ class NetworkStream(LiveSource):
         return resources.enter_context(self._playlist.open(url, options, use_proxy=url == self._url))
 
     def _play(self, container: InputContainer) -> Frames:
-        length = (container.duration or 0) / av.time_base
+        failures = self._playlist.failures
+        length = self._playlist.seconds or (container.duration or 0) / av.time_base
         self._declared_end = (container.start_time or 0) / av.time_base + length if length else None
         self._reached = 0.0
         decoder = VideoDecoder(self.name, container, "SLICE")  # Each frame thread would add a frame of delay.
         self.rate, self.encoding = float(decoder.stream.average_rate or 30), decoder.stream.codec_context.name
-        pictures = decoder.pictures(self._demux(container, decoder.stream))
+        damage = {"": OSError(errno.EILSEQ, "one is damaged")} if self._playlist.seconds else {}
+        pictures = decoder.pictures(self._demux(container, decoder.stream), lambda: failures.update(damage))
         frames = (decoder.convert(picture, timestamp=picture.time or 0.0) for picture in pictures)
         # These arrive in bursts, of which only the last frame would be seen.
         if length or container.format.name in ("hls", "dash"):
             frames = self._in_real_time(frames)
         for frame in frames:
-            if self._playlist.failure and not length:
-                logger.warning("%s lacks a part (%s).", self.name, self._playlist.failure.strerror)
-                self._playlist.failure = None
+            while failures and not length:
+                logger.warning("%s lacks a part (%s).", self.name, failures.popitem()[1].strerror)
             yield replace(frame, timestamp=self._now())
         if not length:
             raise SourceError(f"{self.name} ended. Check that it is still being sent.")
-        if failure := self._playlist.failure:
+        if failure := next(iter(failures.values()), None):
             raise SourceError(f"{self.name} lacks a part ({failure.strerror}), so frames are missing.")
         # Some formats count their length from time 0, and others from their first frame.
         if self._reached < length - _LENGTH_TOLERANCE:
@@ -114,13 +116,16 @@ class NetworkStream(LiveSource):
             "Check the file and the connection."
         )
 
-    def _demux(self, container: InputContainer, video: av.VideoStream) -> Iterator[Packet]:
-        for packet in container.demux():  # The sound counts too, as it may outlast the picture.
+    def _demux(self, container: InputContainer, video: av.VideoStream) -> Iterator["Packet | None"]:
+        # A playlist's clock may restart. The sound counts too, as it may outlast the picture.
+        for packet in continuous_packets(container, video) if self._playlist.seconds else container.demux():
             if packet.pts is not None and packet.time_base:
                 end = (packet.pts + (packet.duration or 0)) * packet.time_base
                 self._reached = max(self._reached, float(end))
             if packet.stream is video:
                 yield packet
+        if self._playlist.seconds:  # Retimed packets lack the empty one that drains the decoder.
+            yield None
 
 
 def _options(scheme: str, is_tunnel: bool) -> dict[str, str]:

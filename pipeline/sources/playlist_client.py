@@ -14,13 +14,15 @@ from urllib.parse import urljoin, urlsplit
 import av
 import requests
 from av.container import InputContainer
+from av.stream import Discard
 from requests.auth import HTTPDigestAuth
 from requests.exceptions import HTTPError, SSLError, Timeout
 from requests.utils import get_auth_from_url
 
+from vulcam.models.transfers import retrying_session
 from vulcam.pipeline.sources.certificates import authorities_file
-from vulcam.pipeline.sources.ffmpeg import ANY_METADATA
-from vulcam.pipeline.sources.playlist import REFERENCE
+from vulcam.pipeline.sources.ffmpeg import ANY_METADATA, main_video
+from vulcam.pipeline.sources.playlist import HEAD_BYTES, REFERENCE, is_cut, is_media, played_lists, seconds_of
 
 _SIGNATURE = b"#EXTM3U"
 _CHUNK_BYTES = 2**14
@@ -32,13 +34,16 @@ class PlaylistClient:
 
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
-        #: The first request that failed. FFmpeg was given an empty file for it, and has gone on.
-        self.failure: OSError | None = None
+        #: By URL, the requests that failed. FFmpeg was given an empty file for each, and has gone on.
+        self.failures: dict[str, OSError] = {}
+        #: How long the variant that is played lasts, or 0 if it is live.
+        self.seconds = 0.0
+        self._lists: dict[str, str] = {}
 
     @contextmanager
     def open(self, url: str, options: Mapping[str, str], *, use_proxy: bool) -> Iterator[InputContainer]:
-        self.failure = None
-        with requests.Session() as self._session:
+        self.failures.clear()
+        with retrying_session() as self._session:
             self._session.trust_env, self._session.verify = use_proxy, authorities_file()
             try:
                 container = av.open(
@@ -50,35 +55,53 @@ class PlaylistClient:
                     **ANY_METADATA,
                 )
             except av.FFmpegError as error:
-                raise self.failure or error from None
+                raise next(iter(self.failures.values()), error) from None
             with container:
+                if video := main_video(container):
+                    self._drop_other_variants(container, video, self._lists.get(url, ""))
                 yield container
+
+    def _drop_other_variants(self, container: InputContainer, video: av.VideoStream, text: str) -> None:
+        """FFmpeg has tried the start of every variant, and would go on downloading them all."""
+        for stream in container.streams:
+            if stream.id != video.id:  # It numbers the stream's playlist.
+                stream.discard = Discard.all
+        if names := played_lists(text, video):
+            text = self._lists.get(names[0], text)
+        self.failures = {url: failure for url, failure in self.failures.items() if url in text}
+        self.seconds = seconds_of(text) if "#EXT-X-ENDLIST" in text else 0.0
 
     def _download(self, url: str, options: Mapping[str, str]) -> Generator[bytes, None, None]:
         """The file's bytes. A failure is kept and not raised: PyAV would print it, with the URL."""
+        plain_url = url.removeprefix("crypto+")
+        chunks = self._chunks(plain_url, options)
         try:
-            if url.startswith("crypto"):
-                yield from _decrypted(_joined(self._chunks(url[len("crypto+") :], options)), options)
-            else:
-                yield from self._chunks(url, options)
+            yield from chunks if plain_url == url else _decrypted(_joined(chunks), options)
         except Exception as error:
-            self.failure = self.failure or _described(error)
+            self.failures[plain_url] = _described(error)
 
     def _chunks(self, url: str, options: Mapping[str, str]) -> Iterator[bytes]:
-        headers = {}
-        if "end_offset" in options:
-            headers["Range"] = f"bytes={options['offset']}-{int(options['end_offset']) - 1}"
+        start, end = int(options.get("offset", 0)), int(options.get("end_offset", 0))
+        headers = {"Range": f"bytes={start}-{end - 1}"} if end else {}
         with self._get(url, headers) as response:
             response.raise_for_status()
-            if headers and response.status_code != 206 and int(options["offset"]):
+            if headers and response.status_code != 206 and start:
                 raise OSError(errno.ESPIPE, "the server sends no byte ranges")
             chunks = response.iter_content(_CHUNK_BYTES)
-            first = next(chunks)
+            first = next(chunks, b"")
             if first.startswith(_SIGNATURE):  # FFmpeg cannot know where a redirection has led.
                 text = _joined(chain([first], chunks)).decode(errors="replace")
-                yield REFERENCE.sub(lambda name: urljoin(response.url, name[0]), text).encode()
+                self._lists[url] = REFERENCE.sub(lambda name: urljoin(response.url, name[0]), text)
+                yield self._lists[url].encode()
+            elif is_media(first[:HEAD_BYTES]):
+                size = 0
+                for chunk in chain([first], chunks):
+                    size += len(chunk)
+                    yield chunk
+                if size < end - start or is_cut(first[:HEAD_BYTES], size):
+                    raise OSError(errno.ENODATA, "its file is cut off")
             else:
-                yield from chain([first], chunks)
+                raise OSError(errno.ENODATA, "the server sent no media")
 
     def _get(self, url: str, headers: Mapping[str, str]) -> requests.Response:
         response = self._session.get(url, headers=headers, stream=True, timeout=self._timeout)

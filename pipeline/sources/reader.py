@@ -42,4 +42,4 @@ class FrameReader(ABC):
     def close(self) -> None: ...
 
     def _note_damage(self) -> None:
-        self.damage = "is damaged or cut off"
+        self.damage = self.damage or "is damaged or cut off"

@@ -29,7 +29,7 @@ class VideoSource(Source):
         self.path, self.span = Path(path), span
         self.is_stored = self.path.is_file()
         self.damage: str | None = None
-        self._reader = reader = _open_reader(self.path)
+        self._reader = reader = _open_reader(self.path, span.end)
         self.rate, self.time_base, self.has_sound = reader.rate, reader.time_base, reader.has_sound
         if reader.seconds:
             share = max(0, min(span.end, reader.seconds) - span.start) / reader.seconds
@@ -83,10 +83,10 @@ class VideoSource(Source):
             self.report(self._reader.flaw, "Its colours may be wrong; export it again.")
 
 
-def _open_reader(path: Path) -> FrameReader:
+def _open_reader(path: Path, end: float) -> FrameReader:
     if path.suffix.lower() in PICTURE_SUFFIXES | ANIMATION_SUFFIXES:  # Videos start sooner without Pillow.
         from vulcam.pipeline.sources.animation import PILLOW_ANIMATIONS, AnimationReader, animation_format
 
         if animation_format(path) in PILLOW_ANIMATIONS:
             return AnimationReader(path)
-    return VideoReader(path)
+    return VideoReader(path, end)

@@ -1,5 +1,6 @@
 """HLS playlists, on disk and behind a URL."""
 
+import re
 from http.server import BaseHTTPRequestHandler
 
 import pytest
@@ -13,6 +14,7 @@ from tests.support.server import serving
 from tests.support.waiting import eventually
 from vulcam.errors import SourceError
 from vulcam.pipeline.sources import open_source
+from vulcam.pipeline.sources.span import WHOLE, TimeSpan
 
 
 @pytest.fixture
@@ -32,14 +34,17 @@ def edit(path, old, new):
     path.write_text(path.read_text().replace(old, new))
 
 
-def host(folder, challenge=None):
+def host(folder, challenge=None, busy=()):
     """A server like a CDN's: /enter/NAME sets a cookie and redirects, and /NAME needs it and takes ranges."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            path = folder / self.path.rpartition("/")[2]
+            path = folder / self.path.partition("?")[0].rpartition("/")[2]
             if challenge and challenge.split()[0] not in self.headers.get("Authorization", ""):
                 self.answer(401, {"WWW-Authenticate": challenge})
+            elif path.name in busy:
+                busy.remove(path.name)
+                self.answer(503, {})
             elif self.path == "/enter/list.m3u8":
                 self.answer(302, {"Location": "/list.m3u8", "Set-Cookie": "seen=1; Path=/"})
             elif self.path.count("/") > 1 or not path.exists():
@@ -79,6 +84,111 @@ def test_a_missing_part_on_disk_is_named_and_gives_exit_code_3(tmp_path, make_pl
     (tmp_path / f"list{part}.ts").unlink()
     assert f"list{part}.ts" in vulcam(*command, tmp_path / "cut", code=3).output
     assert [len(list((tmp_path / name).rglob("*.png"))) for name in ("whole", "cut")] == [9, 6]
+
+
+def read(path, span=WHOLE):
+    """How many frames a playlist on disk gives, and what it lacks."""
+    with open_source(path, span) as source:
+        return len(list(source)), source.damage
+
+
+SPOILT = {
+    "error page": lambda content: b"<html>404 Not Found</html>",
+    "zeros": lambda content: bytes(len(content)),
+    "cut": lambda content: content[:-200],
+}
+
+
+@pytest.mark.parametrize("spoil", SPOILT)
+@pytest.mark.parametrize("part", ["list1.ts", "list2.ts", "list1.m4s", "list2.m4s"])
+def test_a_spoilt_part_is_noticed(tmp_path, make_playlist, monkeypatch, part, spoil):
+    monkeypatch.chdir(tmp_path)
+    path = make_playlist("-hls_segment_type fmp4" if part.endswith("m4s") else "")
+    (tmp_path / part).write_bytes(SPOILT[spoil]((tmp_path / part).read_bytes()))
+    assert read(path)[1]
+    with serving(host(tmp_path)) as site, pytest.raises(SourceError, match=r"lacks a part|cut off"):
+        play(f"http://{site}/list.m3u8")
+
+
+def test_a_playlist_on_disk_that_plays_much_less_than_it_declares_is_cut_off(make_playlist):
+    edit(path := make_playlist(), "#EXTINF:0.", "#EXTINF:1.")
+    assert "is cut off" in read(path)[1]
+
+
+def test_a_still_picture_and_sound_that_outlasts_it_are_no_loss(tmp_path):
+    clip = write_clip(
+        tmp_path / "clip.mkv", 4, milliseconds=[0, 100, 1500, 1600], options={"g": "2", "bf": "0"}
+    )
+    options = "-f lavfi -i sine=d=5 -c:v copy -hls_time 1 -hls_list_size 0"
+    path = ffmpeg.convert(clip, tmp_path / "list.m3u8", options)
+    path.write_text(re.sub(r"#EXTINF:.*(?=\nlist1)", "#EXTINF:3.5,", path.read_text()))
+    assert read(path) == (4, None)
+
+
+@pytest.mark.parametrize("has_offsets", [True, False])
+def test_byte_ranges_beyond_their_file_are_noticed(tmp_path, make_playlist, has_offsets):
+    path = make_playlist("-hls_flags single_file")
+    last = int(re.findall(r"@(\d+)", path.read_text())[-1])
+    if not has_offsets:
+        path.write_text(re.sub(r"@\d+", "", path.read_text()))
+    assert read(path) == (9, None)
+    (tmp_path / "list.ts").write_bytes((tmp_path / "list.ts").read_bytes()[:last])
+    assert read(path) == (6, f"lacks its part {tmp_path / 'list.ts'}")
+    with serving(host(tmp_path)) as site, pytest.raises(SourceError, match="lacks a part"):
+        play(f"http://{site}/list.m3u8")
+
+
+def test_only_the_parts_before_the_end_of_a_span_are_needed(tmp_path, make_playlist):
+    path = make_playlist()
+    (tmp_path / "list1.ts").unlink()
+    assert read(path, TimeSpan(end=0.09)) == (3, None)
+    assert "list1.ts" in read(path, TimeSpan(end=0.25))[1]
+
+
+@pytest.mark.parametrize("names", [("list", "absent"), ("absent", "list"), ("list", "other")])
+def test_only_the_variant_that_is_played_is_needed(tmp_path, make_playlist, names):
+    other = make_playlist().read_text().replace("list2", "absent").replace("list1", "list2")
+    (tmp_path / "other.m3u8").write_text(other.replace("list0", "list1"))
+    variants = "".join(f"#EXT-X-STREAM-INF:BANDWIDTH={n}\n{name}.m3u8\n" for n, name in enumerate(names, 1))
+    (path := tmp_path / "main.m3u8").write_text(
+        f'#EXTM3U\n{variants}#EXT-X-I-FRAME-STREAM-INF:BANDWIDTH=1,URI="absent.m3u8"\n'
+    )
+    with serving(host(tmp_path)) as site:
+        assert (read(path), play(f"http://{site}/main.m3u8")) == ((9, None), (9, 8))
+        (tmp_path / "list0.ts").unlink()
+        assert "list0.ts" in read(path)[1]
+        with pytest.raises(SourceError, match="lacks a part"):
+            play(f"http://{site}/main.m3u8")
+
+
+def test_the_sound_of_a_variant_on_disk_is_needed_too(tmp_path, make_playlist):
+    make_playlist()
+    (path := tmp_path / "main.m3u8").write_text(
+        '#EXTM3U\n#EXT-X-MEDIA:TYPE=AUDIO,GROUP-ID="a",NAME="a",URI="sound.m3u8"\n'
+        '#EXT-X-STREAM-INF:BANDWIDTH=1,AUDIO="a"\nlist.m3u8\n'
+    )
+    assert "sound.m3u8" in read(path)[1]
+
+
+def test_a_clock_that_restarts_loses_nothing(tmp_path, make_playlist, monkeypatch):
+    monkeypatch.setattr("vulcam.pipeline.sources.network._LENGTH_TOLERANCE", 0.05)
+    path = make_playlist("-muxdelay 0")
+    parts = re.search(r"(?s)#EXTINF.*\.ts\n", path.read_text())[0]
+    edit(path, parts, f"{parts}#EXT-X-DISCONTINUITY\n{parts}")
+    with serving(host(tmp_path)) as site:
+        assert (read(path), play(f"http://{site}/list.m3u8")) == ((18, None), (18, 8))
+
+
+def test_a_busy_server_is_asked_again_for_a_part(tmp_path, make_playlist):
+    make_playlist()
+    with serving(host(tmp_path, busy=["list1.ts"])) as site:
+        assert play(f"http://{site}/list.m3u8") == (9, 8)
+
+
+def test_a_playlists_name_in_the_query_makes_no_playlist(tmp_path, make_playlist):
+    make_playlist()
+    with serving(host(tmp_path)) as site:
+        assert play(f"http://{site}/clip.mkv?from=list.m3u8") == (9, 8)
 
 
 def test_an_unfinished_playlist_on_disk_is_read_from_its_start(tmp_path):
