@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 from vulcam.app.settings_file import PIPELINE_KEYS, write_settings
 from vulcam.models.catalogue import ALIASES, CATALOGUE
+from vulcam.models.detector import PERSON_DETECTOR
 from vulcam.models.family import KINDS
-from vulcam.models.folders import model_folder
+from vulcam.models.stand_in import missing_models, with_detector
 from vulcam.pipeline.effect_table import BACKDROPS, EFFECTS, backdrop_among
-from vulcam.pipeline.inference.model_set import DEFAULT_MODELS
+from vulcam.pipeline.inference.model_set import ALL_DEFAULTS, DEFAULT_MODELS
 from vulcam.pipeline.live.outputs import LiveOutput, free_name
 from vulcam.pipeline.live.session import Session
 from vulcam.pipeline.live.switcher import Models
@@ -61,6 +62,8 @@ class Controls:
         self._background = self.settings.background
         self._first = _FirstModel(self.model, self.session.switcher.model, self.settings, self.offered)
         self.models = list(dict.fromkeys([AUTOMATIC, *CATALOGUE, *_COMBINATIONS, self.model]))
+        #: Those of `models` that needed no download when their menu was last opened.
+        self.models_at_hand = set[str]()
 
     @property
     def settings(self) -> Settings:
@@ -125,16 +128,20 @@ class Controls:
         self.change(model=model, effect=effects, **changes)
 
     def is_at_hand(self, name: str) -> bool:
-        """Whether this entry of `models` needs no download."""
-        folder = model_folder(self.settings.model_dir)
-        return name in (AUTOMATIC, self.model, self._first.name) or all(
-            (folder / CATALOGUE[each].path(each, None)).exists() for each in name.split(_AND)
-        )
+        """Whether this entry of `models` needs no download. It is too slow to ask for each frame."""
+        if name in (self.model, self._first.name):
+            return True
+        chosen = ALL_DEFAULTS if name == AUTOMATIC else name.split(_AND)
+        needed = [each for model in chosen for each in with_detector(model)]
+        if self.hiding and needed == [name]:  # A detector guards its mask.
+            needed.append(PERSON_DETECTOR)
+        return not missing_models(needed, self.settings.model_dir)
 
     def step_model(self, step: int) -> None:
         """Among those at hand: a stray key should not start a download."""
-        names = list(filter(self.is_at_hand, self.models))
-        self.choose_model(names[(names.index(self.model) + step) % len(names)])
+        names = self.models[::step]
+        place = names.index(self.model) + 1
+        self.choose_model(next(filter(self.is_at_hand, names[place:] + names[:place])))
 
     def step_size(self, step: int) -> None:
         size, _ = self.size

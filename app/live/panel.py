@@ -125,8 +125,10 @@ class _Panel:
         """Those that would be downloaded are faint. A catalogue model says what it is for."""
         controls = self._controls
         if _begin_menu("Model", PurePath(controls.model).name):
+            if imgui.is_window_appearing():
+                controls.models_at_hand = set(filter(controls.is_at_hand, controls.models))
             for number, name in enumerate(controls.models):
-                imgui.push_style_var(imgui.StyleVar_.alpha, 1.0 if controls.is_at_hand(name) else 0.5)
+                imgui.push_style_var(imgui.StyleVar_.alpha, 1.0 if name in controls.models_at_hand else 0.5)
                 if imgui.selectable(f"{PurePath(name).name}##{number}", name == controls.model)[0]:
                     self.actions.append(partial(controls.choose_model, name))
                 imgui.pop_style_var()

@@ -1,4 +1,6 @@
+import shutil
 from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 from unittest.mock import MagicMock, Mock
 
 import pytest
@@ -106,6 +108,20 @@ def test_of_two_hiding_effects_the_controls_follow_the_one_that_is_drawn(tmp_pat
             eventually(lambda: controls.recording.sink.written)
         assert (session.latest.rendered.shape[2], controls.hiding) == (4, "transparent")
     assert len(list(tmp_path.glob("*.webm"))) == 1
+
+
+def test_a_model_that_lacks_any_of_its_files_is_not_at_hand(data, tmp_path):
+    folder = shutil.copytree(data / "models", tmp_path / "models", copy_function=shutil.copyfile)
+    session = MagicMock()
+    session.switcher.model, session.switcher.settings = ["a.onnx"], Settings(model_dir=folder, effect="blur")
+    controls = Controls(session)
+    lacking = {"tinypose": "yolox", "selfie": "yolox", "gestures": "gesture_emb", "automatic": "rtmpose-s"}
+    assert all(map(controls.is_at_hand, lacking))
+    for start in lacking.values():
+        for file in filter(Path.is_file, [*folder.rglob(f"{start}*")]):
+            file.parent.chmod(0o700)
+            file.unlink()
+    assert not any(map(controls.is_at_hand, lacking)) and controls.is_at_hand("blazepose")
 
 
 def test_every_model_in_the_menu_runs_or_is_refused_in_one_line(data, monkeypatch, caplog):
