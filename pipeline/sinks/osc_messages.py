@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from vulcam.models.coco import COCO
 from vulcam.models.detections import Floats
+from vulcam.models.families.mediapipe.fields import BLENDSHAPES
 from vulcam.pipeline.result import DetectedObject, Pose, Result
 
 logger = logging.getLogger(__name__)
@@ -100,7 +101,8 @@ class VulcamMessages:
         for start, values in _pieces(pose.world) if pose.world is not None else ():
             yield f"{prefix}/world", [*head, start, *values]
         if pose.blendshapes:
-            yield f"{prefix}/blendshapes", [*head, *_floats([*pose.blendshapes.values()])]
+            weights = [pose.blendshapes.get(name, 0) for name in BLENDSHAPES]
+            yield f"{prefix}/blendshapes", [*head, *_floats(weights)]
         if pose.head is not None:
             yield f"{prefix}/head", [*head, *_floats(pose.head)]
         if pose.gesture or (

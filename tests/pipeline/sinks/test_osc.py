@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.osc import Receiver
 from vulcam.errors import UsageError
+from vulcam.models.families.mediapipe.fields import BLENDSHAPES
 from vulcam.pipeline.result import DetectedObject, Pose, Result
 from vulcam.pipeline.sinks.osc import OscSink
 
@@ -110,6 +111,12 @@ def test_all_kinds_arrive_whole_in_pieces_that_fit():
     assert sent("/vulcam/object") == [9, 0, 4, 16, 0.25, 5, 6, 7, 8, "狗" * 100]
     assert sent("/vulcam/hands") == sent("/vulcam/faces") == sent("/vulcam/objects") == [9, 1]
     assert sent("/vulcam/hand/leave") == [9, 2]
+
+
+def test_blend_shapes_are_sent_in_mediapipes_order():
+    weights = {name: float(place) for place, name in reversed([*enumerate(BLENDSHAPES)])}
+    face = Pose(1, 0.5, np.ones((478, 3), np.float32), blendshapes=weights)
+    assert dict(heard([Result(0, 0, 64, 48, faces=[face])]))["/vulcam/face/blendshapes"][3:] == [*range(52)]
 
 
 def test_normalised_coordinates_run_from_0_to_1():
