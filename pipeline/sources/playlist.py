@@ -13,18 +13,17 @@ import av
 REFERENCE = re.compile(r'^[^#\s][^\r\n]*|(?<=[:,]URI=")[^"]+', re.MULTILINE)
 _PART = re.compile(r"((?:\s*#.*\n?)*)\s*(.*)")  # its tags, and its name
 HEAD_BYTES = 1024  # enough of a part to tell what it is
-_KEY_BYTES = 16
 _TS_PACKET_BYTES = 188
 
 
 def is_media(head: bytes) -> bool:
-    """Whether a part, or a key, can begin with these bytes. An error page and zeros have no control codes."""
-    return len(head) == _KEY_BYTES or re.search(rb"[\x01-\x08\x0e-\x1f]|WEBVTT", head) is not None
+    """Whether a part can begin with these bytes. An error page and zeros have no control codes."""
+    return re.search(rb"[\x01-\x08\x0e-\x1f]|WEBVTT", head) is not None
 
 
 def is_cut(head: bytes, size: int) -> bool:
     """Whether a part is MPEG-TS, whose packets each begin with a G, and ends inside one."""
-    return size > _KEY_BYTES and size % _TS_PACKET_BYTES > 0 and not head[::_TS_PACKET_BYTES].strip(b"G")
+    return size % _TS_PACKET_BYTES > 0 and not head[::_TS_PACKET_BYTES].strip(b"G")
 
 
 def seconds_of(text: str) -> float:
@@ -52,7 +51,7 @@ def missing_part(playlist: Path, video: av.VideoStream, end: float) -> Path | No
             if not name or time >= end:
                 break
             for other in REFERENCE.findall(tags):  # a key, or the header of fragmented MP4
-                if not other.startswith("data:") and not _holds_media(_beside(path, other)):
+                if not other.startswith("data:") and not _is_readable(_beside(path, other)):
                     return _beside(path, other)
             span = re.search(r"#EXT-X-BYTERANGE:(\d+)(?:@(\d+))?", tags)
             start, size = (int(span[2] or position), int(span[1])) if span else (0, 0)
@@ -74,7 +73,7 @@ def _text(path: Path) -> str:
     return path.read_text("utf-8-sig", "surrogateescape") if _is_readable(path) else ""
 
 
-def _holds_media(path: Path, start: int = 0, size: int = 0) -> bool:
+def _holds_media(path: Path, start: int, size: int) -> bool:
     if not _is_readable(path) or path.stat().st_size < start + size:
         return False
     with path.open("rb") as file:

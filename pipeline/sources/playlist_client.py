@@ -93,6 +93,8 @@ class PlaylistClient:
                 text = _joined(chain([first], chunks)).decode(errors="replace")
                 self._lists[url] = REFERENCE.sub(lambda name: urljoin(response.url, name[0]), text)
                 yield self._lists[url].encode()
+            elif any(f'URI="{url}"' in text for text in self._lists.values()) and not end:  # such as a key
+                yield from chain([first], chunks)
             elif is_media(first[:HEAD_BYTES]):
                 size = 0
                 for chunk in chain([first], chunks):

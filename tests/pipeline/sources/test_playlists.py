@@ -239,7 +239,7 @@ def test_byte_ranges_and_fragmented_mp4_play(tmp_path, make_playlist, monkeypatc
 
 
 def test_encrypted_parts_play(tmp_path, make_playlist):
-    (tmp_path / "key").write_bytes(b"0123456789abcdef")
+    (tmp_path / "key").write_bytes(b"0123456789abcdef\n")
     (tmp_path / "key.txt").write_text(f"key\n{tmp_path / 'key'}\n")
     make_playlist(f"-hls_key_info_file {tmp_path / 'key.txt'}")
     with serving(host(tmp_path)) as site:
