@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
-from vulcam.errors import SourceError
+from vulcam.errors import SourceError, source_name
 from vulcam.pipeline.sinks.clashes import identity
 from vulcam.pipeline.sinks.pictures import series_of
 from vulcam.pipeline.sources import is_picture, is_url
@@ -98,7 +98,9 @@ def _expand(request: str, left_out: set[Hashable], failures: list[SourceError]) 
     elif request == "-":
         raise SourceError("Standard input cannot be read. Give a file or a named pipe.")
     elif is_url(request) or request.isdigit():
-        raise SourceError(f"{request} is not a file. For a camera or a stream, use `vulcam live`.")
+        raise SourceError(
+            f"{source_name(request)} is not a file. For a camera or a stream, use `vulcam live`."
+        )
     elif _is_pattern(request):
         root = Path(*takewhile(lambda part: not _is_pattern(part), path.parts))
         found = []

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from vulcam.errors import without_secrets
+from vulcam.errors import source_name
 from vulcam.pipeline.result import Result
 from vulcam.pipeline.scheduling.pool import STOP, PoolWorker, ProcessPool, TaskEnd, pickled
 from vulcam.pipeline.settings import Settings
@@ -69,7 +69,7 @@ def _merged(
                     pool.send(worker, STOP)
                     if message.error:
                         failures.append(message.error)
-                        told = without_secrets(", ".join(map(str, ended)))
+                        told = ", ".join(map(source_name, ended))
                         logger.error("No more results will come from %s. %s", told, message.error)
             settings()  # It raises once the pipeline is closed, even if no result comes.
     if failures:

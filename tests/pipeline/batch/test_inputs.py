@@ -70,3 +70,8 @@ def test_a_request_that_gives_nothing_is_reported(stems, asked, message):
     found, failure = stems(["a.mp4", "docs/notes.txt"], ["a.mp4", asked])
     assert found == "a"
     assert message in failure
+
+
+def test_a_refused_url_shows_no_secret_whatever_it_holds():
+    _, (failure,) = find_inputs(["http://127.0.0.1/cam (1)/abcdefghijklmnopqrstuv/a.m3u8?token=two words"])
+    assert "abcd" in str(failure) and not any(part in str(failure) for part in ("efgh", "two", "words"))
