@@ -35,7 +35,7 @@ _SAME_BOX = 0.4  # the overlap at which two boxes are one person
 _JITTER = 0.025  # of a box's size: it stays where it is if no side moves further
 _MOST_CANDIDATES = 2 * MOST_GUARD_BOXES  # since some boxes hold nobody
 # The second look: its input's side, its margin around the box, and the score to pass.
-_LOOK_SIDE, _LOOK_MARGIN, _CONFIRMED = 192, 1.5, 0.4
+_LOOK_SIDE, _LOOK_MARGIN, _CONFIRMED = 192, 1.5, 0.5
 
 #: Boxes here have one extra, `unseen`: the seconds since the detector last saw the person.
 NOBODY = Detections(
@@ -75,16 +75,21 @@ class Guard:
             )
         return joined([seen, held]).first(MOST_GUARD_BOXES)
 
-    def _look_closer(self, scene: Scene, boxes: Floats, decoding: Decoding) -> Steps[list[bool]]:
-        """Whether each box holds a person. From close up, people score higher, and furniture lower."""
+    def _look_closer(self, scene: Scene, boxes: Floats, decoding: Decoding) -> Steps[NDArray[np.bool]]:
+        """Whether each box holds a person. From close up, people score higher, and furniture lower.
+
+        One look's score moves by a tenth with half a pixel, so it is averaged with the mirror image's.
+        """
         size = self.detector.family.input_size((1, 1), _LOOK_SIDE, decoding.quality)
-        regions = [*map(square, grown(boxes, (_LOOK_MARGIN - 1) / 2).tolist())]
-        decoding, classes = decoding._replace(min_score=_CONFIRMED), self.detector.person_classes
+        squares = map(square, grown(boxes, (_LOOK_MARGIN - 1) / 2).tolist())
+        regions = [each._replace(flipped=flipped) for each in squares for flipped in (False, True)]
+        classes = self.detector.person_classes
         looks = yield from self.detector.in_regions(scene.picture, regions, size, decoding, classes)
-        return [
-            bool((overlaps(box[None], boxes_of(found)) >= _SAME_BOX).any())
-            for box, found in zip(boxes, looks, strict=True)
+        scores = [
+            found.scores.max(initial=0, where=overlaps(box[None], boxes_of(found))[0] >= _SAME_BOX)
+            for box, found in zip(boxes.repeat(2, axis=0), looks, strict=True)
         ]
+        return np.asarray(np.reshape(scores, (-1, 2)).mean(axis=1) >= _CONFIRMED)
 
 
 @dataclass

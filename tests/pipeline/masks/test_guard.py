@@ -1,5 +1,7 @@
 """The detector's guard on the effects that hide the room, with the real models."""
 
+from itertools import cycle
+
 import cv2
 import numpy as np
 import pytest
@@ -48,6 +50,12 @@ def test_the_room_is_hidden_from_the_frame_on_which_a_person_has_left(backend, m
         shares = [shown(result) for result in pipeline.stream(frames)]
     assert min(shares[:2]) > 0.2
     assert shares[2:] == [0, 0]
+
+
+def test_no_room_shows_once_a_distant_person_has_left(default, empty, people):
+    for picture, person in zip(empty, cycle(people)):
+        *_, last = default.stream([set_in(picture, person, 0.5)[0], picture])
+        assert shown(last) < 0.001
 
 
 def test_without_a_detector_the_model_is_believed(empty):
