@@ -178,9 +178,11 @@ def _fetch_model(
     fetched: list[Path] = []
 
     def obtain(name: str) -> Path:
-        if name not in wanted and path_inside(path.parent, name).is_file():
+        target = path_inside(folder, name)
+        # Not resolved: on Windows that can go wrong while another download is making the model's folder.
+        if name not in wanted and (path.parent / name).is_file():
             return path.parent / name
-        fetched.insert(0, path_inside(folder, name))
+        fetched.insert(0, target)
         if _comes_zipped(entry):
             fetch(_url(entry, base_url, name), folder / entry.archive)
             entry.unzip(folder / entry.archive, fetched[0])
