@@ -30,7 +30,6 @@ class Tracker:
     def __init__(self, stream: Stream, budget: Budget) -> None:
         self._stream, self._budget, self._indices = stream, budget, count()
         self._slicing = Slicing(stream, budget)
-        stream.is_live = True
         self._thread, self._working = ThreadPool(1, "vulcam-tracker"), threading.Lock()
         self._began = time.perf_counter()
         self._newest: deque[Frame] = deque(maxlen=1)  # the one frame that waits for the thread

@@ -29,7 +29,7 @@ class Slicing:
 
     def __init__(self, stream: Stream, budget: Budget) -> None:
         self._stream, self._budget = stream, budget
-        stream.is_live, stream.is_stored = stream.is_live or budget is not None, False
+        stream.is_live, stream.is_stored = True, False
         self._whole, self._sliced = FrameLoop("whole"), FrameLoop("sliced")
         self._running: PendingFrame | None = None
         self._finished: PendingFrame | None = None
