@@ -9,9 +9,9 @@ from queue import SimpleQueue
 from unittest.mock import Mock, patch
 
 import pytest
-import wgpu
 
 import vulcam
+from tests.support.garbage import live_objects
 from tests.support.networks import assert_identical, limited_device, small_network
 from vulcam.backends.choice import choose
 from vulcam.backends.cpu import CpuRunner
@@ -158,12 +158,12 @@ def test_without_timestamps_a_step_counts_the_time_that_a_driver_spends_in_submi
     assert job.step_times == (2000,)
 
 
-def test_all_sliced_jobs_of_a_device_share_one_query_set(compiled):
+def test_all_sliced_jobs_of_a_device_share_one_query_set(gpu, compiled):
     workers = [vulcam.Worker(MODEL, "compute") for _ in range(4)]
     jobs = [worker.start(FEEDS) for worker in workers]
     for job in jobs:
         job.step()
-    assert live_objects()["QuerySet"] <= 1
+    assert live_objects(gpu)["QuerySet"] <= 1
     for job in jobs:
         job.result()
         assert all(time > 0 for time in job.step_times)
@@ -321,12 +321,6 @@ def test_threads_share_a_worker_and_its_jobs(worker):
             assert_identical(outputs, expected[number % 7])
 
 
-def live_objects():
-    gc.collect()
-    choose("compute").gpu.submit([]).wait()
-    return {kind: row["count"] for kind, row in wgpu.diagnostics.wgpu_native_counts.get_dict().items()}
-
-
 @pytest.fixture(autouse=True, scope="module")
 def submit_thread():
     """As on hardware."""
@@ -367,12 +361,12 @@ def test_abandoned_jobs_and_closed_workers_leak_nothing(gpu):
             worker.start(feeds).cancel()
             worker.start(feeds)
         worker.run(feeds)
-        return live_objects()["Buffer"]
+        return live_objects(gpu)["Buffer"]
 
-    before = live_objects()
+    before = live_objects(gpu)
     worker = vulcam.Worker(model, "compute")
     early = abandon(5)
     assert early > before["Buffer"]
     assert abandon(60) <= early + 4 * MAX_JOBS_IN_FLIGHT  # the staging ring may still grow to its bound
     worker.close()
-    assert {kind: count for kind, count in live_objects().items() if count > before[kind]} == {}
+    assert {kind: count for kind, count in live_objects(gpu).items() if count > before[kind]} == {}

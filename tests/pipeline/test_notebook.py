@@ -1,6 +1,5 @@
 """The picture that a notebook shows for a result."""
 
-import gc
 import pickle
 import weakref
 
@@ -10,6 +9,7 @@ import pytest
 
 import vulcam
 from tests.support.clips import CORNERS, corners_of, number_in, scene, write_clip
+from tests.support.garbage import collect_garbage
 from tests.support.models import pose_model, red_model
 
 
@@ -57,7 +57,7 @@ def test_results_keep_no_frames_alive_and_can_be_pickled():
     with red_pipeline() as pipeline:
         results = [*map(pipeline.process, pictures), *pipeline.stream(pictures)]
     del pictures, pipeline
-    gc.collect()
+    collect_garbage()
     assert [each() for each in references] == [None] * 3
     corners = corners_of(shown(pickle.loads(pickle.dumps(results[0]))))
     assert corners[1].max() < 48 < corners[0, 0].max()  # the mask, on a dark ground

@@ -1,11 +1,10 @@
-import gc
 import json
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import wgpu
 
+from tests.support.garbage import live_objects
 from tests.support.models import red_model
 from tests.support.toys import dot_model, dots, room, with_person
 from vulcam import Pipeline, SourceError, UnsupportedModelError, UsageError
@@ -114,19 +113,14 @@ def test_gpu_objects_stay_flat_through_size_changes_and_abandoned_streams(gpu, m
     monkeypatch.setattr(pictures, "_MOST_STAGES", 12)
     monkeypatch.setattr(pictures, "_MOST_IDLE_BYTES", 0)
 
-    def live_objects():
-        gc.collect()
-        gpu.submit([]).wait()  # wgpu frees what was dropped when it is next polled
-        counts = wgpu.diagnostics.object_counts.get_dict()
-        return {kind: counts[kind]["count"] for kind in ("Buffer", "BindGroup", "Texture", "ComputePipeline")}
-
     def exercise(widths):
         for width in widths:
             frames = [room((width, 40))] * 5
             assert len(list(pipeline.stream(iter(frames)))) == 5
             for _ in range(3):
                 next(pipeline.stream(iter(frames)))
-        return live_objects()
+        counts = live_objects(gpu)
+        return {kind: counts[kind] for kind in ("Buffer", "BindGroup", "Texture", "ComputePipeline")}
 
     with Pipeline(MODEL, backend="compute", effect=["blur"]) as pipeline:
         assert exercise(range(40, 50)) == exercise([*range(20, 40), *range(40, 50)])

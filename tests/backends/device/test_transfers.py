@@ -1,4 +1,3 @@
-import gc
 import re
 import subprocess
 import sys
@@ -6,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import wgpu
 
+from tests.support.garbage import live_objects
 from vulcam.backends.device import native
 from vulcam.backends.device.sequence import CommandSequence
 from vulcam.backends.device.steps import Span
@@ -49,9 +48,7 @@ for name in ("WGPULimits *", "WGPUBindGroupEntry[]", "WGPUBufferMapCallback", "u
 
 def test_a_dropped_sequence_is_freed_without_running_what_it_recorded_ahead(gpu, monkeypatch):
     def command_buffers():
-        gc.collect()
-        gpu.submit([]).wait()
-        return wgpu.diagnostics.wgpu_native_counts.get_dict()["CommandBuffer"]["count"]
+        return live_objects(gpu)["CommandBuffer"]
 
     monkeypatch.setattr(gpu, "submit_thread", SubmitThread())
     source, target, before = gpu.buffer(PICTURE[0]), gpu.buffer(PICTURE[0].nbytes), command_buffers()

@@ -1,6 +1,5 @@
 """Compiled graphs on disk: used when they are right, and never otherwise."""
 
-import gc
 import os
 import subprocess
 import sys
@@ -10,6 +9,7 @@ import numpy as np
 import pytest
 
 import vulcam
+from tests.support.garbage import collect_garbage
 from tests.support.graphs import GraphBuilder, assert_outputs_match, run_onnxruntime
 from tests.support.networks import assert_identical, assert_like_onnxruntime, conv, limited_device
 from vulcam.backends.engine import runner, tuning
@@ -42,7 +42,7 @@ def compiles(gpu, monkeypatch, tmp_path):
 @pytest.mark.parametrize("backend", ["compute", "pixel"])
 def test_a_later_worker_loads_what_an_earlier_one_compiled(compiles, backend):
     expected = assert_like_onnxruntime(network(), picture(), backend=backend).run(picture())
-    gc.collect()  # so that the weights, too, come from the files
+    collect_garbage()  # so that the weights, too, come from the files
     worker = vulcam.Worker(network(), backend)
     assert_identical(worker.run(picture()), expected)
     assert compiles.call_count == 1

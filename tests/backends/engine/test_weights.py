@@ -1,4 +1,3 @@
-import gc
 import weakref
 from unittest.mock import Mock
 
@@ -6,6 +5,7 @@ import numpy as np
 import pytest
 
 import vulcam
+from tests.support.garbage import collect_garbage
 from tests.support.graphs import GraphBuilder, assert_outputs_match, run_onnxruntime
 from tests.support.networks import assert_like_onnxruntime, conv
 from vulcam.backends.engine import runner
@@ -25,7 +25,7 @@ def packed(gpu, monkeypatch):
     """The layout of each array that is packed for upload."""
     layouts, pack = [], Layout.pack
     monkeypatch.setattr(Layout, "pack", lambda self, array: layouts.append(self) or pack(self, array))
-    gc.collect()
+    collect_garbage()
     return layouts
 
 

@@ -11,6 +11,7 @@ import pytest
 
 from tests.support.arrows import arrow_model, two_dots
 from tests.support.clips import number_in, write_clip
+from tests.support.garbage import collect_garbage
 from tests.support.models import red_model
 from tests.support.toys import GREEN, room, with_person
 from vulcam import Detections, Pipeline, UnsupportedModelError, compare_results
@@ -61,7 +62,7 @@ def test_networks_that_have_been_evicted_are_let_go(gpu, monkeypatch):
     with Pipeline(red_model(), backend="compute", size=40, quality="plain") as pipeline:
         for height in range(20, 26):
             pipeline.process(room((40, height)))
-        gc.collect()
+        collect_garbage()
         alive = [each for each in gc.get_objects() if isinstance(each, runner.Instance)]
         assert (
             sum(each.inputs.keys() == {"image"} and each.inputs["image"].shape[3] == 40 for each in alive)
