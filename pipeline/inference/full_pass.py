@@ -129,6 +129,8 @@ class FullFramePass:
             found = found.where(np.isfinite(found.boxes).all(axis=1))
         if self.detector.overlap is not None:
             found = self._suppressed(found, self.detector.overlap, decoding.max_count)
+        elif self.family.card.nms is not None:  # The card has turned off the suppression, which also sorts.
+            found = found.best_first()
         if is_full and len(found) < decoding.max_count:
             name = self.family.model.name
             self.warn(f"Some things may be left out, since {name} gives only its {limit} best candidates.")

@@ -96,3 +96,15 @@ def test_a_detr_is_offered_a_decoder_and_can_keep_overlapping_boxes(tmp_path, li
     found = Detections(scores=[0.9, 0.8, 0.7], boxes=[[0, 0, 20, 20], [0, 0, 20, 19], [0, 0, 20, 12]])
     with Pipeline(tmp_path / "my.onnx", decoder=lambda outputs, size: found, backend="cpu") as pipeline:
         assert len(pipeline.process(np.zeros((40, 40, 3), np.uint8)).objects) == count
+
+
+def test_a_detrs_queries_come_best_first_and_a_limit_cuts_the_worst():
+    g = GraphBuilder()
+    model, picture = g.model(g.Relu(g.input(1, 3, 40, 40))), np.zeros((40, 40, 3), np.uint8)
+    card = {"channel_order": "rgb", "mean": 0, "std": 1, "nms": False}
+    scores = [0.15, 0.6, 0.5, 0.7, 0.9, 0.8]
+    found = Detections(scores=scores, boxes=[[0, 0, 20, 20]] * len(scores))
+    settings = {"card": card, "min_score": 0.3, "backend": "cpu"}
+    with Pipeline(model, decoder=lambda outputs, size: found, max_objects=3, **settings) as pipeline:
+        for result in (pipeline.process(picture), *pipeline.stream([picture])):
+            assert [each.score for each in result.objects] == pytest.approx([0.9, 0.8, 0.7])
