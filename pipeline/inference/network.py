@@ -31,9 +31,8 @@ _MOST_WORKING_BYTES = 2**30  # of all the instances that a pipeline keeps
 _INSTANCE_BYTES = 2**22  # what each counts for besides, with its shaders and bindings
 # Starting another process takes about as long as compiling a network, so fewer gain nothing from it.
 _FEWEST_SIDE_BY_SIDE = 3
-# Of the time that compiling takes: what may be lost before a size is loaded from the cache folder, and before
-# one is compiled for a live source.
-_LOADING_SHARE, _LIVE_SHARE = 0.01, 0.05
+_LOADING_SHARE = 0.15  # of the time that compiling takes: what loading from the cache folder takes
+_LIVE_SHARE = 0.05  # A live source gets a size once it has lost this share of what that costs.
 _BACKGROUND_CORES = max((os.cpu_count() or 1) // 4, 1)  # More would be taken from the live picture.
 
 
@@ -118,11 +117,10 @@ class Network:
         )
         batches, losses = planner.plan(count, ready)
         for batch, loss in losses.items():
-            if loss < _LOADING_SHARE or (size, batch) in self._coming:
+            share = loss / _LIVE_SHARE if is_live else loss
+            if share < _LOADING_SHARE or (size, batch) in self._coming:
                 continue
-            if loss >= (_LIVE_SHARE if is_live else 1) or self.worker.engine.is_cached(
-                self._shapes(size, batch)
-            ):
+            if share >= 1 or self.worker.engine.is_cached(self._shapes(size, batch)):
                 self._coming.add((size, batch))
                 self._compiler.submit(self._compile_meanwhile, size, batch)
         return batches
