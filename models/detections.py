@@ -1,8 +1,9 @@
 """What every decoder gives, and all that the later steps of a pipeline see."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import lru_cache
+from operator import itemgetter, methodcaller
 from typing import Any, Self
 
 import numpy as np
@@ -51,10 +52,17 @@ class Detections:
 
     def take(self, rows: ArrayLike) -> Self:
         """These rows, in this order."""
-        index, own = np.asarray(rows, np.intp), vars(self)
-        arrays = {name: own[name].take(index, 0) for name in _ROW_FIELDS if own[name] is not None}
-        extras = {name: values.take(index, 0) for name, values in self.extras.items()}
-        values = {name: each.take(index, 0) for name, each in self.values.items()}
+        return self._each_array(methodcaller("take", np.asarray(rows, np.intp), 0))
+
+    def between(self, start: int, stop: int | None = None) -> Self:
+        """These rows, as views, which cost less than copies."""
+        return self._each_array(itemgetter(slice(start, stop)))
+
+    def _each_array(self, pick: Callable[[Any], Any]) -> Self:
+        own = vars(self)
+        arrays = {name: pick(own[name]) for name in _ROW_FIELDS if own[name] is not None}
+        extras = {name: pick(values) for name, values in self.extras.items()}
+        values = {name: pick(each) for name, each in self.values.items()}
         return self.changed(**arrays, values=values, extras=extras)
 
     def where(self, condition: NDArray[np.bool]) -> Self:
@@ -65,7 +73,7 @@ class Detections:
         return self.take((-self.scores).argsort(kind="stable"))
 
     def first(self, count: int) -> Self:
-        return self if len(self) <= count else self.take(np.arange(count))
+        return self if len(self) <= count else self.between(0, count)
 
     def label_names(self) -> list[str]:
         """The name of each row's class. One that has no label goes by its number."""
@@ -176,12 +184,14 @@ def overlaps(first: Floats, second: Floats) -> Floats:
 
 def greedy_pairs(likeness: NDArray[np.floating], least: float) -> list[tuple[int, int]]:
     """Rows with columns, the most alike first and each at most once, for as long as they exceed `least`."""
-    left, pairs = likeness.copy(), []
-    while left.size and left.max() > least:
-        row, column = divmod(int(left.argmax()), left.shape[1])
-        left[row] = left[:, column] = -np.inf
-        pairs.append((row, column))
-    return pairs
+    rows, columns = (likeness > least).nonzero()
+    order = (-likeness[rows, columns]).argsort(kind="stable")
+    pairs, taken = dict[int, int](), set()
+    for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
+        if row not in pairs and column not in taken:
+            pairs[row] = column
+            taken.add(column)
+    return [*pairs.items()]
 
 
 def sigmoid(logits: Floats) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 
 from vulcam.models.crop_model import attachment_of
 from vulcam.models.cropping import Attachment
-from vulcam.models.detections import NOTHING, Detections, Floats, boxes_of, points_of
+from vulcam.models.detections import NOTHING, Detections, Floats, boxes_of, greedy_pairs, points_of
 from vulcam.models.family import Family
 from vulcam.models.skeleton import SURE_SCORE
 from vulcam.pipeline.inference.aligned import AlignedFinder
@@ -110,13 +110,8 @@ def _matches(things: Detections, joints: Floats, attachment: Attachment) -> dict
     if "rightness" in things.extras:
         is_right = np.array([side == "right" for side in attachment.joints.values()])
         costs += _WRONG_SIDE * np.abs(things.extras["rightness"][:, None, None] - is_right)
-    pairs: dict[int, tuple[int, int]] = {}
-    for _, (row, body, joint) in sorted(
-        zip(costs[is_possible], np.argwhere(is_possible).tolist(), strict=True)
-    ):
-        if row not in pairs and (body, joint) not in pairs.values():
-            pairs[row] = body, joint
-    return pairs
+    likeness = np.where(is_possible, -costs, -np.inf).reshape(len(things), -1)
+    return {row: divmod(column, joints.shape[1]) for row, column in greedy_pairs(likeness, -np.inf)}
 
 
 def _heights(bodies: Detections) -> Floats:

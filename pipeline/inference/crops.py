@@ -175,7 +175,7 @@ def by_frame(poses: Detections, count: int) -> list[Detections]:
     if count == 1 or not poses:
         return [poses] * count
     starts = poses.extras["frame"].searchsorted(np.arange(count + 1)).tolist()
-    return [poses.take(np.arange(start, stop)) for start, stop in pairwise(starts)]
+    return [poses.between(start, stop) for start, stop in pairwise(starts)]
 
 
 def fitted_boxes(keypoints: Floats, earlier: Floats, boxes: Floats) -> tuple[Floats, Floats]:

@@ -5,6 +5,7 @@ interpolated across that window. So no frame waits for the one before it, and a 
 """
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +46,12 @@ class Keyframe(NamedTuple):
     timing: FrameTiming
 
 
+class _Window(NamedTuple):
+    start: Keyframe
+    end: Keyframe
+    timings: dict[int, FrameTiming]  # of the frames after `start` up to `end`, by their positions
+
+
 def interpolated_poses(model: CropEstimator, kind: str, scenes: Sequence[Scene]) -> Steps[None]:
     """Add each scene's poses to it. The last frame before a cut or the file's end is a keyframe too."""
     shots, key, windows = shots_in(scenes), (model.family, kind), []
@@ -64,10 +71,10 @@ def interpolated_poses(model: CropEstimator, kind: str, scenes: Sequence[Scene])
             if frame in keyframes:
                 end = Keyframe(people[frame].first(model.decoding.max_count), timing)
                 if start:
-                    windows.append(_boxes_between(start, end, window, model.decoding.min_score))
+                    windows.append(_Window(start, end, window))
                 start, window = end, {}
             scenes[frame].notes[key] = start
-    if boxes := joined(windows):
+    if boxes := _boxes_between(windows, model.decoding.min_score):
         poses = distinct(joined([poses, (yield from _poses_in(model, scenes, boxes))]))
         people = by_frame(poses, len(scenes))
     for scene, own in zip(scenes, people, strict=True):
@@ -106,65 +113,58 @@ def _fitted(poses: Detections) -> tuple[Detections, np.ndarray]:
     return poses.changed(boxes=boxes, extras=extras), is_moved
 
 
-def _boxes_between(
-    start: Keyframe, end: Keyframe, window: dict[int, FrameTiming], least: float
-) -> Detections:
-    """The boxes to crop in the frames after `start`, up to `end`. `extras["expected"]` has their keypoints.
+def _boxes_between(windows: list[_Window], least: float) -> Detections:
+    """The boxes to crop in the windows' frames. `extras["expected"]` has the keypoints that they should hold.
 
-    Somebody who is in only one of the two stays where they are, with a score that falls towards the other.
+    Somebody who is at only one end stays where they are, with a score that falls towards the other.
     """
-    both = joined([start.people, end.people])
-    if both.keypoints is None or not both:
+    ends = [keyframe for window in windows for keyframe in (window.start, window.end)]
+    people, counts = joined([each.people for each in ends]), [len(each.people) for each in ends]
+    if people.keypoints is None or not people:
         return NOTHING
-    count, timings = len(start.people), [*window.values()]
     # People are followed against the background, so that a camera's turn does not part them.
-    own_shifts = np.where(np.arange(len(both)) < count, start.timing.camera_shift, end.timing.camera_shift)
-    boxes, keypoints = _shifted(boxes_of(both), both.keypoints, -own_shifts)
-    firsts, lasts = _links(boxes, count, (both.scores >= least).tolist())
-    links, frames = np.indices((len(firsts), len(window))).reshape(2, -1)
-    # The last frame has its own poses, and lacks only those who were missed there.
-    is_needed = (frames < len(window) - 1) | (lasts[links] < count)
-    links, frames = links[is_needed], frames[is_needed]
-    firsts, lasts = firsts[links], lasts[links]
-    clocks = np.array([timing.clock for timing in timings]) - start.timing.clock
-    shares = (clocks / clocks[-1]).astype(np.float32)[frames]
+    own_shifts = np.repeat([each.timing.camera_shift for each in ends], counts)
+    boxes, keypoints = _shifted(boxes_of(people), people.keypoints, -own_shifts)
+    is_strong, bounds, crops = (people.scores >= least).tolist(), [*accumulate(counts, initial=0)], []
+    for number, (start, end, timings) in enumerate(windows):
+        low, middle, high = bounds[2 * number : 2 * number + 3]
+        began, seconds = start.timing.clock, end.timing.clock - start.timing.clock
+        frames = [(at, (each.clock - began) / seconds, each.camera_shift) for at, each in timings.items()]
+        for first, last in _links(boxes, range(low, middle), range(middle, high)):
+            if is_strong[first] or is_strong[last]:
+                person = first, last, first >= middle, last < middle
+                # The last frame has its own poses, and lacks only those who were missed there.
+                crops += [person + frame for frame in (frames if last < middle else frames[:-1])]
+    if not crops:
+        return NOTHING
+    firsts, lasts, is_new, is_gone, positions, shares, shifts = map(np.array, zip(*crops, strict=True))
+    shares = shares.astype(np.float32)
 
     def between(first: Floats, last: Floats) -> Floats:
         return np.asarray((first.T + (last - first).T * shares).T, np.float32)
 
-    scores, is_held = both.extras["box_score"], firsts == lasts
+    scores = people.extras["box_score"]
     scores = between(
-        scores[firsts] * np.where(is_held & (firsts >= count), UNCONFIRMED, 1),
-        scores[lasts] * np.where(is_held & (lasts < count), UNCONFIRMED, 1),
+        scores[firsts] * np.where(is_new, UNCONFIRMED, 1), scores[lasts] * np.where(is_gone, UNCONFIRMED, 1)
     )
     expected = between(keypoints[firsts], keypoints[lasts])
     expected[..., 2] = np.minimum(keypoints[firsts, :, 2], keypoints[lasts, :, 2])
-    shifts = np.array([timing.camera_shift for timing in timings])[frames]
     boxes, expected = _shifted(between(boxes[firsts], boxes[lasts]), expected, shifts)
-    angles = both.extras["angle"][np.where(shares < 0.5, firsts, lasts)]
-    extras = {
-        "frame": np.array([*window])[frames],
-        "angle": angles,
-        "box_score": scores,
-        "expected": expected,
-        PERSON: both.extras[PERSON][firsts],
-    }
+    angles = people.extras["angle"][np.where(shares < 0.5, firsts, lasts)]
+    numbers = people.extras[PERSON][firsts]
+    extras = {"frame": positions, "angle": angles, "box_score": scores, "expected": expected, PERSON: numbers}
     return Detections(scores=scores, boxes=boxes, extras=extras)
 
 
-def _links(boxes: Floats, count: int, is_strong: list[bool]) -> np.ndarray:
-    """For each person, their row among the first `count` boxes and among the rest; or one of them twice."""
+def _links(boxes: Floats, earlier: range, later: range) -> list[tuple[int, int]]:
+    """For each person, their row among the `earlier` boxes and among the `later`; or one of them twice."""
+    boxes, count = boxes[earlier.start : later.stop], len(earlier)
     sides = (boxes[:, 2:] - boxes[:, :2]).max(axis=1, keepdims=True)
     squares = boxes_from_centres((boxes[:, :2] + boxes[:, 2:]) / 2, sides)
     nearness = overlaps(squares[:count], squares[count:])
     likeness = (nearness + overlaps(boxes[:count], boxes[count:])) * (nearness >= _SAME_PERSON)
-    links = [(first, count + last) for first, last in greedy_pairs(likeness, 0)]
-    links += [(row, row) for row in sorted({*range(len(boxes))}.difference(*links))]
-    return (
-        np.array([link for link in links if is_strong[link[0]] or is_strong[link[1]]], np.intp)
-        .reshape(-1, 2)
-        .T
-    )
+    links = [(earlier[first], later[last]) for first, last in greedy_pairs(likeness, 0)]
+    return links + [(row, row) for row in sorted({*earlier, *later}.difference(*links))]
 
 
 def _shifted(boxes: Floats, keypoints: Floats, shifts: np.ndarray) -> tuple[Floats, Floats]:

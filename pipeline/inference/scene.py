@@ -81,9 +81,9 @@ class Scene:
 
     def add(self, kind: str, found: Detections, decoding: Decoding) -> None:
         """Note findings that are in order, best first. Those under the least score go to `weak`."""
-        is_strong = found.scores >= decoding.min_score
-        strong = self.found[kind] = found.where(is_strong)
-        self.weak[kind] = NOTHING if strong is found else found.where(~is_strong)
+        count = int(np.count_nonzero(found.scores >= decoding.min_score))
+        self.found[kind] = found.first(count)
+        self.weak[kind] = NOTHING if count == len(found) else found.between(count)
 
     def note_before(self, key: object) -> Steps[Any]:
         """Wait until the previous frame, perhaps in an earlier batch, has left this note or never will."""

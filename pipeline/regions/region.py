@@ -8,9 +8,11 @@ import numpy as np
 
 from vulcam.models.card import Fit
 from vulcam.models.geometry import Affine, Extent, centred, fitted
+from vulcam.pipeline.frame import MAX_SIDE
 
 # A frame is halved only while its long side is at least this: nothing is read at less than half of it.
 _SMALLEST_HALVED = 64
+_SHRINKS = 2.0 ** np.arange(MAX_SIDE.bit_length())
 
 
 class Letterbox(NamedTuple):
@@ -92,10 +94,13 @@ def halvings(source: Extent) -> tuple[Extent, ...]:
     return tuple(levels)
 
 
-def level_for(source: Extent, target: tuple[float, float]) -> int:
-    """The first of the `halvings` from which one bilinear step reaches `target` without skipping pixels."""
-    levels = halvings(source)
-    for level, (width, height) in enumerate(levels):
-        if width < 2 * target[0] or height < 2 * target[1]:
-            return level
-    return len(levels) - 1
+def levels_for(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """For rows of sizes: the first of the `halvings` from which one bilinear step skips no pixel."""
+    widths, heights = np.ceil(sources.T[..., None] / _SHRINKS)
+    is_reached = (widths < 2 * targets[:, :1]) | (heights < 2 * targets[:, 1:])
+    return np.asarray((is_reached | (np.maximum(widths, heights) < _SMALLEST_HALVED)).argmax(axis=1))
+
+
+@lru_cache(256)
+def level_for(source: Extent, target: Extent) -> int:
+    return int(levels_for(np.array([source]), np.array([target]))[0])

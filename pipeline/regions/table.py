@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from math import hypot
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from vulcam.models.detections import Floats
 from vulcam.models.geometry import Extent
-from vulcam.pipeline.regions.region import Region, halvings, level_for, map_onto_frame
+from vulcam.pipeline.regions.region import Region, levels_for, map_onto_frame
 
 #: A row for each region, for an input of one size. Columns 0 to 5 are the `Affine` onto the frame, 6 to 9 the
 #: letterbox as stages/sample.wgsl reads it, and 10 is `Region.skips_pixels`.
@@ -72,16 +71,11 @@ def sampling_table(regions: Regions, extents: Sequence[Extent]) -> NDArray[np.fl
     Each reads the first of its frame's `halvings` from which one bilinear step skips no pixel.
     """
     table = np.empty((len(regions), 12))
-    levels: list[int] = []
-    shrinks: list[float] = []
-    for (xx, xy, _, yx, yy, *_, skips), source in zip(regions.tolist(), extents, strict=True):
-        target = source[0] / hypot(xx, yx) - _ROUNDING, source[1] / hypot(xy, yy) - _ROUNDING
-        levels.append(level := 0 if skips else level_for(source, target))
-        width, height = halvings(source)[level]
-        shrinks += width / source[0], height / source[1]
-    rows, scales = table.reshape(-1, 3, 4), np.array(shrinks).reshape(-1, 2, 1)
+    sources, skips = np.array(extents, np.float64), regions[:, 10] > 0
+    levels = levels_for(sources, sources / np.hypot(regions[:, :2], regions[:, 3:5]) - _ROUNDING) * ~skips
+    rows, scales = table.reshape(-1, 3, 4), (np.ceil(sources / 2 ** levels[:, None]) / sources)[..., None]
     rows[:, :2, :3] = (maps_of(regions) + _HALF_PIXEL) * scales - _HALF_PIXEL
     table[:, 3], table[:, 7], table[:, 8:] = levels, 0, regions[:, 6:10]
-    if (skips := regions[:, 10] > 0).any():  # These are read at the corner of each of the input's pixels.
+    if skips.any():  # These are read at the corner of each of the input's pixels.
         rows[skips, :2, 2] += 0.5 - rows[skips, :2, :2].sum(axis=2) / 2
     return table

@@ -94,8 +94,9 @@ def _differences(got: Result, wanted: Result, tolerance: _Tolerance) -> Iterator
 
 def _pair(got: list[Thing], wanted: list[Thing]) -> dict[int, int]:
     """Position in `got` -> position in `wanted`, the closest people first."""
-    distances = np.array([[np.median(_distances(mine, theirs)) for theirs in wanted] for mine in got])
-    return dict(greedy_pairs(1 / (1 + np.nan_to_num(distances, nan=np.inf)), -1))
+    distances = np.array([np.median(_distances(mine, theirs)) for mine in got for theirs in wanted])
+    likeness = 1 / (1 + np.nan_to_num(distances, nan=np.inf))
+    return dict(greedy_pairs(likeness.reshape(len(got), len(wanted)), -1))
 
 
 def _distances(got: Thing, wanted: Thing) -> np.ndarray:
