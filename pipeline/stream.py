@@ -131,6 +131,7 @@ class Stream:
         # Of the frames that have been drawn.
         self._smoothers: Mapping[str, Smoother] = {}
         self._mask_key: object = None  # what the masks that are being averaged have in common
+        self._mask_number = 0  # the frame that joined that average last
         self._player: BackgroundPlayer | None = None
         #: Kept alive, so that a notebook can show the latest result on it.
         self.last_frame: Frame | None = None
@@ -292,7 +293,9 @@ class Stream:
         if gives_matte(resolved.providers["mask"]):
             return None
         self._mask_key = scene.picture.ops, maps.resolutions, resolved.providers["mask"]
-        follows = not timing.is_first and last == self._mask_key
+        # When an update has a frame drawn again, the average may already hold the frames after it.
+        follows = not timing.is_first and last == self._mask_key and timing.number > self._mask_number
+        self._mask_number = timing.number
         return -math.expm1(-timing.seconds / MASK_SECONDS) if follows else 1.0
 
     def background(self, pending: PendingFrame) -> Pixels | None:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tests.support.clips import number_in, write_clip
+from tests.support.models import red_model
 from tests.support.toys import dot_model, dots
 from vulcam import Pipeline
 from vulcam.pipeline import loop
@@ -114,3 +115,14 @@ def test_frames_that_are_searched_again_are_smoothed_as_if_only_once(pipeline, c
         nudged.append(result.to_dict())
         pipeline.update(min_score=0.1 + 1e-6 * len(nudged))
     assert nudged == steady != [result.to_dict() for result in pipeline.variant(smooth=False).stream(clip)]
+
+
+def test_a_mask_that_is_drawn_again_takes_nothing_from_later_frames(backend):
+    """Someone fades in, too slowly to count as motion, so an average of past frames can only trail."""
+    fading = [np.full((64, 96, 3), (0, 0, 112 + step), np.uint8) for step in range(32)]
+    with Pipeline(red_model(), backend=backend, size=40, quality="plain") as pipeline:
+        alone = [pipeline.process(frame).mask.mean() for frame in fading]
+        results = pipeline.stream(fading)
+        assert [each.mask.mean() < alone[each.index] for each in islice(results, 12)][-1]
+        pipeline.update(blur_strength=2)
+        assert [each.index for each in results if each.mask.mean() > alone[each.index]] == []
