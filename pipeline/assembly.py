@@ -24,6 +24,7 @@ from vulcam.pipeline.privacy import search
 from vulcam.pipeline.privacy.anonymising import HeadFinder
 from vulcam.pipeline.programs import ProgramCache
 from vulcam.pipeline.settings import MAPS, MOST_OBJECTS, Settings, Size
+from vulcam.pipeline.tracking.selection import PARTS
 
 
 @dataclass
@@ -35,6 +36,7 @@ class FinderAssembly:
     programs: ProgramCache
     providers: Mapping[str, Family]  # the model for each output
     guard: Family | None  # the detector without which the mask shows nothing
+    attaches: bool  # whether hands and faces are sought on the poses' bodies
     full_passes: dict[object, FullFramePass] = field(default_factory=dict)
 
     @cached_property
@@ -51,7 +53,7 @@ class FinderAssembly:
         family = self.providers.get("mask")
         return bool(self.guard) and isinstance(family, Segmenter) and family.masks_close_ups
 
-    def finders(self, *, covers_heads: bool, attaches: bool) -> list[Finder]:
+    def finders(self, *, covers_heads: bool) -> list[Finder]:
         """In the order of running: things first, and the mask before the label maps that it cuts."""
         things: list[Finder] = []
         crops: list[TopDownFinder | AlignedFinder] = []
@@ -76,7 +78,7 @@ class FinderAssembly:
                     )
                 maps.insert(0 if "mask" in names else len(maps), self._map_finder(full_pass, names))
         parts = [each for each in crops if isinstance(each, AlignedFinder) and each.family.attachment]
-        attached = [AttachmentFinder(each) for each in parts if attaches]
+        attached = [AttachmentFinder(each) for each in parts if self.attaches]
         heads = [self._head_finder()] if covers_heads else []
         if self.guard:
             maps.insert(0 if self._masks_portraits else len(maps), self._guard_finder())
@@ -141,14 +143,22 @@ class FinderAssembly:
 
     def _decoding(self, limits: Mapping[str, int]) -> Decoding:
         least = min((min_score_of(self.providers.get(kind), self.settings) for kind in limits), default=0)
-        return Decoding(self.settings.quality, least, max(limits.values(), default=1), self.settings.single)
+        return Decoding(self.settings.quality, least, max(limits.values(), default=1), self._decodes_one)
+
+    @cached_property
+    def _decodes_one(self) -> bool:
+        """Whether `single` takes PoseNet's decoder for one person, which cannot stay with anybody."""
+        family = self.providers.get("poses")
+        has_no_other = family is not None and "poses" not in family.gives(single=False)
+        return self.settings.single and (self.settings.quality == "plain" or has_no_other)
 
     def _decoding_of(self, kind: str, family: Family) -> Decoding:
         """For one kind of thing. It warns when its limit leaves something out."""
-        settings = self.settings
+        settings, least = self.settings, min_score_of(family, self.settings)
+        if settings.single and kind in PARTS and not self.attaches:  # No body says whose they are.
+            return Decoding(settings.quality, least, PARTS[kind], single=True)
         on_cut = partial(self.model_set.limits.too_many, kind, settings)
-        least = min_score_of(family, settings)
-        return Decoding(settings.quality, least, settings.max_count(kind), settings.single, on_cut)
+        return Decoding(settings.quality, least, settings.max_count(kind), on_cut=on_cut)
 
     def _classes(self, family: Family, limits: Collection[str]) -> Collection[str | int] | None:
         wanted = self.settings.classes

@@ -205,6 +205,8 @@ class FrameLoop:
             finished = Ending(stream, error)
         self._forget(item)
         if isinstance(finished, Ending):
+            if not finished.error and (absence := stream.absence()):
+                finished = Ending(stream, absence, is_source_error=True)
             stream.close()
         yield stream, finished
         self._up_to_date.clear()

@@ -3,11 +3,14 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
 from vulcam.pipeline.effects.drawing import drawing_for
-from vulcam.pipeline.inference.attachments import with_owners
+from vulcam.pipeline.masks.selection import keep_only
 from vulcam.pipeline.preview import WITHOUT_FRAME, Preview
 from vulcam.pipeline.result import Result, things_from
 from vulcam.pipeline.stream import PendingFrame
+from vulcam.pipeline.tracking.selection import only, people_in
 from vulcam.pipeline.tracking.tracked import Tracked
 
 
@@ -17,7 +20,9 @@ def start_result(pending: PendingFrame) -> Callable[[], Result]:
     # Findings that hide something are never shown on another frame, whose edges they would miss.
     shown = pending.frame if resolved.render_spec.needs_own_frame else pending.shown_on or pending.frame
     picture = scene.picture
-    tracked = with_owners(pending.smoothed, resolved.providers) if resolved.attaches else pending.smoothed
+    tracked = pending.smoothed
+    if resolved.settings.person or resolved.settings.single:
+        tracked = only(pending.person, resolved.roles.lead, tracked)
     mirror_width = picture.extent[0] if resolved.settings.mirror else None
     things = {kind: things_from(kind, each.ids, each.found, mirror_width) for kind, each in tracked.items()}
     drawn: Callable[[], dict[str, Any]] = dict
@@ -75,6 +80,10 @@ def _paste(pending: PendingFrame, tracked: Mapping[str, Tracked]) -> None:
         return
     if resolved.has_fine_edge:
         maps.resolutions = maps.resolutions._replace(is_fine=True)
+    if resolved.settings.person or resolved.settings.single:
+        people = people_in(pending.smoothed[resolved.roles.lead])
+        is_kept = np.array([id == pending.person for id in people.ids], bool)
+        keep_only(maps, scene.picture.extent, people.found.where(is_kept), people.found.where(~is_kept))
     if scene.people_grid:
         maps.labels["people"] = scene.people_grid(tracked[resolved.people_kind].found)
     maps.threshold = resolved.settings.mask_threshold

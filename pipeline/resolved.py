@@ -20,6 +20,7 @@ from vulcam.pipeline.inference.top_down import TopDownFinder
 from vulcam.pipeline.programs import ProgramCache
 from vulcam.pipeline.result import Things
 from vulcam.pipeline.settings import MAPS, SETTINGS, Settings
+from vulcam.pipeline.tracking.people import Roles
 
 _LEAST_BATCH_WEIGHT, MOST_BATCH_WEIGHT = 8, 48
 
@@ -52,15 +53,24 @@ class ResolvedSettings:
         if settings.classes and not model_set.named and "poses" not in self.outputs:
             listed.discard("poses")  # Only objects were asked for, and a `people` map does not change that.
         self._listed = tuple(kind for kind in KINDS if kind in listed)
+        lead = self._leading_kind()
+        selects = settings.person or settings.uncover or (settings.single and needs & {*MAPS})
+        if selects or "boxes" in self.drawn or "poses" in needs:  # They go by the people's ids.
+            needs.add(lead)
         #: Whether hands and faces are sought on the poses' bodies, and get owners.
-        self.attaches = "poses" in (needs if model_set.named else self._listed)
+        self.attaches = "poses" in (needs if model_set.named or settings.person else self._listed)
         #: For each output that has to be worked out, the model that gives it.
         self.providers: dict[str, Family] = {
             name: family
             for name in (*KINDS, *MAPS)
             if name in needs and (family := model_set.provider(name, settings))
         }
+        if selects and lead not in self.providers:  # The named models give only masks.
+            self.providers[lead] = model_set.default_poses()
         self.kinds = tuple(name for name in self.providers if name in KINDS)
+        is_pair = len({self.providers.get(kind) for kind in ("poses", "objects")} - {None}) == 2
+        borrower = ("objects" if lead == "poses" else "poses") if is_pair else None
+        self.roles = Roles(self.kinds, lead, borrower, settings.single)
         hiding = self.providers.get("mask") if backdrop_among(settings.effects) else None
         guard = model_set.guard_for(hiding) if hiding else None
         #: Whether the mask's edge is worked out at the source's size. Unguarded, BodyPix's is left as it is.
@@ -73,8 +83,8 @@ class ResolvedSettings:
             default_feather(hiding, self.has_fine_edge) if settings.feather is None else settings.feather
         )
         self.blur_style = BlurStyle(settings.blur_strength, feather)
-        assembly = FinderAssembly(settings, model_set, programs, self.providers, guard)
-        self.finders = assembly.finders(covers_heads="anonymise" in self.drawn, attaches=self.attaches)
+        assembly = FinderAssembly(settings, model_set, programs, self.providers, guard, self.attaches)
+        self.finders = assembly.finders(covers_heads="anonymise" in self.drawn)
         self.full_passes = list(assembly.full_passes.values())
         self.networks = tuple(
             dict.fromkeys(network for finder in self.finders for network in finder.networks)
@@ -129,7 +139,8 @@ class ResolvedSettings:
         settings = [
             value for name, value in vars(self.settings).items() if SETTINGS[name].changes != "picture"
         ]
-        return self.providers, self.networks, self.render_spec.backdrop, "anonymise" in self.drawn, settings
+        hiding = self.render_spec.backdrop, "anonymise" in self.drawn
+        return self.providers, self.networks, hiding, self.roles, self.attaches, settings
 
     def min_score(self, kind: str) -> float:
         """That of the model which gives this kind of thing."""
@@ -139,6 +150,15 @@ class ResolvedSettings:
         """The joints, with "all" spelled out. One at which no model's skeleton has an angle is refused."""
         families = [self.providers[kind] for kind in (*self._listed, *self.settings.private_outputs)]
         return chosen_angles(joints, [family.skeleton for family in families if family.skeleton])
+
+    def _leading_kind(self) -> str:
+        """The kind whose ids are the people's. No effect and no output file has a say in that."""
+        settings, model_set = self.settings, self._model_set
+        wants_objects = "objects" in self.outputs or (settings.classes and not model_set.named)
+        if wants_objects and "poses" not in self.outputs:
+            return "objects"
+        offered = model_set.offered(settings)
+        return next((kind for kind in ("poses", "objects", "faces", "hands") if kind in offered), "poses")
 
     def _with_dependencies(self, outputs: Collection[str]) -> set[str]:
         """These outputs, and those that they are made from."""

@@ -98,6 +98,12 @@ def _size(given: object) -> Size:
     return sides[0] if len(sides) == 1 else (sides[0], sides[1])
 
 
+def _id(given: object) -> int:
+    if isinstance(given, bool) or not re.fullmatch(r"[1-9][0-9]{0,17}", str(given)):
+        raise UsageError(f"A person's id is a whole number from 1 up, not {given!r}.")
+    return int(str(given))
+
+
 def _classes(given: object) -> tuple[str | int, ...] | None:
     return tuple(int(each) if isinstance(each, Integral) else str(each) for each in _listed(given)) or None
 
@@ -131,7 +137,13 @@ class Settings:
     max_objects: int = setting(100, "The most objects to find in a frame.", between=(1, MOST_OBJECTS))
     classes: Collection[str | int] | None = setting(
         None, "Keep only such objects.", flag="--class", metavar="LABEL|ID", multiple=True, parse=_classes)
-    single: bool = setting(False, "Expect exactly one person.")
+    single: bool = setting(False, "Keep only the most prominent person, and stay with them.")
+    person: int | None = setting(
+        None, "Keep only the person with this id, which --effect boxes shows.", metavar="ID", parse=_id,
+        changes="picture")
+    uncover: int | None = setting(
+        None, "Under anonymise, leave the person with this id bare.", metavar="ID", parse=_id,
+        changes="picture")
     min_score: float | None = setting(
         None, "Drop what scores less. 0 turns all filtering off.  [default: the model's own]",
         between=(0.0, 1.0))
@@ -178,7 +190,7 @@ class Settings:
         """How many things of a kind a result may hold."""
         if kind == "objects":
             return self.max_objects
-        return (1 if self.single else self.max_poses) * (2 if kind == "hands" else 1)
+        return self.max_poses * (2 if kind == "hands" else 1)
 
     def changed(self, **changes: Any) -> Self:
         """Return a copy with `changes` made and checked. `effects` is another name for `effect`."""

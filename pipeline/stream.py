@@ -2,13 +2,14 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import takewhile
 from typing import NamedTuple
 
 from vulcam.backends.choice import Choice
-from vulcam.models.detections import NOTHING
+from vulcam.errors import UsageError
 from vulcam.models.families.segmenter import gives_matte
 from vulcam.models.geometry import Extent
 from vulcam.pipeline.effects.background import Background, BackgroundPlayer
@@ -16,12 +17,15 @@ from vulcam.pipeline.effects.constants import MASK_SECONDS
 from vulcam.pipeline.effects.maps import Maps
 from vulcam.pipeline.effects.palette import id_with_free_colour
 from vulcam.pipeline.frame import USUAL_INTERVAL, Frame, Pixels
+from vulcam.pipeline.inference.attachments import with_owners
 from vulcam.pipeline.inference.ops import Ops, Picture
 from vulcam.pipeline.inference.scene import NO_NOTES, FrameTiming, Notes, Scene
 from vulcam.pipeline.programs import ProgramCache
 from vulcam.pipeline.resolved import ResolvedSettings
 from vulcam.pipeline.tracking.camera_motion import CameraWatcher
-from vulcam.pipeline.tracking.id_tracker import IdTracker, View
+from vulcam.pipeline.tracking.id_tracker import View
+from vulcam.pipeline.tracking.people import TrackingState
+from vulcam.pipeline.tracking.selection import absence, people_in
 from vulcam.pipeline.tracking.smoothing import MOST_AHEAD, Smoother
 from vulcam.pipeline.tracking.thumbnail import Thumbnail
 from vulcam.pipeline.tracking.tracked import Tracked
@@ -31,6 +35,8 @@ _KEYFRAME_INTERVAL = 0.2  # seconds, so that a newcomer is found within a quarte
 _LONGEST_FOLLOWED_INTERVAL = 1 / 14.5  # below about 15 frames a second, people move too far to be followed
 #: How far smoothing looks ahead in a file.
 LOOK_AHEAD_SECONDS = 0.25
+#: And how far the covers of `anonymise` do.
+COVER_AHEAD_SECONDS = 0.5
 # In `Frame.weight`: the most of a file that waits for a keyframe, and likewise for smoothing.
 _MOST_WAITING_WEIGHT = 32
 
@@ -51,19 +57,28 @@ class PendingFrame:
     frame: Frame
     resolved: ResolvedSettings
     scene: Scene
-    #: The stream's trackers before it. They never change, so the stream can go back to them.
-    trackers_before: Mapping[str, IdTracker] | None = None
+    #: The stream's tracks before it. They never change, so the stream can go back to them.
+    tracks_before: TrackingState | None = None
     #: Likewise its smoothers, once it has been smoothed. They are worked out only if they are needed.
     smoothers_before: Callable[[], Mapping[str, Smoother]] | None = None
     #: Its things by kind: once they have ids, and then once they have been smoothed.
     tracked: dict[str, Tracked] = field(default_factory=dict)
     smoothed: dict[str, Tracked] = field(default_factory=dict)
+    #: The id of the most prominent person, under `single`.
+    subject: int | None = None
+    #: Where heads are covered in a file: the frames that follow it, up to a cut.
+    later: Sequence[Scene] = ()
     #: Under a time budget: the newer frame on which its findings are to be shown.
     shown_on: Frame | None = None
     #: What replaced its room, kept so that drawing it again does not move a video on.
     background: tuple[Background, Pixels] | None = None
     #: Whether no result has carried its findings yet.
     is_fresh: bool = True
+
+    @property
+    def person(self) -> int | None:
+        """The id that `person` or `single` keeps."""
+        return self.resolved.settings.person or self.subject
 
     def begin(self) -> None:
         """Make it ready for its networks, under the present settings, and forget any earlier try."""
@@ -76,7 +91,7 @@ class PendingFrame:
         scene.notes.clear()
         scene.notes.is_final = False
         self.scene = Scene(picture, scene.timing, scene.notes_before, scene.notes)
-        self.trackers_before, self.smoothers_before, self.tracked, self.smoothed = None, None, {}, {}
+        self.tracks_before, self.smoothers_before, self.tracked, self.smoothed = None, None, {}, {}
 
 
 @dataclass(eq=False)
@@ -109,7 +124,7 @@ class Stream:
         self.programs, self.newest_settings = programs, newest_settings
         #: The settings under which its unfinished frames run.
         self.resolved = newest_settings()
-        self._remembers, self._first_id = remembers, first_id
+        self._remembers = remembers
         #: Whether it is a file, whose frames may wait for those that follow.
         self.is_stored = False
         #: Whether its frames go stale, so that it must not wait for a compiler.
@@ -124,12 +139,13 @@ class Stream:
         self._window_weight = 0
         self._camera, self._notes = CameraWatcher(), NO_NOTES
         # Of the frames that have been tracked.
-        self._trackers: Mapping[str, IdTracker] = {}
+        self._tracks = TrackingState(first_id, id_with_free_colour)
         self._waiting: list[PendingFrame] = []
         #: Whether its end has been reached, and whether that has been given out.
         self.has_ended = self.is_closed = False
         # Of the frames that have been drawn.
         self._smoothers: Mapping[str, Smoother] = {}
+        self._people: set[int] = set()  # their ids
         self._mask_key: object = None  # what the masks that are being averaged have in common
         self._mask_number = 0  # the frame that joined that average last
         self._player: BackgroundPlayer | None = None
@@ -215,22 +231,11 @@ class Stream:
 
     def track(self, pending: PendingFrame) -> None:
         """Give ids to a frame's findings. It then waits for as many frames as smoothing needs to see."""
-        scene, kinds = pending.scene, pending.resolved.kinds
-        timing, tracked = scene.timing, {}
-        # A kind that is not looked for meanwhile loses its tracks, but goes on with its ids.
-        trackers = {
-            kind: tracker if kind in kinds and not timing.is_first else tracker.afresh()
-            for kind, tracker in self._trackers.items()
-        }
-        for kind in kinds:
-            found = scene.found.get(kind, NOTHING)
-            if timing.view is None:
-                ids = [*range(1, len(found) + 1)]
-            else:
-                tracker = trackers.get(kind) or IdTracker(self._first_id, id_with_free_colour)
-                trackers[kind], ids = tracker.after(found, scene.weak.get(kind, NOTHING), timing.view)
-            tracked[kind] = Tracked(ids, found, timing.clock, scene.picture.extent)
-        pending.tracked, pending.trackers_before, self._trackers = tracked, self._trackers, trackers
+        scene, timing, pending.tracks_before = pending.scene, pending.scene.timing, self._tracks
+        self._tracks, pending.tracked = (self._tracks.afresh() if timing.is_first else self._tracks).after(
+            pending.resolved.roles, scene.found, scene.weak, timing.view, timing.clock, scene.picture.extent
+        )
+        pending.subject = self._tracks.subject.id if self._tracks.subject else None
         self._waiting.append(pending)
 
     def smooth(self) -> list[PendingFrame]:
@@ -239,8 +244,14 @@ class Stream:
             return []
         resolved = waiting[0].resolved
         kinds = resolved.kinds if self._remembers and resolved.settings.smooth else ()
-        aheads = self._look_aheads() if self.is_stored and kinds else None
+        aheads = self._look_aheads(LOOK_AHEAD_SECONDS, MOST_AHEAD) if self.is_stored and kinds else None
         due = waiting[: len(waiting if aheads is None else aheads)]
+        if self.is_stored and "anonymise" in resolved.drawn:
+            reaches = self._look_aheads(COVER_AHEAD_SECONDS, _MOST_WAITING_WEIGHT)
+            due = due[: len(reaches)]
+            for place, (pending, reach) in enumerate(zip(due, reaches, strict=False), 1):
+                scenes = (each.scene for each in waiting[place : place + reach])
+                pending.later = [*takewhile(lambda scene: not scene.timing.is_first, scenes)]
         before, frames = self._smoothers, [each.tracked for each in waiting]
 
         def run(count: int) -> tuple[dict[str, Smoother], dict[str, list[Tracked]]]:
@@ -259,15 +270,24 @@ class Stream:
         self._waiting, (self._smoothers, smoothed) = waiting[len(due) :], run(len(due))
         for place, pending in enumerate(due):
             pending.smoothed = pending.tracked | {kind: each[place] for kind, each in smoothed.items()}
+            if resolved.attaches:
+                pending.smoothed = with_owners(pending.smoothed, resolved.providers)
             pending.smoothers_before = partial(lambda count: run(count)[0], place)
+            if people := pending.tracked.get(resolved.roles.lead):
+                self._people.update(people_in(people).ids)
         return due
 
-    def _look_aheads(self) -> list[int]:
-        """For each waiting frame that is due, how many of those after it its smoothing sees."""
+    def absence(self) -> UsageError | None:
+        """At its end: the error for an id that the settings name, and that nobody has had."""
+        ids = self.resolved.settings.person, self.resolved.settings.uncover
+        return next((absence(id, self._people) for id in ids if id and id not in self._people), None)
+
+    def _look_aheads(self, seconds: float, max_count: int) -> list[int]:
+        """For each waiting frame that enough have followed, how many of those lie within this time."""
         clocks, aheads = [each.scene.timing.clock for each in self._waiting], []
         for place, pending in enumerate(self._waiting):
-            max_ahead = min(_MOST_WAITING_WEIGHT // pending.frame.weight, MOST_AHEAD)
-            ahead = min(bisect_left(clocks, clocks[place] + LOOK_AHEAD_SECONDS) - place, max_ahead)
+            max_ahead = min(_MOST_WAITING_WEIGHT // pending.frame.weight, max_count)
+            ahead = min(bisect_left(clocks, clocks[place] + seconds) - place, max_ahead)
             if place + ahead >= len(clocks) and not (self.has_ended or self.is_closed):
                 break
             aheads.append(ahead)
@@ -277,8 +297,8 @@ class Stream:
         """Forget that this frame, and all after it, were tracked."""
         self._waiting.clear()
         self.has_ended = False
-        if isinstance(oldest, PendingFrame) and oldest.trackers_before is not None:
-            self._trackers = oldest.trackers_before
+        if isinstance(oldest, PendingFrame) and oldest.tracks_before is not None:
+            self._tracks = oldest.tracks_before
             self._smoothers = oldest.smoothers_before() if oldest.smoothers_before else self._smoothers
 
     def abandon_frames(self) -> None:

@@ -9,6 +9,7 @@ from vulcam.models.detections import Floats
 from vulcam.pipeline.effects import constants
 from vulcam.pipeline.effects.blur_style import BlurStyle
 from vulcam.pipeline.effects.draw_list import Label
+from vulcam.pipeline.effects.drawing import Drawing
 from vulcam.pipeline.effects.palette import colour_of
 from vulcam.pipeline.frame import Pixels
 from vulcam.pipeline.regions.resizing import reduced
@@ -61,6 +62,12 @@ def tint(canvas: Pixels, name: str, values: Pixels, people_colours: Pixels) -> N
         paint = cv2.merge([*cv2.split(paint), cv2.extractChannel(canvas, 3)])
     tinted = cv2.addWeighted(paint, constants.TINT_OPACITY, canvas, 1 - constants.TINT_OPACITY, 0)
     lay_over(canvas, cast(Pixels, tinted), mask, constants.OPAQUE_LEVELS)
+
+
+def draw_shapes(canvas: Pixels, drawing: Drawing) -> None:
+    draw_strokes(canvas, drawing.strokes)
+    for label in drawing.labels:
+        draw_label(canvas, label)
 
 
 def draw_strokes(canvas: Pixels, strokes: Floats) -> None:

@@ -120,9 +120,7 @@ class CpuOps:
         for name in render_spec.effects:
             if name in ("mask", *LABEL_MAPS):
                 effects.tint(canvas, name, maps[name], drawing.people_colours)
-        effects.draw_strokes(canvas, drawing.strokes)
-        for label in drawing.labels:
-            effects.draw_label(canvas, label)
+        effects.draw_shapes(canvas, drawing)
         return canvas
 
 

@@ -69,10 +69,10 @@ class AttachmentFinder(FrameFinder):
             )
 
 
-def with_owners(tracked: Mapping[str, Tracked], providers: Mapping[str, Family]) -> Mapping[str, Tracked]:
+def with_owners(tracked: Mapping[str, Tracked], providers: Mapping[str, Family]) -> dict[str, Tracked]:
     """Give each hand and face `extras["owner"]`: a pose's id, or -1. A hand takes its wrist's side."""
     if len(tracked) < 2 or "poses" not in tracked:
-        return tracked
+        return dict(tracked)
     ids, bodies, owned = tracked["poses"].ids, tracked["poses"].found, dict(tracked)
     for kind, each in tracked.items():
         if bodies and (things := each.found) and (attachment := attachment_of(providers[kind])):

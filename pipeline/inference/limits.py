@@ -19,9 +19,8 @@ class LimitWarnings:
             logger.warning("%s", message)
 
     def too_many(self, kind: str, settings: Settings) -> None:
-        """A frame holds more things of this kind than the settings allow. `single` asks for just that."""
+        """A frame holds more things of this kind than the settings allow."""
         name, highest = ("max_objects", MOST_OBJECTS) if kind == "objects" else ("max_poses", MOST_POSES)
-        if kind == "objects" or not settings.single:
-            value, option = getattr(settings, name), name.replace("_", "-")
-            advice = f"Raise it (--{option}), up to {highest}." if value < highest else "That is its highest."
-            self.warn(f"Some {kind} are left out, since {name} is {value}. {advice}")
+        value, option = getattr(settings, name), name.replace("_", "-")
+        advice = f"Raise it (--{option}), up to {highest}." if value < highest else "That is its highest."
+        self.warn(f"Some {kind} are left out, since {name} is {value}. {advice}")

@@ -93,9 +93,12 @@ class ModelSet:
             return None
         if output == "mask" and backdrop_among(settings.effects):
             return self._default(_HIDING_MODEL, "hiding")
-        if output in _USUAL_OUTPUTS:
-            return self._default(DEFAULT_MODELS[output], "poses" if output == "poses" else "mask")
-        return self._load(DEFAULT_MODELS[output])
+        if output == "mask":
+            return self._default(DEFAULT_MODELS[output], "mask")
+        return self.default_poses() if output == "poses" else self._load(DEFAULT_MODELS[output])
+
+    def default_poses(self) -> Family:
+        return self._default(DEFAULT_MODELS["poses"], "poses")
 
     def detector_for(self, family: Family) -> Detector | None:
         """The model that finds the boxes for `family`'s crops or guard, unless the user wants none."""

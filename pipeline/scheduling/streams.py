@@ -49,6 +49,8 @@ def one_stream(
             for frame in frames:
                 yield from slicing.offer(frame)
             yield from slicing.flush()
+            if absence := stream.absence():
+                raise absence
 
 
 def many_streams(

@@ -18,6 +18,9 @@ PERSON = "person"
 _MOST_LOST = 200  # tracks: a model that finds other things in every frame must not fill the memory
 _COLOUR_SECONDS = 1.0  # over which a track's colours are averaged, so that a passer-by leaves little trace
 
+#: Chooses a newcomer's id, from the least that is free and those that are in use.
+IdChooser = Callable[[int, Iterable[int]], int]
+
 
 class View(NamedTuple):
     """What the tracker needs to know of a frame."""
@@ -32,8 +35,6 @@ class IdTracker(NamedTuple):
     """It never changes: each frame gives a new one, so a stream can go back to an earlier frame."""
 
     next_id: int = 1
-    #: Chooses a newcomer's id, from the least that is free and those that are in use.
-    choose_id: Callable[[int, Iterable[int]], int] = lambda least, taken: least
     tracks: Sequence[Track] = ()
     looks: Floats = np.zeros((0, 0), np.float32)  # a row for each track, as in `Sightings`
     #: The id of each of the last matched frame's `PERSON` numbers.
@@ -44,9 +45,15 @@ class IdTracker(NamedTuple):
 
     def afresh(self) -> "IdTracker":
         """With everyone forgotten. No id is ever given twice."""
-        return IdTracker(self.next_id, self.choose_id)
+        return IdTracker(self.next_id)
 
-    def after(self, found: Detections, weak: Detections, view: View) -> tuple["IdTracker", list[int]]:
+    def after(
+        self,
+        found: Detections,
+        weak: Detections,
+        view: View,
+        choose_id: IdChooser = lambda least, taken: least,
+    ) -> tuple["IdTracker", list[int]]:
         """The tracker after a frame, and the ids of `found`. What is `weak` can only keep a track alive."""
         people = [
             number
@@ -58,10 +65,14 @@ class IdTracker(NamedTuple):
         elapsed, shift = self.elapsed + view.seconds, self.shift + view.shift
         if ids and all(ids) and len(people) == len(found) + len(weak):
             return self._replace(elapsed=elapsed, shift=shift), ids
-        tracker, ids = self._matched(found, weak, View(elapsed, view.long_side, view.thumbnail, shift))
+        tracker, ids = self._matched(
+            found, weak, View(elapsed, view.long_side, view.thumbnail, shift), choose_id
+        )
         return tracker._replace(ids=dict(zip(people, ids, strict=False))), ids[: len(found)]
 
-    def _matched(self, found: Detections, weak: Detections, view: View) -> tuple["IdTracker", list[int]]:
+    def _matched(
+        self, found: Detections, weak: Detections, view: View, choose_id: IdChooser
+    ) -> tuple["IdTracker", list[int]]:
         """It also gives the ids of the weak ones, which are 0 where no track takes them."""
         tracks = [track.predicted(view.seconds, view.shift, view.long_side) for track in self.tracks]
         if not (found or (weak and tracks)):
@@ -81,7 +92,7 @@ class IdTracker(NamedTuple):
                 rows[old] = first_seen + new
         for new in range(seen.strong):
             if not ids[new]:
-                ids[new] = self.choose_id(next_id, (track.id for track in tracks))
+                ids[new] = choose_id(next_id, (track.id for track in tracks))
                 tracks.append(
                     Track.started(ids[new], seen.class_ids[new], centres[new], sides[new], view.long_side)
                 )
@@ -102,6 +113,6 @@ class IdTracker(NamedTuple):
         lost = sorted(track.unseen for track in tracks if track.unseen)
         limit = min(lost[_MOST_LOST], MEMORY_SECONDS) if len(lost) > _MOST_LOST else MEMORY_SECONDS
         if not lost or lost[-1] < limit:
-            return IdTracker(next_id, self.choose_id, tracks, looks)
+            return IdTracker(next_id, tracks, looks)
         rows = [row for row, track in enumerate(tracks) if track.unseen < limit]
-        return IdTracker(next_id, self.choose_id, [tracks[row] for row in rows], looks[rows])
+        return IdTracker(next_id, [tracks[row] for row in rows], looks[rows])

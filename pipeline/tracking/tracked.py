@@ -33,6 +33,12 @@ class Tracked(NamedTuple):
         flags = self.found.extras.get("bridged")
         return [False] * len(self.ids) if flags is None else list(flags.tolist())
 
+    def where(self, is_kept: Sequence[bool]) -> "Tracked":
+        if all(is_kept):
+            return self
+        rows = [row for row, keeps in enumerate(is_kept) if keeps]
+        return self._replace(ids=[self.ids[row] for row in rows], found=self.found.take(rows))
+
 
 def points_in(frames: Sequence[Tracked]) -> Points:
     """For frames of one layout, a row for each thing: its keypoints, box corners and world points."""

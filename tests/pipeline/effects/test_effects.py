@@ -46,7 +46,9 @@ def test_a_transparent_room_is_erased_as_well(backend):
 
 def test_skeletons_are_anti_aliased_in_the_colour_of_their_id(backend):
     picture = dots((129, 129), [(30, 40), (100, 75)], 3, [RED, GREEN])
-    with Pipeline(dot_model(), backend=backend, size=129, single=True, effect=["skeleton"]) as pipeline:
+    with Pipeline(
+        dot_model(), backend=backend, size=129, single=True, quality="plain", effect=["skeleton"]
+    ) as pipeline:
         rendered = pipeline.process(picture).rendered
     np.testing.assert_allclose(rendered[57, 64], colour_of(1), atol=2)
     assert len(np.unique(rendered[50:65, 55:75, 1])) > 3

@@ -40,7 +40,9 @@ def share_apart(first, second, levels):
 
 
 @pytest.mark.parametrize(
-    "settings", [{"quality": "plain"}, {"max_poses": 30, "mirror": True}, {"single": True}], ids=str
+    "settings",
+    [{"quality": "plain"}, {"max_poses": 30, "mirror": True}, {"single": True, "quality": "plain"}],
+    ids=str,
 )
 def test_poses_and_maps(gpu, settings):
     frames = [blobs(161, 97, seed=seed) for seed in range(3)]

@@ -20,11 +20,11 @@ def boxes(*lefts, **more):
 
 class Follower:
     def __init__(self):
-        self.tracker = IdTracker(choose_id=id_with_free_colour)
+        self.tracker = IdTracker()
 
     def __call__(self, found=NOTHING, weak=NOTHING, seconds=0.1, picture=BLANK, shift=0j):
         view = View(seconds, 640, Thumbnail(Frame((picture,))), shift)
-        self.tracker, ids = self.tracker.after(found, weak, view)
+        self.tracker, ids = self.tracker.after(found, weak, view, id_with_free_colour)
         return ids
 
 
