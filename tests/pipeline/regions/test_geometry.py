@@ -53,7 +53,7 @@ def test_mirroring_moves_every_output_and_keeps_left_and_right(backend):
     picture = dots((258, 258), [(48.5, 80.5), (160.5, 128.5)], 7, [RED, GREEN])
     outputs = ["poses", "mask", "parts", "people"]
     settings = {"size": (129, 129), "single": True, "outputs": outputs, "effect": ["parts"]}
-    with Pipeline(DOTS, backend=backend, **settings) as pipeline:
+    with Pipeline(DOTS, backend=backend, quality="plain", **settings) as pipeline:
         straight = pipeline.process(picture)
         pipeline.update(mirror=True)
         mirrored = pipeline.process(picture)
