@@ -13,6 +13,7 @@ from vulcam.models.detections import Detections, boxes_of, overlaps
 from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.tracking.camera_motion import CameraWatcher
 from vulcam.pipeline.tracking.id_tracker import IdTracker, View
+from vulcam.pipeline.tracking.repair import MOST_FRAMES, REPAIR_SECONDS, Repairer
 from vulcam.pipeline.tracking.smoothing import Smoother
 from vulcam.pipeline.tracking.thumbnail import Thumbnail
 from vulcam.pipeline.tracking.tracked import Tracked
@@ -123,11 +124,14 @@ def tracked(sights: Iterable[Sight]) -> list[Tracked]:
     return frames
 
 
-def smoothed(frames: Sequence[Tracked], ahead: int | None) -> Iterator[Tracked]:
-    """With this many frames of look-ahead, or with None as in a live stream."""
-    smoother = Smoother()
-    for number in range(len(frames)):
-        yield from smoother.smoothed(frames[number : number + 1 + (ahead or 0)], ahead and [ahead], 100)
+def smoothed(frames: Sequence[Tracked], ahead: int | None) -> list[Tracked]:
+    """Repaired and smoothed frame by frame, with this many of look-ahead, or with None as in a live stream."""
+    for stage, reach in ((Repairer(100, REPAIR_SECONDS), ahead and MOST_FRAMES), (Smoother(), ahead)):
+        seen, frames = frames, []
+        for number in range(len(seen)):
+            stage, (frame,) = stage.after(seen[number : number + 1 + (reach or 0)], reach and [reach])
+            frames.append(frame)
+    return frames
 
 
 def boxes_by_id(frames: Iterable[Tracked]) -> list[Boxes]:

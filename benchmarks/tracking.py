@@ -33,9 +33,8 @@ from benchmarks.crowds import (
 from vulcam.models.detections import Detections
 from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.sources.video import VideoSource
-from vulcam.pipeline.stream import LOOK_AHEAD_SECONDS
 from vulcam.pipeline.tracking.camera_motion import CameraWatcher
-from vulcam.pipeline.tracking.smoothing import MOST_AHEAD
+from vulcam.pipeline.tracking.smoothing import LOOK_AHEAD_SECONDS, MOST_AHEAD
 from vulcam.pipeline.tracking.thumbnail import Thumbnail
 
 PEERS = (

@@ -19,6 +19,7 @@ Points = NDArray[np.complex64]  # x + iy, so that one call gives a distance
 
 _ROW_FIELDS = ("scores", "boxes", "class_ids", "keypoints", "world")
 _MOST_CLASSES = 100_000
+_LEAST_SPREAD = 16  # pixels
 _CORNERS = np.array([[0, 1], [2, 1], [2, 3], [0, 3]])
 
 
@@ -155,6 +156,14 @@ def boxes_of(found: Detections) -> Floats:
     if found.boxes is not None:
         return found.boxes
     return np.zeros((0, 4), np.float32) if found.keypoints is None else boxes_around(found.keypoints)
+
+
+def spreads(keypoints: Floats) -> Floats:
+    """About the height of what can be seen of each person. Unsure keypoints count for little."""
+    points, weights = points_of(keypoints), keypoints[..., 2].astype(np.float64) ** 2 + 1e-12
+    weights /= weights.sum(axis=1, keepdims=True)
+    centres = (points * weights).sum(axis=1, keepdims=True)
+    return np.asarray(np.maximum(4 * (np.abs(points - centres) * weights).sum(axis=1), _LEAST_SPREAD))
 
 
 def grown(boxes: Floats, share: float) -> Floats:

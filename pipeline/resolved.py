@@ -20,7 +20,7 @@ from vulcam.pipeline.inference.top_down import TopDownFinder
 from vulcam.pipeline.programs import ProgramCache
 from vulcam.pipeline.result import Things
 from vulcam.pipeline.settings import MAPS, SETTINGS, Settings
-from vulcam.pipeline.tracking.people import Roles
+from vulcam.pipeline.tracking.tracked import TrackingRules
 
 _LEAST_BATCH_WEIGHT, MOST_BATCH_WEIGHT = 8, 48
 
@@ -70,7 +70,11 @@ class ResolvedSettings:
         self.kinds = tuple(name for name in self.providers if name in KINDS)
         is_pair = len({self.providers.get(kind) for kind in ("poses", "objects")} - {None}) == 2
         borrower = ("objects" if lead == "poses" else "poses") if is_pair else None
-        self.roles = Roles(self.kinds, lead, borrower, settings.single)
+        counts = {kind: settings.max_count(kind) for kind in self.kinds}
+        parts = {kind: each for kind in self.kinds if (each := attachment_of(self.providers[kind]))}
+        self.roles = TrackingRules(
+            counts, lead, borrower, parts, self.attaches, settings.single, settings.smooth
+        )
         hiding = self.providers.get("mask") if backdrop_among(settings.effects) else None
         guard = model_set.guard_for(hiding) if hiding else None
         #: Whether the mask's edge is worked out at the source's size. Unguarded, BodyPix's is left as it is.
@@ -140,7 +144,7 @@ class ResolvedSettings:
             value for name, value in vars(self.settings).items() if SETTINGS[name].changes != "picture"
         ]
         hiding = self.render_spec.backdrop, "anonymise" in self.drawn
-        return self.providers, self.networks, hiding, self.roles, self.attaches, settings
+        return self.providers, self.networks, hiding, self.roles, settings
 
     def min_score(self, kind: str) -> float:
         """That of the model which gives this kind of thing."""

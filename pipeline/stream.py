@@ -1,10 +1,8 @@
 """`Stream`: the memory of one camera or file. What is compiled holds none, so streams share it."""
 
 import math
-from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -17,28 +15,25 @@ from vulcam.pipeline.effects.constants import MASK_SECONDS
 from vulcam.pipeline.effects.maps import Maps
 from vulcam.pipeline.effects.palette import id_with_free_colour
 from vulcam.pipeline.frame import USUAL_INTERVAL, Frame, Pixels
-from vulcam.pipeline.inference.attachments import with_owners
 from vulcam.pipeline.inference.ops import Ops, Picture
 from vulcam.pipeline.inference.scene import NO_NOTES, FrameTiming, Notes, Scene
 from vulcam.pipeline.programs import ProgramCache
 from vulcam.pipeline.resolved import ResolvedSettings
 from vulcam.pipeline.tracking.camera_motion import CameraWatcher
 from vulcam.pipeline.tracking.id_tracker import View
+from vulcam.pipeline.tracking.lookahead import MOST_WAITING_WEIGHT, EachKind, FilterStage, Things, look_aheads
+from vulcam.pipeline.tracking.parts import Owners
 from vulcam.pipeline.tracking.people import TrackingState
+from vulcam.pipeline.tracking.repair import MOST_FRAMES, REPAIR_SECONDS, Repairer
 from vulcam.pipeline.tracking.selection import absence, people_in
-from vulcam.pipeline.tracking.smoothing import MOST_AHEAD, Smoother
+from vulcam.pipeline.tracking.smoothing import LOOK_AHEAD_SECONDS, MOST_AHEAD, Smoother
 from vulcam.pipeline.tracking.thumbnail import Thumbnail
-from vulcam.pipeline.tracking.tracked import Tracked
 
 _SHORTEST_INTERVAL, _LONGEST_INTERVAL = 1e-4, 86_400  # seconds
 _KEYFRAME_INTERVAL = 0.2  # seconds, so that a newcomer is found within a quarter of one
 _LONGEST_FOLLOWED_INTERVAL = 1 / 14.5  # below about 15 frames a second, people move too far to be followed
-#: How far smoothing looks ahead in a file.
-LOOK_AHEAD_SECONDS = 0.25
-#: And how far the covers of `anonymise` do.
+#: How far the covers of `anonymise` look ahead in a file.
 COVER_AHEAD_SECONDS = 0.5
-# In `Frame.weight`: the most of a file that waits for a keyframe, and likewise for smoothing.
-_MOST_WAITING_WEIGHT = 32
 
 
 class UploadedFrame(NamedTuple):
@@ -59,11 +54,9 @@ class PendingFrame:
     scene: Scene
     #: The stream's tracks before it. They never change, so the stream can go back to them.
     tracks_before: TrackingState | None = None
-    #: Likewise its smoothers, once it has been smoothed. They are worked out only if they are needed.
-    smoothers_before: Callable[[], Mapping[str, Smoother]] | None = None
-    #: Its things by kind: once they have ids, and then once they have been smoothed.
-    tracked: dict[str, Tracked] = field(default_factory=dict)
-    smoothed: dict[str, Tracked] = field(default_factory=dict)
+    #: Its things by kind, once they have ids. Each stage replaces them, and adds a way to `undo` that.
+    things: Things = field(default_factory=dict)
+    undo: list[Callable[[], None]] = field(default_factory=list)
     #: The id of the most prominent person, under `single`.
     subject: int | None = None
     #: Where heads are covered in a file: the frames that follow it, up to a cut.
@@ -74,6 +67,18 @@ class PendingFrame:
     background: tuple[Background, Pixels] | None = None
     #: Whether no result has carried its findings yet.
     is_fresh: bool = True
+
+    @property
+    def smoothed(self) -> Things:
+        return self.things
+
+    @property
+    def clock(self) -> float:
+        return self.scene.timing.clock
+
+    @property
+    def weight(self) -> int:
+        return self.frame.weight
 
     @property
     def person(self) -> int | None:
@@ -91,7 +96,7 @@ class PendingFrame:
         scene.notes.clear()
         scene.notes.is_final = False
         self.scene = Scene(picture, scene.timing, scene.notes_before, scene.notes)
-        self.tracks_before, self.smoothers_before, self.tracked, self.smoothed = None, None, {}, {}
+        self.tracks_before, self.things, self.undo = None, {}, []
 
 
 @dataclass(eq=False)
@@ -140,11 +145,14 @@ class Stream:
         self._camera, self._notes = CameraWatcher(), NO_NOTES
         # Of the frames that have been tracked.
         self._tracks = TrackingState(first_id, id_with_free_colour)
-        self._waiting: list[PendingFrame] = []
+        self._repair = FilterStage[PendingFrame](EachKind(Repairer.started), REPAIR_SECONDS, MOST_FRAMES)
+        self._smoothing = FilterStage[PendingFrame](
+            EachKind(lambda *_: Smoother()), LOOK_AHEAD_SECONDS, MOST_AHEAD
+        )
+        self._ownership = FilterStage[PendingFrame](Owners())
         #: Whether its end has been reached, and whether that has been given out.
         self.has_ended = self.is_closed = False
         # Of the frames that have been drawn.
-        self._smoothers: Mapping[str, Smoother] = {}
         self._people: set[int] = set()  # their ids
         self._mask_key: object = None  # what the masks that are being averaged have in common
         self._mask_number = 0  # the frame that joined that average last
@@ -219,7 +227,7 @@ class Stream:
             is_first
             or clock - self._keyframe.clock >= _KEYFRAME_INTERVAL - _SHORTEST_INTERVAL
             or seconds > _LONGEST_FOLLOWED_INTERVAL
-            or self._window_weight >= _MOST_WAITING_WEIGHT
+            or self._window_weight >= MOST_WAITING_WEIGHT
         )
         view, total_shift = View(seconds, max(extent), thumbnail, shift), self._timing.camera_shift + shift
         self._timing = FrameTiming(
@@ -232,49 +240,29 @@ class Stream:
     def track(self, pending: PendingFrame) -> None:
         """Give ids to a frame's findings. It then waits for as many frames as smoothing needs to see."""
         scene, timing, pending.tracks_before = pending.scene, pending.scene.timing, self._tracks
-        self._tracks, pending.tracked = (self._tracks.afresh() if timing.is_first else self._tracks).after(
+        self._tracks, pending.things = (self._tracks.afresh() if timing.is_first else self._tracks).after(
             pending.resolved.roles, scene.found, scene.weak, timing.view, timing.clock, scene.picture.extent
         )
         pending.subject = self._tracks.subject.id if self._tracks.subject else None
-        self._waiting.append(pending)
+        self._repair.waiting.append(pending)
 
     def smooth(self) -> list[PendingFrame]:
-        """Smooth and return those of the tracked frames that enough frames have followed."""
-        if not (waiting := self._waiting):
+        """Repair, smooth and return those of the tracked frames that enough frames have followed."""
+        if not (waiting := self._repair.waiting or self._smoothing.waiting):
             return []
-        resolved = waiting[0].resolved
-        kinds = resolved.kinds if self._remembers and resolved.settings.smooth else ()
-        aheads = self._look_aheads(LOOK_AHEAD_SECONDS, MOST_AHEAD) if self.is_stored and kinds else None
-        due = waiting[: len(waiting if aheads is None else aheads)]
-        if self.is_stored and "anonymise" in resolved.drawn:
-            reaches = self._look_aheads(COVER_AHEAD_SECONDS, _MOST_WAITING_WEIGHT)
-            due = due[: len(reaches)]
-            for place, (pending, reach) in enumerate(zip(due, reaches, strict=False), 1):
-                scenes = (each.scene for each in waiting[place : place + reach])
-                pending.later = [*takewhile(lambda scene: not scene.timing.is_first, scenes)]
-        before, frames = self._smoothers, [each.tracked for each in waiting]
-
-        def run(count: int) -> tuple[dict[str, Smoother], dict[str, list[Tracked]]]:
-            """The smoothers after so many of the frames, and those frames' things."""
-            smoothers = {kind: before[kind].copy() if kind in before else Smoother() for kind in kinds}
-            seen = frames[:count] if aheads is None else frames
-            return smoothers, {
-                kind: smoother.smoothed(
-                    [each[kind] for each in seen],
-                    aheads and aheads[:count],
-                    resolved.settings.max_count(kind),
-                )
-                for kind, smoother in smoothers.items()
-            }
-
-        self._waiting, (self._smoothers, smoothed) = waiting[len(due) :], run(len(due))
-        for place, pending in enumerate(due):
-            pending.smoothed = pending.tracked | {kind: each[place] for kind, each in smoothed.items()}
-            if resolved.attaches:
-                pending.smoothed = with_owners(pending.smoothed, resolved.providers)
-            pending.smoothers_before = partial(lambda count: run(count)[0], place)
-            if people := pending.tracked.get(resolved.roles.lead):
-                self._people.update(people_in(people).ids)
+        resolved, has_ended = waiting[0].resolved, self.has_ended or self.is_closed
+        rules = resolved.roles if self._remembers else resolved.roles._replace(smooth=False)
+        waits, covers = self.is_stored and rules.smooth and bool(rules.kinds), "anonymise" in resolved.drawn
+        if self.is_stored and covers:
+            _show_later_frames(self._repair.waiting, has_ended)
+        due = self._repair.release(rules, waits=waits or (self.is_stored and covers), has_ended=has_ended)
+        self._smoothing.waiting += due
+        due = self._smoothing.release(rules, waits=waits, has_ended=has_ended)
+        if rules.attachments:
+            self._ownership.waiting += due
+            self._ownership.release(rules, waits=False, has_ended=has_ended)
+        for pending in due if rules.lead in rules.kinds else ():
+            self._people.update(people_in(pending.things[rules.lead]).ids)
         return due
 
     def absence(self) -> UsageError | None:
@@ -282,28 +270,18 @@ class Stream:
         ids = self.resolved.settings.person, self.resolved.settings.uncover
         return next((absence(id, self._people) for id in ids if id and id not in self._people), None)
 
-    def _look_aheads(self, seconds: float, max_count: int) -> list[int]:
-        """For each waiting frame that enough have followed, how many of those lie within this time."""
-        clocks, aheads = [each.scene.timing.clock for each in self._waiting], []
-        for place, pending in enumerate(self._waiting):
-            max_ahead = min(_MOST_WAITING_WEIGHT // pending.frame.weight, max_count)
-            ahead = min(bisect_left(clocks, clocks[place] + seconds) - place, max_ahead)
-            if place + ahead >= len(clocks) and not (self.has_ended or self.is_closed):
-                break
-            aheads.append(ahead)
-        return aheads
-
     def rewind(self, oldest: PendingFrame | Ending) -> None:
         """Forget that this frame, and all after it, were tracked."""
-        self._waiting.clear()
+        self._repair.waiting, self._smoothing.waiting = [], []
         self.has_ended = False
         if isinstance(oldest, PendingFrame) and oldest.tracks_before is not None:
             self._tracks = oldest.tracks_before
-            self._smoothers = oldest.smoothers_before() if oldest.smoothers_before else self._smoothers
+            for undo in oldest.undo:
+                undo()
 
     def abandon_frames(self) -> None:
         """After an interruption: drop what is unfinished, and take the next frame as if after a cut."""
-        self._waiting, self._last = [], None
+        self._repair.waiting, self._smoothing.waiting, self._last = [], [], None
 
     def mask_renewal(self, maps: Maps, resolved: ResolvedSettings, scene: Scene) -> float | None:
         """The new mask's share where nothing moves, or None if masks are not averaged over time."""
@@ -329,3 +307,9 @@ class Stream:
                 self._player, seconds = BackgroundPlayer(background), 0
             pending.background = background, self._player.advance(scene.picture.extent, seconds)
         return pending.background[1]
+
+
+def _show_later_frames(frames: list[PendingFrame], has_ended: bool) -> None:
+    for place, ahead in enumerate(look_aheads(frames, COVER_AHEAD_SECONDS, MOST_FRAMES, has_ended)):
+        scenes = (each.scene for each in frames[place + 1 : place + 1 + ahead])
+        frames[place].later = [*takewhile(lambda scene: not scene.timing.is_first, scenes)]

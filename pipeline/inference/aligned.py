@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vulcam.models.crop_model import AlignedModel, aligns
-from vulcam.models.detections import NOTHING, Detections, Floats, boxes_of, grown, joined, points_of
+from vulcam.models.detections import NOTHING, Detections, Floats, boxes_of, grown, joined, overlaps, points_of
 from vulcam.models.geometry import Affine, Extent
 from vulcam.models.skeleton import numbered
 from vulcam.pipeline.effects.maps import Grid, Maps, resolutions_for
@@ -26,13 +26,17 @@ from vulcam.pipeline.inference.suppression import oks_nms
 from vulcam.pipeline.inference.tasks import Steps
 from vulcam.pipeline.regions.region import Edge, square
 from vulcam.pipeline.regions.table import Regions, table_of
+from vulcam.pipeline.tracking.parts import anchors_of
 
 # In a crop's sides: a detection whose crop lies this near is no newcomer. Two bodies lie further apart.
 _SAME_PLACE = 0.1
 _SUSPECTED, _CONFIRMED = 0.1, 0.7  # the detector's scores in the whole frame, and then in a close-up
 _MOST_CLOSE_UPS = 4
 _LIKE_SIZE = 0.5
-_SIDE_MEMORY = 0.8  # the share of a hand's `rightness` that comes from earlier frames
+_SAME_JOINT, _SAME_PART = (
+    0.25,
+    0.25,
+)  # two hands or faces are one with joints this near, and boxes that overlap
 _MASK_SIDE = 512  # of the frame, as the crops' masks are pasted into it
 
 
@@ -47,9 +51,6 @@ class AlignedFinder(CropEstimator, FrameFinder):
     def find(self, scene: Scene) -> Steps[None]:
         before = scene.notes_before.get(key := (self.family, self.kind), NOTHING)
         found = yield from self._landmarks(scene, _next_crops(before), is_followed=True)
-        if "rightness" in found.extras:
-            rightness = found.extras["rightness"]
-            rightness += _SIDE_MEMORY * (before.extras["rightness"][found.extras["row"]] - rightness)
         if len(found) < len(before) or key not in scene.notes_before:
             scene.lost.add(self.kind)
         self._note(scene, self._shown(found, scene))
@@ -162,7 +163,13 @@ class AlignedFinder(CropEstimator, FrameFinder):
             skeleton=numbered(len(found.skeleton)),
             extras={"row": np.arange(len(found))},
         )
-        return found.take(self.decoding.limited(oks_nms(ranked, SAME_POSE)).extras["row"]).best_first()
+        ranked = oks_nms(ranked, SAME_POSE)
+        if self.family.attachment and len(ranked) > 1:  # Two crops of a blurred hand agree only on its wrist.
+            anchors, sizes = anchors_of(ranked, self.family.attachment)
+            is_same = np.abs(anchors - anchors[:, None]) < _SAME_JOINT * np.minimum(sizes, sizes[:, None])
+            is_same &= overlaps(boxes_of(ranked), boxes_of(ranked)) > _SAME_PART
+            ranked = ranked.where(~np.tril(is_same, -1).any(axis=1))
+        return found.take(self.decoding.limited(ranked).extras["row"]).best_first()
 
     def _paste_masks(self, scene: Scene) -> None:
         source, found = scene.picture.extent, scene.found[self.kind]

@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from vulcam.models.detections import Detections, Floats, Points, joined, points_of
-from vulcam.pipeline.inference.suppression import spreads
+from vulcam.models.detections import Detections, Floats, Points, joined, points_of, spreads
 
 _FAINTEST = 0.05  # a pose that scores less adds nothing
 _SAME_PERSON = 0.35  # the similarity from which two poses are merged

@@ -4,10 +4,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from vulcam.models.detections import Detections, Floats, areas, boxes_of, overlaps, points_of
+from vulcam.models.detections import Detections, areas, boxes_of, overlaps, points_of
 
 _NEAR_MATCH = 0.6  # an overlap
-_LEAST_SPREAD = 16  # pixels
 
 
 def box_nms(found: Detections, overlap: float) -> Detections:
@@ -59,11 +58,3 @@ def oks_nms(poses: Detections, likeness: float, frames: np.ndarray | None = None
     for pose, twin in zip(better[is_duplicate].tolist(), worse[is_duplicate].tolist(), strict=True):
         is_kept[twin] &= not is_kept[pose]
     return poses.take(order[is_kept])
-
-
-def spreads(keypoints: Floats) -> Floats:
-    """About the height of what can be seen of each person. Unsure keypoints count for little."""
-    points, weights = points_of(keypoints), keypoints[..., 2].astype(np.float64) ** 2 + 1e-12
-    weights /= weights.sum(axis=1, keepdims=True)
-    centres = (points * weights).sum(axis=1, keepdims=True)
-    return np.asarray(np.maximum(4 * (np.abs(points - centres) * weights).sum(axis=1), _LEAST_SPREAD))

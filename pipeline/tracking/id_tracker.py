@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vulcam.models.detections import Detections, Floats
-from vulcam.pipeline.tracking.matching import COLOURS, Sightings, match
+from vulcam.models.detections import NOTHING, Detections, Floats
+from vulcam.pipeline.tracking.matching import COLOURS, Sightings, match, paired
 from vulcam.pipeline.tracking.thumbnail import Thumbnail
 from vulcam.pipeline.tracking.track import Track
 
@@ -42,6 +42,8 @@ class IdTracker(NamedTuple):
     #: The seconds, and the camera's shift, of the frames since then.
     elapsed: float = 0.0
     shift: complex = 0j
+    #: The things of the last of those frames, and its thumbnail.
+    skipped: tuple[Detections, Thumbnail] | None = None
 
     def afresh(self) -> "IdTracker":
         """With everyone forgotten. No id is ever given twice."""
@@ -62,18 +64,25 @@ class IdTracker(NamedTuple):
             for number in part.extras[PERSON].tolist()
         ]
         ids = [self.ids.get(number, 0) for number in people[: len(found)]]
-        elapsed, shift = self.elapsed + view.seconds, self.shift + view.shift
         if ids and all(ids) and len(people) == len(found) + len(weak):
-            return self._replace(elapsed=elapsed, shift=shift), ids
-        tracker, ids = self._matched(
-            found, weak, View(elapsed, view.long_side, view.thumbnail, shift), choose_id
-        )
+            elapsed, shift = self.elapsed + view.seconds, self.shift + view.shift
+            return self._replace(elapsed=elapsed, shift=shift, skipped=(found, view.thumbnail)), ids
+        tracker = self
+        if self.skipped:  # People may have jumped or turned since the tracks were last moved.
+            last, thumbnail = self.skipped
+            known = [self.ids[number] for number in last.extras[PERSON].tolist()]
+            since = View(self.elapsed, view.long_side, thumbnail, self.shift)
+            tracker, _ = self._matched(last, NOTHING, since, choose_id, known)
+        tracker, ids = tracker._matched(found, weak, view, choose_id)
         return tracker._replace(ids=dict(zip(people, ids, strict=False))), ids[: len(found)]
 
     def _matched(
-        self, found: Detections, weak: Detections, view: View, choose_id: IdChooser
+        self, found: Detections, weak: Detections, view: View, choose_id: IdChooser, known: Sequence[int] = ()
     ) -> tuple["IdTracker", list[int]]:
-        """It also gives the ids of the weak ones, which are 0 where no track takes them."""
+        """It also gives the ids of the weak ones, which are 0 where no track takes them.
+
+        If the ids are `known`, it only moves their tracks.
+        """
         tracks = [track.predicted(view.seconds, view.shift, view.long_side) for track in self.tracks]
         if not (found or (weak and tracks)):
             return self._keeping(self.next_id, tracks, self.looks), []
@@ -84,7 +93,11 @@ class IdTracker(NamedTuple):
         rows, first_seen = [*range(len(tracks))], len(tracks)  # of each track in `looks`
         centres, sides = seen.centres.tolist(), seen.sides.tolist()
         ids, next_id = [0] * len(centres), self.next_id
-        pairs = match(tracks, self.looks, seen, view.seconds) if tracks else []
+        if known:
+            places = {track.id: row for row, track in enumerate(tracks)}
+            pairs = paired(tracks, self.looks, seen, [places[id] for id in known])
+        else:
+            pairs = match(tracks, self.looks, seen, view.seconds) if tracks else []
         for old, new, miss in pairs:
             tracks[old] = tracks[old].corrected(miss, centres[new], sides[new], seen.class_ids[new])
             ids[new] = tracks[old].id

@@ -88,6 +88,16 @@ def match(
     return [pair[1:] for pair in _cheapest([pair for pair in pairs if pair[0] < _MOST_COST])]
 
 
+def paired(
+    tracks: Sequence[Track], looks: Floats, seen: Sightings, rows: list[int]
+) -> list[tuple[int, int, complex]]:
+    """As `match`, where each sighting is known to be of the track in these rows."""
+    misses = seen.centres - np.array([tracks[row].centre for row in rows], np.complex64)
+    if looks.shape[1] > COLOURS:
+        misses += _pose_differences(looks.take(rows, 0), seen.looks)[0]
+    return [*zip(rows, range(len(rows)), misses.tolist(), strict=True)]
+
+
 def _expectation(track: Track, seconds: float) -> tuple[float, ...]:
     """Its centre, sides, area and variance, the cost of any pair with it, its class and its reach."""
     centre, sides = track.centre, track.sides

@@ -12,23 +12,14 @@ from typing import NamedTuple
 from vulcam.models.detections import NOTHING, Detections, boxes_of, greedy_pairs, overlaps
 from vulcam.models.geometry import Extent
 from vulcam.pipeline.tracking.id_tracker import IdChooser, IdTracker, View
+from vulcam.pipeline.tracking.parts import around_wrists
 from vulcam.pipeline.tracking.selection import Subject, people_in
-from vulcam.pipeline.tracking.tracked import Tracked
+from vulcam.pipeline.tracking.tracked import Tracked, TrackingRules
 
 #: The leading kind and the one that borrows its ids take turns at blocks of so many, so that none clash.
 ID_BLOCK = 1000
 _SAME_PERSON = 0.5  # the overlap of a pose's box and a person's box
 _STILL_SAME_PERSON = 0.25  # likewise, for two that were paired before
-
-
-class Roles(NamedTuple):
-    """What the settings ask of the tracking."""
-
-    kinds: tuple[str, ...]
-    lead: str
-    #: The kind whose people take the ids of the leading kind's, if one is found.
-    borrower: str | None
-    single: bool
 
 
 class TrackingState(NamedTuple):
@@ -49,7 +40,7 @@ class TrackingState(NamedTuple):
 
     def after(
         self,
-        roles: Roles,
+        rules: TrackingRules,
         found: Mapping[str, Detections],
         weak: Mapping[str, Detections],
         view: View | None,
@@ -58,29 +49,31 @@ class TrackingState(NamedTuple):
     ) -> tuple["TrackingState", dict[str, Tracked]]:
         """The state after a frame, and that frame's things by kind. A lone picture has no `view`."""
         # A kind that is not looked for meanwhile loses its tracks, but goes on with its ids.
-        trackers = {kind: each.afresh() for kind, each in self.trackers.items() if kind not in roles.kinds}
+        trackers = {kind: each.afresh() for kind, each in self.trackers.items() if kind not in rules.kinds}
         tracked = {}
-        for kind in roles.kinds:
+        for kind in rules.kinds:
             own = found.get(kind, NOTHING)
             if view is None:
-                first = 1 + len(found.get(roles.lead, ())) * (kind == roles.borrower)
+                first = 1 + len(found.get(rules.lead, ())) * (kind == rules.borrower)
                 ids = [*range(first, first + len(own))]
             else:
                 tracker = self.trackers.get(kind) or IdTracker(self.first_id)
-                choose_id = partial(self._new_id, block=int(kind == roles.borrower))
-                trackers[kind], ids = tracker.after(own, weak.get(kind, NOTHING), view, choose_id)
+                choose_id = partial(self._new_id, block=int(kind == rules.borrower))
+                is_hands = kind == "hands" and kind in rules.attachments
+                seen = around_wrists(own, rules.attachments[kind]) if is_hands else own
+                trackers[kind], ids = tracker.after(seen, weak.get(kind, NOTHING), view, choose_id)
             tracked[kind] = Tracked(ids, own, clock, extent)
         borrowed, subject = self.borrowed, None
-        if roles.borrower:
-            own_ids = tracked[roles.borrower].ids
-            borrowed = _borrowed_ids(tracked[roles.borrower], tracked[roles.lead], borrowed)
+        if rules.borrower:
+            own_ids = tracked[rules.borrower].ids
+            borrowed = _borrowed_ids(tracked[rules.borrower], tracked[rules.lead], borrowed)
             ids = [borrowed.get(id, id) for id in own_ids]
-            tracked[roles.borrower] = tracked[roles.borrower]._replace(ids=ids)
-            alive = {track.id for track in trackers[roles.borrower].tracks} if view else ()
+            tracked[rules.borrower] = tracked[rules.borrower]._replace(ids=ids)
+            alive = {track.id for track in trackers[rules.borrower].tracks} if view else ()
             borrowed = {id: person for id, person in borrowed.items() if id in alive}
-        if roles.single and roles.lead in tracked:
-            alive = {track.id for track in trackers[roles.lead].tracks} if view else ()
-            subject = Subject.after(self.subject, people_in(tracked[roles.lead]), alive)
+        if rules.single and rules.lead in tracked:
+            alive = {track.id for track in trackers[rules.lead].tracks} if view else ()
+            subject = Subject.after(self.subject, people_in(tracked[rules.lead]), alive)
         return TrackingState(self.first_id, self.choose_id, trackers, borrowed, subject), tracked
 
     def _new_id(self, least: int, taken: Iterable[int], block: int) -> int:

@@ -18,10 +18,11 @@ import numpy as np
 from vulcam.models.detections import Floats, Points
 from vulcam.models.families.mediapipe.filters import ExpressionFilter
 from vulcam.pipeline.frame import USUAL_INTERVAL
-from vulcam.pipeline.tracking.tracked import Tracked, bridged, moved_to, points_in
+from vulcam.pipeline.tracking.lookahead import Aheads
+from vulcam.pipeline.tracking.tracked import Tracked, moved_to, points_in
 
-#: How many frames a file's smoothing may see after each.
-MOST_AHEAD = 8
+#: How far, and how many frames, a file's smoothing may see after each.
+LOOK_AHEAD_SECONDS, MOST_AHEAD = 0.25, 8
 _RESTING_SECONDS = 1.0  # a point that does not move is averaged over this long
 _NOISE_SECONDS = 1.0  # and its noise over this long
 _DRIFT_SECONDS = 0.15  # misses are averaged over this long, which shows motion that is slower than the noise
@@ -49,32 +50,21 @@ class _FilterState(NamedTuple):
 
 
 class Smoother:
-    """Serves one kind of thing in one stream."""
+    """A `KindFilter`."""
 
     def __init__(self) -> None:
         self._past: list[Tracked] = []
         self._state: _FilterState | None = None
         self._expressions = ExpressionFilter()
 
-    def copy(self) -> "Smoother":
-        """One that goes on from here by itself. Arrays are shared, since none is changed."""
-        other = copy(self)
+    def after(self, frames: Sequence[Tracked], aheads: Aheads) -> tuple["Smoother", list[Tracked]]:
+        other = copy(self)  # Arrays are shared, since none is changed.
         other._expressions = copy(self._expressions)
-        return other
+        return other, other._smoothed(frames, aheads)
 
-    def smoothed(
-        self, frames: Sequence[Tracked], aheads: Sequence[int] | None, max_count: int
-    ) -> list[Tracked]:
-        """The next frames, smoothed. Bridging stops at `max_count` things.
-
-        For a file, only the first `len(aheads)` are due, and each may see that many of the frames after it.
-        """
+    def _smoothed(self, frames: Sequence[Tracked], aheads: Aheads) -> list[Tracked]:
         first, timeline = len(self._past), [*self._past, *frames]
         stop = first + len(frames if aheads is None else aheads)
-        for place, ahead in enumerate(aheads or (), first):
-            if place and ahead:
-                later = timeline[place + 1 : place + 1 + ahead]
-                timeline[place] = bridged(timeline[place - 1], timeline[place], later, max_count)
         smoothed: list[Tracked] = []
         for layout, alike in groupby(range(first, stop), lambda place: timeline[place].layout):
             places = [*alike]
@@ -86,9 +76,7 @@ class Smoother:
             for each in smoothed
         ]
 
-    def _filtered(
-        self, timeline: list[Tracked], places: list[int], aheads: Sequence[int] | None
-    ) -> list[Tracked]:
+    def _filtered(self, timeline: list[Tracked], places: list[int], aheads: Aheads) -> list[Tracked]:
         """The frames at these places, which follow one another and have one layout."""
         run, before = [timeline[place] for place in places], timeline[places[0] - 1] if places[0] else None
         seen, long_side = points_in(run), max(run[0].extent)

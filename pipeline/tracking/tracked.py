@@ -1,16 +1,33 @@
-"""`Tracked`: one frame's things of one kind, with their ids, and the bridging of gaps between such frames."""
+"""`Tracked`: one frame's things of one kind, with their ids."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from vulcam.models.detections import Detections, Floats, Points, joined, points_of
-from vulcam.models.families.mediapipe.filters import expressions_between
+from vulcam.models.cropping import Attachment
+from vulcam.models.detections import Detections, Floats, Points, points_of
 from vulcam.models.geometry import Extent
 
 _METRES_ACROSS = 2  # world points are smoothed as if the frame's long side were this long
+
+
+class TrackingRules(NamedTuple):
+    """What the settings ask of tracking and smoothing."""
+
+    max_counts: Mapping[str, int]  # for each kind that is found
+    #: The kind whose ids are the people's, and the one whose people borrow them, if that is found too.
+    lead: str
+    borrower: str | None
+    attachments: Mapping[str, Attachment]  # of the hands and faces
+    attaches: bool  # whether those are sought on the poses' bodies, and get owners
+    single: bool
+    smooth: bool
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        return tuple(self.max_counts)
 
 
 class Tracked(NamedTuple):
@@ -78,41 +95,3 @@ def _joined(frames: Sequence[Tracked], field: str) -> Floats | None:
     if parts[0] is None:
         return None
     return np.ascontiguousarray(np.concatenate(parts, dtype=np.float32))
-
-
-def bridged(before: Tracked, now: Tracked, later: Sequence[Tracked], max_count: int) -> Tracked:
-    """`now`, filled up to `max_count` with whatever it lacks that was there before and will be again.
-
-    Such a thing moves in a straight line across its gap, and has `extras["bridged"]`.
-    """
-    missing = {*before.ids}.difference(now.ids)
-    if not missing or now.layout not in ((), before.layout):
-        return now
-    ids, parts = [*now.ids], []
-    for row, id in enumerate(before.ids):
-        ends = (
-            [each for each in later if id in each.ids and each.layout == before.layout]
-            if id in missing
-            else ()
-        )
-        if ends and len(ids) < max_count:
-            end, share = ends[0], (now.clock - before.clock) / (ends[0].clock - before.clock)
-            parts.append(_between(before.found.take([row]), end.found.take([end.ids.index(id)]), share))
-            ids.append(id)
-    if not parts:
-        return now
-    found = joined([now.found, *parts] if now.ids else parts)
-    found = found.changed(extras={**found.extras, "bridged": np.arange(len(ids)) >= len(now.ids)})
-    order = (-found.scores).argsort(kind="stable")
-    return Tracked([ids[row] for row in order], found.take(order), now.clock, now.extent)
-
-
-def _between(start: Detections, end: Detections, share: float) -> Detections:
-    pairs = {name: (getattr(start, name), getattr(end, name)) for name in ("boxes", "keypoints", "world")}
-    moved = {
-        name: first + (last - first) * share for name, (first, last) in pairs.items() if first is not None
-    }
-    if start.keypoints is not None and end.keypoints is not None:  # A joint is only as sure as at both ends.
-        moved["keypoints"][..., 2] = np.minimum(start.keypoints[..., 2], end.keypoints[..., 2])
-    extras = {**end.extras, **expressions_between(start, end, share)}
-    return end.changed(**moved, scores=np.minimum(start.scores, end.scores), extras=extras)

@@ -1,0 +1,66 @@
+"""Filling the gaps in a file's tracks, from the frames on both sides."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from vulcam.models.detections import Detections, boxes_of, joined, overlaps, points_of
+from vulcam.models.families.mediapipe.filters import expressions_between
+from vulcam.pipeline.tracking.tracked import Tracked
+
+#: Limbs move too much to be guessed across a longer gap. There, only the person's place is known.
+SURE_SECONDS = 0.26
+_SAME_BOX = 0.8  # an overlap
+_SAME_KEYPOINTS = 0.05  # their mean distance, in diagonals of the box
+
+
+def bridged(
+    before: Tracked, now: Tracked, later: Sequence[Tracked], max_count: int, longest: float
+) -> Tracked:
+    """`now`, filled up to `max_count` with whatever it lacks that was there before and soon will be again.
+
+    It moves in a straight line across a gap of up to `longest` seconds, and has `extras["bridged"]`.
+    """
+    missing = {*before.ids}.difference(now.ids)
+    if not missing or now.layout not in ((), before.layout):
+        return now
+    ids, parts = [*now.ids], []
+    for row, id in enumerate(before.ids):
+        if id not in missing or len(ids) >= max_count:
+            continue
+        end = next((each for each in later if id in each.ids and each.layout == before.layout), None)
+        if end is None or end.clock - now.clock > max(longest, later[0].clock - now.clock):
+            continue
+        share = (now.clock - before.clock) / (end.clock - before.clock)
+        part = _between(before.found.take([row]), end.found.take([end.ids.index(id)]), share)
+        if part.keypoints is not None and end.clock - now.clock > SURE_SECONDS and end is not later[0]:
+            part.keypoints[..., 2] = 0
+        if not (now.ids and _is_duplicate(part, now.found)):
+            parts.append(part)
+            ids.append(id)
+    if not parts:
+        return now
+    found = joined([now.found, *parts] if now.ids else parts)
+    found = found.changed(extras={**found.extras, "bridged": np.arange(len(ids)) >= len(now.ids)})
+    order = (-found.scores).argsort(kind="stable")
+    return Tracked([ids[row] for row in order], found.take(order), now.clock, now.extent)
+
+
+def _between(start: Detections, end: Detections, share: float) -> Detections:
+    pairs = {name: (getattr(start, name), getattr(end, name)) for name in ("boxes", "keypoints", "world")}
+    moved = {
+        name: first + (last - first) * share for name, (first, last) in pairs.items() if first is not None
+    }
+    if start.keypoints is not None and end.keypoints is not None:  # A joint is only as sure as at both ends.
+        moved["keypoints"][..., 2] = np.minimum(start.keypoints[..., 2], end.keypoints[..., 2])
+    extras = {**end.extras, **expressions_between(start, end, share)}
+    return end.changed(**moved, scores=np.minimum(start.scores, end.scores), extras=extras)
+
+
+def _is_duplicate(thing: Detections, others: Detections) -> bool:
+    """Whether it lies on one of the others, and not merely behind."""
+    box = boxes_of(thing)
+    if thing.keypoints is None or others.keypoints is None:
+        return bool(overlaps(box, boxes_of(others)).max() > _SAME_BOX)
+    distances = np.abs(points_of(others.keypoints) - points_of(thing.keypoints)).mean(axis=1)
+    return bool(distances.min() < _SAME_KEYPOINTS * np.hypot(*(box[0, 2:] - box[0, :2])))

@@ -1,0 +1,58 @@
+"""`Limbs`: which of a skeleton's keypoints make up its arms and legs, and how tall a body is."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vulcam.models.coco import SIDES
+from vulcam.models.detections import Detections, Floats, points_of, spreads
+from vulcam.models.skeleton import SURE_SCORE, Skeleton
+
+_JOINTS = ("shoulder", "elbow", "wrist"), ("hip", "knee", "ankle")
+_WORDS = "shoulder|elbow|wrist|hand|thumb|finger|pinky|(?<!foot_)index", "hip|knee|ankle|heel|toe|foot"
+# Lengths in a grown person, roughly, as shares of their height.
+_BONES = (("shoulder", "hip", 0.29), ("shoulder", "elbow", 0.19), ("elbow", "wrist", 0.15))
+_LENGTHS = {
+    ("left_shoulder", "right_shoulder"): 0.22,
+    **{(f"{side}_{start}", f"{side}_{end}"): share for side in SIDES for start, end, share in _BONES},
+}
+
+
+class Limbs(NamedTuple):
+    """Both are indexed by the pair (arms, legs), and then by the side."""
+
+    joints: NDArray[np.intp]  # 2 x 2 x 3: the rows of the three large joints
+    rows: list[list[list[int]]]  # those, with any of the hand or the foot
+
+
+@lru_cache(16)
+def limbs_of(skeleton: Skeleton | None) -> Limbs | None:
+    """None for a skeleton that is not a whole body's."""
+    names = [[[f"{side}_{joint}" for joint in pair] for side in SIDES] for pair in _JOINTS]
+    if skeleton is None or not {*np.ravel(names)} <= {*skeleton.names}:
+        return None
+    paired = [(row, skeleton.names[row]) for pair in skeleton.pairs for row in pair]
+    rows = [
+        [[row for row, name in paired if side in name and re.search(words, name)] for side in SIDES]
+        for words in _WORDS
+    ]
+    return Limbs(np.vectorize(skeleton.index)(names), rows)
+
+
+def heights(bodies: Detections) -> Floats:
+    """How tall each person would stand, in pixels. A limb can only look shorter, so the longest tells."""
+    assert bodies.keypoints is not None and bodies.skeleton is not None
+    ends, shares = _measured_bones(bodies.skeleton)
+    bones = bodies.keypoints[:, ends]
+    lengths = np.abs(np.diff(points_of(bones)))[..., 0] * (bones[..., 2] >= SURE_SCORE).all(axis=2)
+    return np.asarray(np.maximum(spreads(bodies.keypoints), (lengths / shares).max(axis=1, initial=0)))
+
+
+@lru_cache(16)
+def _measured_bones(skeleton: Skeleton) -> tuple[NDArray[np.intp], Floats]:
+    known = {names: share for names, share in _LENGTHS.items() if {*names} <= {*skeleton.names}}
+    ends = np.array([*map(skeleton.pair, known)], np.intp).reshape(-1, 2)
+    return ends, np.array([*known.values()], np.float32)
