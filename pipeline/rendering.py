@@ -25,6 +25,10 @@ def start_result(pending: PendingFrame) -> Callable[[], Result]:
         tracked = only(pending.person, resolved.roles.lead, tracked)
     mirror_width = picture.extent[0] if resolved.settings.mirror else None
     things = {kind: things_from(kind, each.ids, each.found, mirror_width) for kind, each in tracked.items()}
+    everyone = None
+    if resolved.lists_everyone:
+        people = people_in(pending.smoothed[resolved.roles.lead])
+        everyone = things_from(resolved.roles.lead, people.ids, people.found, mirror_width)
     drawn: Callable[[], dict[str, Any]] = dict
     if resolved.render_spec.maps or resolved.render_spec.pictures:
         if pending.is_fresh:
@@ -68,6 +72,7 @@ def start_result(pending: PendingFrame) -> Callable[[], Result]:
             outputs=resolved.reported,
             skeleton=resolved.skeleton,
             preview=preview,
+            everyone=everyone,
         )
 
     return result

@@ -54,7 +54,9 @@ class ResolvedSettings:
             listed.discard("poses")  # Only objects were asked for, and a `people` map does not change that.
         self._listed = tuple(kind for kind in KINDS if kind in listed)
         lead = self._leading_kind()
-        selects = settings.person or settings.uncover or (settings.single and needs & {*MAPS})
+        #: Whether results hold `everyone`.
+        self.lists_everyone = bool(settings.person or settings.uncover or settings.tracks_people)
+        selects = self.lists_everyone or (settings.single and needs & {*MAPS})
         if selects or "boxes" in self.drawn or "poses" in needs:  # They go by the people's ids.
             needs.add(lead)
         #: Whether hands and faces are sought on the poses' bodies, and get owners.

@@ -131,6 +131,8 @@ class Result:
     preview: Callable[["Result"], Pixels] | None = field(default=None, repr=False)
     #: By kind, the things that were found only for an effect or a sink. No file or message lists them.
     private: Mapping[str, Things] = field(default_factory=dict, repr=False)
+    #: With `person`, `uncover` or `tracks_people`: all people in view, kept or not. Only the window reads it.
+    everyone: Things | None = field(default=None, repr=False)
     # For a table's columns, even where it has no such things: their values' shapes, and skeletons by kind.
     value_shapes: Shapes = field(default_factory=dict, repr=False)
     part_skeletons: Mapping[str, Skeleton] = field(default_factory=dict, repr=False)

@@ -120,6 +120,8 @@ class Settings:
     outputs: Names | None = setting(None, choices=OUTPUTS, **_OF_OUTPUTS)
     #: Kinds of thing that only a sink needs. Results hold them in `private`.
     private_outputs: Names = setting((), choices=OUTPUTS, **_OF_OUTPUTS)
+    #: Whether results hold `everyone`, even if nothing else needs people's ids. A click in the window does.
+    tracks_people: bool = setting(False, changes="picture", is_recorded=False)
     pictures: Names | None = setting(None, choices=("bgr", "i420", "gpu"), changes="picture", **_OF_OUTPUTS)
     detector: Any = setting(
         None, "What finds people for a model of one person, and for effects that hide. --card and --decoder "

@@ -76,6 +76,10 @@ class UsageError(VulcamError, ValueError):
     """An option or an argument is wrong."""
 
 
+class UnknownPersonError(UsageError):
+    """Nobody in a source has had the id that the settings name."""
+
+
 class ModelError(VulcamError):
     """A model or its card cannot be found, fetched or read."""
 

@@ -34,7 +34,9 @@ class VirtualCameraSink:
         except RuntimeError as error:
             hint = _DRIVER_HINTS.get(sys.platform, _OBS_HINT)
             raise OutputError(f"The virtual camera's driver is missing or busy. {hint}") from error
-        logger.info("Choose %s as the camera in your call.", self._camera.device)
+        #: Its name among the cameras, or on Linux its path.
+        self.device: str = self._camera.device
+        logger.info("Choose %s as the camera in your call.", self.device)
 
     def write(self, source: str, result: Result) -> None:
         if result.rendered is None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vulcam.errors import UsageError
+from vulcam.errors import UnknownPersonError
 from vulcam.models.detections import Floats, areas, boxes_of, overlaps
 from vulcam.pipeline.tracking.tracked import Tracked
 
@@ -63,10 +63,10 @@ def only(person: int | None, lead: str, tracked: Mapping[str, Tracked]) -> dict[
     return kept
 
 
-def absence(person: int, seen: Collection[int]) -> UsageError:
+def absence(person: int, seen: Collection[int]) -> UnknownPersonError:
     """The error for an id that a source does not have. `seen` are those that it has."""
     ids = sorted(seen)
     listed = ", ".join(map(str, ids[:_MOST_LISTED]))
     more = f" and {len(ids) - _MOST_LISTED} more, up to {ids[-1]}" if len(ids) > _MOST_LISTED else ""
     known = f"The ids are {listed}{more}; --effect boxes draws them." if ids else "Nobody was found."
-    return UsageError(f"Nobody has the id {person}. {known}")
+    return UnknownPersonError(f"Nobody has the id {person}. {known}")

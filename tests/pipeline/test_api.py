@@ -38,7 +38,8 @@ def test_each_setting_is_a_keyword_and_with_its_help_an_option_and_a_key():
         assert {*SETTINGS, "effects"} <= {*parameters} and parameters["max_poses"].annotation is int
     assert next(iter(inspect.signature(vulcam.Pipeline).parameters)) == "model"
     options = {option.name: option.opts[0] for option in run.params}
-    assert {*SETTINGS} - {*options} == {*SETTINGS} - {*KEYS} == {"outputs", "private_outputs", "pictures"}
+    internal = {"outputs", "private_outputs", "tracks_people", "pictures"}
+    assert {*SETTINGS} - {*options} == {*SETTINGS} - {*KEYS} == internal
     assert (options["classes"], options["min_score"]) == ("--class", "--min-score")
 
 
