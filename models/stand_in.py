@@ -66,6 +66,7 @@ class DefaultModels:
         self._hosts: Hosts | None = None
         self._failures: dict[str, _Failure] = {}
         self._chosen: dict[tuple[str, Purpose], str] = {}
+        self._available: dict[str, bool] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_hosts": None}  # It holds threads.
@@ -83,6 +84,18 @@ class DefaultModels:
         if (default, purpose) not in self._chosen:
             self._chosen[default, purpose] = self._best(default, purpose, has_detector)
         return self._chosen[default, purpose]
+
+    def is_available(self, name: str, consequence: str) -> bool:
+        """For a default that has no stand-in. If it cannot be had, warns once of the `consequence`."""
+        if name not in self._available:
+            failure = self._fetch([name])
+            self._available[name] = failure is None
+            if failure:
+                logger.warning(
+                    "%s, since %s could not be downloaded (%s). `vulcam models --download` tries again.",
+                    *(consequence, name, failure.reason),
+                )
+        return self._available[name]
 
     def _best(self, default: str, purpose: Purpose, has_detector: bool) -> str:
         def needed(name: str) -> list[str]:

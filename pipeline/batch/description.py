@@ -107,7 +107,10 @@ def describe_run(
     ):
         values["background_version"] = version
     other = "" if settings.detector is None else "--detector"
-    models = [_describe_model(each, "--model" if each in named else other) for each in pipeline.models]
+    # A model that only corrects another's mask is left out, so that runs begun without it can be continued.
+    finders = pipeline._resolved.finders
+    essential = dict.fromkeys(each.family.model for finder in finders for each in finder.essential_networks)
+    models = [_describe_model(each, "--model" if each in named else other) for each in essential]
     skeleton = pipeline._resolved.skeleton
     return RunDescription(models, values, len(skeleton.names) if skeleton else None)
 

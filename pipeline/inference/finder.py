@@ -15,6 +15,11 @@ class Finder(ABC):
     @abstractmethod
     def networks(self) -> Sequence[Network]: ...
 
+    @property
+    def essential_networks(self) -> Sequence[Network]:
+        """Those that it cannot do without."""
+        return self.networks
+
     def opening(self, timing: FrameTiming) -> Sequence[FullFramePass]:
         """The passes that it will need on a frame whatever earlier frames held. They start at once."""
         return ()

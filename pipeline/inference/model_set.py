@@ -29,6 +29,7 @@ DEFAULT_MODELS = {
     **dict.fromkeys(("mask", "parts", "people"), "bodypix"),
 }
 _HIDING_MODEL = "selfie"
+_REVIEWER = "bodypix"
 _HEAD_MODEL = "rtmpose-s"
 _USUAL_OUTPUTS = ("poses", "mask")
 #: What `vulcam models --download` fetches, with their detectors.
@@ -115,6 +116,12 @@ class ModelSet:
         """
         is_wanted = family.model.name in CATALOGUE or self._settings.detector is not None
         return self.detector_for(family) if is_wanted and not isinstance(family, CropModel) else None
+
+    def reviewer(self) -> Family | None:
+        """What tells people from furniture in a selfie model's mask, if it can be had."""
+        with self._lock:
+            is_there = self._defaults.is_available(_REVIEWER, "Furniture beside people may show")
+        return self._load(_REVIEWER) if is_there else None
 
     def head_model(self) -> Family:
         """What finds heads for `anonymise`, whichever models are named."""
