@@ -1,6 +1,10 @@
 """A glfw window without rendercanvas's event loop, which would draw on a timer and take over Ctrl-C."""
 
+import logging
+import math
+import time
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 # imgui_bundle ships a glfw library of its own, and must come first for the process to hold only one.
@@ -12,6 +16,8 @@ from vulcam.backends.choice import DRIVER_HINT, Choice, choose
 from vulcam.backends.device.adapters import adapters, is_opengl
 from vulcam.backends.device.gpu import Gpu
 from vulcam.errors import DeviceError
+
+logger = logging.getLogger(__name__)
 
 _INSTEAD = "To go without a window, add --no-window with --osc, --json or -o."
 _LARGEST_SHARE = 0.85  # of the screen, for a new window
@@ -38,6 +44,9 @@ class Canvas(GlfwRenderCanvas):  # type: ignore[misc]
         self.select_loop(None)
         # Waiting for the screen's refresh would stall every output while the window is hidden.
         super().__init__(title=title, size=None, vsync=False)
+        #: When the window last got the keyboard's focus, by `time.perf_counter`.
+        self.focused_at = -math.inf
+        glfw.set_window_focus_callback(self._window, self._on_focus)
         self._windowed: tuple[int, int, int, int] | None = None
         width, height = max(720 * aspect, 640), 720
         if monitor := glfw.get_primary_monitor():
@@ -70,9 +79,21 @@ class Canvas(GlfwRenderCanvas):  # type: ignore[misc]
             glfw.set_window_monitor(self._window, no_monitor, *self._windowed, glfw.DONT_CARE)
             self._windowed = None
 
+    def on_drop(self, handler: Callable[[list[str]], None]) -> None:
+        """It gets the paths of files that are dropped on the window."""
+        callback: Any = lambda window, paths: handler(paths)  # noqa: E731 (glfw's stubs give C's arguments)
+        glfw.set_drop_callback(self._window, callback)
+
     def poll(self) -> None:
         """Run the handlers of waiting events."""
-        self._process_events()
+        try:
+            self._process_events()
+        except UnicodeDecodeError:  # glfw decodes a dropped file's path before any handler sees it.
+            logger.error("That file's path is not UTF-8. Rename it, or choose it in the Background menu.")
+
+    def _on_focus(self, window: object, is_focused: int) -> None:
+        if is_focused:
+            self.focused_at = time.perf_counter()
 
     def _on_size_change(self, *event: object) -> None:
         # The base draws once for each event. A drag can queue hundreds, of which only the last is still true.

@@ -1,23 +1,28 @@
 """What the user can do to a running session, whether by key or through the panel."""
 
 import logging
+import os
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from vulcam.app.live.backgrounds import BackgroundFolder, background_file
 from vulcam.app.settings_file import PIPELINE_KEYS, write_settings
-from vulcam.models.catalogue import ALIASES, CATALOGUE
+from vulcam.errors import UsageError
+from vulcam.models.catalogue import ALIASES, CATALOGUE, JOBS
 from vulcam.models.detector import PERSON_DETECTOR
 from vulcam.models.family import KINDS
 from vulcam.models.stand_in import missing_models, with_detector
 from vulcam.pipeline.effect_table import BACKDROPS, EFFECTS, backdrop_among
+from vulcam.pipeline.effects.background import Background
 from vulcam.pipeline.inference.model_set import ALL_DEFAULTS, DEFAULT_MODELS
 from vulcam.pipeline.live.outputs import LiveOutput, free_name
+from vulcam.pipeline.live.picker import Point
 from vulcam.pipeline.live.session import Session
 from vulcam.pipeline.live.switcher import Models
 from vulcam.pipeline.settings import MAPS, Settings, Size
-from vulcam.pipeline.sources.camera import Camera
+from vulcam.pipeline.sources.camera import Camera, CameraInfo, list_cameras
 
 logger = logging.getLogger(__name__)
 
@@ -52,22 +57,42 @@ class Controls:
     #: Options that are saved as they were given, since the panel does not change them.
     other_options: dict[str, Any] = field(default_factory=dict)
     fullscreen: bool = False
+    #: The name or path of the camera that `--virtual-camera` feeds.
+    virtual_camera: str | None = None
     wants_to_quit: bool = False
 
     def __post_init__(self) -> None:
         self.shows_panel = self.shows_figures = self.shows_ids = not self.fullscreen
-        # People expect a camera to act as a mirror. `--mirror` has flipped the picture already.
-        self.flips_view = isinstance(self.session.source, Camera) and not self.settings.mirror
+        self.reset_view()
         self.recording_since = time.monotonic()
+        # What Replace goes back to.
         self._background = self.settings.background
+        self._had_file = bool(background_file(self._background))
         self._first = _FirstModel(self.model, self.session.switcher.model, self.settings, self.offered)
-        self.models = list(dict.fromkeys([AUTOMATIC, *CATALOGUE, *_COMBINATIONS, self.model]))
+        self.backgrounds = BackgroundFolder(self._background)
+        #: What the menu of cameras held when it was last opened.
+        self.cameras: list[CameraInfo] = []
+        #: The menu of models, in which each job's default comes first.
+        defaults = {ALIASES.get(name, name) for name in ALL_DEFAULTS}
+        self.jobs = {job: sorted(names, key=lambda name: name not in defaults) for job, names in JOBS.items()}
+        self.jobs["Follow bodies, hands and faces"] = [*_COMBINATIONS]
+        if self.model not in self.models:
+            self.jobs["Your own choice"] = [self.model]
         #: Those of `models` that needed no download when their menu was last opened.
         self.models_at_hand = set[str]()
 
     @property
     def settings(self) -> Settings:
         return self.session.switcher.settings
+
+    @property
+    def camera(self) -> CameraInfo | None:
+        source = self.session.source
+        return source.info if isinstance(source, Camera) else None
+
+    @property
+    def models(self) -> list[str]:
+        return [AUTOMATIC, *(name for names in self.jobs.values() for name in names)]
 
     @property
     def model(self) -> str:
@@ -107,6 +132,42 @@ class Controls:
 
     def change(self, **changes: Any) -> None:
         self.session.switcher.change(**changes)
+
+    def reset_view(self) -> None:
+        """People expect a camera to act as a mirror. `--mirror` has flipped the picture already."""
+        self.flips_view = self.camera is not None and not self.settings.mirror
+
+    def find_cameras(self) -> None:
+        """All but Vulcam's own output, which would only feed itself."""
+        self.cameras = [each for each in list_cameras() if self.virtual_camera not in (each.name, each.path)]
+
+    def choose_camera(self, camera: CameraInfo) -> None:
+        """The present source goes on until the camera gives a picture, and stays if it gives none."""
+        self.session.cancel_source_change()
+        if camera != self.camera:
+            size, rate = map(self.other_options.get, ("camera_size", "camera_rate"))
+            self.session.change_source(Camera(camera.number, size, rate, wait=False))
+
+    def choose_background(self, path: Path) -> None:
+        """A picture or a video replaces the room. A folder becomes the one that the panel's menu lists."""
+        if os.path.isdir(path):  # noqa: PTH112 (Path raises for overlong names)
+            self.backgrounds.open(path)
+            return
+        Background(str(path))  # While a model is loading, a bad file would otherwise undo that change too.
+        self.hide_room("replace", str(path))
+        self.backgrounds.path = path.parent
+
+    def drop(self, paths: list[str]) -> None:
+        if len(paths) != 1:
+            raise UsageError("Drop one picture or video to make it the background, or one folder of them.")
+        self.choose_background(path := Path(paths[0]).absolute())
+        if self.backgrounds.path == path:
+            logger.info("Under Replace, the Background menu now lists %s", path)
+
+    def click(self, point: Point) -> None:
+        if len(self.session.sources) > 1:  # `person` is one id for all, and each source counts its own.
+            raise UsageError("A click keeps one person only where there is one source.")
+        self.session.picker.click(point)
 
     def choose_model(self, name: str) -> None:
         """Overlays that it cannot give are turned off. What is hidden stays hidden, or the change fails."""
@@ -171,12 +232,15 @@ class Controls:
         self.change(effect=set(self.settings.effect) - {"anonymise"})
 
     def hide_room(self, effect: str | None, background: str | None = None) -> None:
-        self._background = background or self._background
+        if self._had_file and not background_file(self._background):  # It must not bar the way to Replace.
+            self._background = None
+        background = background or self._background
         overlays = [overlay for overlay in self.settings.effect if overlay not in BACKDROPS]
         self.change(
             effect=[*overlays, effect] if effect else overlays,
-            background=self._background if effect == "replace" else None,
+            background=background if effect == "replace" else None,
         )
+        self._background, self._had_file = background, bool(background_file(background))
 
     def toggle(self, name: str) -> None:
         setattr(self, name, not getattr(self, name))
@@ -204,7 +268,10 @@ class Controls:
     def save_settings(self) -> None:
         self.config_path = self.config_path or free_name(Path("vulcam.toml"))
         usual = Settings(card=())
-        values = {key: getattr(self.settings, key) for key in PIPELINE_KEYS}
+        # In another run, these ids would be other people's.
+        values = {
+            key: getattr(self.settings, key) for key in PIPELINE_KEYS if key not in ("person", "uncover")
+        }
         if callable(values["decoder"]):  # A settings file never names code.
             del values["decoder"]
         write_settings(

@@ -9,7 +9,7 @@ from imgui_bundle import imgui
 
 from vulcam.app.live.controls import Controls
 from vulcam.app.live.grid import Cell
-from vulcam.app.live.theme import ACCENT, ALARM, FAINT, Colour, card, label
+from vulcam.app.live.theme import ACCENT, ALARM, FAINT, Colour, card, label, tail
 from vulcam.pipeline.live.meter import Meter
 from vulcam.pipeline.live.session import Session
 from vulcam.pipeline.sources.live import LiveSource
@@ -59,7 +59,7 @@ def draw_figures(session: Session, shown: Meter) -> None:
         imgui.same_line()
         label(choice.gpu.name if choice.gpu else "onnxruntime", FAINT, 13)
         source = str(session.source) if len(session.sources) == 1 else f"{len(session.sources)} sources"
-        label(source if len(source) <= _LONGEST_LINE else f"…{source[-_LONGEST_LINE:]}", FAINT, 13)
+        label(tail(source, _LONGEST_LINE), FAINT, 13)
 
 
 def draw_names(sources: Mapping[str, LiveSource], cells: Sequence[Cell]) -> None:
@@ -94,6 +94,9 @@ def draw_status(controls: Controls, messages: RecentMessages) -> None:
 def _states(controls: Controls) -> list[tuple[str, Colour | None]]:
     session = controls.session
     minutes, seconds = divmod(int(time.monotonic() - controls.recording_since), 60)
+    opening, person, is_away = session.next_source, controls.settings.person, session.picker.is_away
+    is_presenting = controls.fullscreen and not controls.shows_panel
+    way_out = "Click again to show everyone." if len(session.sources) == 1 else ""
     states = [
         (session.latest is None, "Starting", ACCENT),
         (
@@ -101,7 +104,15 @@ def _states(controls: Controls) -> list[tuple[str, Colour | None]]:
             f"Loading {' and '.join(session.switcher.model) or 'the models'}",
             ACCENT,
         ),
+        (opening, f"Opening {opening and opening.name}", ACCENT),
         (session.source.trouble, session.source.trouble, ALARM),
+        (session.picker.is_searching, "Looking for someone there", ACCENT),
+        (person and not is_away and not is_presenting, f"Only person {person}. {way_out}", ACCENT),
+        (
+            is_away and not is_presenting,
+            f"Person {person} is out of view. Click on someone to keep them instead.",
+            ALARM,
+        ),
         (session.paused, "Paused", ACCENT),
         (controls.is_recording, f"Recording {minutes}:{seconds:02}", ALARM),
     ]

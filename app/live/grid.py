@@ -3,13 +3,42 @@
 from typing import NamedTuple
 
 from vulcam.backends.sizes import ceil_div
-from vulcam.models.geometry import Extent
+from vulcam.models.geometry import Extent, centred, fitted
 
 
 class Cell(NamedTuple):
     left: int
     top: int
     size: Extent
+
+
+class Viewport(NamedTuple):
+    """Where a picture of `size` is shown in a cell: as large as fits, and perhaps flipped left to right."""
+
+    size: Extent
+    shown: Cell
+    is_flipped: bool
+
+    @staticmethod
+    def of(size: Extent, cell: Cell, is_flipped: bool) -> "Viewport":
+        extent = fitted(size, cell.size)
+        left, top = centred(extent, cell.size)
+        return Viewport(size, Cell(cell.left + left, cell.top + top, extent), is_flipped)
+
+    @property
+    def scale(self) -> float:
+        return self.shown.size[0] / self.size[0]
+
+    def to_window(self, x: float, y: float) -> tuple[float, float]:
+        return self.shown.left + self._across(x) * self.scale, self.shown.top + y * self.scale
+
+    def to_picture(self, x: float, y: float) -> tuple[float, float] | None:
+        """None on the bars around the picture."""
+        x, y = self._across((x - self.shown.left) / self.scale), (y - self.shown.top) / self.scale
+        return (x, y) if 0 <= x <= self.size[0] and 0 <= y <= self.size[1] else None
+
+    def _across(self, x: float) -> float:
+        return self.size[0] - x if self.is_flipped else x
 
 
 def grid_of(count: int, window: Extent, aspect: float) -> list[Cell]:

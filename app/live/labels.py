@@ -4,13 +4,12 @@ from typing import NamedTuple
 
 from imgui_bundle import imgui
 
-from vulcam.app.live.grid import Cell
-from vulcam.models.geometry import centred, fitted
+from vulcam.app.live.grid import Cell, Viewport
 from vulcam.pipeline.effects.draw_list import DrawList
 from vulcam.pipeline.effects.overlays import draw_overlays
 from vulcam.pipeline.effects.palette import colour_of
 from vulcam.pipeline.resolved import ResolvedSettings
-from vulcam.pipeline.result import Result
+from vulcam.pipeline.result import DetectedObject, Pose, Result
 
 _ID_HEIGHT, _ID_GAP, _DIGIT_WIDTH = 22, 10, 11  # in the window's pixels
 _TEXT_SHARE = 0.85  # of a tag's height, and at most of its width
@@ -32,28 +31,38 @@ def tags_for(
     result: Result, resolved: ResolvedSettings, cell: Cell, *, flipped: bool, shows_ids: bool
 ) -> list[Tag]:
     result, size = result.with_private(), (result.width, result.height)
-    extent = fitted(size, cell.size)
-    left, top = centred(extent, cell.size)
-    left, top, scale = left + cell.left, top + cell.top, extent[0] / result.width
-
-    def across(x: float) -> float:
-        return left + (result.width - x if flipped else x) * scale
-
+    place = Viewport.of(size, cell, flipped)
     tags, drawn = [], resolved.drawn
     if flipped:  # Each tag covers its own mirror image.
         draw_overlays(draw := DrawList(size, resolved.settings), vars(result), drawn)
         for label in draw.labels:
             height, width = label.ink.shape
-            place = across(label.left + width), top + label.top * scale, width * scale, height * scale
-            tags.append(Tag(label.text, *place, tuple(label.colour.to_bytes(3, "little"))))
+            area = *place.to_window(label.left + width, label.top), width * place.scale, height * place.scale
+            tags.append(Tag(label.text, *area, tuple(label.colour.to_bytes(3, "little"))))
     if shows_ids and "poses" not in drawn.get("boxes", ()):  # A pose's box has its id already.
-        for pose in reversed(result.poses):
-            x0, y0, x1, _ = pose.box.tolist()
-            width = _DIGIT_WIDTH * (len(str(pose.id)) + 1)
-            x = max(min(across((x0 + x1) / 2) - width / 2, left + extent[0] - width), left)
-            y = max(top + y0 * scale - _ID_HEIGHT - _ID_GAP, top)
-            tags.append(Tag(str(pose.id), x, y, width, _ID_HEIGHT, tuple(colour_of(pose.id).tolist())))
+        tags += [_id_tag(pose, place) for pose in reversed(result.poses)]
     return tags
+
+
+def draw_everyone(result: Result, place: Viewport) -> None:
+    """Outline those who are not kept, since an effect may hide them and yet the user must click on one."""
+    canvas = imgui.get_background_draw_list()
+    for person in result.everyone or ():
+        x0, y0, x1, y1 = person.box.tolist()
+        (left, top), (right, bottom) = place.to_window(x0, y0), place.to_window(x1, y1)
+        tag = _id_tag(person, place)
+        corners = (min(left, right), top), (max(left, right), bottom)
+        blue, green, red = tag.colour
+        canvas.add_rect(*corners, imgui.IM_COL32(red, green, blue, 255), 6, thickness=2)
+        draw_tags([tag])
+
+
+def _id_tag(person: Pose | DetectedObject, place: Viewport) -> Tag:
+    (left, top, extent), (x0, y0, x1, _) = place.shown, person.box.tolist()
+    width = _DIGIT_WIDTH * (len(str(person.id)) + 1)
+    middle, head = place.to_window((x0 + x1) / 2, y0)
+    x, y = max(min(middle - width / 2, left + extent[0] - width), left), max(head - _ID_HEIGHT - _ID_GAP, top)
+    return Tag(str(person.id), x, y, width, _ID_HEIGHT, tuple(colour_of(person.id).tolist()))
 
 
 def draw_tags(tags: list[Tag]) -> None:

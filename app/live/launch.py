@@ -8,7 +8,7 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -82,10 +82,18 @@ def launch(options: LiveOptions, keywords: dict[str, Any]) -> None:
     _protect_inputs(options, settings, config)
     model, overlay = options.model, context.get_parameter_source("effect") is ParameterSource.DEFAULT
     if before_crash := handed_over():
-        (model, settings), overlay = before_crash, False
+        (model, settings, camera), overlay = before_crash, False
+        settings = settings.changed(tracks_people=False)
+        if camera:
+            options = replace(options, sources=(camera.path or camera.name or str(camera.number),))
+    first_id = 1
+    if restarts() and (named := max(settings.person or 0, settings.uncover or 0)):
+        first_id = named + 1  # Whoever was kept or left bare must not pass their id on to someone else.
+        logger.warning("Everyone has a new id after the crash, so nobody is person %d.", named)
     with ExitStack() as signals, closing(outputs), _opened_sources(options) as sources:
         opened = [source for source in sources.values() if source.has_opened]
         gpu, display = (None, None) if options.no_window else _prepare_to_draw(settings)
+        own_camera = _open_virtual_camera(outputs, opened[0]) if options.virtual_camera else None
         recording = _open_outputs(outputs, options, settings, opened[0])
         session = Session(
             sources,
@@ -96,6 +104,7 @@ def launch(options: LiveOptions, keywords: dict[str, Any]) -> None:
             budget_ms=options.budget_ms,
             frames=options.frames,
             overlay=overlay,
+            first_id=first_id,
         )
         for source in opened:
             logger.info("%s", source)
@@ -107,7 +116,9 @@ def launch(options: LiveOptions, keywords: dict[str, Any]) -> None:
                 from vulcam.app.live.window import Window
 
                 saved = {name: getattr(options, name) or None for name in _SAVED}
-                controls = Controls(session, options.output, recording, config, saved, options.fullscreen)
+                controls = Controls(
+                    session, options.output, recording, config, saved, options.fullscreen, own_camera
+                )
                 Window(controls, gpu).run()
             else:
                 while session.wait(0.1):
@@ -181,6 +192,13 @@ def _protect_inputs(options: LiveOptions, settings: Settings, config: Path | Non
     check_spares([*outputs, *map(partial_name, outputs)], filter(None, inputs))
 
 
+def _open_virtual_camera(outputs: Outputs, source: LiveSource) -> str:
+    """Return its name among the cameras, or its path."""
+    camera = VirtualCameraSink(source.size, source.rate)
+    outputs.add("The virtual camera", camera, picture="bgr", room=2, may_hang=True)
+    return camera.device
+
+
 def _open_outputs(
     outputs: Outputs, options: LiveOptions, settings: Settings, source: LiveSource
 ) -> LiveOutput | None:
@@ -193,9 +211,6 @@ def _open_outputs(
     for address in dict.fromkeys(options.osc):
         sink = OscSink(address, options.osc_format, names_source=count > 1)
         outputs.add(f"OSC to {address}", sink, room=30 * count)
-    if options.virtual_camera:
-        camera = VirtualCameraSink(source.size, source.rate)
-        outputs.add("The virtual camera", camera, picture="bgr", room=2, may_hang=True)
     if options.json:
         path = named(options.json)
         if is_stream(path):  # A slow reader wants recent poses, and a slow disk should get them all.

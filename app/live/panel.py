@@ -1,23 +1,18 @@
 """The control panel. It is drawn afresh from the session's state every time, and keeps none of its own."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import PurePath
 
 from imgui_bundle import imgui
 
 from vulcam.app.live.controls import OFFERED_SIZES, SHAPES, Controls
 from vulcam.app.live.keys import KEYS, spelled
-from vulcam.app.live.theme import ACCENT, FAINT, card, label
-from vulcam.models.catalogue import CATALOGUE
+from vulcam.app.live.menus import Action, background_menu, camera_menu, model_menu, plain_menu
+from vulcam.app.live.theme import ACCENT, FAINT, LABEL_WIDTH, PANEL_WIDTH, card, field, label
 from vulcam.pipeline.settings import BLUR_STRENGTHS, MAPS, QUALITIES
 
-_WIDTH = 258
-_LABEL_WIDTH = 78
+_MOUSE = {"Click": "Keep one person", "Drop a file": "Background"}
 _BACKDROPS = ("#00b140", "#0047bb", "#15171c", "#f2f2f2")
-_MENU = imgui.ComboFlags_.height_largest | imgui.ComboFlags_.no_arrow_button
-
-Action = Callable[[], None]
 
 
 def draw_panel(controls: Controls) -> list[Action]:
@@ -39,27 +34,35 @@ class _Panel:
 
     def title(self) -> None:
         label("Vulcam", ACCENT, 20)
-        imgui.same_line(imgui.get_cursor_start_pos().x + _WIDTH - imgui.calc_text_size("Keys").x)
+        if self._settings.person:  # Here nothing moves when it comes and goes.
+            imgui.same_line(imgui.get_cursor_start_pos().x + LABEL_WIDTH)
+            if imgui.button("Show everyone"):
+                self.actions.append(self._controls.session.picker.show_everyone)
+        imgui.same_line(imgui.get_cursor_start_pos().x + PANEL_WIDTH - imgui.calc_text_size("Keys").x)
         imgui.align_text_to_frame_padding()
         label("Keys", FAINT)
         if imgui.begin_item_tooltip():
-            for keys in KEYS:
-                label(spelled(keys), ACCENT)
+            for name, purpose in [*((spelled(keys), keys.purpose) for keys in KEYS), *_MOUSE.items()]:
+                label(name, ACCENT)
                 imgui.same_line(120)
-                label(keys.purpose)
+                label(purpose)
             imgui.end_tooltip()
+        if len(self._controls.session.sources) == 1:
+            self.actions += camera_menu(self._controls)
 
     def network(self) -> None:
         controls = self._controls
         _heading("NETWORK")
-        self._models()
+        self.actions += model_menu(controls)
         sizes = {str(side): partial(controls.change, size=side) for side in OFFERED_SIZES}
         size, is_free = controls.size
         imgui.begin_disabled(not is_free)
-        self._menu("Size", "x".join(map(str, size)) if isinstance(size, tuple) else str(size), sizes)
+        self.actions += plain_menu(
+            "Size", "x".join(map(str, size)) if isinstance(size, tuple) else str(size), sizes
+        )
         imgui.end_disabled()
         qualities = {quality: partial(controls.change, quality=quality) for quality in QUALITIES}
-        self._menu("Quality", self._settings.quality, qualities)
+        self.actions += plain_menu("Quality", self._settings.quality, qualities)
 
     def picture(self) -> None:
         controls = self._controls
@@ -78,6 +81,7 @@ class _Panel:
         if controls.hiding:
             self._slider("Feather", controls.feather, 0, 1, lambda value: controls.change(feather=value))
         if controls.hiding == "replace":
+            self.actions += background_menu(controls)
             for place, colour in enumerate(_BACKDROPS):
                 red, green, blue = (level / 255 for level in bytes.fromhex(colour[1:]))
                 size = (_cell(place, len(_BACKDROPS)), 16)
@@ -121,33 +125,9 @@ class _Panel:
         toggle = self._controls.toggle_effect
         return [(name.title(), name in self._settings.effect, partial(toggle, name)) for name in names]
 
-    def _models(self) -> None:
-        """Those that would be downloaded are faint. A catalogue model says what it is for."""
-        controls = self._controls
-        if _begin_menu("Model", PurePath(controls.model).name):
-            if imgui.is_window_appearing():
-                controls.models_at_hand = set(filter(controls.is_at_hand, controls.models))
-            for number, name in enumerate(controls.models):
-                imgui.push_style_var(imgui.StyleVar_.alpha, 1.0 if name in controls.models_at_hand else 0.5)
-                if imgui.selectable(f"{PurePath(name).name}##{number}", name == controls.model)[0]:
-                    self.actions.append(partial(controls.choose_model, name))
-                imgui.pop_style_var()
-                if (entry := CATALOGUE.get(name)) and imgui.begin_item_tooltip():
-                    label(f"For {entry.purpose}")
-                    label(f"{entry.gives}; {entry.licence}", FAINT)
-                    imgui.end_tooltip()
-            imgui.end_combo()
-
-    def _menu(self, name: str, current: str, choices: Mapping[str, Action]) -> None:
-        if _begin_menu(name, current):
-            for choice, action in choices.items():
-                if imgui.selectable(choice, choice == current)[0]:
-                    self.actions.append(action)
-            imgui.end_combo()
-
     def _slider(self, name: str, value: float, low: float, high: float, use: Callable[[float], None]) -> None:
         changed, value = imgui.slider_float(
-            _field(name), value, low, high, "%.2f", imgui.SliderFlags_.no_input
+            field(name), value, low, high, "%.2f", imgui.SliderFlags_.no_input
         )
         if changed:
             self.actions.append(partial(use, round(value, 2)))
@@ -166,29 +146,12 @@ class _Panel:
 
 
 def _heading(text: str) -> None:
-    imgui.dummy((_WIDTH, 1))
+    imgui.dummy((PANEL_WIDTH, 1))
     label(text, FAINT, 12)
-
-
-def _begin_menu(name: str, current: str) -> bool:
-    """Whether the menu is open, in which case `imgui.end_combo` must follow its entries. Esc closes it."""
-    is_open = imgui.begin_combo(_field(name), current, _MENU)
-    if is_open and imgui.is_key_pressed(imgui.Key.escape):
-        imgui.close_current_popup()
-    return is_open
-
-
-def _field(name: str) -> str:
-    """Put a label on the left, and return the id of the widget that fills the rest of the line."""
-    imgui.align_text_to_frame_padding()
-    label(name)
-    imgui.same_line(imgui.get_style().window_padding.x + _LABEL_WIDTH)
-    imgui.set_next_item_width(_WIDTH - _LABEL_WIDTH)
-    return f"##{name}"
 
 
 def _cell(place: int, count: int) -> float:
     """Move to one of `count` equal cells in a line, and return its width."""
     if place:
         imgui.same_line()
-    return (_WIDTH - (count - 1) * imgui.get_style().item_spacing.x) / count
+    return (PANEL_WIDTH - (count - 1) * imgui.get_style().item_spacing.x) / count

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import cv2
 import wgpu
 
-from vulcam.app.live.grid import Cell
+from vulcam.app.live.grid import Cell, Viewport
 from vulcam.backends.device.gpu import Gpu
-from vulcam.models.geometry import centred, fitted
 from vulcam.pipeline.frame import Pixels
 from vulcam.pipeline.result import Result
 from vulcam.wgsl import render
@@ -35,9 +34,8 @@ class PicturePainter:
         painting = encoder.begin_render_pass(color_attachments=[{"view": target.create_view(), **clear}])
         for number, (cell, result) in enumerate(zip(cells, results, strict=True)):
             if result:
-                extent = fitted((result.width, result.height), cell.size)
-                left, top = centred(extent, cell.size)
-                painting.set_viewport(cell.left + left, cell.top + top, *extent, 0, 1)
+                left, top, extent = Viewport.of((result.width, result.height), cell, mirrored).shown
+                painting.set_viewport(left, top, *extent, 0, 1)
                 painting.set_pipeline(self._pipeline)
                 painting.set_bind_group(0, self._bind(number, result))
                 painting.draw(3, first_instance=int(mirrored))

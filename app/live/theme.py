@@ -12,11 +12,13 @@ ACCENT: Colour = (1.0, 0.45, 0.2, 1.0)
 FAINT: Colour = (0.62, 0.64, 0.69, 1.0)
 ALARM: Colour = (1.0, 0.3, 0.3, 1.0)
 MARGIN = 14
+PANEL_WIDTH = 258
+LABEL_WIDTH = 84
 _GLASS: Colour = (0.07, 0.075, 0.095, 0.88)
 
 _COLOURS: dict[Colour, tuple[str, ...]] = {
     _GLASS: ("window_bg",),
-    (0.1, 0.105, 0.13, 1.0): ("popup_bg",),
+    (0.16, 0.168, 0.2, 1.0): ("popup_bg",),
     (0.94, 0.95, 0.97, 1.0): ("text",),
     FAINT: ("text_disabled",),
     (1, 1, 1, 0.09): ("frame_bg", "button", "header", "separator"),
@@ -71,3 +73,17 @@ def label(text: str, colour: Colour | None = None, size: float = 0) -> None:
     imgui.text_unformatted(text.encode(errors="replace").decode())
     imgui.pop_style_color()
     imgui.pop_font()
+
+
+def field(name: str) -> str:
+    """Put a label on the left, and return the id of the widget that fills the rest of the panel's line."""
+    imgui.align_text_to_frame_padding()
+    label(name)
+    imgui.same_line(imgui.get_style().window_padding.x + LABEL_WIDTH)
+    imgui.set_next_item_width(PANEL_WIDTH - LABEL_WIDTH)
+    return f"##{name}"
+
+
+def tail(path: str, length: int) -> str:
+    """Of a path that is too long, the end tells most."""
+    return path if len(path) <= length else f"…{path[-length:]}"

@@ -51,21 +51,32 @@ class Camera(LiveSource):
     patience = 8.0
 
     def __init__(
-        self, which: int | str | None = None, size: tuple[int, int] | None = None, rate: float | None = None
+        self,
+        which: int | str | None = None,
+        size: tuple[int, int] | None = None,
+        rate: float | None = None,
+        *,
+        wait: bool = True,
     ) -> None:
-        self._camera = _identify(which)
-        super().__init__(self._camera.name or f"camera {self._camera.number}")
+        #: Its entry in `list_cameras`.
+        self.info = _identify(which)
+        super().__init__(self.info.name or f"camera {self.info.number}")
         self._request = (*(size or (1280, 720)), rate or 30)
         # macOS can ask the user's permission only from the main thread, so the first opening is done here.
-        self._unused = [self._open(self._camera.number)]
+        self._unused = [self._open(self.info.number)]
         self._arrivals: deque[float] = deque(maxlen=240)
         self._is_measured = threading.Event()
-        self._start()
+        self._start(wait)
+
+    def wait_until_open(self) -> None:
+        super().wait_until_open()
         if _ECHOES_RATE:  # Recordings and the virtual camera take the rate as soon as the camera is open.
             self._is_measured.wait(WAKING_SECONDS)
 
     def _connect(self) -> Frames:
-        capture = self._unused.pop() if self._unused else self._open(self._present_number())
+        if not self._unused:
+            self.info = self._found_again()
+        capture = self._unused.pop() if self._unused else self._open(self.info.number)
         try:
             self._arrivals.clear()
             deadline = time.perf_counter() + WAKING_SECONDS
@@ -100,14 +111,14 @@ class Camera(LiveSource):
             picture = cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)
         return Frame((np.asarray(picture),), timestamp=self._now())
 
-    def _present_number(self) -> int:
+    def _found_again(self) -> CameraInfo:
         """Find the camera again by its name, since plugging cameras in and out changes their numbers."""
-        if not self._camera.name:
-            return self._camera.number
-        numbers = [camera.number for camera in list_cameras() if camera.name == self._camera.name]
-        if not numbers:
+        if not self.info.name:
+            return self.info
+        namesakes = [camera for camera in list_cameras() if camera.name == self.info.name]
+        if not namesakes:
             raise SourceError(f"{self.name} is unplugged.")
-        return self._camera.number if self._camera.number in numbers else numbers[0]
+        return min(namesakes, key=lambda camera: camera.number != self.info.number)
 
     def _open(self, number: int) -> cv2.VideoCapture:
         # OpenCV would print several lines of its own at every attempt.
@@ -133,7 +144,7 @@ class Camera(LiveSource):
         return capture
 
     def _opening_error(self) -> str:
-        if self._camera.name:  # On macOS, OpenCV asks for permission and fails without awaiting the answer.
+        if self.info.name:  # On macOS, OpenCV asks for permission and fails without awaiting the answer.
             return f"{self.name} is busy or not allowed. Allow it, or close what is using it, and try again."
         if list_cameras():
             return f"There is no {self.name}. `vulcam devices` lists the cameras."

@@ -51,6 +51,8 @@ class LiveSource(Source):
         self._wanted = threading.Event()  # set while the reader is taking frames
         self._threads: list[threading.Thread] = []
         self._opened = self._heartbeat = time.perf_counter()
+        self._time_offset = 0.0  # added to timestamps
+        self._zero_time = self._opened  # when the timestamp was 0, judging by the newest frame
 
     @abstractmethod
     def _connect(self) -> Frames:
@@ -79,6 +81,17 @@ class LiveSource(Source):
         """Pause until the next frame is taken: a file's clock stops, and dropped frames are not counted."""
         self._wanted.clear()
 
+    def wait_until_open(self) -> None:
+        """For a source made with `wait=False`. It returns at once if the source is closed."""
+        self._wait(take=False)
+
+    def take_over_from(self, other: "LiveSource") -> None:
+        """Close `other`, and go on with its frame numbers and its clock, so that neither runs backwards."""
+        other.close()
+        with self._changed:
+            self._newest, self._captured, self.dropped = None, other._captured, other.dropped
+            self._time_offset += self._zero_time - other._zero_time
+
     def close(self) -> None:
         self._closed.set()
         self._wanted.set()
@@ -91,7 +104,7 @@ class LiveSource(Source):
         self._start_thread()
         try:
             if wait:
-                self._wait(take=False)
+                self.wait_until_open()
         except BaseException:
             self.close()
             raise
@@ -164,7 +177,9 @@ class LiveSource(Source):
             logger.info("Reconnected to %s", self)
         with self._changed:
             self.dropped += self._newest is not None and self._wanted.is_set()
-            self._newest = replace(frame, index=self._captured, arrival=self._heartbeat)
+            timestamp = frame.timestamp + self._time_offset
+            self._newest = replace(frame, index=self._captured, timestamp=timestamp, arrival=self._heartbeat)
+            self._zero_time = self._heartbeat - timestamp
             self._captured += 1
             self._changed.notify_all()
 

@@ -5,6 +5,7 @@ import os
 import shutil
 import struct
 import subprocess
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ import pytest
 from tests.support.waiting import eventually
 
 SIZE = (960, 600)
+_SELECTION_NOTIFY, _CLIENT_MESSAGE = 31, 33  # X11's kinds of event
 
 
 class Desktop:
@@ -40,14 +42,30 @@ class Desktop:
 
     def ask_to_close(self, window):
         """What a window manager sends for a click on the close button. Debian's xdotool is too old for it."""
+        with self._connection() as (_, _, atom, send):
+            send(window, _CLIENT_MESSAGE, "Lil", atom("WM_PROTOCOLS"), 32, atom("WM_DELETE_WINDOW"))
+
+    def drop(self, window, *paths):
+        """The last step of a file manager's drag and drop, in which it hands over the paths."""
+        uris = "".join(f"{path.as_uri()}\r\n" for path in paths).encode()
+        with self._connection() as (x11, display, atom, send):
+            selection, kind = atom("XdndSelection"), atom("text/uri-list")
+            x11.XChangeProperty(
+                display, *map(ctypes.c_ulong, (int(window), selection, kind)), 8, 0, uris, len(uris)
+            )
+            send(window, _SELECTION_NOTIFY, "LLL", selection, kind, selection)
+
+    @contextmanager
+    def _connection(self):
         x11 = ctypes.CDLL("libX11.so.6")
         x11.XOpenDisplay.restype = ctypes.c_void_p
         display = ctypes.c_void_p(x11.XOpenDisplay(self.variables["DISPLAY"].encode()))
-        kind, request = (x11.XInternAtom(display, name, 0) for name in (b"WM_PROTOCOLS", b"WM_DELETE_WINDOW"))
-        client_message = struct.pack("iLiPLLil", 33, 0, 1, 0, int(window), kind, 32, request).ljust(
-            192, b"\0"
-        )
-        x11.XSendEvent(display, ctypes.c_ulong(int(window)), 0, ctypes.c_long(0), client_message)
+
+        def send(window, kind, layout, *fields):
+            event = struct.pack(f"iLiPL{layout}", kind, 0, 1, 0, int(window), *fields).ljust(192, b"\0")
+            x11.XSendEvent(display, ctypes.c_ulong(int(window)), 0, ctypes.c_long(0), event)
+
+        yield x11, display, lambda name: x11.XInternAtom(display, name.encode(), 0), send
         x11.XCloseDisplay(display)
 
     def screenshot(self):

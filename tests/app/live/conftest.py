@@ -9,9 +9,9 @@ from tests.support.models import save_pose_model, save_red_model
 
 _SCRIPT = """
 from tests.support.camera import ScriptedCamera, plug_in
-camera = ScriptedCamera()
+camera, others = ScriptedCamera(), []
 {}
-plug_in(camera)
+plug_in(camera, *others)
 """
 
 

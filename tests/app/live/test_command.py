@@ -129,3 +129,25 @@ def test_what_cannot_start_says_so_in_one_line(live, tmp_path, arguments, camera
     actual, _, errors = finish(live(arguments, camera, {"XDG_SESSION_TYPE": "x11"}))
     assert (actual, errors.count("\n")) == (status, 1) and advice in errors, errors
     assert (tmp_path / "clip.mp4").read_bytes() == clip and not list(tmp_path.glob("a.*"))
+
+
+@pytest.mark.parametrize("source", ["clip.mp4", "--frames 3"])
+def test_person_keeps_one_id_and_one_that_never_appears_is_an_error(live, tmp_path, source):
+    write_clip(tmp_path / "clip.mp4", 3, rate=30)
+    options = f"{source} {BLIND} --min-score 0 --max-poses 2 --json -"
+    status, output, errors = finish(live(f"{options} --person 2"))
+    assert status == 0, errors
+    assert {pose["id"] for line in output.splitlines() for pose in json.loads(line)["poses"]} == {2}
+    status, _, errors = finish(live(f"{options} --person 99"))
+    assert status == 2 and "Nobody has the id 99. The ids are 1, 2" in errors, errors
+
+
+def test_after_a_crash_nobody_takes_the_kept_persons_id(live):
+    crash = """
+import os
+if os.environ.get("VULCAM_RESTARTS") == "0":
+    camera.picture = os.abort
+"""
+    status, output, errors = finish(live(f"{BLIND} --min-score 0 --person 1 --frames 3 --json -", crash))
+    assert status == 0 and "nobody is person 1" in errors, errors
+    assert [json.loads(line)["poses"] for line in output.splitlines()] == [[]] * 3

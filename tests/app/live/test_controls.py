@@ -57,9 +57,11 @@ def test_models_follow_the_effects_and_effects_follow_the_model(data, monkeypatc
         assert after("1") == ("automatic", ("blur", "skeleton"))
         assert "rtmpose-s" in str(switcher.pipeline)
         assert after(["Backspace", "3"]) == ("automatic", ("parts", "skeleton"))
+        assert after("n") == ("rtmpose-s", ("skeleton",))
         assert after("n") == ("tinypose", ("skeleton",))
-        assert after("n") == ("yolox-nano", ("boxes",))
-        assert after("n") == ("rtmpose-s", ("skeleton",))  # past two that are not downloaded
+        assert after("n") == ("posenet-mobilenet-050", ("skeleton",))  # past one that is not downloaded
+        controls.choose_model("yolox-nano")
+        assert after("") == ("yolox-nano", ("boxes",))
         controls.choose_model("selfie")
         assert after("") == ("selfie", ("mask",))
         assert after("7") == ("selfie", ("mask", "anonymise"))

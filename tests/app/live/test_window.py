@@ -1,3 +1,4 @@
+import os
 import signal
 import tomllib
 
@@ -17,9 +18,10 @@ import numpy as np
 halves = np.array([[{RED}] * 48 + [{GREY}] * 48] * 64, np.uint8)
 camera.picture = halves.copy
 """
-ROOM_BUTTON, BLUR_SLIDER_ROW, FEATHER_SLIDER_ROW = (645, 261), 319, 348
-MODEL_MENU = (780, 88)
-SLIDER_ENDS = (694, 870)
+ROOM_BUTTON, BLUR_SLIDER_ROW, FEATHER_SLIDER_ROW = (645, 290), 348, 377
+CAMERA_MENU, MODEL_MENU, BACKGROUND_MENU = (780, 68), (780, 120), (780, 378)
+SLIDER_ENDS = (692, 862)
+MENU_GREY = (51, 43, 41)
 TOY = "--model red.onnx --size 65 --config a.toml"
 
 
@@ -34,6 +36,14 @@ def desktop(tmp_path, gpu):
 def wait_for_row(desktop, row, colours):
     """`colours` maps columns to what they must show, exactly."""
     eventually(lambda: np.array_equal(desktop.screenshot()[row, list(colours)], list(colours.values())))
+
+
+def shows_menu(desktop, row):
+    return tuple(desktop.screenshot()[row, 850]) == MENU_GREY
+
+
+def click(desktop, x, y):
+    desktop.do("mousemove", x, y, "sleep", 0.3, "mousedown", 1, "sleep", 0.3, "mouseup", 1, "sleep", 0.3)
 
 
 def test_a_camera_is_shown_mirrored_in_true_colour_at_any_size(live, desktop, tmp_path, backend):
@@ -85,15 +95,12 @@ def test_the_sliders_change_the_picture_and_are_saved(live, desktop, tmp_path):
     def contrast():
         return np.ptp(desktop.screenshot()[300, 180:280, 0])
 
-    def click(x, y):
-        desktop.do("mousemove", x, y, "sleep", 0.3, "mousedown", 1, "sleep", 0.3, "mouseup", 1)
-
     eventually(lambda: desktop.screenshot()[300, 500, 2] > 200)
-    click(SLIDER_ENDS[0], BLUR_SLIDER_ROW)
+    click(desktop, SLIDER_ENDS[0], BLUR_SLIDER_ROW)
     eventually(lambda: contrast() > 100)
-    click(SLIDER_ENDS[1], BLUR_SLIDER_ROW)
+    click(desktop, SLIDER_ENDS[1], BLUR_SLIDER_ROW)
     eventually(lambda: contrast() < 30)
-    click(SLIDER_ENDS[0], FEATHER_SLIDER_ROW)
+    click(desktop, SLIDER_ENDS[0], FEATHER_SLIDER_ROW)
     # The panel takes all keys for as long as it thinks that the slider is held.
     eventually(lambda: desktop.do("key", "w") or "feather" in (tmp_path / "a.toml").read_text())
     desktop.ask_to_close(window)
@@ -108,7 +115,7 @@ def test_escape_closes_an_open_menu_and_only_then_the_window(live, desktop):
 
     def shows_lit_button():
         """The one for ids, which the menu of models covers."""
-        return 60 < desktop.screenshot()[198, 818, 1] < 120
+        return 60 < desktop.screenshot()[232, 818, 1] < 120
 
     eventually(shows_lit_button)
     desktop.do("mousemove", 650, 200, "sleep", 0.1, "mousemove", *MODEL_MENU, "sleep", 0.3, "click", 1)
@@ -157,6 +164,75 @@ if os.environ.get("VULCAM_RESTARTS") == "0":
     process.send_signal(signal.SIGINT)
     assert process.wait(60) == 0
     assert np.abs(decode(tmp_path / "a-2.mp4", (96, 64))[:, 32, 10].astype(int) - GREEN).max() < 8
+
+
+def test_a_camera_from_the_menu_is_recorded_and_stays_after_a_crash(live, desktop, tmp_path):
+    second = """
+import os
+others.append(ScriptedCamera("Other", 1))
+is_first_run = os.environ.get("VULCAM_RESTARTS") == "0"
+others[0].picture = lambda: os.abort() if is_first_run and os.path.exists("crash") else halves[:, ::-1].copy()
+"""
+    process = live(
+        f"{TOY} --backend cpu --mirror --background blue -o a.mp4", CAMERA + second, desktop.variables
+    )
+    desktop.window((900, 600))
+    wait_for_row(desktop, 300, {100: BLUE, 500: RED})
+    click(desktop, *CAMERA_MENU)
+    eventually(lambda: shows_menu(desktop, 116))
+    click(desktop, 780, 116)
+    wait_for_row(desktop, 300, {100: RED, 500: BLUE})
+    eventually(lambda: desktop.do("search", "--name", "^Vulcam - Other"))
+    (tmp_path / "crash").touch()
+    eventually((tmp_path / "a-2.mp4.partial").exists)
+    process.send_signal(signal.SIGINT)
+    assert process.wait(60) == 0
+    assert np.abs(decode(tmp_path / "a-2.mp4", (96, 64))[:, 32, [10, 85]].astype(int) - [RED, BLUE]).max() < 8
+
+
+def test_a_background_is_dropped_or_chosen_from_its_folder(live, desktop, tmp_path):
+    (rooms := tmp_path / "rooms").mkdir()
+    for name, colour in {"a ##1 100%s.png": GREEN, "b.png": BLUE}.items():
+        cv2.imwrite(str(rooms / name), np.full((8, 8, 3), colour, np.uint8))
+    process = live(f"{TOY} --backend cpu --mirror", CAMERA, desktop.variables)
+    window = desktop.window((900, 600))
+    for name in ("gone.png", os.fsdecode(b"\xff.png")):
+        desktop.drop(window, rooms / name)
+        next(line for line in process.stderr if "rror" in line)
+    desktop.drop(window, rooms / "b.png")
+    wait_for_row(desktop, 300, {100: BLUE, 500: RED})
+    click(desktop, *BACKGROUND_MENU)
+    eventually(lambda: shows_menu(desktop, 300))
+    click(desktop, 780, 194)
+    wait_for_row(desktop, 300, {100: GREEN, 500: RED})
+    eventually(lambda: not shows_menu(desktop, 300))
+
+
+def test_a_click_keeps_one_person_in_a_mirrored_letterboxed_picture(live, desktop, data):
+    pair = """
+import cv2
+from tests.release_0_1_0.inputs import pictures
+camera.picture = cv2.resize(pictures()[0], None, fx=2, fy=2).copy
+"""
+    live("--backend cpu --background blue", pair, desktop.variables)
+    window = desktop.window((900, 432))  # The picture is at twice its size, from column 178 on.
+    desktop.do("key", "Tab", "h")
+    left, right = 310, 582
+
+    def shown():
+        return [x for x in (left, right) if desktop.screenshot()[160, x, 0] < 128]
+
+    eventually(lambda: shown() == [left, right] and desktop.screenshot()[5, 700, 0] == 255)
+    desktop.do("mousemove", left, 160, "sleep", 0.3, "click", "--repeat", 2, "--delay", 30, 1)
+    eventually(lambda: shown() == [left])
+    # None of these is a click on the picture: one on a bar, a drag, and one that brings the window's focus.
+    click(desktop, 50, 160)
+    desktop.do("mousemove", 400, 50, "mousedown", 1, "mousemove", left, 160, "mouseup", 1, "sleep", 0.5)
+    desktop.do("windowfocus", desktop.do("search", "--maxdepth", 0, "--name", "").strip(), "sleep", 0.5)
+    desktop.do("windowfocus", window, "click", 1, "key", "m")
+    eventually(lambda: shown() == [right])
+    click(desktop, left, 160)
+    eventually(lambda: shown() == [left, right])
 
 
 def test_without_vulkan_one_line_says_what_to_do(live, desktop):
