@@ -125,7 +125,7 @@ def tracked(sights: Iterable[Sight]) -> list[Tracked]:
 
 
 def smoothed(frames: Sequence[Tracked], ahead: int | None) -> list[Tracked]:
-    """Repaired and smoothed frame by frame, with this many of look-ahead, or with None as in a live stream."""
+    """Repaired, and smoothed with this many frames of look-ahead, or with None as in a live stream."""
     for stage, reach in ((Repairer(100, REPAIR_SECONDS), ahead and MOST_FRAMES), (Smoother(), ahead)):
         seen, frames = frames, []
         for number in range(len(seen)):

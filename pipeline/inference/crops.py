@@ -5,6 +5,7 @@ Boxes and poses here span a batch's frames, and have these extras:
     frame       the position of the row's scene among those that were given
     angle       by which the crop is turned, in radians
     box_score   the detector's score, from when it last saw the person
+    own_score   of a pose: the model's, before that is weighed by `box_score`
     person      the number of that box of the detector's, which spares the tracker from matching its crops
 """
 
@@ -17,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from vulcam.models.crop_model import AlignedModel, CropModel
-from vulcam.models.detections import NOTHING, Detections, Floats, boxes_around, boxes_of, joined
+from vulcam.models.detections import NOTHING, Detections, Floats, boxes_around, boxes_of, joined, points_of
 from vulcam.models.family import Decoding
 from vulcam.models.geometry import Extent
 from vulcam.models.skeleton import SURE_SCORE
@@ -34,7 +35,7 @@ from vulcam.pipeline.regions.table import Regions, around_boxes, maps_of
 from vulcam.pipeline.tracking.id_tracker import PERSON
 
 SAME_POSE = 0.6  # the keypoint similarity at which two poses are one person
-UNCONFIRMED = 0.7  # what is left of a box's score each time that the detector misses it
+_MOST_KEPT = 0.9  # of a box's score, each time that the detector misses it
 _FAINTEST_BOX = 0.05
 _SPARE_BOXES = 2  # for each pose that is wanted, since some boxes hold nobody
 # The zoom of each further crop that `best` averages, and whether it is mirrored.
@@ -105,7 +106,8 @@ class CropEstimator:
             return NOTHING
         scores = poses.scores * poses.extras["box_score"] ** family.box_exponent(self.decoding.quality)
         weakest = np.array([scene.weakest(self.decoding) for scene in scenes], np.float32)
-        return poses.changed(scores=scores).where(scores >= weakest[poses.extras["frame"]])
+        poses = poses.changed(scores=scores, extras={**poses.extras, "own_score": poses.scores})
+        return poses.where(scores >= weakest[poses.extras["frame"]])
 
     def estimate(
         self, scenes: Sequence[Scene], boxes: Detections, views: Sequence[tuple[float, bool]] = ((1, False),)
@@ -153,6 +155,14 @@ class CropEstimator:
         return joined([poses, turned]).take(best)
 
 
+def unconfirmed(poses: Detections) -> Floats:
+    """The scores of their boxes at a keyframe on which the detector misses them.
+
+    The detector is worst with unusual poses, so somebody of whom the pose model is sure lasts longer.
+    """
+    return np.asarray(poses.extras["box_score"] * np.minimum(poses.extras["own_score"] ** 2, _MOST_KEPT))
+
+
 def with_extras(found: Detections, **extras: Any) -> Detections:
     return found.changed(extras={**found.extras, **extras})
 
@@ -168,6 +178,20 @@ def as_crops(detected: Detections, frame: int, scene: Scene) -> Detections:
 def distinct(poses: Detections) -> Detections:
     """Frame by frame and best first, with each person once in a frame."""
     return oks_nms(poses, SAME_POSE, poses.extras["frame"]) if poses else poses
+
+
+def on_their_own(poses: Detections, expected: Floats) -> Detections:
+    """Less the poses that lie nearer to where somebody else was `expected` than to their own place.
+
+    The crop of somebody who is hidden shows the one in front, who must not be given their id.
+    """
+    assert poses.keypoints is not None
+    frames, scores = poses.extras["frame"], poses.keypoints[..., 2]
+    rows, others = (frames[:, None] == frames).nonzero()
+    misses = np.vecdot(np.abs(points_of(poses.keypoints)[rows] - points_of(expected)[others]), scores[rows])
+    is_kept = np.ones(len(poses), bool)
+    is_kept[rows[misses < misses[rows == others][rows]]] = False
+    return poses.where(is_kept)
 
 
 def by_frame(poses: Detections, count: int) -> list[Detections]:

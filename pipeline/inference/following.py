@@ -15,12 +15,13 @@ import numpy as np
 
 from vulcam.models.detections import NOTHING, Detections, Floats, boxes_of, greedy_pairs, joined, overlaps
 from vulcam.pipeline.inference.crops import (
-    UNCONFIRMED,
     CropEstimator,
     as_crops,
     by_frame,
     distinct,
     fitted_boxes,
+    on_their_own,
+    unconfirmed,
     with_extras,
 )
 from vulcam.pipeline.inference.full_pass import inside
@@ -60,7 +61,9 @@ def _next_poses(
     def follow() -> Steps[Detections]:
         """In the frames that are not keyframes. Those that have lost somebody are done again."""
         boxes = expected.where(~is_due[expected.extras["frame"]]) if expected else NOTHING
-        poses = distinct((yield from model.poses(scenes, boxes, tries_turns=False)))
+        poses = yield from model.poses(scenes, boxes, tries_turns=False)
+        if len(poses) > 1 and before.keypoints is not None:
+            poses = distinct(on_their_own(poses, before.keypoints[poses.extras["previous"]]))
         frames = poses.extras["frame"] if poses else np.zeros(0, np.intp)
         is_lost = ~is_due & (
             np.bincount(frames, poses.scores >= model.decoding.min_score, len(scenes)) < counts
@@ -85,7 +88,7 @@ def _next_poses(
 
 
 def _expected_boxes(before: Detections, frames: np.ndarray, seconds: Floats) -> Detections:
-    """Where the previous frames' people should be now."""
+    """Where the previous frames' people should be now. The scores are for boxes that the detector misses."""
     if not before:
         return NOTHING
     boxes = boxes_of(before) + before.extras["velocity"].take((0, 1, 0, 1), 1) * seconds[frames]
@@ -95,18 +98,22 @@ def _expected_boxes(before: Detections, frames: np.ndarray, seconds: Floats) -> 
         "previous": np.arange(len(before)),
         "is_detected": np.zeros(len(before), bool),
     }
-    return Detections(scores=extras["box_score"], boxes=boxes, extras=extras)
+    return Detections(scores=unconfirmed(before), boxes=boxes, extras=extras)
 
 
 def _with_newcomers(followed: Detections, detected: Detections) -> Detections:
     """The detector's boxes in one frame, and then those of the followed people whom it has missed."""
     previous, is_missed = np.full(len(detected), -1), np.ones(len(followed), bool)
+    scores = detected.scores.copy()
     for known, new in greedy_pairs(overlaps(boxes_of(followed), boxes_of(detected)), _SAME_BOX):
         previous[new], is_missed[known] = followed.extras["previous"][known], False
         detected.extras["angle"][new] = followed.extras["angle"][known]
+        scores[new] = max(scores[new], followed.scores[known])  # A faint box is no worse than none.
     missed = followed.where(is_missed)
-    detected = with_extras(detected, previous=previous, is_detected=np.ones(len(detected), bool))
-    return joined([detected, with_extras(missed, box_score=missed.scores * UNCONFIRMED)])
+    detected = with_extras(
+        detected, previous=previous, box_score=scores, is_detected=np.ones(len(detected), bool)
+    )
+    return joined([detected, with_extras(missed, box_score=missed.scores)])
 
 
 def _with_motion(poses: Detections, before: Detections, seconds: Floats) -> Detections:

@@ -2,9 +2,12 @@
 
 A keyframe is treated as a lone picture. People are matched between each two keyframes, and their boxes are
 interpolated across that window. So no frame waits for the one before it, and a batch's crops run together.
+
+Somebody whom the detector finds at only one end of a window is sought across it from there. If they are still
+there at the far end, as in a somersault, they are followed on through the next windows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -22,12 +25,13 @@ from vulcam.models.detections import (
     points_of,
 )
 from vulcam.pipeline.inference.crops import (
-    UNCONFIRMED,
     CropEstimator,
     as_crops,
     by_frame,
     distinct,
     fitted_boxes,
+    on_their_own,
+    unconfirmed,
     with_extras,
 )
 from vulcam.pipeline.inference.full_pass import inside
@@ -38,6 +42,7 @@ from vulcam.pipeline.tracking.id_tracker import PERSON
 # The least overlap of the squares around two boxes of one person. A runner crosses their own width, but not
 # their height, between two keyframes.
 _SAME_PERSON = 0.2
+_CLEAR_OF_OTHERS = 0.2  # an overlap: nearer to somebody who is detected, a crop would come to follow them
 _MISPLACED = 0.1  # of a box's long side: if its pose moves a side by more, it is cropped again
 
 
@@ -50,6 +55,11 @@ class _Window(NamedTuple):
     start: Keyframe
     end: Keyframe
     timings: dict[int, FrameTiming]  # of the frames after `start` up to `end`, by their positions
+
+    @property
+    def last(self) -> int:
+        """The position of `end`."""
+        return next(reversed(self.timings))
 
 
 def interpolated_poses(model: CropEstimator, kind: str, scenes: Sequence[Scene]) -> Steps[None]:
@@ -74,9 +84,9 @@ def interpolated_poses(model: CropEstimator, kind: str, scenes: Sequence[Scene])
                     windows.append(_Window(start, end, window))
                 start, window = end, {}
             scenes[frame].notes[key] = start
-    if boxes := _boxes_between(windows, model.decoding.min_score):
-        poses = distinct(joined([poses, (yield from _poses_in(model, scenes, boxes))]))
-        people = by_frame(poses, len(scenes))
+    between = yield from _poses_in(model, scenes, _boxes_between(windows, model.decoding.min_score))
+    if others := [*filter(None, [between, *(yield from _followed_on(model, scenes, windows, between))])]:
+        people = by_frame(distinct(joined([poses, *others])), len(scenes))
     for scene, own in zip(scenes, people, strict=True):
         scene.add(kind, inside(model.decoding.limited(own), scene.picture.extent), model.decoding)
 
@@ -89,9 +99,58 @@ def _detected_poses(model: CropEstimator, scenes: Sequence[Scene], frames: set[i
     return distinct((yield from model.poses(scenes, boxes, tries_turns=True)))
 
 
-def _poses_in(model: CropEstimator, scenes: Sequence[Scene], boxes: Detections) -> Steps[Detections]:
+def _followed_on(
+    model: CropEstimator, scenes: Sequence[Scene], windows: list[_Window], poses: Detections
+) -> Steps[list[Detections]]:
+    """More poses of those whom the detector has lost. `poses` are the ones between the keyframes."""
+    key, found = (model.family, "undetected"), []
+    preceding = {id(window.end): window for window in windows}
+    following = {preceding[id(each.start)].last: each for each in windows if id(each.start) in preceding}
+    starts = []  # each window that is to be searched, with the people whom it begins with
+    for window in windows:
+        if id(window.start) not in preceding:
+            starts.append((window, (yield from scenes[next(iter(window.timings))].note_before(key))))
+    left: dict[int, list[Detections]] = {shot[-1]: [] for shot in shots_in(scenes)}
+    while True:
+        for window, people in _undetected(poses, windows, model.decoding.min_score):
+            if window.last in following:
+                starts.append((following[window.last], people))
+            else:
+                left[window.last].append(people)
+        lone = [
+            _Window(each.start._replace(people=people), each.end._replace(people=NOTHING), each.timings)
+            for each, people in starts
+            if people
+        ]
+        if not lone:
+            break
+        boxes, starts = _boxes_between(lone, model.decoding.min_score), []
+        found.append(poses := (yield from _poses_in(model, scenes, boxes, tries_turns=True)))
+    for frame, parts in left.items():
+        scenes[frame].notes[key] = joined(parts)
+    return found
+
+
+def _undetected(
+    poses: Detections, windows: list[_Window], least: float
+) -> Iterator[tuple[_Window, Detections]]:
+    """At the windows' ends, those of the poses that are sure, and that the keyframe has nothing like."""
+    if not poses:
+        return
+    ends = {window.last: window for window in windows}
+    poses = poses.where((poses.scores >= least) & np.isin(poses.extras["frame"], [*ends]))
+    for frame in dict.fromkeys(poses.extras["frame"].tolist()):
+        own, known = poses.where(poses.extras["frame"] == frame), ends[frame].end.people
+        nearest = overlaps(boxes_of(own), boxes_of(known)[known.scores >= least]).max(axis=1, initial=0)
+        if own := own.where(nearest < _CLEAR_OF_OTHERS):
+            yield ends[frame], own
+
+
+def _poses_in(
+    model: CropEstimator, scenes: Sequence[Scene], boxes: Detections, *, tries_turns: bool = False
+) -> Steps[Detections]:
     """The poses in interpolated boxes. One that has left its box, as in a kick, is cropped again."""
-    poses, moved = _fitted((yield from model.poses(scenes, boxes, tries_turns=False)))
+    poses, moved = _fitted((yield from model.poses(scenes, boxes, tries_turns=tries_turns)))
     if not moved.any():
         return poses
     misplaced = poses.where(moved)
@@ -105,6 +164,8 @@ def _fitted(poses: Detections) -> tuple[Detections, np.ndarray]:
     """The poses in boxes that fit them, and whether each of those is far from the box that was cropped."""
     if poses.keypoints is None or not poses:
         return NOTHING, np.zeros(0, bool)
+    poses = on_their_own(poses, poses.extras["expected"])
+    assert poses.keypoints is not None
     extras, cropped = dict(poses.extras), boxes_of(poses)
     boxes, _ = fitted_boxes(poses.keypoints, extras.pop("expected"), cropped)
     is_moved = np.abs(boxes - cropped).max(axis=1) > _MISPLACED * (cropped[:, 2:] - cropped[:, :2]).max(
@@ -143,9 +204,9 @@ def _boxes_between(windows: list[_Window], least: float) -> Detections:
     def between(first: Floats, last: Floats) -> Floats:
         return np.asarray((first.T + (last - first).T * shares).T, np.float32)
 
-    scores = people.extras["box_score"]
+    seen, unseen = people.extras["box_score"], unconfirmed(people)
     scores = between(
-        scores[firsts] * np.where(is_new, UNCONFIRMED, 1), scores[lasts] * np.where(is_gone, UNCONFIRMED, 1)
+        np.where(is_new, unseen[firsts], seen[firsts]), np.where(is_gone, unseen[lasts], seen[lasts])
     )
     expected = between(keypoints[firsts], keypoints[lasts])
     expected[..., 2] = np.minimum(keypoints[firsts, :, 2], keypoints[lasts, :, 2])

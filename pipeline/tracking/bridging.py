@@ -19,7 +19,8 @@ def bridged(
 ) -> Tracked:
     """`now`, filled up to `max_count` with whatever it lacks that was there before and soon will be again.
 
-    It moves in a straight line across a gap of up to `longest` seconds, and has `extras["bridged"]`.
+    A gap may last `longest` seconds. The thing is where a weak detection has it, or else moves in a straight
+    line. It has `extras["bridged"]`.
     """
     missing = {*before.ids}.difference(now.ids)
     if not missing or now.layout not in ((), before.layout):
@@ -33,7 +34,10 @@ def bridged(
             continue
         share = (now.clock - before.clock) / (end.clock - before.clock)
         part = _between(before.found.take([row]), end.found.take([end.ids.index(id)]), share)
-        if part.keypoints is not None and end.clock - now.clock > SURE_SECONDS and end is not later[0]:
+        if id in now.weak_ids and now._replace(ids=[id], found=now.weak).layout == before.layout:
+            seen = now.weak.take([now.weak_ids.index(id)])
+            part = part.changed(boxes=seen.boxes, keypoints=seen.keypoints, world=seen.world)
+        elif part.keypoints is not None and end.clock - now.clock > SURE_SECONDS and end is not later[0]:
             part.keypoints[..., 2] = 0
         if not (now.ids and _is_duplicate(part, now.found)):
             parts.append(part)

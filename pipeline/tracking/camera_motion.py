@@ -14,6 +14,8 @@ _STILL_SHARE = 0.25  # of the pixels: where fewer have changed, only things in t
 _CUT_SHARE = 0.5  # a cut changes more than this
 _MAJORITY = 2.0  # a shift is the camera's if it matches this many pixels for each that it spoils
 _SAME_LAYOUT, _SAME_DETAIL = 0.6, 0.2  # either correlation shows that two frames are of one shot
+_BAR_LEVELS = 3.0  # by which compression makes a bar uneven
+_LEAST_PICTURE = 0.2  # the share of a frame that its bars leave
 _LEAST_SIDE = 8  # pixels of a thumbnail
 
 
@@ -27,7 +29,7 @@ class CameraWatcher:
 
     def __init__(self) -> None:
         self._last: Thumbnail | None = None
-        self._spectrum: np.ndarray | None = None  # of the last, if that was needed
+        self._spectrum: tuple[np.ndarray, object] | None = None  # of the last, if needed, and its shape
 
     def see(self, now: Thumbnail) -> CameraMove:
         if now.contrast < _BLANK_CONTRAST or min(now.grey.shape) < _LEAST_SIDE:
@@ -37,20 +39,40 @@ class CameraWatcher:
             return CameraMove()
         level = max(_CHANGE * min(last.contrast, now.contrast), _LEAST_CHANGE)
         is_changed = np.abs(now.grey - last.grey) > level
-        if (changed := _share(is_changed)) < _STILL_SHARE:
+        if (changed := _share(is_changed)) < _STILL_SHARE * _LEAST_PICTURE:
             return CameraMove()
-        self._spectrum = _spectrum(now.grey)
-        shift = _best_shift(
-            _spectrum(last.grey) if spectrum is None else spectrum, self._spectrum, now.grey.shape
-        )
-        before, after = _overlapping(last.grey, -shift), _overlapping(now.grey, shift)
+        grey, last_grey = _without_bars(now.grey, last.grey)
+        if grey.shape != now.grey.shape:
+            level = max(_CHANGE * min(grey.std(), last_grey.std()), _LEAST_CHANGE)
+            is_changed = np.abs(grey - last_grey) > level
+            changed = _share(is_changed)
+        if changed < _STILL_SHARE:
+            return CameraMove()
+        self._spectrum = _spectrum(grey), grey.shape
+        known = spectrum[0] if spectrum and spectrum[1] == grey.shape else _spectrum(last_grey)
+        shift = _best_shift(known, self._spectrum[0], grey.shape)
+        before, after = _overlapping(last_grey, -shift), _overlapping(grey, shift)
         is_left, is_changed = np.abs(after - before) > level, _overlapping(is_changed, shift)
         if min(changed, _share(is_left)) > _CUT_SHARE and not (
-            _are_alike(before, after) or _are_alike(last.grey, now.grey)
+            _are_alike(before, after) or _are_alike(last_grey, grey)
         ):
             return CameraMove(is_cut=True)
         is_the_cameras = _share(is_changed > is_left) > _MAJORITY * _share(is_left > is_changed)
         return CameraMove(shift=shift * now.step if is_the_cameras else 0j)
+
+
+def _without_bars(now: Floats, last: Floats) -> tuple[Floats, Floats]:
+    """Less the plain bars that both have at two opposite sides, as around an upright video in a wide frame."""
+    colour = float(now[0, 0])
+    if max(abs(colour - each) for each in (now[-1, -1], last[0, 0], last[-1, -1])) > _BAR_LEVELS:
+        return now, last
+    is_picture = np.maximum(np.abs(now - colour), np.abs(last - colour)) > _BAR_LEVELS
+    (rows,), (columns,) = is_picture.any(axis=1).nonzero(), is_picture.any(axis=0).nonzero()
+    top, left = min(rows[0], len(now) - 1 - rows[-1]), min(columns[0], now.shape[1] - 1 - columns[-1])
+    # A picture reaches two sides of its frame. Something that reaches none stands before a plain wall.
+    inner = np.s_[top : len(now) - top, left : now.shape[1] - left]
+    is_framed = min(top, left) == 0 and now[inner].size >= _LEAST_PICTURE * now.size
+    return (now[inner], last[inner]) if is_framed and min(now[inner].shape) >= _LEAST_SIDE else (now, last)
 
 
 def _share(is_so: np.ndarray) -> float:

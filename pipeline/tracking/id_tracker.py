@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vulcam.models.detections import NOTHING, Detections, Floats
-from vulcam.pipeline.tracking.matching import COLOURS, Sightings, match, paired
+from vulcam.pipeline.tracking.matching import COLOURS, Sightings, match
 from vulcam.pipeline.tracking.thumbnail import Thumbnail
 from vulcam.pipeline.tracking.track import Track
 
@@ -70,18 +70,22 @@ class IdTracker(NamedTuple):
         tracker = self
         if self.skipped:  # People may have jumped or turned since the tracks were last moved.
             last, thumbnail = self.skipped
-            known = [self.ids[number] for number in last.extras[PERSON].tolist()]
             since = View(self.elapsed, view.long_side, thumbnail, self.shift)
-            tracker, _ = self._matched(last, NOTHING, since, choose_id, known)
+            tracker, _ = self._matched(last, NOTHING, since, None)
         tracker, ids = tracker._matched(found, weak, view, choose_id)
         return tracker._replace(ids=dict(zip(people, ids, strict=False))), ids[: len(found)]
 
+    def ids_of(self, weak: Detections) -> list[int]:
+        """Of the last frame's weak detections: the ids whose tracks they keep alive, or 0."""
+        numbers = weak.extras[PERSON].tolist() if PERSON in weak.extras else [None] * len(weak)
+        return [self.ids.get(number, 0) for number in numbers]
+
     def _matched(
-        self, found: Detections, weak: Detections, view: View, choose_id: IdChooser, known: Sequence[int] = ()
+        self, found: Detections, weak: Detections, view: View, choose_id: IdChooser | None
     ) -> tuple["IdTracker", list[int]]:
         """It also gives the ids of the weak ones, which are 0 where no track takes them.
 
-        If the ids are `known`, it only moves their tracks.
+        With no way to choose ids, it starts no tracks.
         """
         tracks = [track.predicted(view.seconds, view.shift, view.long_side) for track in self.tracks]
         if not (found or (weak and tracks)):
@@ -93,18 +97,16 @@ class IdTracker(NamedTuple):
         rows, first_seen = [*range(len(tracks))], len(tracks)  # of each track in `looks`
         centres, sides = seen.centres.tolist(), seen.sides.tolist()
         ids, next_id = [0] * len(centres), self.next_id
-        if known:
-            places = {track.id: row for row, track in enumerate(tracks)}
-            pairs = paired(tracks, self.looks, seen, [places[id] for id in known])
-        else:
-            pairs = match(tracks, self.looks, seen, view.seconds) if tracks else []
+        pairs = match(tracks, self.looks, seen, view.seconds) if tracks else []
         for old, new, miss in pairs:
-            tracks[old] = tracks[old].corrected(miss, centres[new], sides[new], seen.class_ids[new])
+            tracks[old] = tracks[old].corrected(
+                miss, centres[new], sides[new], seen.class_ids[new], seen.is_clear[new]
+            )
             ids[new] = tracks[old].id
             if new < seen.strong:
                 rows[old] = first_seen + new
         for new in range(seen.strong):
-            if not ids[new]:
+            if choose_id and not ids[new]:
                 ids[new] = choose_id(next_id, (track.id for track in tracks))
                 tracks.append(
                     Track.started(ids[new], seen.class_ids[new], centres[new], sides[new], view.long_side)

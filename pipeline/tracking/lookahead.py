@@ -1,4 +1,4 @@
-"""`FilterStage`: a filter over a stream's tracked frames, for which a file's frames wait until it sees enough."""
+"""`FilterStage`: a filter over tracked frames, for which those of a file wait until it sees enough."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence

@@ -11,11 +11,14 @@ from typing import NamedTuple
 import lap
 import numpy as np
 
-from vulcam.models.detections import Detections, Floats, Points, boxes_of, points_of
+from vulcam.models.detections import Detections, Floats, Points, boxes_of, intersections, points_of
 from vulcam.pipeline.tracking.thumbnail import BANDS, Thumbnail
 from vulcam.pipeline.tracking.track import PLACE_NOISE, Track
 
 _MOST_COST = 11.0  # past this, a newcomer is the likelier
+_MOST_OPEN_COST = 20.0  # likewise, where there is nobody else about
+_CLEAR = 0.1  # the share of a box that others may cover there
+_KNOWN = 3  # sightings
 _REACH = 30  # squared standard deviations: farther pairs, unless their boxes touch, are not even weighed
 _OVERLAP_COST = 2.0  # of boxes that do not overlap at all
 _SIZE_COST = 1.0  # of areas that differ by a factor of e
@@ -41,6 +44,7 @@ class Sightings(NamedTuple):
     #: A row each: the colours, then the keypoints' x and y from the centre, and then their weights.
     looks: Floats
     strong: int  # how many are not weak
+    is_clear: list[bool]  # whether no other box, but for weak ones, covers any of it to speak of
 
     @classmethod
     def of(cls, found: Detections, weak: Detections, thumbnail: Thumbnail, long_side: int) -> "Sightings":
@@ -55,7 +59,10 @@ class Sightings(NamedTuple):
             shapes = (points_of(keypoints) - centres[:, None]).view(np.float32)
             looks = np.concatenate([looks, shapes, keypoints[..., 2] ** 2 + 1e-6], axis=1)
         classes = [[0] * len(part) if part.class_ids is None else part.class_ids.tolist() for part in parts]
-        return cls(centres, sides, [each for part in classes for each in part], looks, len(found))
+        shared = intersections(boxes, boxes[: len(found)])
+        np.fill_diagonal(shared, 0)
+        is_clear = (shared.max(axis=1, initial=0) < _CLEAR * sides.real * sides.imag).tolist()
+        return cls(centres, sides, [each for part in classes for each in part], looks, len(found), is_clear)
 
 
 def match(
@@ -84,18 +91,28 @@ def match(
         costs += _CLASS_COST * (np.take(seen.class_ids, new) != class_ids)
     if seen.strong < len(seen.centres):
         costs += _WEAK_COST * (new >= seen.strong)
-    pairs = zip(costs.tolist(), old.tolist(), new.tolist(), misses.tolist(), strict=True)
-    return [pair[1:] for pair in _cheapest([pair for pair in pairs if pair[0] < _MOST_COST])]
+    pairs = [*zip(costs.tolist(), old.tolist(), new.tolist(), misses.tolist(), strict=True)]
+    chosen = _cheapest([pair for pair in pairs if pair[0] < _MOST_COST], _MOST_COST)
+    if len(chosen) < min(len(tracks), len(seen.centres)):
+        chosen += _cheapest(_in_the_open(pairs, chosen, tracks, seen), _MOST_OPEN_COST)
+    return [pair[1:] for pair in chosen]
 
 
-def paired(
-    tracks: Sequence[Track], looks: Floats, seen: Sightings, rows: list[int]
-) -> list[tuple[int, int, complex]]:
-    """As `match`, where each sighting is known to be of the track in these rows."""
-    misses = seen.centres - np.array([tracks[row].centre for row in rows], np.complex64)
-    if looks.shape[1] > COLOURS:
-        misses += _pose_differences(looks.take(rows, 0), seen.looks)[0]
-    return [*zip(rows, range(len(rows)), misses.tolist(), strict=True)]
+def _in_the_open(
+    pairs: list[_Pair], chosen: list[_Pair], tracks: Sequence[Track], seen: Sightings
+) -> list[_Pair]:
+    """Of the pairs that are left, those of a known thing and one that has appeared clear of all others.
+
+    Nothing there could have hidden a newcomer, so it is the same thing after all, as in a fall or a flash.
+    """
+    taken_tracks, taken = {pair[1] for pair in chosen}, {pair[2] for pair in chosen}
+    return [
+        (cost, old, new, miss)
+        for cost, old, new, miss in pairs
+        if old not in taken_tracks and new not in taken and cost < _MOST_OPEN_COST and new < seen.strong
+        if tracks[old].sightings >= _KNOWN and tracks[old].class_id == seen.class_ids[new]
+        if seen.is_clear[new] and tracks[old].was_clear
+    ]
 
 
 def _expectation(track: Track, seconds: float) -> tuple[float, ...]:
@@ -132,13 +149,13 @@ def _pose_differences(then: Floats, now: Floats) -> tuple[Points, Floats]:
     return offsets, np.vecdot(np.abs(moves - offsets[:, None]), weights)
 
 
-def _cheapest(pairs: list[_Pair]) -> list[_Pair]:
+def _cheapest(pairs: list[_Pair], most: float) -> list[_Pair]:
     """Those of the pairs that cost least together, with no track or sighting in two."""
     favourites = {pair[2]: pair for pair in sorted(pairs, key=itemgetter(0), reverse=True)}.values()
     if len({pair[1] for pair in favourites}) == len(favourites):  # Each sighting can have its best track.
         return [*favourites]
     costs, old, new, _ = zip(*pairs, strict=True)
     gains = np.zeros((max(*old, *new) + 1,) * 2)
-    gains[old, new] = np.subtract(costs, _MOST_COST)
+    gains[old, new] = np.subtract(costs, most)
     chosen = lap.lapjv(gains, return_cost=False)[0].tolist()
     return [pair for pair in pairs if chosen[pair[1]] == pair[2]]

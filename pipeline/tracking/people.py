@@ -63,6 +63,8 @@ class TrackingState(NamedTuple):
                 seen = around_wrists(own, rules.attachments[kind]) if is_hands else own
                 trackers[kind], ids = tracker.after(seen, weak.get(kind, NOTHING), view, choose_id)
             tracked[kind] = Tracked(ids, own, clock, extent)
+            if view and kind != rules.borrower and (faint := weak.get(kind)):
+                tracked[kind] = Tracked(ids, own, clock, extent, faint, trackers[kind].ids_of(faint))
         borrowed, subject = self.borrowed, None
         if rules.borrower:
             own_ids = tracked[rules.borrower].ids

@@ -24,6 +24,7 @@ class Track(NamedTuple):
     speed_variance: float
     unseen: float = 0.0  # seconds since it was last detected
     sightings: int = 1
+    was_clear: bool = False  # of all others, when it was last detected
 
     @classmethod
     def started(cls, id: int, class_id: int, centre: complex, sides: complex, long_side: int) -> "Track":
@@ -33,21 +34,22 @@ class Track(NamedTuple):
 
     def predicted(self, seconds: float, shift: complex, long_side: int) -> "Track":
         """This much later, when the camera has moved the whole picture by `shift`."""
-        id, class_id, centre, sides, velocity, place, both, speed, unseen, sightings = self
+        id, class_id, centre, sides, velocity, place, both, speed, unseen, sightings, was_clear = self
         drift = (_SPEED_DRIFT**2 * sides.real * sides.imag + (_FRAME_SPEED_DRIFT * long_side) ** 2) * seconds
         place += (2 * both + (speed + drift / 3) * seconds) * seconds
         both += (speed + drift / 2) * seconds
         centre += velocity * seconds + shift
-        return Track(
-            id, class_id, centre, sides, velocity, place, both, speed + drift, unseen + seconds, sightings
-        )
+        speed, unseen = speed + drift, unseen + seconds
+        return Track(id, class_id, centre, sides, velocity, place, both, speed, unseen, sightings, was_clear)
 
-    def corrected(self, miss: complex, centre: complex, sides: complex, class_id: int) -> "Track":
+    def corrected(
+        self, miss: complex, centre: complex, sides: complex, class_id: int, is_clear: bool
+    ) -> "Track":
         """After a detection that has this box, and whose body lies `miss` from where it was expected.
 
         For a pose that is not the way to the box's centre, which also moves when a limb comes into view.
         """
-        id, _, _, old_sides, velocity, place, both, speed, unseen, sightings = self
+        id, _, _, old_sides, velocity, place, both, speed, unseen, sightings, _ = self
         total = place + PLACE_NOISE**2 * old_sides.real * old_sides.imag
         kept = 1 - place / total
         return Track(
@@ -61,4 +63,5 @@ class Track(NamedTuple):
             speed - both * both / total,
             0.0,
             sightings + 1,
+            is_clear,
         )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vulcam.models.cropping import Attachment
-from vulcam.models.detections import Detections, Floats, Points, points_of
+from vulcam.models.detections import NOTHING, Detections, Floats, Points, points_of
 from vulcam.models.geometry import Extent
 
 _METRES_ACROSS = 2  # world points are smoothed as if the frame's long side were this long
@@ -35,6 +35,9 @@ class Tracked(NamedTuple):
     found: Detections
     clock: float  # seconds into the stream
     extent: Extent
+    #: What scored too little to be shown, and the id of each, or 0. Gaps are bridged with it.
+    weak: Detections = NOTHING
+    weak_ids: Sequence[int] = ()
 
     @property
     def layout(self) -> tuple[object, ...]:
