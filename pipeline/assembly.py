@@ -133,9 +133,16 @@ class FinderAssembly:
         if not self._masks_portraits:
             return GuardFinder(guard)
         from vulcam.pipeline.masks.portraits import PortraitFinder  # OpenCV is slow to load.
+        from vulcam.pipeline.masks.review import Reviewer
 
-        network = self.programs.network(family, ["mask"], self._decoding({}), reads_grids=True)
-        return PortraitFinder(self._shared_pass(network, None, self.settings.quality), guard)
+        def network(model: Family) -> Network:
+            return self.programs.network(model, ["mask"], Decoding(self.settings.quality), reads_grids=True)
+
+        second = self.model_set.reviewer()
+        reviewer = Reviewer(network(second) if second else None, full_pass)
+        return PortraitFinder(
+            self._shared_pass(network(family), None, self.settings.quality), guard, reviewer
+        )
 
     def _limits(self, needs: Collection[str]) -> dict[str, int]:
         """For each kind of thing among these outputs, how many a result may hold."""

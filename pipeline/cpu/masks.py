@@ -68,12 +68,15 @@ class MaskAverage:
     """Averages a mask over time, but only where the picture is still, so that motion leaves no trail."""
 
     def __init__(self) -> None:
-        self._past: tuple[Floats, Floats] | None = None
+        self._past: tuple[Floats, Floats, Pixels | None] | None = None
 
-    def steady(self, chance: Floats, coarse: Pixels, renewal: float) -> Floats:
+    def steady(self, chance: Floats, coarse: Pixels, guide: Pixels | None, renewal: float) -> Floats:
+        """`guide` is the frame at the mask's size, if the mask has been fitted to it."""
         colours = coarse.astype(np.float32)
         if self._past is not None:
-            old_chance, old_colours = self._past
+            old_chance, old_colours, old_guide = self._past
+            if guide is not None and old_guide is not None:
+                chance = _resisted(chance, old_chance, cv2.absdiff(guide, old_guide))
             # The old colours are averaged as the mask is, so a slow drift adds up until it counts.
             change = np.abs(_window_mean(colours - old_colours, constants.MOTION_RADIUS))
             motion = np.maximum(np.maximum(change[..., 0], change[..., 1]), change[..., 2])
@@ -83,8 +86,18 @@ class MaskAverage:
             jump = _ramp(np.abs(step), constants.MASK_JUMP, renewal)
             step *= np.maximum(jump, cv2.resize(share, chance.shape[::-1]), out=jump)
             chance = np.add(step, old_chance, out=step)
-        self._past = chance, colours
+        self._past = chance, colours, None if guide is None else guide.copy()
         return chance
+
+
+_INERTIAS = np.interp(range(256), constants.INERTIA_LEVELS, (constants.MASK_INERTIA, 0)).astype(np.float32)
+
+
+def _resisted(chance: Floats, old_chance: Floats, colour_change: NDArray[Any]) -> Floats:
+    blue, green, red = cv2.split(colour_change)
+    inertia = cv2.LUT(cv2.max(cv2.max(blue, green), red), _INERTIAS)
+    weight = cv2.exp((old_chance - chance) * inertia) * chance
+    return cast(Floats, weight / (weight + (1 - chance)))
 
 
 def _ramp(values: Floats, between: tuple[float, float], least: float) -> Floats:

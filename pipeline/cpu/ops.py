@@ -66,7 +66,7 @@ class CpuOps:
             chance, slopes = masks.guided(chance, reduced(guide, field), guide)
         if maps.renewal is not None:
             self._average = masks.MaskAverage() if maps.renewal >= 1 else self._average
-            chance = self._average.steady(chance, self._coarse, maps.renewal)
+            chance = self._average.steady(chance, self._coarse, guide if is_guided else None, maps.renewal)
         self._maps["mask"] = masks.levels(chance, maps.threshold)
         if maps.guard is not None:
             self._maps["mask"] = masks.guarded(

@@ -10,6 +10,10 @@ MASK_SECONDS = 0.6  # how long a mask is averaged over where nothing moves
 MOTION_RADIUS = 2  # in coarse pixels
 MOTION_LEVELS = (1.0, 3.0)  # across this change in mean colour, the new mask takes over from the old
 MASK_JUMP = (0.35, 0.7)  # and likewise across this change in probability
+# Where a pixel's own colour stays, a change of its probability is resisted by this many times as much in its
+# logit. So a model that wavers keeps its last answer, and one that is sure is followed at once.
+MASK_INERTIA = 3.0
+INERTIA_LEVELS = (8, 16)  # across this change in the pixel's colour, the resistance ends
 MOST_GUARD_BOXES = 32
 EDGE_TAPER = 32  # levels from either end of the mask, within which the source's detail counts less and less
 # Across these levels of the mask, a pixel's colour turns from the inner one to its own.

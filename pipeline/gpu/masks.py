@@ -148,6 +148,8 @@ class Pasting:
                 motion.span.copy_to(remembered.span),
             ]
             reads["motion"], writes["past"] = motion, self._scratch("past mask", "f32", *matte)
+            if is_guided:
+                writes["past_guide"] = self._scratch("past guide", "u32", *matte)
         given = stretching(matte, field=field, coarse=coarse)
         options = {"guided": is_guided, "steadies": steadies, "guarded": is_guarded}
         steps.append(Kernel("matte", matte, reads, writes, given, options))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ from vulcam.models.detections import (
     Floats,
     areas,
     boxes_of,
+    greedy_pairs,
     grown,
     intersections,
     joined,
@@ -23,6 +25,7 @@ from vulcam.pipeline.inference.full_pass import FullFramePass
 from vulcam.pipeline.inference.network import Network
 from vulcam.pipeline.inference.scene import FrameTiming, Scene
 from vulcam.pipeline.inference.tasks import Steps
+from vulcam.pipeline.masks.stillness import MotionTest
 from vulcam.pipeline.regions.region import square
 
 HOLD_SECONDS = 0.6  # how long a person keeps their place after the detector last saw them
@@ -32,15 +35,39 @@ _LIKELY = 0.3  # enough for somebody who is known already, or who is too near fo
 _FAINTEST = 0.08
 _NEAR = 0.5  # the share of the picture from which a box is that near
 _SAME_BOX = 0.4  # the overlap at which two boxes are one person
-_JITTER = 0.025  # of a box's size: it stays where it is if no side moves further
+_JITTER = 0.04  # of a box's size: it stays where it is if no side moves further
 _MOST_CANDIDATES = 2 * MOST_GUARD_BOXES  # since some boxes hold nobody
 # The second look: its input's side, its margin around the box, and the score to pass.
 _LOOK_SIDE, _LOOK_MARGIN, _CONFIRMED = 192, 1.5, 0.5
 
-#: Boxes here have one extra, `unseen`: the seconds since the detector last saw the person.
-NOBODY = Detections(
-    scores=np.zeros(0, np.float32), boxes=np.zeros((0, 4), np.float32), extras={"unseen": np.zeros(0)}
-)
+
+def _figures(scores: Floats, boxes: Floats) -> Detections:
+    """Figures that have just been seen, and of which nothing else is known."""
+    count = len(scores)
+    extras = {"unseen": np.zeros(count), "is_alive": np.zeros(count, bool), "still_until": np.zeros(count)}
+    return Detections(scores=scores, boxes=boxes, extras={**extras, "shows": np.ones(count, bool)})
+
+
+class Sighting(NamedTuple):
+    """What the guard knows after a frame. Its figures have these extras:
+
+    unseen       the seconds since the detector last saw the figure
+    is_alive     whether it has ever moved, or been too large for a picture on the wall
+    still_until  up to when, by the stream's clock, it is taken for a picture although the camera moves
+    shows        whether a mask may show it
+    """
+
+    figures: Detections = _figures(np.zeros(0, np.float32), np.zeros((0, 4), np.float32))
+    motion: MotionTest | None = None  # A lone picture has none.
+
+    @property
+    def people(self) -> Detections:
+        return self.figures.where(self.figures.extras["shows"])
+
+    @property
+    def pictures(self) -> Detections:
+        """The figures that are taken for part of the room."""
+        return self.figures.where(~self.figures.extras["shows"])
 
 
 @dataclass
@@ -49,7 +76,22 @@ class Guard:
 
     detector: FullFramePass
 
-    def people(self, scene: Scene, known: Detections) -> Steps[Detections]:
+    def look(self, scene: Scene, before: Sighting) -> Steps[Sighting]:
+        """Run the detector on this frame."""
+        figures, motion = (yield from self._figures(scene, before.figures)), None
+        if view := scene.timing.view:
+            grey, clock = view.thumbnail.grey, scene.timing.clock
+            if (motion := before.motion) is None or motion.grey.shape != grey.shape:
+                motion = MotionTest.starting(grey, clock)
+            motion, figures = motion.after(figures, scene.picture.extent, grey, clock)
+        shows = figures.extras["shows"]
+        if np.count_nonzero(shows & (figures.extras["unseen"] == 0)) > MOST_GUARD_BOXES:
+            self.detector.warn(
+                f"Only {MOST_GUARD_BOXES} people show where the room is hidden. The others are hidden too."
+            )
+        return Sighting(figures.where(~shows | (shows.cumsum() <= MOST_GUARD_BOXES)), motion)
+
+    def _figures(self, scene: Scene, known: Detections) -> Steps[Detections]:
         """Those whom the detector sees in this frame, and then the `known` ones whom it has just missed."""
         source, decoding = scene.picture.extent, Decoding(self.detector.quality, _FAINTEST, _MOST_CANDIDATES)
         outputs = yield from scene.outputs(self.detector)
@@ -62,18 +104,14 @@ class Guard:
             is_person[doubtful] = yield from self._look_closer(scene, boxes[doubtful], decoding)
         # A doubtful box around somebody who has a better one is that person with their bed or sofa.
         is_person &= (found.scores >= _SURE) | ~np.tril(_surrounds(boxes) & is_person, -1).any(axis=1)
-        boxes = _steadied(boxes[is_person], old)
-        seen = Detections(
-            scores=found.scores[is_person], boxes=boxes, extras={"unseen": np.zeros(len(boxes))}
-        )
+        seen = _figures(found.scores[is_person], _steadied(boxes[is_person], old))
+        for row, old_row in greedy_pairs(overlaps(boxes[is_person], old), _SAME_BOX):
+            for name in ("is_alive", "still_until"):
+                seen.extras[name][row] = known.extras[name][old_row]
         # One frame's miss is forgiven however long the frame lasts.
         is_held = ~is_same[is_person].any(axis=0) & (known.extras["unseen"] < HOLD_SECONDS)
-        held = known.changed(extras={"unseen": known.extras["unseen"] + scene.timing.seconds}).where(is_held)
-        if len(seen) > MOST_GUARD_BOXES:
-            self.detector.warn(
-                f"Only {MOST_GUARD_BOXES} people show where the room is hidden. The others are hidden too."
-            )
-        return joined([seen, held]).first(MOST_GUARD_BOXES)
+        unseen = known.extras["unseen"] + scene.timing.seconds
+        return joined([seen, known.changed(extras={**known.extras, "unseen": unseen}).where(is_held)])
 
     def _look_closer(self, scene: Scene, boxes: Floats, decoding: Decoding) -> Steps[NDArray[np.bool]]:
         """Whether each box holds a person. From close up, people score higher, and furniture lower.
@@ -106,10 +144,10 @@ class GuardFinder(FrameFinder):
         return [self.guard.detector]
 
     def find(self, scene: Scene) -> Steps[None]:
-        people = yield from self.guard.people(scene, scene.notes_before.get(GuardFinder, NOBODY))
-        scene.notes[GuardFinder] = people
+        sighting = yield from self.guard.look(scene, scene.notes_before.get(GuardFinder, Sighting()))
+        scene.notes[GuardFinder] = sighting
         if scene.maps:
-            scene.maps.guard = grown(boxes_of(people), GROWTH)
+            scene.maps.guard = grown(boxes_of(sighting.people), GROWTH)
 
 
 def _surrounds(boxes: Floats) -> NDArray[np.bool]:

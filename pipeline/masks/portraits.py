@@ -6,16 +6,14 @@ a crop around each person who does not fill the frame, and is believed only insi
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import isfinite
 from typing import NamedTuple, cast
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from vulcam.models.detections import Detections, Floats, areas, boxes_of, grown
-from vulcam.models.family import Outputs
-from vulcam.models.geometry import Affine, Extent, at_most
+from vulcam.models.detections import Floats, areas, boxes_of, grown
+from vulcam.models.geometry import Affine, Extent
 from vulcam.pipeline.effects.maps import Grid, Maps, Resolutions, pixel_boxes, resolutions_for
 from vulcam.pipeline.inference.finder import FrameFinder
 from vulcam.pipeline.inference.full_pass import FullFramePass
@@ -23,120 +21,155 @@ from vulcam.pipeline.inference.network import Network
 from vulcam.pipeline.inference.ops import Run
 from vulcam.pipeline.inference.scene import FrameTiming, Scene
 from vulcam.pipeline.inference.tasks import Steps, outputs_of, together
-from vulcam.pipeline.masks.guard import GROWTH, NOBODY, Guard
+from vulcam.pipeline.masks.field import FIELD_SIDE, field_of, placed
+from vulcam.pipeline.masks.guard import GROWTH, Guard, Sighting
+from vulcam.pipeline.masks.review import Review, Reviewer
+from vulcam.pipeline.masks.stillness import covered, differs
 from vulcam.pipeline.regions.region import Region
 
-_FIELD_SIDE = 384  # the long side of the fused mask
 _CLOSE_UP = 0.4  # the share of the picture from which a person's box needs no crop
-_CROP_GROWTH = 0.05  # like the guard's, for a person who gets a crop
+_CROP_GROWTH = 0.05  # like the guard's, for a person in a lone picture who gets a crop
 # A detector's box often ends below a raised hand. Where the mask crosses the top of the box, over at most the
 # first share of its width, the top is raised by the second share of the box's height: about a forearm.
 _ARM_WIDTH, _ARM_REACH = 0.3, 0.2
 _SOLID = 0.85  # a place that is less likely than this, and that the person surrounds, is a hole
 _LARGEST_HOLE = 0.02  # of the area around it. A larger one is room, as between an arm and the body.
-# Silhouettes are compared on every fourth pixel. The detector is asked again when these shares of one have
-# appeared outside the boxes, or have changed anywhere.
-_STEP, _STRAYED, _CHANGED = 4, 0.01, 0.15
+# Silhouettes are compared on every fourth pixel. The detector is asked again when this share of one has
+# changed since the frame before, or when so many pixels of the field have come to the edge of a place.
+_STEP, _CHANGED, _STRAYS = 4, 0.3, 3
+_STIRRED = 0.005  # the share of an empty room that must change for the detector to be asked
 _STILL_THERE = 0.7  # the overlap with their last silhouette at which an undetected person stays
 
 Silhouette = NDArray[np.bool]
 
 
-class _Notes(NamedTuple):
-    """What one frame leaves for the next."""
+class _Layout(NamedTuple):
+    """Where the network looks, for as long as the people's boxes stay."""
 
-    people: Detections
-    boxes: Floats  # theirs, with room for raised arms
+    places: Floats  # the box in which each person may show
+    has_close_up: bool  # whether somebody's mask comes from the whole frame
+    crops: list[tuple[Region, list[int]]]  # the others' regions, with their places on the field
+    is_outside: NDArray[np.bool]  # of the places that come from the whole frame, on the field
+
+    @staticmethod
+    def of(boxes: Floats, source: Extent, crop_growth: float) -> "_Layout":
+        is_cropped, field = areas(boxes) < _CLOSE_UP * source[0] * source[1], field_of(source)
+        places = np.where(is_cropped[:, None], grown(boxes, crop_growth), grown(boxes, GROWTH))
+        pairs = zip(
+            places[is_cropped].tolist(), pixel_boxes(places[is_cropped], source, field).tolist(), strict=True
+        )
+        crops = [
+            (_crop(place, source), cells)
+            for place, cells in pairs
+            if cells[2] > cells[0] and cells[3] > cells[1]
+        ]
+        return _Layout(
+            places, not is_cropped.all(), crops, ~covered(places[~is_cropped], source, field[::-1])
+        )
+
+
+class _Notes(NamedTuple):
+    """What one frame leaves for the next. All but `silhouette` are from the detector's last frame."""
+
+    sighting: Sighting
+    layout: _Layout
+    review: Review
+    is_settled: bool  # whether the detector can wait for the next keyframe
+    edge: NDArray[np.intp]  # the pixels of the field at which the mask would be cut off, and was not
     silhouette: Silhouette
-    when_detected: Silhouette  # of the last frame that the detector saw
 
 
 @dataclass
 class PortraitFinder(FrameFinder):
+    """Between keyframes, a frame usually takes one call of the selfie model, and no other network."""
+
     full_pass: FullFramePass  # its network's outputs are read back
     guard: Guard
+    reviewer: Reviewer
+
+    @property
+    def essential_networks(self) -> Sequence[Network]:
+        return [self.full_pass.network, self.guard.detector.network]
 
     @property
     def networks(self) -> Sequence[Network]:
-        return [self.full_pass.network, self.guard.detector.network]
+        return [*self.essential_networks, *filter(None, [self.reviewer.network])]
 
     def opening(self, timing: FrameTiming) -> Sequence[FullFramePass]:
-        return [self.full_pass, self.guard.detector] if timing.detects else []
+        return [self.guard.detector] if timing.detects else []
 
     def find(self, scene: Scene) -> Steps[None]:
-        source = scene.picture.extent
-        field = at_most(source, _FIELD_SIDE)
         notes: _Notes | None = scene.notes_before.get(PortraitFinder)
-        if notes and not scene.timing.detects and not notes.people.extras["unseen"].any():
-            chance, places = yield from self._fused(scene, notes.boxes)
-            silhouette = _silhouette(chance)
-            if _is_steady(silhouette, notes.when_detected, _coarse_boxes(notes.boxes, source, field)):
-                return self._finish(scene, chance, places, notes._replace(silhouette=silhouette))
-        people = yield from self.guard.people(scene, notes.people if notes else NOBODY)
-        boxes = boxes_of(people)
-        chance, places = yield from self._fused(scene, boxes)
-        if rows := _with_raised_arms(chance, pixel_boxes(places, source, field).tolist()):
-            boxes = boxes.copy()
-            boxes[rows, 1] -= _ARM_REACH * (boxes[rows, 3] - boxes[rows, 1])
-            chance, places = yield from self._fused(scene, boxes)
-        silhouette = _silhouette(chance)
-        if notes and (is_missed := people.extras["unseen"] > 0).any():
-            stays = ~is_missed | _are_alike(silhouette, notes.silhouette, _coarse_boxes(boxes, source, field))
-            people, boxes, places = people.where(stays), boxes[stays], places[stays]
-        return self._finish(scene, chance, places, _Notes(people, boxes, silhouette, silhouette))
+        if notes and notes.is_settled and not scene.timing.detects and scene.timing.view:
+            chance, grey = (yield from self._fused(scene, notes.layout)), scene.timing.view.thumbnail.grey
+            notes.review.apply(chance, grey)
+            if _is_steady(chance, grey, notes, scene.picture.extent):
+                return self._finish(scene, chance, notes._replace(silhouette=_silhouette(chance)))
+        return (yield from self._detect(scene, notes))
 
-    def _fused(self, scene: Scene, boxes: Floats) -> Steps[tuple[Floats, Floats]]:
-        """The whole frame's probabilities with those of the crops set in, and the box that each may show.
-
-        If the whole frame has not been run yet, it shares a batch with the crops.
-        """
-        source = scene.picture.extent
-        field, passes = at_most(source, _FIELD_SIDE), self.full_pass.passes(source)
-        is_cropped = areas(boxes) < _CLOSE_UP * source[0] * source[1]
-        places = np.where(is_cropped[:, None], grown(boxes, _CROP_GROWTH), grown(boxes, GROWTH))
-        regions = [_crop(box, source) for box in places[is_cropped].tolist()]
-        runs = [Run.on(scene.picture, self.full_pass.network, passes[0].size, regions)]
-        wholes, outputs = yield from together([scene.outputs(self.full_pass), outputs_of(runs)])
-        views = [
-            self._placed(own, each.region, source, field) for each, own in zip(passes, wholes, strict=True)
-        ]
-        whole = views[0] if len(views) == 1 else np.mean(views, axis=0)
-        if not regions:
-            return whole, places
-        chance, cells = whole.copy(), pixel_boxes(places, source, field)
-        for x0, y0, x1, y1 in cells[is_cropped].tolist():
-            chance[y0:y1, x0:x1] = 0
-        for x0, y0, x1, y1 in cells[~is_cropped].tolist():
-            chance[y0:y1, x0:x1] = whole[y0:y1, x0:x1]
-        for (x0, y0, x1, y1), region, each in zip(cells[is_cropped].tolist(), regions, outputs, strict=True):
-            if (part := chance[y0:y1, x0:x1]).size:
-                np.maximum(part, self._placed(each, region, source, field, (x0, y0, x1, y1)), out=part)
-        return chance, places
-
-    def _placed(
-        self, outputs: Outputs, region: Region, source: Extent, field: Extent, box: Sequence[int] = ()
-    ) -> Floats:
-        """One run's probabilities on the field, or on a box of it. Where the network failed, they are 0."""
-        card = self.full_pass.family.card
-        values = card.as_grid(outputs[card.heads["person"]])[..., 0]
-        if not isfinite(np.vdot(values, values)):
-            values = np.nan_to_num(values, posinf=0, neginf=0)
-        if region.letterbox == (0, 0, *values.shape[::-1]):  # the usual case, which is quicker
-            return cast(Floats, cv2.resize(values[:, ::-1] if region.flipped else values, field))
-        x0, y0, x1, y1 = box or (0, 0, *field)
-        to_field = region.to_source(values.shape[::-1]).then(Affine.resizing(source, field))
-        to_box = np.reshape(to_field.then(Affine(x0=-x0, y0=-y0)), (2, 3))
-        return cast(
-            Floats, cv2.warpAffine(values, to_box, (x1 - x0, y1 - y0), borderMode=cv2.BORDER_REPLICATE)
+    def _detect(self, scene: Scene, notes: _Notes | None) -> Steps[None]:
+        source, before = scene.picture.extent, notes.sighting if notes else Sighting()
+        sighting = yield from self.guard.look(scene, before)
+        boxes, growth = boxes_of(sighting.people), GROWTH if scene.timing.view else _CROP_GROWTH
+        chance = yield from self._fused(scene, layout := _Layout.of(boxes, source, growth))
+        if (taller := _with_raised_arms(boxes, layout.places, chance, source)) is not None:
+            chance = yield from self._fused(scene, layout := _Layout.of(boxes := taller, source, growth))
+        review = yield from self.reviewer.review(
+            scene,
+            chance,
+            boxes,
+            layout.places,
+            boxes_of(sighting.pictures),
+            notes.review if notes else Review(),
         )
+        silhouette, figures = _silhouette(chance), sighting.figures
+        if notes and (is_missed := sighting.people.extras["unseen"] > 0).any():
+            stays = ~is_missed | _are_alike(silhouette, notes.silhouette, _coarse_boxes(boxes, source))
+            figures = figures.where(
+                ~np.isin(np.arange(len(figures)), figures.extras["shows"].nonzero()[0][~stays])
+            )
+            sighting, layout = sighting._replace(figures=figures), _Layout.of(boxes[stays], source, growth)
+        # A new figure may be a person who has had no time to move yet.
+        is_settled = not sighting.people.extras["unseen"].any() and len(sighting.pictures) <= len(
+            before.pictures
+        )
+        is_settled &= not review.has_added
+        edge = _free_edge(layout.places, chance, source)
+        self._finish(scene, chance, _Notes(sighting, layout, review, is_settled, edge, silhouette))
 
-    def _finish(self, scene: Scene, chance: Floats, places: Floats, notes: _Notes) -> None:
+    def _fused(self, scene: Scene, layout: _Layout) -> Steps[Floats]:
+        """The probabilities on the field. They are 0 outside people's places."""
+        source, card = scene.picture.extent, self.full_pass.family.card
+        passes, regions = self.full_pass.passes(source), [region for region, _ in layout.crops]
+        tasks = (
+            [outputs_of([Run.on(scene.picture, self.full_pass.network, passes[0].size, regions)])]
+            if regions
+            else []
+        )
+        outputs = yield from together(
+            [*tasks, scene.outputs(self.full_pass)] if layout.has_close_up else tasks
+        )
+        if layout.has_close_up:
+            views = [
+                placed(card, own, each.region, each.size, source)
+                for each, own in zip(passes, outputs[-1], strict=True)
+            ]
+            chance = views[0] if len(views) == 1 else np.mean(views, axis=0)
+            np.copyto(chance, 0, where=layout.is_outside)
+        else:
+            chance = np.zeros(layout.is_outside.shape, np.float32)
+        for row, (region, window) in enumerate(layout.crops):
+            part = chance[window[1] : window[3], window[0] : window[2]]
+            np.maximum(part, placed(card, outputs[0][row], region, passes[0].size, source, window), out=part)
+        return chance
+
+    def _finish(self, scene: Scene, chance: Floats, notes: _Notes) -> None:
         source, field = scene.picture.extent, (chance.shape[1], chance.shape[0])
         scene.notes[PortraitFinder] = notes
         _fill_holes(chance)
-        matte, _, coarse, is_guided, _ = resolutions_for(source, _FIELD_SIDE, 1, self.full_pass.quality)
+        matte, _, coarse, is_guided, _ = resolutions_for(source, FIELD_SIDE, 1, self.full_pass.quality)
         grid = Grid(chance[..., None], Affine.resizing(source, field))
-        scene.maps = Maps(Resolutions(matte, field, coarse, is_guided), [grid], guard=places)
+        scene.maps = Maps(Resolutions(matte, field, coarse, is_guided), [grid], guard=notes.layout.places)
 
 
 def _crop(box: list[float], source: Extent) -> Region:
@@ -152,16 +185,28 @@ def _crop(box: list[float], source: Extent) -> Region:
     return Region((x0 + x1 - 1) / 2, (y0 + y1 - 1) / 2, x1 - x0, y1 - y0)
 
 
-def _with_raised_arms(chance: Floats, boxes: list[list[int]]) -> list[int]:
-    """The rows of the boxes whose top something narrow crosses. At another side it is often furniture."""
-    is_own = chance > 0.5
-    for x0, y0, x1, y1 in boxes:  # What lies inside a box is somebody else.
+def _with_raised_arms(boxes: Floats, places: Floats, chance: Floats, source: Extent) -> Floats | None:
+    """The boxes, taller where something narrow crosses the top of a place, or None if nothing does.
+
+    At another side it is often furniture.
+    """
+    windows, is_own = pixel_boxes(places, source, field_of(source)).tolist(), chance > 0.5
+    for x0, y0, x1, y1 in windows:  # What lies inside a place is somebody else.
         is_own[y0 + 1 : y1, x0:x1] = False
-    return [
+    rows = [
         row
-        for row, (x0, y0, x1, y1) in enumerate(boxes)
+        for row, (x0, y0, x1, y1) in enumerate(windows)
         if 0 < y0 < y1 and 0 < np.count_nonzero(is_own[y0, x0:x1]) <= _ARM_WIDTH * (x1 - x0)
     ]
+    boxes = boxes.copy()
+    boxes[rows, 1] -= _ARM_REACH * (boxes[rows, 3] - boxes[rows, 1])
+    return boxes if rows else None
+
+
+def _free_edge(places: Floats, chance: Floats, source: Extent) -> NDArray[np.intp]:
+    """The outermost pixels of the places that the mask is clear of, but for those at the frame's edge."""
+    is_inside = covered(places, source, chance.shape).view(np.uint8)
+    return np.flatnonzero((is_inside > cv2.erode(is_inside, np.ones((3, 3), np.uint8))) & (chance <= 0.5))
 
 
 def _fill_holes(chance: Floats) -> None:
@@ -181,21 +226,20 @@ def _silhouette(chance: Floats) -> Silhouette:
     return chance[::_STEP, ::_STEP] > 0.5
 
 
-def _coarse_boxes(boxes: Floats, source: Extent, field: Extent) -> list[list[int]]:
+def _coarse_boxes(boxes: Floats, source: Extent) -> list[list[int]]:
     """The people's boxes on a silhouette."""
-    return cast(list[list[int]], (-(-pixel_boxes(boxes, source, field) // _STEP)).tolist())
+    return cast(list[list[int]], (-(-pixel_boxes(boxes, source, field_of(source)) // _STEP)).tolist())
 
 
-def _is_steady(now: Silhouette, then: Silhouette, boxes: list[list[int]]) -> bool:
-    """Whether the boxes that were found `then` will still do: nobody has come, gone, or reached out."""
-    strays, area = now & ~then, 0
-    for x0, y0, x1, y1 in boxes:
-        part = np.s_[y0:y1, x0:x1]
-        area += (own := int(np.count_nonzero(then[part])))
-        if np.count_nonzero(now[part] ^ then[part]) > _CHANGED * own:
-            return False
-        strays[part] = False
-    return bool(np.count_nonzero(strays) <= _STRAYED * area)
+def _is_steady(chance: Floats, grey: Floats, notes: _Notes, source: Extent) -> bool:
+    """Whether the last boxes will still do: nobody has gone, reached out, or entered an empty room."""
+    if not len(notes.layout.places):
+        return notes.review.grey is not None and bool(differs(grey, notes.review.grey).mean() < _STIRRED)
+    changes = _silhouette(chance) ^ notes.silhouette
+    return int(np.count_nonzero(chance.take(notes.edge) > 0.5)) < _STRAYS and all(
+        np.count_nonzero(changes[y0:y1, x0:x1]) <= _CHANGED * np.count_nonzero(notes.silhouette[y0:y1, x0:x1])
+        for x0, y0, x1, y1 in _coarse_boxes(notes.layout.places, source)
+    )
 
 
 def _are_alike(now: Silhouette, before: Silhouette, boxes: list[list[int]]) -> NDArray[np.bool]:

@@ -16,9 +16,18 @@ $$ endif
 $$ if steadies
     let near = corners(mapped(given.to_coarse, vec2f(at)), given.coarse);
     let moved = {{ sampling.bilinear("motion[%].w", "near") }};
-    let jumped = (abs(value - past[index]) - {{ MASK_JUMP[0] }}) / {{ MASK_JUMP[1] - MASK_JUMP[0] }};
+    var wanted = value;
+$$ if guided
+    let change = abs(unpacked(guide[index]) - unpacked(past_guide[index]));
+    let largest = max(max(change.x, change.y), change.z);
+    let stays = saturate(({{ INERTIA_LEVELS[1] }} - largest) / {{ INERTIA_LEVELS[1] - INERTIA_LEVELS[0] }});
+    let weight = value * exp((past[index] - value) * {{ MASK_INERTIA }} * stays);
+    wanted = weight / (weight + (1 - value));
+    past_guide[index] = guide[index];
+$$ endif
+    let jumped = (abs(wanted - past[index]) - {{ MASK_JUMP[0] }}) / {{ MASK_JUMP[1] - MASK_JUMP[0] }};
     // Forgetting must be exact, or an earlier stream would show in the last bit.
-    value = select(mix(past[index], value, clamp(jumped, moved, 1)), value, controls[0].y >= 1);
+    value = select(mix(past[index], wanted, clamp(jumped, moved, 1)), value, controls[0].y >= 1);
     past[index] = value;
 $$ endif
 $$ if guarded

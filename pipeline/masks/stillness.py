@@ -1,0 +1,94 @@
+"""Tells a picture of a person from a person: in a stream, a small figure that has never moved is room."""
+
+from math import inf
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vulcam.models.detections import Detections, Floats, boxes_of, grown
+from vulcam.models.geometry import Extent
+from vulcam.pipeline.effects.maps import pixel_boxes
+
+_CHANGED_LEVELS = 14  # by which a thumbnail's pixel must differ, to be more than noise
+_SMALL = 0.4  # a figure's longer side, as a share of the picture's shorter one
+_MARGIN = 0.15  # around a box, within which a change may be that person's doing
+# A figure has moved if this share of its pixels has changed, and so many of them. The share of the room's
+# edges that have changed raises that bar, since a shaking camera changes a picture's edges too.
+_MOVED_SHARE, _MOVED_PIXELS, _SHAKE_WEIGHT = 0.06, 4, 3
+_CAMERA_SHARE = 0.3  # of the room's edges: from this on, the camera is moving
+_REFERENCE_SECONDS = 2.0  # for which one thumbnail is compared with, so that slow motion adds up
+_REST_SECONDS = 0.5  # after which the camera counts as resting
+_TRUST_SECONDS = 2.0  # for which a figure that was seen to be still stays hidden while the camera moves
+
+Bits = NDArray[np.bool]
+
+
+def differs(now: Floats, then: Floats) -> Bits:
+    """Where two thumbnails' `grey` differ. A pixel that is NaN in either does not."""
+    return np.asarray(np.abs(now - then) > _CHANGED_LEVELS)
+
+
+def covered(boxes: Floats, source: Extent, shape: tuple[int, ...]) -> Bits:
+    """Which pixels of a smaller picture of the frame lie in any of the boxes."""
+    inside = np.zeros(shape, bool)
+    for x0, y0, x1, y1 in pixel_boxes(boxes, source, (shape[1], shape[0])).tolist():
+        inside[y0:y1, x0:x1] = True
+    return inside
+
+
+class MotionTest(NamedTuple):
+    """Compares a stream's thumbnails with an earlier one. It never changes: each frame gives a new one."""
+
+    grey: Floats  # the earlier thumbnail's
+    taken: float  # its time, by the stream's clock
+    is_occupied: Bits  # where people have been since then
+    camera_moved: float = -inf  # when the camera last did so
+    begun: float = 0.0
+
+    @classmethod
+    def starting(cls, grey: Floats, clock: float) -> Self:
+        return cls(grey, clock, np.zeros(grey.shape, bool), begun=clock)
+
+    def after(
+        self, figures: Detections, source: Extent, grey: Floats, clock: float
+    ) -> tuple[Self, Detections]:
+        """Updates the figures' extras `is_alive` and `still_until`, and sets `shows`."""
+        boxes = boxes_of(figures)
+        is_alive = figures.extras["is_alive"] | (
+            (boxes[:, 2:] - boxes[:, :2]).max(axis=1, initial=0) >= _SMALL * min(source)
+        )
+        is_occupied = self.is_occupied | covered(grown(boxes[is_alive], _MARGIN), source, grey.shape)
+        camera_moved, still_until = self.camera_moved, figures.extras["still_until"]
+        if not is_alive.all():
+            has_moved, shake = self._motion(boxes, source, grey, ~is_occupied)
+            is_alive |= has_moved
+            camera_moved = clock if shake >= _CAMERA_SHARE else camera_moved
+        if clock - max(camera_moved, self.begun) >= _REST_SECONDS:
+            still_until = np.full(len(figures), clock + _TRUST_SECONDS)
+        # While the camera moves, nothing can be told, and far more figures are people than pictures.
+        shows = is_alive | ((clock - camera_moved < _REST_SECONDS) & (clock > still_until))
+        test = self._replace(is_occupied=is_occupied, camera_moved=camera_moved)
+        if camera_moved == clock or clock - self.taken >= _REFERENCE_SECONDS:
+            is_occupied = covered(grown(boxes[is_alive], _MARGIN), source, grey.shape)
+            test = test._replace(grey=grey, taken=clock, is_occupied=is_occupied)
+        own = {"is_alive": is_alive, "still_until": still_until, "shows": shows}
+        return test, figures.changed(extras={**figures.extras, **own})
+
+    def _motion(self, boxes: Floats, source: Extent, grey: Floats, is_clear: Bits) -> tuple[Bits, float]:
+        """Whether each box's content has moved, and the share of the room's edges that have."""
+        is_room = is_clear & ~covered(boxes, source, grey.shape)
+        if not is_room.any():
+            is_room = np.ones_like(is_room)
+        # A change of light or of exposure is no motion.
+        gain = np.median((grey[is_room] + 1) / (self.grey[is_room] + 1))
+        has_changed = differs(grey, np.minimum(gain * (self.grey + 1) - 1, 255))
+        is_edge = np.zeros_like(is_room)
+        is_edge[1:, 1:] = differs(grey[1:, 1:], grey[1:, :-1]) | differs(grey[1:, 1:], grey[:-1, 1:])
+        is_edge &= is_room
+        shake = float(has_changed[is_edge].mean()) if is_edge.any() else 0.0
+        share, has_moved = _MOVED_SHARE + _SHAKE_WEIGHT * shake, []
+        for x0, y0, x1, y1 in pixel_boxes(boxes, source, (grey.shape[1], grey.shape[0])).tolist():
+            changes = has_changed[y0:y1, x0:x1][is_clear[y0:y1, x0:x1]]
+            has_moved.append(np.count_nonzero(changes) >= max(share * len(changes), _MOVED_PIXELS))
+        return np.array(has_moved, bool), shake
