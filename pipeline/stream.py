@@ -23,7 +23,7 @@ from vulcam.pipeline.tracking.camera_motion import CameraWatcher
 from vulcam.pipeline.tracking.id_tracker import View
 from vulcam.pipeline.tracking.lookahead import MOST_WAITING_WEIGHT, EachKind, FilterStage, Things, look_aheads
 from vulcam.pipeline.tracking.parts import Owners
-from vulcam.pipeline.tracking.people import TrackingState
+from vulcam.pipeline.tracking.people import SharedIds, TrackingState
 from vulcam.pipeline.tracking.repair import MOST_FRAMES, REPAIR_SECONDS, Repairer
 from vulcam.pipeline.tracking.selection import absence, people_in
 from vulcam.pipeline.tracking.smoothing import LOOK_AHEAD_SECONDS, MOST_AHEAD, Smoother
@@ -149,6 +149,7 @@ class Stream:
         self._smoothing = FilterStage[PendingFrame](
             EachKind(lambda *_: Smoother()), LOOK_AHEAD_SECONDS, MOST_AHEAD
         )
+        self._sharing = FilterStage[PendingFrame](SharedIds())
         self._ownership = FilterStage[PendingFrame](Owners())
         #: Whether its end has been reached, and whether that has been given out.
         self.has_ended = self.is_closed = False
@@ -258,9 +259,10 @@ class Stream:
         due = self._repair.release(rules, waits=waits or (self.is_stored and covers), has_ended=has_ended)
         self._smoothing.waiting += due
         due = self._smoothing.release(rules, waits=waits, has_ended=has_ended)
-        if rules.attachments:
-            self._ownership.waiting += due
-            self._ownership.release(rules, waits=False, has_ended=has_ended)
+        for stage, is_needed in ((self._sharing, rules.borrower), (self._ownership, rules.attachments)):
+            if is_needed:
+                stage.waiting += due
+                stage.release(rules, waits=False, has_ended=has_ended)
         for pending in due if rules.lead in rules.kinds else ():
             self._people.update(people_in(pending.things[rules.lead]).ids)
         return due

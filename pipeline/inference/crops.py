@@ -181,7 +181,7 @@ def distinct(poses: Detections) -> Detections:
 
 
 def on_their_own(poses: Detections, expected: Floats) -> Detections:
-    """Less the poses that lie nearer to where somebody else was `expected` than to their own place.
+    """Less the poses that have left their `expected` place for that of somebody who is still there.
 
     The crop of somebody who is hidden shows the one in front, who must not be given their id.
     """
@@ -189,9 +189,11 @@ def on_their_own(poses: Detections, expected: Floats) -> Detections:
     frames, scores = poses.extras["frame"], poses.keypoints[..., 2]
     rows, others = (frames[:, None] == frames).nonzero()
     misses = np.vecdot(np.abs(points_of(poses.keypoints)[rows] - points_of(expected)[others]), scores[rows])
-    is_kept = np.ones(len(poses), bool)
-    is_kept[rows[misses < misses[rows == others][rows]]] = False
-    return poses.where(is_kept)
+    is_nearer = misses < misses[rows == others][rows]
+    if not is_nearer.any():
+        return poses
+    strays, places = rows[is_nearer], others[is_nearer]
+    return poses.where(~np.isin(np.arange(len(poses)), strays[~np.isin(places, strays)]))
 
 
 def by_frame(poses: Detections, count: int) -> list[Detections]:

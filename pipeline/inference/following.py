@@ -61,9 +61,7 @@ def _next_poses(
     def follow() -> Steps[Detections]:
         """In the frames that are not keyframes. Those that have lost somebody are done again."""
         boxes = expected.where(~is_due[expected.extras["frame"]]) if expected else NOTHING
-        poses = yield from model.poses(scenes, boxes, tries_turns=False)
-        if len(poses) > 1 and before.keypoints is not None:
-            poses = distinct(on_their_own(poses, before.keypoints[poses.extras["previous"]]))
+        poses = distinct(_apart((yield from model.poses(scenes, boxes, tries_turns=False)), before))
         frames = poses.extras["frame"] if poses else np.zeros(0, np.intp)
         is_lost = ~is_due & (
             np.bincount(frames, poses.scores >= model.decoding.min_score, len(scenes)) < counts
@@ -78,13 +76,22 @@ def _next_poses(
         boxes = joined(
             [_with_newcomers(known[frame], as_crops(each, frame, scenes[frame])) for frame, each in found]
         )
-        return (yield from model.poses(scenes, boxes, tries_turns=True))
+        return _apart((yield from model.poses(scenes, boxes, tries_turns=True)), before)
 
     if is_due.any():
         poses = distinct(joined((yield from together([follow(), detect(is_due)]))))
     else:
         poses = yield from follow()
     return _with_motion(poses, before, seconds)
+
+
+def _apart(poses: Detections, before: Detections) -> Detections:
+    """Less those who were being followed, and whose crop now shows somebody else."""
+    if len(poses) < 2 or len(before) < 2 or before.keypoints is None:
+        return poses
+    known = poses.where(is_known := poses.extras["previous"] >= 0)
+    kept = on_their_own(known, before.keypoints[known.extras["previous"]])
+    return poses if kept is known else joined([kept, poses.where(~is_known)])
 
 
 def _expected_boxes(before: Detections, frames: np.ndarray, seconds: Floats) -> Detections:

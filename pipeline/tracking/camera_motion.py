@@ -62,7 +62,7 @@ class CameraWatcher:
 
 
 def _without_bars(now: Floats, last: Floats) -> tuple[Floats, Floats]:
-    """Less the plain bars that both have at two opposite sides, as around an upright video in a wide frame."""
+    """Less the plain bars that both have on two sides, as around an upright video in a wide frame."""
     colour = float(now[0, 0])
     if max(abs(colour - each) for each in (now[-1, -1], last[0, 0], last[-1, -1])) > _BAR_LEVELS:
         return now, last

@@ -77,7 +77,7 @@ class IdTracker(NamedTuple):
 
     def ids_of(self, weak: Detections) -> list[int]:
         """Of the last frame's weak detections: the ids whose tracks they keep alive, or 0."""
-        numbers = weak.extras[PERSON].tolist() if PERSON in weak.extras else [None] * len(weak)
+        numbers = weak.extras[PERSON].tolist() if PERSON in weak.extras else [-1] * len(weak)
         return [self.ids.get(number, 0) for number in numbers]
 
     def _matched(

@@ -22,8 +22,9 @@ _LENGTHS = {
 
 
 class Limbs(NamedTuple):
-    """Both are indexed by the pair (arms, legs), and then by the side."""
+    """Its rows are indexed by the pair (arms, legs), and then by the side."""
 
+    skeleton: Skeleton
     joints: NDArray[np.intp]  # 2 x 2 x 3: the rows of the three large joints
     rows: list[list[list[int]]]  # those, with any of the hand or the foot
 
@@ -39,7 +40,16 @@ def limbs_of(skeleton: Skeleton | None) -> Limbs | None:
         [[row for row, name in paired if side in name and re.search(words, name)] for side in SIDES]
         for words in _WORDS
     ]
-    return Limbs(np.vectorize(skeleton.index)(names), rows)
+    return Limbs(skeleton, np.vectorize(skeleton.index)(names), rows)
+
+
+def editable(found: Detections) -> tuple[Detections, list[Floats]]:
+    """A copy, and those of its arrays that have a column for each keypoint."""
+    arrays = {name: getattr(found, name) for name in ("keypoints", "world")}
+    copies = {
+        name: array.astype(np.float32, order="C") for name, array in arrays.items() if array is not None
+    }
+    return found.changed(**copies), [*copies.values()]
 
 
 def heights(bodies: Detections) -> Floats:

@@ -74,8 +74,8 @@ def _owned(
         pairs = at_joints(
             found.changed(extras=extras), joints_of(bodies.found, attachment), attachment, habits
         )
-        for row, (body, joint) in pairs.items():
-            joints[row] = bodies.ids[body], joint
+        for row, (body, column) in pairs.items():
+            joints[row] = bodies.ids[body], column
         for row, joint in enumerate(earlier):
             if joint and row not in pairs:
                 is_kept[row] = not (things.bridged[row] and joint in joints)  # It would be one too many.

@@ -4,14 +4,17 @@ One kind of thing *leads*: the poses, or the objects where only those were asked
 other kind, so an effect that adds a kind changes none of them. The other of the two borrows them.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from types import MappingProxyType
 from typing import NamedTuple
 
+import numpy as np
+
 from vulcam.models.detections import NOTHING, Detections, boxes_of, greedy_pairs, overlaps
 from vulcam.models.geometry import Extent
-from vulcam.pipeline.tracking.id_tracker import IdChooser, IdTracker, View
+from vulcam.pipeline.tracking.id_tracker import MEMORY_SECONDS, IdChooser, IdTracker, View
+from vulcam.pipeline.tracking.lookahead import Aheads, Things
 from vulcam.pipeline.tracking.parts import around_wrists
 from vulcam.pipeline.tracking.selection import Subject, people_in
 from vulcam.pipeline.tracking.tracked import Tracked, TrackingRules
@@ -20,6 +23,7 @@ from vulcam.pipeline.tracking.tracked import Tracked, TrackingRules
 ID_BLOCK = 1000
 _SAME_PERSON = 0.5  # the overlap of a pose's box and a person's box
 _STILL_SAME_PERSON = 0.25  # likewise, for two that were paired before
+_HABIT = 0.05  # by how much more those count as overlapping
 
 
 class TrackingState(NamedTuple):
@@ -28,8 +32,6 @@ class TrackingState(NamedTuple):
     first_id: int
     choose_id: IdChooser
     trackers: Mapping[str, IdTracker] = MappingProxyType({})
-    #: For the borrowing kind: from the ids that its own tracker gives, to those of the people.
-    borrowed: Mapping[int, int] = MappingProxyType({})
     #: Whom `single` keeps.
     subject: Subject | None = None
 
@@ -63,20 +65,13 @@ class TrackingState(NamedTuple):
                 seen = around_wrists(own, rules.attachments[kind]) if is_hands else own
                 trackers[kind], ids = tracker.after(seen, weak.get(kind, NOTHING), view, choose_id)
             tracked[kind] = Tracked(ids, own, clock, extent)
-            if view and kind != rules.borrower and (faint := weak.get(kind)):
+            if view and (faint := weak.get(kind)):
                 tracked[kind] = Tracked(ids, own, clock, extent, faint, trackers[kind].ids_of(faint))
-        borrowed, subject = self.borrowed, None
-        if rules.borrower:
-            own_ids = tracked[rules.borrower].ids
-            borrowed = _borrowed_ids(tracked[rules.borrower], tracked[rules.lead], borrowed)
-            ids = [borrowed.get(id, id) for id in own_ids]
-            tracked[rules.borrower] = tracked[rules.borrower]._replace(ids=ids)
-            alive = {track.id for track in trackers[rules.borrower].tracks} if view else ()
-            borrowed = {id: person for id, person in borrowed.items() if id in alive}
+        subject = None
         if rules.single and rules.lead in tracked:
             alive = {track.id for track in trackers[rules.lead].tracks} if view else ()
             subject = Subject.after(self.subject, people_in(tracked[rules.lead]), alive)
-        return TrackingState(self.first_id, self.choose_id, trackers, borrowed, subject), tracked
+        return TrackingState(self.first_id, self.choose_id, trackers, subject), tracked
 
     def _new_id(self, least: int, taken: Iterable[int], block: int) -> int:
         """The first suitable id from `least` on, in the even or the odd blocks."""
@@ -86,15 +81,41 @@ class TrackingState(NamedTuple):
         return id
 
 
-def _borrowed_ids(own: Tracked, lead: Tracked, before: Mapping[int, int]) -> Mapping[int, int]:
-    """For its own ids, those of the people. One stays while the leading kind misses that person."""
-    own, lead = people_in(own), people_in(lead)
+class SharedIds(NamedTuple):
+    """A `Filter` that gives the borrowing kind's people the leading kind's ids. It sees no frame ahead."""
+
+    #: By the ids that its own tracker gives: the person's id, and when the two were last paired.
+    borrowed: Mapping[int, tuple[int, float]] = {}
+
+    def after(
+        self, frames: Sequence[Things], aheads: Aheads, rules: TrackingRules
+    ) -> tuple["SharedIds", list[Things]]:
+        borrowed, shared = self.borrowed, list(frames)
+        assert rules.borrower is not None
+        for place, things in enumerate(frames):
+            own, lead = things[rules.borrower], people_in(things[rules.lead])
+            before = {
+                id: person for id, (person, clock) in borrowed.items() if own.clock - clock < MEMORY_SECONDS
+            }
+            paired, extra = _paired(people_in(own), lead, before)
+            # One that the leading kind has missed for a moment keeps the id, unless another has taken it.
+            taken = {*paired.values()}
+            borrowed = {id: borrowed[id] for id, person in before.items() if person not in taken}
+            borrowed |= {id: (person, own.clock) for id, person in paired.items()}
+            ids = [borrowed[id][0] if id in borrowed else id for id in own.ids]
+            own = own._replace(ids=ids).where([id not in extra for id in own.ids])
+            shared[place] = {**things, rules.borrower: own}
+        return SharedIds(borrowed), shared
+
+
+def _paired(own: Tracked, lead: Tracked, before: Mapping[int, int]) -> tuple[dict[int, int], set[int]]:
+    """For its own ids, those of the people. And the ids of bridged ones that would show somebody twice."""
     if not own.ids or not lead.ids:
-        return before
+        return {}, set()
     likeness = overlaps(boxes_of(own.found), boxes_of(lead.found))
-    for row, id in enumerate(own.ids):
-        if before.get(id) in lead.ids:
-            likeness[row, lead.ids.index(before[id])] += _SAME_PERSON - _STILL_SAME_PERSON
-    paired = {own.ids[row]: lead.ids[column] for row, column in greedy_pairs(likeness, _SAME_PERSON)}
-    taken = {*paired.values()}
-    return {id: person for id, person in before.items() if person not in taken} | paired
+    was_paired = np.equal.outer([before.get(id, 0) for id in own.ids], lead.ids)
+    is_possible = likeness > np.where(was_paired, _STILL_SAME_PERSON, _SAME_PERSON)
+    pairs = greedy_pairs((likeness + _HABIT * was_paired) * is_possible, 0)
+    paired = {own.ids[row]: lead.ids[column] for row, column in pairs}
+    is_spare = np.logical_and(is_possible.any(axis=1), own.bridged)
+    return paired, {id for id, spare in zip(own.ids, is_spare, strict=True) if spare and id not in paired}

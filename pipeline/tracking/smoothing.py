@@ -33,7 +33,7 @@ _FIRST_NOISE_FRAMES = 2  # how many measurements that first guess is worth
 _MOVING = 16.0  # squared noises: with this much evidence, a point goes half of the way
 _MOST_EVIDENCE = 10 * _MOVING  # so that a jump is soon forgotten
 _SPREAD_WEIGHT = 3.0  # a mean over many frames is better evidence than one miss
-_FIT_SECONDS = 0.04  # the standard deviation of the fit's weights, at which 3 Hz keeps 96% of its size
+_FIT_SECONDS = 0.034  # the standard deviation of the fit's weights, at which 4 Hz keeps 95% of its size
 _MOST_PAST = 7  # frames
 _OFFSETS = np.arange(-_MOST_PAST, MOST_AHEAD + 1)
 _MOST_FITTED = 9.0  # squared noises: a fit that strays further has been pulled by a jump
@@ -187,7 +187,7 @@ def _fits(
     clocks = np.array([each.clock for each in window])
     times = (clocks.take(neighbours, mode="clip") - clocks[frames[own], None]) / _FIT_SECONDS
     counts = (
-        (rows >= 0) & (times > -3) & (np.take(aheads, frames[own] + start - places[0])[:, None] >= _OFFSETS)
+        (rows >= 0) & (times > -3.5) & (np.take(aheads, frames[own] + start - places[0])[:, None] >= _OFFSETS)
     )
     weights = np.stack([_parabola_weights(times, counts), counts / counts.sum(axis=1, keepdims=True)], 1)
     weights = weights.astype(np.float32)

@@ -63,11 +63,11 @@ class Tracked(NamedTuple):
 def points_in(frames: Sequence[Tracked]) -> Points:
     """For frames of one layout, a row for each thing: its keypoints, box corners and world points."""
     parts: list[np.ndarray] = []
-    if (keypoints := _joined(frames, "keypoints")) is not None:
+    if (keypoints := joined_field(frames, "keypoints")) is not None:
         parts.append(points_of(keypoints))
-    if (boxes := _joined(frames, "boxes")) is not None:
+    if (boxes := joined_field(frames, "boxes")) is not None:
         parts.append(boxes.view(np.complex64))
-    if (world := _joined(frames, "world")) is not None:
+    if (world := joined_field(frames, "world")) is not None:
         world *= max(frames[0].extent) / _METRES_ACROSS
         parts += [points_of(world), world[..., 2]]
     return np.concatenate(parts, axis=1, dtype=np.complex64)
@@ -76,7 +76,7 @@ def points_in(frames: Sequence[Tracked]) -> Points:
 def moved_to(frames: Sequence[Tracked], points: Points) -> list[Tracked]:
     """The same things, with these in place of their `points_in`."""
     first, extent, changes = frames[0].found, frames[0].extent, {}
-    if (keypoints := _joined(frames, "keypoints")) is not None:
+    if (keypoints := joined_field(frames, "keypoints")) is not None:
         changes["keypoints"] = keypoints
         points_of(keypoints)[:], points = points[:, : keypoints.shape[1]], points[:, keypoints.shape[1] :]
     if first.boxes is not None:
@@ -92,7 +92,7 @@ def moved_to(frames: Sequence[Tracked], points: Points) -> list[Tracked]:
     ]
 
 
-def _joined(frames: Sequence[Tracked], field: str) -> Floats | None:
+def joined_field(frames: Sequence[Tracked], field: str) -> Floats | None:
     """A new array with one field's rows of all the frames."""
     parts = [getattr(each.found, field) for each in frames]
     if parts[0] is None:

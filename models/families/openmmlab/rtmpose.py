@@ -31,6 +31,8 @@ _AXES = ("simcc_x", "simcc_y")
 _PEAKS = Extension.output("peaks")
 _BINS_PER_PIXEL = 2
 _SEEN = 0.2  # MMPose scores a pose by the mean of the keypoints above this
+_FACE = slice(COCO.index("left_shoulder"))
+_TRUNK = [row for row, name in enumerate(COCO.names) if name.endswith(("shoulder", "elbow", "hip", "knee"))]
 _TELLING = 7  # a head and shoulders have this many keypoints
 # A peak is refined to the mean of these bins around it, weighted by the softmax that training uses.
 _WINDOW, _TRAINING_SHARPNESS = np.arange(-16, 17, dtype=np.float32), 10
@@ -106,8 +108,15 @@ class RtmPose(CropModel):
             # The mean of all would score a close-up too low. Only the body's count, so that a pose has one
             # score whether or not its feet are asked for.
             scores = np.sqrt(np.sort(heights[:, : len(COCO)])[:, -_TELLING:].sum(axis=1) / _TELLING)
+            scores *= _bodily(heights) if self.skeleton.names[: len(COCO)] == COCO.names else 1
         keypoints = np.array([x / _BINS_PER_PIXEL, y / _BINS_PER_PIXEL, heights]).transpose(1, 2, 0).copy()
         return Detections(scores=scores, keypoints=keypoints, skeleton=self.skeleton)
+
+
+def _bodily(heights: Floats) -> Floats:
+    """Up to 1, by how clearly a face or a trunk shows. A hand alone gets a few peaks too."""
+    clearest = np.maximum(heights[:, _FACE].mean(axis=1), heights[:, _TRUNK].max(axis=1))
+    return np.asarray(np.minimum(2 * clearest, 1) ** 2)
 
 
 def _calibrated(heights: Floats) -> Floats:

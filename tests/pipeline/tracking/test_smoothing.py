@@ -3,6 +3,7 @@ import pytest
 
 from benchmarks.crowds import smoothed
 from vulcam.models.detections import NOTHING, Detections
+from vulcam.pipeline.tracking.repair import MOST_FRAMES, Repairer
 from vulcam.pipeline.tracking.smoothing import Smoother
 from vulcam.pipeline.tracking.tracked import Tracked, points_in
 
@@ -61,21 +62,40 @@ def test_steady_motion_is_not_late(step, ahead, most_frames):
     assert abs((heights_in(frames) - heights_in(smoothed(frames, ahead))).mean()) < most_frames * step
 
 
-def test_a_short_gap_is_bridged_and_marked_but_not_a_long_one_nor_live():
-    path = np.arange(40) * 4.0
-    path[5:9] = path[15:30] = path[38:] = np.nan
-    shown = list(smoothed(frames_of(path, noise=0), FILE))
-    assert [n for n, each in enumerate(shown) if not each.ids] == [*range(15, 30), 38, 39]
-    assert [n for n, each in enumerate(shown) if "bridged" in each.found.extras] == [5, 6, 7, 8]
-    np.testing.assert_allclose(heights_in(shown[5:9]).T, [[20, 24, 28, 32]] * 35, atol=0.5)
+@pytest.mark.parametrize("rate", [50, 60])
+def test_a_sway_of_4_hertz_keeps_its_size_in_a_file(rate):
+    phases = 8 * np.pi * np.arange(2 * rate) / rate
+    for size in (11, 40):
+        heights = heights_in(smoothed(frames_of(size * np.sin(phases), rate), FILE))
+        assert np.abs(2 * np.exp(-1j * phases) @ heights / len(phases)).mean() > 0.9 * size
+
+
+def test_a_gap_is_bridged_and_marked_but_not_a_long_one_nor_live():
+    path = np.arange(70) * 4.0
+    path[5:9] = path[15:30] = path[35:65] = path[68:] = np.nan
+    shown = smoothed(frames_of(path, noise=0), FILE)
+    assert [n for n, each in enumerate(shown) if not each.ids] == [*range(35, 65), 68, 69]
+    assert [n for n, each in enumerate(shown) if any(each.bridged)] == [*range(5, 9), *range(15, 30)]
+    np.testing.assert_allclose(heights_in(shown[:35]).T, [np.arange(35) * 4] * 35, atol=1.5)
+    # Across half a second, the person's place is known, but not their limbs'.
+    assert [n for n in range(35) if not shown[n].found.keypoints[..., 2].any()] == [*range(15, 30)]
     assert [bool(each.ids) for each in smoothed(frames_of(path), LIVE)] == (path == path).tolist()
 
 
-def test_bridging_stays_within_the_most_that_were_asked_for():
-    frames = frames_of([0, 0, 0])
+@pytest.mark.parametrize(("height", "max_count", "ids"), [(200, 1, [2]), (200, 2, [2, 1]), (0, 2, [2])])
+def test_bridging_makes_no_duplicate_and_no_more_than_were_asked_for(height, max_count, ids):
+    frames = frames_of([0, height, 0])
+    boxes = np.float32([[250, 200, 350, 400]])
+    frames = [each._replace(found=each.found.changed(boxes=boxes)) for each in frames]
     frames[1] = frames[1]._replace(ids=[2])
-    for max_count, ids in ((1, [2]), (2, [2, 1])):
-        assert Smoother().smoothed(frames, [2, 1], max_count)[1].ids == ids
+    assert Repairer(max_count).after(frames, [2, 1])[1][1].ids == ids
+
+
+def test_a_gap_is_bridged_with_what_was_seen_faintly():
+    frames = frames_of([0, np.nan, 0], noise=0)
+    frames[1] = frames[1]._replace(weak=frames_of([60], noise=0)[0].found, weak_ids=[1])
+    middle = Repairer(1).after(frames, [2, 1])[1][1]
+    assert middle.bridged == [True] and (heights_in([middle]).round() == 60).all()
 
 
 def test_a_decoder_may_give_boxes_in_some_frames_only():
@@ -89,7 +109,8 @@ def test_the_bits_do_not_depend_on_how_frames_are_divided_into_runs(ahead):
     path = 30 * np.sin(np.arange(60) / 4)
     path[[7, 8, 20, *range(33, 45)]] = np.nan
     frames = frames_of(path)
-    together = Smoother().smoothed(frames, ahead and [ahead] * len(frames), 100)
+    together = Repairer(100).after(frames, ahead and [MOST_FRAMES] * len(frames))[1]
+    together = Smoother().after(together, ahead and [ahead] * len(frames))[1]
     for ours, theirs in zip(together, smoothed(frames, ahead), strict=True):
         assert ours.ids == theirs.ids
         assert not ours.ids or np.array_equal(points_in([ours]), points_in([theirs]))

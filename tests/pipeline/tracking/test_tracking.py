@@ -1,5 +1,7 @@
 """Tracking, smoothing and looking ahead, as a user of `Pipeline.stream` meets them."""
 
+from math import ceil
+
 import cv2
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from tests.support.toys import dot_model, dots
 from vulcam import Pipeline, SourceError, UsageError, load_results, save_results
 from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.sources.source import Source
+from vulcam.pipeline.tracking.repair import REPAIR_SECONDS
 from vulcam.pipeline.tracking.smoothing import MOST_AHEAD
 
 SIZE = (129, 65)
@@ -54,10 +57,11 @@ def test_a_file_is_bridged_with_its_mask_in_step_whatever_the_schedule(backend, 
 
 
 @pytest.mark.parametrize(
-    ("settings", "frames_ahead"), [({}, MOST_AHEAD), ({"smooth": False}, 0), ({"outputs": ["mask"]}, 0)]
+    ("settings", "frames_ahead"),
+    [({}, ceil(REPAIR_SECONDS * 30) + MOST_AHEAD), ({"smooth": False}, 0), ({"outputs": ["mask"]}, 0)],
 )
 def test_a_file_is_read_only_as_far_ahead_as_smoothing_needs(settings, frames_ahead):
-    file = File(30)
+    file = File(40)
     with dot_pipeline(**settings) as pipeline:
         assert (
             max(file.taken - 1 - result.index for result in pipeline.stream(file, ahead=False))
@@ -148,8 +152,8 @@ def test_ids_hold_on_a_real_clip(data):
         found = [{pose.id: pose.box for pose in result.poses} for result in results]
     truth = annotations(data / "tracks" / "tud_campus.txt")
     # On so short a clip, moving each crop by a pixel changes these figures by up to 0.04.
-    assert idf1_of_annotated_sizes(truth, found) >= 0.8
-    assert idf1(truth, found) >= 0.72  # Here the people who sit behind the windows count as false.
+    assert idf1_of_annotated_sizes(truth, found) >= 0.83
+    assert idf1(truth, found) >= 0.75  # Here the people who sit behind the windows count as false.
 
 
 def test_odd_timestamps_do_no_harm():

@@ -1,0 +1,85 @@
+"""`Step`: what has changed in each body since the frame before, worked out for a whole run of frames at once.
+
+Few frames need repair. This names the suspects cheaply, so that only those are looked at one by one.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import groupby, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vulcam.models.detections import boxes_of, points_of
+from vulcam.models.skeleton import SURE_SCORE
+from vulcam.pipeline.tracking.limbs import Limbs, limbs_of
+from vulcam.pipeline.tracking.tracked import Tracked, joined_field
+
+# Lengths are in the person's heights.
+_PASSING_SPEED = 3.0  # a second: limbs that are this close could have passed each other since the last frame
+_HOLD_SECONDS = 4.0  # for each height between a pair's joints: how long it holds out against the network
+_LONGEST_HOLD = 0.4  # seconds, or somebody who stands still would stay wrong
+# A joint strays from its course by its noise, and by this acceleration: 150 m/s², as in a hard kick.
+_NOISE, _MOST_ACCELERATION = 0.07, 90.0
+
+
+class Step(NamedTuple):
+    frame: Tracked
+    seconds: float
+    #: By id, for arms and for legs: the evidence, in seconds, that the network gave them the same sides as
+    #: in the frame before. It is negative where it has exchanged them.
+    continuity: Mapping[int, Sequence[float]] = {}
+    swapping: Sequence[int] = ()  # the ids with such a negative value
+    fast: Sequence[int] = ()  # the ids with a joint that has moved out of `reach`
+
+
+def reach(seconds: Any) -> Any:
+    """In a person's heights: how far a joint can leave its course in this time."""
+    return _NOISE + _MOST_ACCELERATION * seconds**2
+
+
+def steps_to(frames: Sequence[Tracked], before: Tracked) -> list[Step]:
+    steps = []
+    layouts = [each.layout for each in (before, *frames)]
+    pairs = zip(pairwise([before, *frames]), pairwise(layouts), strict=True)
+    for is_alike, group in groupby(pairs, lambda each: each[1][0] == each[1][1] and each[1][0]):
+        run = [pair for pair, _ in group]
+        if is_alike and (limbs := limbs_of(run[0][1].found.skeleton)):
+            steps += _steps_of_bodies([run[0][0], *(now for _, now in run)], limbs)
+        else:
+            steps += [Step(now, now.clock - then.clock) for then, now in run]
+    return steps
+
+
+def _steps_of_bodies(frames: list[Tracked], limbs: Limbs) -> list[Step]:
+    """To all but the first of these frames, which have one layout."""
+    rows, previous, seconds = dict[int, int](), list[int](), list[float]()
+    for then, now in pairwise([frames[0], *frames]):
+        earlier, rows = rows, {id: row for row, id in enumerate(now.ids, len(previous))}
+        previous += [earlier.get(id, -1) for id in rows]
+        seconds += [now.clock - then.clock] * len(rows)
+    keypoints, boxes = (
+        joined_field(frames, "keypoints"),
+        np.concatenate([boxes_of(each.found) for each in frames]),
+    )
+    assert keypoints is not None
+    joints, before = keypoints.take(limbs.joints, 1), np.array(previous)
+    sizes = (boxes[:, 2:] - boxes[:, :2]).max(axis=1)[:, None, None] + 1  # about a height, or less
+    intervals = np.array(seconds, np.float32)[:, None, None]
+    points, is_sure = points_of(joints), joints[..., 2] >= SURE_SCORE
+    counts = is_sure & is_sure[before] & (before >= 0)[:, None, None, None]
+    # From each right joint to its left one. Of two such vectors, this is the shorter, signed by agreement.
+    across = points[:, :, 0] - points[:, :, 1]
+    agreement = (np.abs(across + across[before]) - np.abs(across - across[before])) / (2 * sizes)
+    beyond = np.copysign(np.maximum(np.abs(agreement) - _PASSING_SPEED * intervals, 0), agreement)
+    continuity = (beyond * (counts[:, :, 0] & counts[:, :, 1])).sum(axis=2) * _HOLD_SECONDS
+    continuity = np.minimum(np.maximum(continuity, -_LONGEST_HOLD), _LONGEST_HOLD)
+    moves = (np.abs(points - points[before]) * counts).reshape(len(before), -1).max(axis=1)
+    is_fast, values = (moves > (reach(intervals) * sizes).ravel()).tolist(), continuity.tolist()
+    steps, start = [], len(frames[0].ids)
+    for then, now in pairwise(frames):
+        by_id = dict(zip(now.ids, values[start : start + len(now.ids)], strict=True))
+        swapping = [id for id, (arms, legs) in by_id.items() if arms < 0 or legs < 0]
+        fast = [id for row, id in enumerate(now.ids, start) if is_fast[row]]
+        steps.append(Step(now, now.clock - then.clock, by_id, swapping, fast))
+        start += len(now.ids)
+    return steps
