@@ -84,6 +84,16 @@ def errors(frames: Sequence[Frame], masks: Sequence[Any], mattes: Sequence[Any])
     return [count / area for count in (flicker(frames, masks), hidden, shown)]
 
 
+def save_sheet(path: Path, images: Sequence[Any]) -> None:
+    """Twenty of the pictures, five to a row."""
+    chosen = [images[number * len(images) // 20] for number in range(20)]
+    tiles = [cv2.resize(each, None, None, 0.5, 0.5, cv2.INTER_AREA) for each in chosen]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    cv2.imencode(".jpg", np.vstack([np.hstack(tiles[row : row + 5]) for row in range(0, 20, 5)]))[1].tofile(
+        path
+    )
+
+
 def _smaller(picture: Any) -> Any:
     return cv2.resize(picture, at_most(picture.shape[1::-1], _LONG_SIDE), interpolation=cv2.INTER_AREA)
 

@@ -55,9 +55,14 @@ def coco(data: Path) -> Iterator[tuple[Any, list[dict[str, Any]]]]:
         yield read(data / "coco" / photo["file_name"]), people
 
 
-def coco_masks(data: Path) -> Iterator[Sample]:
+def shapes_of(picture: Any, people: list[dict[str, Any]]) -> Any:
+    """For each annotated person, which pixels are theirs."""
     from pycocotools import mask
 
+    shapes = [mask.decode(mask.frPyObjects(each["segmentation"], *picture.shape[:2])) for each in people]
+    return np.array([np.atleast_3d(each).any(axis=2) for each in shapes])
+
+
+def coco_masks(data: Path) -> Iterator[Sample]:
     for picture, people in coco(data):
-        shapes = [mask.decode(mask.frPyObjects(each["segmentation"], *picture.shape[:2])) for each in people]
-        yield picture, np.dstack(shapes).max(axis=2) * np.uint8(255)
+        yield picture, shapes_of(picture, people).any(axis=0) * np.uint8(255)

@@ -1,9 +1,10 @@
 """How well the effects for calls hide the room and heads, and how long a blurred frame takes.
 
-python -m benchmarks.calls DATA [--measure rooms|masks|heads|speed] [--model selfie] [--backend gpu]
+python -m benchmarks.calls DATA [--measure NAME]... [--model selfie] [--backend gpu]
 
 Figures are given for all the pictures, and then for each half: constants were chosen on the first alone.
-`speed` needs only DATA/photos/portrait.jpg. The others need rooms/, portraits/ and coco/.
+`speed` needs only DATA/photos/portrait.jpg. The others need rooms/, portraits/ and coco/, and `clips`
+video/ and mocap/lab/ too. `--sheets FOLDER` saves a contact sheet of each clip.
 """
 
 import argparse
@@ -17,10 +18,13 @@ import cv2
 import numpy as np
 
 import vulcam
+from benchmarks import call_clips
 from benchmarks import call_pictures as pictures
+from vulcam.models.detections import greedy_pairs, overlaps
 
 Opener = Callable[..., vulcam.Pipeline]
 _WARM_UP_FRAMES = 15
+_SMALLEST_PERSON = 1500  # pixels
 
 
 def report(name: str, rows: Sequence[Any], figure: Callable[[Any], str], period: int = 2) -> None:
@@ -60,6 +64,63 @@ def masks(data: Path, open_pipeline: Opener) -> None:
             )
             counts = [((mask & truth).sum(), (mask | truth).sum()) for mask, truth in pairs]
             report(f"{name}: mean IoU (pooled)", counts, figure, period)
+
+
+def furniture(data: Path, open_pipeline: Opener) -> None:
+    """Room counts as shown from 15 pixels beyond anybody. Arms are the elbows and wrists that are in view."""
+
+    def figure(rows: Any) -> str:
+        shown, arms = rows[:, 1:].sum(axis=0)
+        over = (rows[:, 0] > 0.01).sum()
+        return f"{rows[:, 0].mean():.2%} is room, over 1% in {over}; {shown:.0f} of {arms:.0f} arms show"
+
+    rows = []
+    with open_pipeline(effect="replace", outputs="mask") as pipeline:
+        for (picture, truth), (_, people) in zip(pictures.coco_masks(data), pictures.coco(data), strict=True):
+            mask = pipeline.process(picture).mask >= 128
+            joints = np.vstack([np.reshape(each["keypoints"], (-1, 3))[7:11] for each in people]).astype(int)
+            x, y, _ = joints[joints[:, 2] == 2].T
+            rows.append(
+                ((mask > (cv2.dilate(truth, np.ones((31, 31))) > 0)).mean(), mask[y, x].sum(), len(x))
+            )
+    report("furniture and arms on COCO", rows, figure)
+
+
+def clips(data: Path, open_pipeline: Opener, backend: str, sheets: Path | None) -> None:
+    print("| clip | flicker | people hidden | room shown |")
+    rows = []
+    with open_pipeline(effect="replace", outputs="mask") as pipeline:
+        for clip in call_clips.clips(data):
+            results = list(pipeline.stream(clip.frames))
+            masks = [each.mask for each in results]
+            rows.append(call_clips.errors(clip.frames, masks, call_clips.reference(clip, backend)))
+            print(f"| {clip.name} |", *(f"{each:.3%} |" for each in rows[-1]))
+            if sheets:
+                call_clips.save_sheet(sheets / f"{clip.name}.jpg", [each.rendered for each in results])
+    print("| mean |", *(f"{each:.3%} |" for each in np.mean(rows, axis=0)))
+
+
+def person(data: Path, open_pipeline: Opener) -> None:
+    """Each annotated person in turn is kept alone. Shares are of what the mask of everybody shows of them."""
+
+    def figure(rows: Any) -> str:
+        return f"{rows[:, 0].mean():.1%} kept, others add {rows[:, 1].mean():.1%}, over {len(rows)} people"
+
+    rows = []
+    with open_pipeline(effect="replace", outputs=["mask"], tracks_people=True) as pipeline:
+        for picture, people in pictures.coco(data):
+            pipeline.update(person=None)
+            result, truths = pipeline.process(picture), pictures.shapes_of(picture, people)
+            boxes = np.array([each["bbox"] for each in people], np.float32)
+            boxes[:, 2:] += boxes[:, :2]
+            found = np.array([each.box for each in result.everyone], np.float32).reshape(-1, 4)
+            for row, number in greedy_pairs(overlaps(found, boxes), 0.5) if len(people) > 1 else ():
+                own = truths[number] & (result.mask >= 128)
+                if own.sum() >= _SMALLEST_PERSON:
+                    pipeline.update(person=result.everyone[row].id)
+                    mask, others = pipeline.process(picture).mask >= 128, truths.any(axis=0) > truths[number]
+                    rows.append(((mask & own).sum() / own.sum(), (mask & others).sum() / own.sum()))
+    report("one person of several", rows, figure)
 
 
 def heads(data: Path, open_pipeline: Opener) -> None:
@@ -104,10 +165,14 @@ def speed(data: Path, open_pipeline: Opener, size: tuple[int, int], count: int) 
                 )
 
 
+_MEASURES = {"rooms": rooms, "masks": masks, "furniture": furniture, "person": person, "heads": heads}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--measure", action="append", choices=["rooms", "masks", "heads", "speed"])
+    parser.add_argument("--measure", action="append", choices=[*_MEASURES, "clips", "speed"])
+    parser.add_argument("--sheets", type=Path, help="for `clips`")
     parser.add_argument("--model")
     parser.add_argument("--detector")
     parser.add_argument("--backend", default="cpu")
@@ -118,12 +183,13 @@ def main() -> None:
     def open_pipeline(**settings: Any) -> vulcam.Pipeline:
         return vulcam.Pipeline(options.model, detector=options.detector, backend=options.backend, **settings)
 
-    measures = {"rooms": rooms, "masks": masks, "heads": heads}
-    for name in options.measure or [*measures, "speed"]:
+    for name in options.measure or [*_MEASURES, "clips", "speed"]:
         if name == "speed":
             speed(options.data, open_pipeline, tuple(options.frame), options.frames)
+        elif name == "clips":
+            clips(options.data, open_pipeline, options.backend, options.sheets)
         else:
-            measures[name](options.data, open_pipeline)
+            _MEASURES[name](options.data, open_pipeline)
 
 
 if __name__ == "__main__":

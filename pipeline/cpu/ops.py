@@ -56,6 +56,9 @@ class CpuOps:
         matte, field, coarse, is_guided, is_fine = maps.resolutions
         self._edge, slopes = None, None
         self._maps = {name: masks.labels(grid, matte, picture.extent) for name, grid in maps.labels.items()}
+        kept = masks.labels(maps.kept, matte, picture.extent) if maps.kept else None
+        if kept is not None:
+            self._maps = {name: labels * kept for name, labels in self._maps.items()}
         if not maps.mask:
             return
         chances = [masks.probability(grid, field, picture.extent) for grid in maps.mask]
@@ -72,6 +75,8 @@ class CpuOps:
             self._maps["mask"] = masks.guarded(
                 self._maps["mask"], pixel_boxes(maps.guard, picture.extent, matte)
             )
+        if kept is not None:
+            self._maps["mask"] *= kept
         if is_fine:
             self._edge = FineEdge(picture.pyramid, self._maps["mask"], guide, slopes, maps.resolutions.inner)
 

@@ -1,5 +1,6 @@
 """What a frame's mask and label maps are made from, and at which sizes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vulcam.models.detections import Floats
+from vulcam.models.detections import Detections, Floats
 from vulcam.models.geometry import Affine, Extent, at_most
 
 LABEL_MAPS = ("classes", "parts", "people")
@@ -79,3 +80,7 @@ class Maps:
     renewal: float | None = None
     #: N x (x0, y0, x1, y1) in the frame's pixels: the finished mask is 0 outside them. None: it is unguarded.
     guard: Floats | None = None
+    #: Where the strongest channel of this is the first, the mask and the label maps are 0. None keeps all.
+    kept: Grid | None = None
+    #: If the model knows whose each pixel is: gives a channel for nobody, and then one for each person.
+    ownership: Callable[[Detections], Grid] | None = None

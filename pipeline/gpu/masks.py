@@ -36,8 +36,11 @@ class Pasting:
     def calls(self, maps: Maps) -> Iterator[Call]:
         for number, grid in enumerate(maps.mask):
             yield self._reading(grid, "probability", number, len(maps.mask))
+        if maps.kept:
+            yield self._reading(maps.kept, "kept")
+        kept = {"kept": map_array(self._picture.workspace, "kept", self._resolutions)} if maps.kept else {}
         for name, grid in maps.labels.items():
-            yield self._reading(grid, name)
+            yield self._reading(grid, name, kept=kept)
         if maps.mask:
             steadies = maps.renewal is not None
             key = "matte", self._picture.extent, self._resolutions, steadies
@@ -48,7 +51,9 @@ class Pasting:
                 controls[0, 2] = len(maps.guard)
                 boxes = pixel_boxes(maps.guard, self._picture.extent, self._resolutions.matte)
                 controls[1 : 1 + len(boxes)] = boxes
-            stage = self._picture.stage((*key, is_guarded), lambda: self._matte(steadies, is_guarded))
+            stage = self._picture.stage(
+                (*key, is_guarded, *kept), lambda: self._matte(steadies, is_guarded, kept)
+            )
             yield stage, [controls]
 
     def blur(self, blur_style: Array) -> tuple[list[Kernel], Array]:
@@ -85,7 +90,9 @@ class Pasting:
         edge = Kernel("edge", source, reads, writes, given, {"guided": bool(fitted)})
         return [*kernels, inner, self._picture.read_by(edge)]
 
-    def _reading(self, grid: Grid, purpose: str, number: int = 0, passes: int = 1) -> Call:
+    def _reading(
+        self, grid: Grid, purpose: str, number: int = 0, passes: int = 1, kept: Mapping[str, Array] = {}
+    ) -> Call:
         """Add a grid's share to the probabilities, or make the label map that `purpose` names from it."""
         values, is_on_host = grid.values, not isinstance(grid.values, GpuGrid)
         element, layout = ("f32", "nhwc") if is_on_host else (values.array.type, values.layout)
@@ -110,18 +117,19 @@ class Pasting:
                 name = "labels"
                 writes = {"labels": map_array(self._picture.workspace, purpose, self._resolutions)}
                 given = {**given, "channels": channels, "first": grid.first}
-            steps = [Kernel(name, extent, {"scores": scores}, writes, given, options)]
+                options["selects"] = bool(kept)
+            steps = [Kernel(name, extent, {"scores": scores, **kept}, writes, given, options)]
             return Stage(steps, [scores.span])
 
-        key = purpose, number, passes, extent, to_grid, values.shape, element, layout, grid[2:]
+        key = purpose, number, passes, extent, to_grid, values.shape, element, layout, grid[2:], *kept
         return self._picture.stage(key, make), [values if is_on_host else values.array.span]
 
-    def _matte(self, steadies: bool, is_guarded: bool) -> Stage:
+    def _matte(self, steadies: bool, is_guarded: bool, kept: Mapping[str, Array]) -> Stage:
         """Guide the probabilities to the picture's edges, average them over time, guard and scale them."""
         matte, field, coarse, is_guided, is_fine = self._resolutions
         controls = self._scratch("controls", "vec4f", 1 + MOST_GUARD_BOXES * is_guarded)
         chance = self._scratch("chance", "f32", *field)
-        reads = {"controls": controls}
+        reads = {"controls": controls, **kept}
         writes = {"matte": map_array(self._picture.workspace, "mask", self._resolutions)}
         steps: list[Kernel | Step] = []
         if is_guided:
@@ -151,7 +159,7 @@ class Pasting:
             if is_guided:
                 writes["past_guide"] = self._scratch("past guide", "u32", *matte)
         given = stretching(matte, field=field, coarse=coarse)
-        options = {"guided": is_guided, "steadies": steadies, "guarded": is_guarded}
+        options = {"guided": is_guided, "steadies": steadies, "guarded": is_guarded, "selects": bool(kept)}
         steps.append(Kernel("matte", matte, reads, writes, given, options))
         if is_fine:
             steps += self._fine_edge({name: reads[name] for name in ("fits", "guide") if is_guided})

@@ -44,8 +44,9 @@ class SilhouetteFinder(FullFrameFinder):
             for row in range(len(things)):
                 self._paint(logits, source, outputs, things, row)
             scene.maps.mask = [Grid(logits[..., None], Affine.resizing(source, extent), is_logits=True)]
+        scene.maps.ownership = partial(self._ownership, source, outputs, things)
         if "people" in self.names:
-            scene.people_grid = partial(self._ownership, source, outputs, things)
+            scene.people_grid = scene.maps.ownership
 
     def _ownership(
         self, source: Extent, outputs: list[Outputs], things: Detections, people: Detections

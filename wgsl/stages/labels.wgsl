@@ -15,6 +15,6 @@ fn run(at: vec2i, index: i32) {
             label = channel + given.first;
         }
     }
-    labels[index] = u32(label);
+    labels[index] = u32(label){{ " * kept[index]" if selects }};
 }
 $$ endblock

@@ -37,6 +37,9 @@ $$ if guarded
     }
     value = select(0, value, is_allowed);
 $$ endif
+$$ if selects
+    value *= f32(kept[index]);
+$$ endif
     let odds = (1 - controls[0].x) / controls[0].x;
     matte[index] = u32({{ MASK_SCALE }} * odds * value / (1 + (odds - 1) * value) + 0.5);
 }

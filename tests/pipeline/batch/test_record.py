@@ -33,12 +33,12 @@ COMMAND = (
 
 def describe(*models, kind=Settings, **settings):
     model_set = SimpleNamespace(named=[SimpleNamespace(model=model) for model in models])
+    networks = [SimpleNamespace(family=family) for family in model_set.named]
     return describe_run(
         SimpleNamespace(
-            models=models,
             settings=kind(**settings),
             _model_set=model_set,
-            _resolved=SimpleNamespace(skeleton=None),
+            _resolved=SimpleNamespace(skeleton=None, finders=[SimpleNamespace(essential_networks=networks)]),
         ),
         WHOLE,
         "mask",
