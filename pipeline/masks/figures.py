@@ -21,6 +21,7 @@ _SHOULDERS, _FACE_WIDTH, _HEAD_RADIUS, _TRUNK_RADIUS = 0.7, 0.3, 0.23, 0.14
 _EXTREMITY = 0.3  # how far a hand or a foot goes on, as a share of the limb before it
 _UNSEEN_TRUNK = 1.3  # how far down a body goes where its hips are not seen
 _REACH = 0.15  # how far from their figure a person may show outside their box
+_LEAST_REACH = 2  # in pixels of the figures' picture
 _BOX_GROWTH = 0.05
 _CORE_RADIUS = 0.2  # of a box's shorter side
 _FRACTION_BITS = 4
@@ -53,7 +54,7 @@ def nearness(people: Detections, source: Extent) -> tuple[Floats, Floats]:
     # Somebody who has not been found must not show either. But a face or a hand does not bound its body.
     if people.keypoints is None or people.skeleton is None or "left_shoulder" in people.skeleton.names:
         is_outside = ~covered(grown(boxes[:1], _BOX_GROWTH), extent, owners.shape)
-        np.minimum(others, _REACH * sizes[0], out=others, where=is_outside)
+        np.minimum(others, max(_REACH * sizes[0], _LEAST_REACH), out=others, where=is_outside)
     return -own, -others
 
 
@@ -78,6 +79,7 @@ def _trunk_length(joints: dict[str, complex]) -> float:
         for side in _LEFT_AND_RIGHT
     ]
     spans += [("left_shoulder", "right_shoulder", _SHOULDERS), ("left_ear", "right_ear", _FACE_WIDTH)]
+    spans += [("left_eye", "right_eye", _FACE_WIDTH * 0.4)]
     spans += [("nose", f"{side}_ear", _FACE_WIDTH * 0.8) for side in _LEFT_AND_RIGHT]
     sizes = [
         abs(joints[start] - joints[end]) / length

@@ -45,7 +45,11 @@ def _figures(scores: Floats, boxes: Floats) -> Detections:
     """Figures that have just been seen, and of which nothing else is known."""
     count = len(scores)
     extras = {"unseen": np.zeros(count), "is_alive": np.zeros(count, bool), "still_until": np.zeros(count)}
-    return Detections(scores=scores, boxes=boxes, extras={**extras, "shows": np.ones(count, bool)})
+    return Detections(
+        scores=scores,
+        boxes=boxes,
+        extras={**extras, "first_box": boxes.copy(), "shows": np.ones(count, bool)},
+    )
 
 
 class Sighting(NamedTuple):
@@ -53,6 +57,7 @@ class Sighting(NamedTuple):
 
     unseen       the seconds since the detector last saw the figure
     is_alive     whether it has ever moved, or been too large for a picture on the wall
+    first_box    where it was first seen, since the camera last moved
     still_until  up to when, by the stream's clock, it is taken for a picture although the camera moves
     shows        whether a mask may show it
     """
@@ -106,7 +111,7 @@ class Guard:
         is_person &= (found.scores >= _SURE) | ~np.tril(_surrounds(boxes) & is_person, -1).any(axis=1)
         seen = _figures(found.scores[is_person], _steadied(boxes[is_person], old))
         for row, old_row in greedy_pairs(overlaps(boxes[is_person], old), _SAME_BOX):
-            for name in ("is_alive", "still_until"):
+            for name in ("is_alive", "first_box", "still_until"):
                 seen.extras[name][row] = known.extras[name][old_row]
         # One frame's miss is forgiven however long the frame lasts.
         is_held = ~is_same[is_person].any(axis=0) & (known.extras["unseen"] < HOLD_SECONDS)

@@ -13,9 +13,10 @@ from vulcam.pipeline.effects.maps import pixel_boxes
 _CHANGED_LEVELS = 14  # by which a thumbnail's pixel must differ, to be more than noise
 _SMALL = 0.4  # a figure's longer side, as a share of the picture's shorter one
 _MARGIN = 0.15  # around a box, within which a change may be that person's doing
-# A figure has moved if this share of its pixels has changed, and so many of them. The share of the room's
+# A figure has moved if this share of its pixels has changed, and so many more. The share of the room's
 # edges that have changed raises that bar, since a shaking camera changes a picture's edges too.
-_MOVED_SHARE, _MOVED_PIXELS, _SHAKE_WEIGHT = 0.06, 4, 3
+_MOVED_SHARE, _MOVED_PIXELS, _SHAKE_WEIGHT = 0.04, 3, 8
+_WALKED = 0.5  # of its width: a figure has also moved if both sides of its box have gone this far one way
 _CAMERA_SHARE = 0.3  # of the room's edges: from this on, the camera is moving
 _REFERENCE_SECONDS = 2.0  # for which one thumbnail is compared with, so that slow motion adds up
 _REST_SECONDS = 0.5  # after which the camera counts as resting
@@ -53,17 +54,20 @@ class MotionTest(NamedTuple):
     def after(
         self, figures: Detections, source: Extent, grey: Floats, clock: float
     ) -> tuple[Self, Detections]:
-        """Updates the figures' extras `is_alive` and `still_until`, and sets `shows`."""
+        """Also returns the figures, with the extras that `Sighting` describes brought up to date."""
         boxes = boxes_of(figures)
         is_alive = figures.extras["is_alive"] | (
             (boxes[:, 2:] - boxes[:, :2]).max(axis=1, initial=0) >= _SMALL * min(source)
         )
         is_occupied = self.is_occupied | covered(grown(boxes[is_alive], _MARGIN), source, grey.shape)
         camera_moved, still_until = self.camera_moved, figures.extras["still_until"]
+        first_boxes = figures.extras["first_box"]
         if not is_alive.all():
             has_moved, shake = self._motion(boxes, source, grey, ~is_occupied)
-            is_alive |= has_moved
             camera_moved = clock if shake >= _CAMERA_SHARE else camera_moved
+            first_boxes = boxes if clock - camera_moved < _REST_SECONDS else first_boxes
+            steps = (boxes - first_boxes)[:, ::2] / np.maximum(boxes[:, 2:3] - boxes[:, :1], 1)
+            is_alive |= has_moved | (steps > _WALKED).all(axis=1) | (steps < -_WALKED).all(axis=1)
         if clock - max(camera_moved, self.begun) >= _REST_SECONDS:
             still_until = np.full(len(figures), clock + _TRUST_SECONDS)
         # While the camera moves, nothing can be told, and far more figures are people than pictures.
@@ -72,7 +76,7 @@ class MotionTest(NamedTuple):
         if camera_moved == clock or clock - self.taken >= _REFERENCE_SECONDS:
             is_occupied = covered(grown(boxes[is_alive], _MARGIN), source, grey.shape)
             test = test._replace(grey=grey, taken=clock, is_occupied=is_occupied)
-        own = {"is_alive": is_alive, "still_until": still_until, "shows": shows}
+        own = {"is_alive": is_alive, "first_box": first_boxes, "still_until": still_until, "shows": shows}
         return test, figures.changed(extras={**figures.extras, **own})
 
     def _motion(self, boxes: Floats, source: Extent, grey: Floats, is_clear: Bits) -> tuple[Bits, float]:
@@ -90,5 +94,5 @@ class MotionTest(NamedTuple):
         share, has_moved = _MOVED_SHARE + _SHAKE_WEIGHT * shake, []
         for x0, y0, x1, y1 in pixel_boxes(boxes, source, (grey.shape[1], grey.shape[0])).tolist():
             changes = has_changed[y0:y1, x0:x1][is_clear[y0:y1, x0:x1]]
-            has_moved.append(np.count_nonzero(changes) >= max(share * len(changes), _MOVED_PIXELS))
+            has_moved.append(np.count_nonzero(changes) >= share * len(changes) + _MOVED_PIXELS)
         return np.array(has_moved, bool), shake

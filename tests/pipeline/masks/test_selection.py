@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from benchmarks.call_pictures import read
+from tests.support.exports import yolo
 from tests.support.toys import GREEN, YELLOW, dot_model, dots
 from vulcam import Pipeline
 from vulcam.models.coco import COCO
@@ -91,3 +92,16 @@ def test_one_of_a_group_shows(model, group):
     # Each one's nose, and the middles of their shoulders and of their trunk.
     x, y = np.array([people[:, rows].mean(axis=1) for rows in ([0], [5, 6], [5, 6, 11, 12])], int).T
     assert sorted(mask[y, x].sum(axis=1)) == [0, 0, 0, 0, 3]
+
+
+def test_a_model_that_gives_each_person_a_mask_decides_whose_a_pixel_is(backend):
+    """Both have the same box but for a shift. One's mask fills its upper half, and the other's its lower."""
+    prototypes = np.full((1, 16, 16), 8.0)
+    prototypes[:, 8:] = -8
+    model = yolo(
+        [[4, 20, 40, 44, 0.9, 0, 1], [24, 20, 60, 44, 0.8, 0, -1]], names=["person"], prototypes=prototypes
+    )
+    for person, expected in ((1, [True, False]), (2, [False, True])):
+        with Pipeline(model, backend=backend, outputs=["objects", "mask"], person=person) as pipeline:
+            mask = pipeline.process(np.zeros((64, 128, 3), np.uint8)).mask >= 128
+        assert mask[[16, 48], 54].tolist() == mask[[16, 48], 74].tolist() == expected
