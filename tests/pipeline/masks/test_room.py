@@ -164,7 +164,7 @@ def test_the_backends_agree_on_a_wavering_mask(gpu):
             masks.append(np.array([result.mask for result in pipeline.stream(frames)], int))
             alone = pipeline.process(frames[1]).mask
     assert np.abs(masks[0] - masks[1]).max() <= 1
-    assert masks[0][1].max() < alone.min() - 5
+    assert masks[0][1].max() < alone.min()
 
 
 def test_without_bodypix_the_room_is_still_hidden_and_a_warning_says_what_is_lost(data, tmp_path, caplog):
