@@ -106,11 +106,11 @@ def _followed_on(
     key, found = (model.family, "undetected"), []
     preceding = {id(window.end): window for window in windows}
     following = {preceding[id(each.start)].last: each for each in windows if id(each.start) in preceding}
+    shots, beginning_at = shots_in(scenes), {next(iter(window.timings)): window for window in windows}
     starts = []  # each window that is to be searched, with the people whom it begins with
-    for window in windows:
-        if id(window.start) not in preceding:
-            starts.append((window, (yield from scenes[next(iter(window.timings))].note_before(key))))
-    left: dict[int, list[Detections]] = {shot[-1]: [] for shot in shots_in(scenes)}
+    for first in (shot[0] for shot in shots if shot[0] in beginning_at):
+        starts.append((beginning_at[first], (yield from scenes[first].note_before(key))))
+    left: dict[int, list[Detections]] = {shot[-1]: [] for shot in shots}
     while True:
         for window, people in _undetected(poses, windows, model.decoding.min_score):
             if window.last in following:
