@@ -85,6 +85,7 @@ def _paste(pending: PendingFrame, tracked: Mapping[str, Tracked]) -> None:
         return
     if resolved.has_fine_edge:
         maps.resolutions = maps.resolutions._replace(is_fine=True)
+    maps.kept = None  # The frame may have been pasted before, for somebody else.
     if resolved.settings.person or resolved.settings.single:
         people = people_in(pending.smoothed[resolved.roles.lead])
         is_kept = np.array([id == pending.person for id in people.ids], bool)

@@ -125,7 +125,7 @@ def _followed_on(
         if not lone:
             break
         boxes, starts = _boxes_between(lone, model.decoding.min_score), []
-        found.append(poses := (yield from _poses_in(model, scenes, boxes, tries_turns=True)))
+        found.append(poses := (yield from _poses_in(model, scenes, boxes, are_undetected=True)))
     for frame, parts in left.items():
         scenes[frame].notes[key] = joined(parts)
     return found
@@ -147,10 +147,13 @@ def _undetected(
 
 
 def _poses_in(
-    model: CropEstimator, scenes: Sequence[Scene], boxes: Detections, *, tries_turns: bool = False
+    model: CropEstimator, scenes: Sequence[Scene], boxes: Detections, *, are_undetected: bool = False
 ) -> Steps[Detections]:
     """The poses in interpolated boxes. One that has left its box, as in a kick, is cropped again."""
-    poses, moved = _fitted((yield from model.poses(scenes, boxes, tries_turns=tries_turns)))
+    poses = yield from model.poses(scenes, boxes, tries_turns=are_undetected)
+    if poses and not are_undetected:  # Which of those share a call depends on the size of the batch.
+        poses = on_their_own(poses, poses.extras["expected"])
+    poses, moved = _fitted(poses)
     if not moved.any():
         return poses
     misplaced = poses.where(moved)
@@ -164,8 +167,6 @@ def _fitted(poses: Detections) -> tuple[Detections, np.ndarray]:
     """The poses in boxes that fit them, and whether each of those is far from the box that was cropped."""
     if poses.keypoints is None or not poses:
         return NOTHING, np.zeros(0, bool)
-    poses = on_their_own(poses, poses.extras["expected"])
-    assert poses.keypoints is not None
     extras, cropped = dict(poses.extras), boxes_of(poses)
     boxes, _ = fitted_boxes(poses.keypoints, extras.pop("expected"), cropped)
     is_moved = np.abs(boxes - cropped).max(axis=1) > _MISPLACED * (cropped[:, 2:] - cropped[:, :2]).max(

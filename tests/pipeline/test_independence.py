@@ -4,9 +4,11 @@ import json
 import re
 from contextlib import chdir
 from itertools import islice
+from random import Random
 
 import cv2
 import numpy as np
+import pandas
 import pytest
 
 from tests.support.clips import write_clip
@@ -58,6 +60,38 @@ def test_no_effect_changes_what_is_found(data, settings):
             else:
                 assert not compare_results(results, expected)
             assert_same(results, expected, names)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_no_combination_of_effects_and_files_changes_another_file(data, tmp_path, seed):
+    """Two people pass each other, so that there are ids to get wrong."""
+
+    def files_of(name, options):
+        command = f"run clip.mp4 --backend cpu {' '.join(options)}".replace("NAME", name)
+        vulcam(*command.split())
+        files = {
+            path.suffix: path.read_text() for path in tmp_path.glob(f"{name}.*") if path.suffix != ".mp4"
+        }
+        if ".jsonl" in files:  # `boxes` adds the list of objects.
+            files[".jsonl"] = [json.loads(line)["poses"] for line in files[".jsonl"].splitlines()]
+        if ".csv" in files:
+            files[".csv"] = pandas.read_csv(f"{name}.csv")[["frame", "id", "nose_x"]].dropna().values.tolist()
+        return files
+
+    with open_source(data / "mocap/rendered/pair/cam3.mp4") as source:
+        pictures = [cv2.resize(frame.to_bgr(), (480, 270)) for frame in islice(source, 24, 60, 6)]
+    write_clip(tmp_path / "clip.mp4", len(pictures), (480, 270), pictures=pictures, rate=5)
+    random = Random(seed)
+    tables = ["--json NAME.jsonl", "--csv NAME.csv", "--mot NAME.txt"]
+    base = [["", "--single", "--person 2"][seed % 3], *random.sample(tables, 2)]
+    effects = [f"--effect {name}" for name in random.sample([*DRAWN, "blur", "replace"], 3)]
+    added = random.sample(
+        [*(each for each in tables if each not in base), "--masks m", "--count left_knee"], 2
+    )
+    with chdir(tmp_path):
+        alone, together = files_of("a", base), files_of("b", [*base, *added, "-o b.mp4", *effects])
+    assert len(alone) == 2 and all(alone.values())
+    assert {suffix: together[suffix] for suffix in alone} == alone
 
 
 @pytest.mark.parametrize("effect", BACKDROPS)

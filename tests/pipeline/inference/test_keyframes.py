@@ -117,6 +117,16 @@ def test_one_miss_of_the_detector_leaves_no_hole():
     assert places_in(pipeline.stream(File(walk(path)))) == pytest.approx(path, abs=2)
 
 
+@pytest.mark.parametrize(("source", "weight"), [(File, 1), (File, 16), (File, 48), (iter, 1)])
+def test_somebody_whom_the_detector_loses_for_a_second_is_followed_on(source, weight, monkeypatch):
+    monkeypatch.setattr(ResolvedSettings, "batch_weight", PropertyMock(return_value=weight))
+    pipeline, _ = two_stages(misses=range(2, 7))
+    path = [60 + step for step in range(49)]
+    results = list(pipeline.stream(source(walk(path))))
+    assert places_in(results) == pytest.approx(path, abs=2)
+    assert {pose.id for result in results for pose in result.poses} == {1}
+
+
 def test_results_do_not_depend_on_the_size_of_a_batch(backend, monkeypatch):
     pipeline, _ = two_stages(backend, smooth=True)
     file, runs = File(walk([40 + 2 * step for step in range(20)])), []

@@ -26,6 +26,19 @@ def test_another_place_is_a_cut_even_through_black(photos):
     assert [move.is_cut for move in moves(photos[0], photos[0] * 0, photos[1])] == [False, True]
 
 
+@pytest.mark.parametrize("inside", [np.s_[:, 328:632], np.s_[170:370]], ids=["side bars", "top and bottom"])
+@pytest.mark.parametrize("level", [0, 255])
+def test_bars_hide_no_cut_and_make_none(photos, inside, level):
+    def framed(picture):
+        frame = np.full_like(picture, level)
+        frame[inside] = picture[inside]
+        return frame
+
+    assert [move.is_cut for move in moves(*map(framed, photos))] == [True] * 11
+    for photo in photos:
+        assert not moves(framed(photo), framed(np.roll(photo, 20, axis=1)))[0].is_cut
+
+
 @pytest.mark.parametrize("step", [20, 120])
 def test_a_pan_is_measured_and_is_no_cut(photos, step):
     for photo in photos:

@@ -70,6 +70,15 @@ def test_someone_lost_is_remembered_for_a_while_and_a_stranger_is_new(follow):
     assert follow(boxes(100, 500)) == [3, 4]
 
 
+def test_someone_alone_keeps_their_id_through_a_fall_in_a_flash(follow):
+    for _ in range(10):
+        assert follow(boxes(200)) == [1]
+    standing = boxes(200).boxes[0]
+    width, height = standing[2:] - standing[:2]
+    lying = np.float32([[200, standing[3] - width, 200 + height, standing[3]]])
+    assert follow(boxes(200).changed(boxes=lying), picture=BLANK + 200) == [1]
+
+
 def test_weak_detections_keep_a_track_alive_but_start_none(follow):
     follow(boxes(100))
     for _ in range(30):
