@@ -63,6 +63,7 @@ def _seconds(text: object) -> float:
     show_default=True,
     help="What --masks holds: the person mask, or a map of body parts, people or classes.",
 )
+@click.option("--mute", is_flag=True, help="Leave the sound out of the videos of -o.")
 @click.option(
     "--start",
     type=_seconds,
@@ -111,7 +112,7 @@ def run(
     from vulcam.pipeline.sinks.osc import OscSink
     from vulcam.pipeline.sinks.table import is_stream
 
-    to = Destinations(**{name: options.pop(name) for name in (*SINKS, "mask_kind", "angles")})
+    to = Destinations(**{name: options.pop(name) for name in (*SINKS, "mask_kind", "angles", "mute")})
     span = TimeSpan(*map(options.pop, ("start", "end", "every")))
     osc, osc_format = options.pop("osc"), options.pop("osc_format")
     processes, gpus, ray = map(options.pop, ("processes", "gpus", "ray"))

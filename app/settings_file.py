@@ -11,7 +11,7 @@ from typing import Any
 from vulcam.errors import UsageError
 from vulcam.pipeline.settings import NO_DETECTOR, SETTINGS, Settings
 
-PIPELINE_KEYS = tuple(name for name, each in SETTINGS.items() if each.help)
+PIPELINE_KEYS = tuple(name for name, each in SETTINGS.items() if each.help and each.is_saved)
 KEYS = (
     *("model", *PIPELINE_KEYS, "osc", "osc_format"),
     *("budget_ms", "camera_size", "camera_rate", "loop", "fullscreen", "virtual_camera"),
@@ -71,6 +71,10 @@ def _parsed(text: str) -> dict[str, Any]:
 
 
 def _checked(key: str, value: Any, folder: Path) -> Any:
+    if key in SETTINGS and not SETTINGS[key].is_saved:
+        raise UsageError(
+            f"{key} cannot stand in a settings file. Take its line out, and give --{key} each time."
+        )
     if key not in KEYS:
         raise UsageError(f"There is no setting {key!r}. Choose from {', '.join(_like(key))}.")
     items = value if isinstance(value, list) and key in _LISTS else [value]

@@ -1,6 +1,6 @@
 """Whether decoding, inference and encoding overlap, and whether a long run stays the same size.
 
-    python -m benchmarks.files speed                   # to JSON and to video, against PyAV alone, at 1080p
+    python -m benchmarks.files speed                   # to JSON and to videos, against PyAV alone, at 1080p
     python -m benchmarks.files masks --release FOLDER  # to masks, against another checkout
     python -m benchmarks.files endurance               # 10,000 frames with size changes
     python -m benchmarks.files length --backend cpu    # time and peak memory at 1080p, for two lengths
@@ -99,14 +99,15 @@ def transcode(clip, path):
 
 def speed(folder, backend, frames, **quality):
     clip = make_clip(folder / "clip.h264", frames, **quality)
-    to_json, to_video = Destinations(json=folder / "poses.jsonl"), Destinations(folder / "blurred.mp4")
+    to_json, to_video = Destinations(json=folder / "poses.jsonl"), Destinations(folder / "out.mp4")
     with Pipeline("bodypix", backend=backend) as poses:
-        blur = poses.variant(effect="blur")
+        blur, anonymise = poses.variant(effect="blur"), poses.variant(effect="anonymise")
         jobs = {
             "PyAV decodes": lambda: deque(decoded(clip), maxlen=0),
             "Vulcam to JSON": lambda: Batch([clip], to_json, overwrite=True).run(poses),
             "PyAV transcodes": lambda: transcode(clip, folder / "plain.mp4"),
             "Vulcam to blurred video": lambda: Batch([clip], to_video, overwrite=True).run(blur),
+            "Vulcam to anonymised video": lambda: Batch([clip], to_video, overwrite=True).run(anonymise),
         }
         rates = {name: [] for name in jobs}
         for _ in range(4):
@@ -115,10 +116,11 @@ def speed(folder, backend, frames, **quality):
                 job()
                 rates[name].append(frames / (time.perf_counter() - started))
         print(f"{frames} frames of 1080p on {poses.choice}, with {os.cpu_count()} cores")
-    medians = [statistics.median(runs[1:]) for runs in rates.values()]  # The first run compiles.
-    for place, name in enumerate(jobs):
-        share = f"  {medians[place] / medians[place - 1]:.0%} of PyAV" if place % 2 else ""
-        print(f"{name:24} {medians[place]:6.0f} frames/s{share}")
+    for name, runs in rates.items():
+        rate = statistics.median(runs[1:])  # The first run compiles.
+        if name.startswith("PyAV"):
+            alone = rate
+        print(f"{name:26} {rate:6.0f} frames/s  {rate / alone:4.0%} of PyAV")
 
 
 def masks(folder, backend, frames, release=None, **quality):

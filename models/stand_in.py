@@ -21,7 +21,7 @@ from vulcam.models.transfers import Hosts
 
 logger = logging.getLogger(__name__)
 
-Purpose = Literal["poses", "mask", "hiding", "heads"]
+Purpose = Literal["poses", "mask", "hiding", "heads", "faces"]
 
 #: The one stand-in that is worth a download, since a package index serves it.
 LAST_RESORT = "blazepose"
@@ -32,6 +32,7 @@ _STAND_INS: dict[Purpose, tuple[str, ...]] = {
     "mask": ("bodypix-mobilenet-050", LAST_RESORT, "selfie"),
     "hiding": ("selfie-landscape", "bodypix", LAST_RESORT),
     "heads": _TOP_DOWN,  # The others miss distant people, whom `anonymise` would then leave in view.
+    "faces": (),  # Likewise: no other finds small faces, and a warning would not cover them.
 }
 
 

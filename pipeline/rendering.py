@@ -8,6 +8,7 @@ import numpy as np
 from vulcam.pipeline.effects.drawing import drawing_for
 from vulcam.pipeline.masks.selection import keep_only
 from vulcam.pipeline.preview import WITHOUT_FRAME, Preview
+from vulcam.pipeline.privacy.covers import Covers, covers_in
 from vulcam.pipeline.result import Result, things_from
 from vulcam.pipeline.stream import PendingFrame
 from vulcam.pipeline.tracking.selection import only, people_in
@@ -29,6 +30,7 @@ def start_result(pending: PendingFrame) -> Callable[[], Result]:
     if resolved.lists_everyone:
         people = people_in(pending.smoothed[resolved.roles.lead])
         everyone = things_from(resolved.roles.lead, people.ids, people.found, mirror_width)
+    covers = _covers(pending) if "anonymise" in resolved.drawn else None
     drawn: Callable[[], dict[str, Any]] = dict
     if resolved.render_spec.maps or resolved.render_spec.pictures:
         if pending.is_fresh:
@@ -40,7 +42,7 @@ def start_result(pending: PendingFrame) -> Callable[[], Result]:
             picture.extent,
             stream.background(pending),
             resolved.blur_style,
-            scene.covers,
+            covers.discs if covers else None,
             resolved.settings,
         )
         # Once a frame has given a result, its picture's memory is another's.
@@ -73,9 +75,17 @@ def start_result(pending: PendingFrame) -> Callable[[], Result]:
             skeleton=resolved.skeleton,
             preview=preview,
             everyone=everyone,
+            doubts=covers.doubts if covers else (),
         )
 
     return result
+
+
+def _covers(pending: PendingFrame) -> Covers:
+    """They go by everybody who was found: keeping one person removes no cover."""
+    settings = pending.resolved.settings
+    uncover = (settings.uncover, pending.smoothed[pending.resolved.roles.lead]) if settings.uncover else None
+    return covers_in(pending.scene, pending.later, uncover, settings.mirror)
 
 
 def _paste(pending: PendingFrame, tracked: Mapping[str, Tracked]) -> None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -90,6 +90,17 @@ class DetectedObject:
 Things = list[Any]  # poses, or detected objects
 
 
+class Doubt(NamedTuple):
+    """A place at which `anonymise` may have left a head in view. sinks/review.py lists the reasons."""
+
+    reason: str
+    track: int  # the number of the head's track, which is no person's id
+    x: float
+    y: float
+    radius: float
+    weight: float  # from 0 to 1: how likely it is that there is a head
+
+
 @dataclass(eq=False)
 class GpuPicture:
     """A finished picture on the pipeline's device. Its texture is reused once this object is dropped."""
@@ -136,6 +147,7 @@ class Result:
     # For a table's columns, even where it has no such things: their values' shapes, and skeletons by kind.
     value_shapes: Shapes = field(default_factory=dict, repr=False)
     part_skeletons: Mapping[str, Skeleton] = field(default_factory=dict, repr=False)
+    doubts: tuple[Doubt, ...] = field(default=(), repr=False)  # under `anonymise`, for a review
 
     def with_private(self) -> Self:
         """A result that lists its `private` things too."""

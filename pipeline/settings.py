@@ -45,6 +45,8 @@ class Setting:
     changes: Literal["picture", "findings", "networks", "pipeline"] = "findings"
     #: Whether `--resume` compares it. Models are compared by their content, and any device may finish a run.
     is_recorded: bool = True
+    #: Whether a settings file may hold it. One that shows what is hidden must be asked for each time.
+    is_saved: bool = True
 
     def checked(self, name: str, value: Any) -> Any:
         if value is None and self.default in (None, ()):
@@ -144,8 +146,8 @@ class Settings:
         None, "Keep only the person with this id, which --effect boxes shows.", metavar="ID", parse=_id,
         changes="picture")
     uncover: int | None = setting(
-        None, "Under anonymise, leave the person with this id bare.", metavar="ID", parse=_id,
-        changes="picture")
+        None, "Under anonymise, leave the person with this id bare. For one input.", metavar="ID", parse=_id,
+        changes="picture", is_saved=False)
     min_score: float | None = setting(
         None, "Drop what scores less. 0 turns all filtering off.  [default: the model's own]",
         between=(0.0, 1.0))
@@ -160,6 +162,8 @@ class Settings:
         None, "What replaces the room.", metavar="COLOUR|IMAGE|VIDEO", path="file", changes="picture")
     blur_strength: float = setting(
         1.0, "How far the room is blurred, from 0.25 to 4.", between=BLUR_STRENGTHS, changes="picture")
+    cover: str = setting(
+        "fill", "What anonymise puts over a head.", choices=("fill", "pixelate", "blur"), changes="picture")
     feather: float | None = setting(
         None, "How soft people's edges are, from 0 to 1.  [default: the model's own]", between=(0.0, 1.0),
         changes="picture")

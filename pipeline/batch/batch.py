@@ -90,7 +90,7 @@ class Batch:
                 earlier.check_free()
             tasks = [task for task in plan.tasks if not earlier.finished(task)]
             check_not_held(plan.replaced(tasks))
-            jobs = [FileJob(task, self.span, to.mask_kind, task.input in occupied) for task in tasks]
+            jobs = [FileJob(task, self.span, to.mask_kind, task.input in occupied, to.mute) for task in tasks]
             places = [place for place in to.places.values() if not is_stream(place)]
             pool = cleanup.enter_context(crew.start(pipeline, jobs, places)) if crew and jobs else None
             tables = {}
@@ -115,7 +115,7 @@ class Batch:
 
         A resumed run keeps the defaults that it was begun with, where a later release has changed them.
         """
-        now = describe_run(pipeline, self.span, self.to.mask_kind, self.to.angles)
+        now = describe_run(pipeline, self.span, self.to.mask_kind, self.to.angles, mute=self.to.mute)
         before = record.description(pipeline, now)
         if before and self.resume:
             kept = {name: value for name, value in before.old_defaults.items() if name not in now.settings}
@@ -129,12 +129,24 @@ class Batch:
     def _variant_of(self, pipeline: "Pipeline", lists_things: bool) -> "Pipeline":
         """One that gives what the destinations need. The caller's pipeline keeps its settings."""
         settings, model_set, places = pipeline.settings, pipeline._model_set, self.to.places
-        lists_things |= any(SINKS[name].writer for name in places)
+        lists_things |= any(SINKS[name].writer and not SINKS[name].needs_picture for name in places)
         outputs = [
             *model_set.listed_kinds(settings) * lists_things,
             *[self.to.mask_kind] * ("masks" in places),
         ]
-        effect, is_shown = settings.effect, "output" in places
+        effect, is_shown = settings.effect, any(SINKS[name].needs_picture for name in places)
+        # Whoever gives one of these expects covers, and must not get a video without any.
+        for_covers = {
+            "review": "review" in places,
+            "uncover": settings.uncover,
+            "cover": settings.cover != "fill",
+        }
+        if "anonymise" not in settings.effects and (name := next(filter(for_covers.get, for_covers), None)):
+            raise UsageError(f"--{name} is for the covers of anonymise. Add --effect anonymise.")
+        if settings.uncover is not None and len(self.inputs) + len(self._missing) > 1:
+            raise UsageError(
+                "--uncover is for one input, since an id is somebody else in each. Name only one."
+            )
         if is_shown and not settings.effects:
             effect = model_set.overlay(settings)
         elif settings.effects and not is_shown:

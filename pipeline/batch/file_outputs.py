@@ -77,7 +77,7 @@ class FileOutputs:
         video = self._source if isinstance(self._source, VideoSource) else None
         if name == "output":
             return (
-                VideoSink(path, video, overwrite=overwrite)
+                VideoSink(path, video, mute=self.job.mute, overwrite=overwrite)
                 if video
                 else PictureSink(path, overwrite=overwrite)
             )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from vulcam.errors import DeviceError, OutputError, SourceError
+from vulcam.errors import DeviceError, OutputError, SourceError, UnknownPersonError
 from vulcam.pipeline.batch.plan import FileTask
 from vulcam.pipeline.batch.record import RecordEntry
 from vulcam.pipeline.result import Result
@@ -17,6 +17,7 @@ class FileJob(NamedTuple):
     span: TimeSpan
     mask_kind: str
     overwrite: bool  # whether what stands under its outputs' names has been cleared for replacing
+    mute: bool = False
 
 
 class FileProgress(NamedTuple):
@@ -43,7 +44,7 @@ class FileOutcome:
         elif isinstance(error, OutputError) and isinstance(error.__cause__, OSError):
             spares_others = error.__cause__.errno in (None, errno.ENAMETOOLONG)
         else:
-            spares_others = isinstance(error, SourceError | OutputError)
+            spares_others = isinstance(error, SourceError | OutputError | UnknownPersonError)
         return cls(failure=error, ends_the_run=not spares_others)
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from vulcam.errors import OutputError, UsageError
 from vulcam.pipeline.batch.inputs import InputFile, is_media
 from vulcam.pipeline.sinks.clashes import check_distinct, check_spares, folded
-from vulcam.pipeline.sinks.file import partial_name
+from vulcam.pipeline.sinks.file import check_suffix, partial_name
 from vulcam.pipeline.sinks.locks import lock_outputs
 from vulcam.pipeline.sinks.pictures import check_picture_name, series_of
 from vulcam.pipeline.sinks.registry import SINKS, sink_class
@@ -24,11 +24,17 @@ Place = str | os.PathLike[str] | None
 class Destinations:
     """Where results go: a keyword for each of `SINKS`, like the options of `vulcam run` with those names.
 
-    `angles` are the joints that get a column in `csv`.
+    `angles` are the joints that get a column in `csv`. With `mute`, videos are written without their sound.
     """
 
     def __init__(
-        self, output: Place = None, *, mask_kind: str = "mask", angles: tuple[str, ...] = (), **others: Place
+        self,
+        output: Place = None,
+        *,
+        mask_kind: str = "mask",
+        angles: tuple[str, ...] = (),
+        mute: bool = False,
+        **others: Place,
     ) -> None:
         given = {"output": output, **others}
         if unknown := given.keys() - SINKS.keys():
@@ -39,6 +45,7 @@ class Destinations:
         #: The outputs whose names end in a slash.
         self.folders = {name for name in self.places if str(given[name]).endswith(("/", os.sep))}
         self.mask_kind, self.angles = mask_kind if "masks" in self.places else "mask", angles
+        self.mute = mute and "output" in self.places
 
 
 class FileTask(NamedTuple):
@@ -88,6 +95,8 @@ class OutputPaths:
                 self.tasks[0].outputs[name] = place
                 if name == "output":
                     (check_picture_name if inputs[0].is_picture else video_format)(place, transparent)
+                elif name == "review":
+                    check_suffix(place, "a review", (".html", ".htm"))
         if "coco" in to.places:
             _check_coco(inputs)
         #: The tables that are not streams.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from vulcam.errors import DeviceError, OutputError, SourceError, VulcamError
+from vulcam.errors import DeviceError, OutputError, SourceError, UnknownPersonError, VulcamError
 from vulcam.pipeline.batch.jobs import FileEvent, FileJob, FileOutcome, FileProgress
 from vulcam.pipeline.batch.plan import FileTask
 from vulcam.pipeline.batch.record import RecordEntry, ResumeRecord
@@ -108,8 +108,12 @@ class BatchRunner:
             for table in self.tables.values():
                 table.roll_back()
             progress.frames = frames_before
-            # A GPU's message does not name the input.
-            progress.fail(DeviceError(f"{path}: {failure}") if isinstance(failure, DeviceError) else failure)
+            if isinstance(failure, DeviceError):  # Its message does not name the input, nor does the next.
+                failure = DeviceError(f"{path}: {failure}")
+            elif isinstance(failure, UnknownPersonError):
+                advice = " Its outputs stay as .partial files, which --overwrite replaces."
+                failure = UnknownPersonError(f"{path}: {failure}{advice * bool(job.task.outputs)}")
+            progress.fail(failure)
 
     def _write_rows(self, name: str, events: Iterator[FileEvent]) -> FileOutcome:
         progress, sinks, written = self.progress, [*self.tables.values(), *self.other_sinks], 0

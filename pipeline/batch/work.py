@@ -19,6 +19,7 @@ from vulcam.pipeline.frame import weight_of
 from vulcam.pipeline.loop import FrameLoop
 from vulcam.pipeline.result import Result
 from vulcam.pipeline.scheduling.reading import Intake
+from vulcam.pipeline.sinks.registry import SINKS
 from vulcam.pipeline.sources.source import Source
 from vulcam.pipeline.stream import Ending, Stream
 from vulcam.threads import ThreadPool
@@ -103,7 +104,8 @@ class _OpenFiles:
             number, job = self._coming.popleft()
             is_picture = job.task.input.is_picture
             form = "bgr" if is_picture or self._is_transparent else "i420"
-            pipeline = self._variant((form,) if "output" in job.task.outputs else ())
+            is_shown = any(SINKS[name].needs_picture for name in job.task.outputs)
+            pipeline = self._variant((form,) if is_shown else ())
             stream = pipeline._new_stream(remembers=not is_picture)
             file = self.unfinished[stream] = OpenFile(number, job, stream)
             # Until a picture is decoded, its file's size stands for its own.

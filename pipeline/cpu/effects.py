@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from vulcam.models.detections import Floats
+from vulcam.pipeline.cpu.covers import draw_covers
 from vulcam.pipeline.effects import constants
 from vulcam.pipeline.effects.blur_style import BlurStyle
 from vulcam.pipeline.effects.draw_list import Label
@@ -65,7 +66,9 @@ def tint(canvas: Pixels, name: str, values: Pixels, people_colours: Pixels) -> N
 
 
 def draw_shapes(canvas: Pixels, drawing: Drawing) -> None:
-    draw_strokes(canvas, drawing.strokes)
+    if count := drawing.cell_covers:
+        draw_covers(canvas, drawing.strokes[:count, [0, 1, 4]], drawing.cover)
+    draw_strokes(canvas, drawing.strokes[count:])
     for label in drawing.labels:
         draw_label(canvas, label)
 

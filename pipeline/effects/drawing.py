@@ -64,6 +64,8 @@ class Drawing(NamedTuple):
     people_colours: Pixels  # B, G, R for each value of the `people` map
     background: Pixels | None  # at the frame's size; the same array for as long as it is unchanged
     blur_style: BlurStyle
+    cover: str = "fill"  # the setting, where there are covers
+    cell_covers: int = 0  # how many of the first strokes are covers that are made of cells
 
 
 def drawing_for(
@@ -76,13 +78,14 @@ def drawing_for(
     covers: Floats | None,
     settings: Settings,
 ) -> Drawing:
-    """`things` are by kind, and `drawn` gives the kinds that each effect shows."""
+    """`things` are by kind, and `drawn` gives the kinds that each effect shows. `covers` are x, y, radius."""
     draw = DrawList(extent, settings)
-    if covers is not None:  # The solid strokes of `anonymise`. Their soft edge lies outside the radius.
-        ends = (
-            covers[:, :4] * (-1, 1, -1, 1) + (extent[0] - 1, 0) * 2 if render_spec.mirror else covers[:, :4]
-        )
-        draw.lines(ends, _COVER, np.minimum(covers[:, 4] + 1, _WIDEST_STROKE))
+    style: tuple[str, int] = "fill", 0
+    if covers is not None:  # Their soft edge lies outside the radius.
+        draw.dots(covers[:, :2], _COVER, np.minimum(covers[:, 2] + 1, _WIDEST_STROKE))
+        style = settings.cover, len(covers) * (settings.cover != "fill")
     draw_overlays(draw, things, drawn)
     ids = [thing.id for kind in drawn.get("people", ()) for thing in things.get(kind, ())]
-    return Drawing(render_spec, draw.strokes(), draw.labels, colour_of([0, *ids]), background, blur_style)
+    return Drawing(
+        render_spec, draw.strokes(), draw.labels, colour_of([0, *ids]), background, blur_style, *style
+    )

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from vulcam.backends.device.steps import ALIGNMENT, Span, aligned
 from vulcam.backends.sizes import ceil_div
-from vulcam.pipeline.effects.constants import FIRST_SHAPE_ROW, TILE
+from vulcam.pipeline.effects.constants import COVER_CELLS, FIRST_SHAPE_ROW, TILE
 from vulcam.pipeline.effects.drawing import Drawing, RenderSpec, with_mask
 from vulcam.pipeline.effects.maps import Resolutions
 from vulcam.pipeline.effects.palette import PALETTE
@@ -37,8 +37,9 @@ def drawing_call(picture: UploadedPicture, drawing: Drawing, resolutions: Resolu
     tables: list[NDArray[Any]] = [_shape_table(drawing)] if render_spec.shows_things else []
     rows = power_of_two(len(tables[0]), _LEAST_ROWS) if tables else 0
     shapes = power_of_two(len(drawing.strokes) + len(drawing.labels), _LEAST_ROWS // 2)
-    key = render_spec, picture.extent, resolutions, shapes, rows
-    stage = picture.stage(key, lambda: _Painter(picture, render_spec, resolutions).stage(shapes, rows))
+    spec = render_spec, resolutions, drawing.cover
+    key = *spec, picture.extent, shapes, rows
+    stage = picture.stage(key, lambda: _Painter(picture, *spec).stage(shapes, rows))
     if render_spec.backdrop:  # `BlurStyle` in stages/blur_style.wgsl
         blur_style = drawing.blur_style
         tables.append(
@@ -51,10 +52,10 @@ def drawing_call(picture: UploadedPicture, drawing: Drawing, resolutions: Resolu
 
 class _Painter:
     def __init__(
-        self, picture: UploadedPicture, render_spec: RenderSpec, resolutions: Resolutions | None
+        self, picture: UploadedPicture, render_spec: RenderSpec, resolutions: Resolutions | None, cover: str
     ) -> None:
         self._picture, self._render_spec, self._resolutions = picture, render_spec, resolutions
-        self._scratch = picture.workspace.scratch
+        self._scratch, self._cover = picture.workspace.scratch, cover
         # Rows are padded so that a texture can be filled from the canvas.
         self._pitch = aligned(4 * picture.extent[0], ALIGNMENT) // 4
         smaller = {"matte": resolutions.matte, "coarse": resolutions.coarse} if resolutions else {}
@@ -98,16 +99,18 @@ class _Painter:
             reads["style"] = Array(Span.whole(buffer), "BlurStyle")
         if render_spec.backdrop == "blur" and self._resolutions:
             self._kernels, reads["room"] = Pasting(self._picture, self._resolutions).blur(reads["style"])
-        tiles = ceil_div(extent[0], TILE), ceil_div(extent[1], TILE)
+        tiles, marks = (ceil_div(extent[0], TILE), ceil_div(extent[1], TILE)), {}
         if render_spec.shows_things:
-            reads["shapes"] = self._scratch("shapes", "vec4u", table_rows)
-            reads["tiles"] = self._scratch("tiles", "u32", max_shapes // 32, *tiles)
-            self._kernels.append(
-                Kernel("tiles", tiles, {"shapes": reads["shapes"]}, {"tiles": reads["tiles"]})
-            )
-            self._uploads.append(reads["shapes"].span)
+            marks["shapes"] = shapes = self._scratch("shapes", "vec4u", table_rows)
+            marks["tiles"] = self._scratch("tiles", "u32", max_shapes // 32, *tiles)
+            self._kernels.append(Kernel("tiles", tiles, {"shapes": shapes}, {"tiles": marks["tiles"]}))
+            self._uploads.append(shapes.span)
         if render_spec.backdrop:
             self._uploads.append(reads["style"].span)
+        if self._cover == "fill":
+            reads |= marks
+        elif "people" in maps:  # for their colours
+            reads["shapes"] = marks["shapes"]
         given = {**self._given, "palette": PALETTE, "tiles": tiles}
         options = {
             "maps": tuple(maps),
@@ -115,11 +118,20 @@ class _Painter:
             "backdrop": render_spec.backdrop,
             "is_fine": self._is_fine,
             "colour_count": len(PALETTE),
-            "has_shapes": render_spec.shows_things,
+            "paints_shapes": "tiles" in reads,
+            "cover": "fill",
         }
         self._kernels.append(
             self._picture.read_by(Kernel("compose", extent, reads, {"canvas": canvas}, given, options))
         )
+        if self._cover != "fill":  # Its cells are made from the canvas, so that they show no hidden room.
+            threads = COVER_CELLS**2, max_shapes
+            cells = {"cells": self._scratch("cells", "u32", *threads)}
+            averaged = {"shapes": marks["shapes"], "canvas": canvas}
+            self._kernels += [
+                Kernel("cells", threads, averaged, cells, given, workgroup=(COVER_CELLS**2, 4)),
+                Kernel("paint", extent, marks | cells, {"canvas": canvas}, given, {"cover": self._cover}),
+            ]
 
     def _pack(self, name: str, shape: tuple[int, ...], canvas: Array | None) -> Kernel:
         words, maps = ceil_div(math.prod(shape), 4), self._maps(with_mask([name]))
@@ -142,7 +154,7 @@ def _shape_table(drawing: Drawing) -> NDArray[np.uint32]:
     table = np.zeros((end + ceil_div(sum(label.ink.size for label in labels), 16), 4), np.uint32)
     shapes = table[FIRST_SHAPE_ROW:end].view(np.float32).reshape(-1, 8)
     data = table.view(np.uint8).reshape(-1)
-    table[0, 0] = len(shapes)
+    table[0, :2] = len(shapes), drawing.cell_covers
     data.reshape(-1, 4)[4 : 4 + len(colours), :3] = colours
     shapes[: len(strokes), :6], shapes[: len(strokes), 6] = strokes, -1
     first = 16 * end

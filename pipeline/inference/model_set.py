@@ -30,10 +30,10 @@ DEFAULT_MODELS = {
 }
 _HIDING_MODEL = "selfie"
 _REVIEWER = "bodypix"
-_HEAD_MODEL = "rtmpose-s"
+_HEAD_MODEL, _FACE_DETECTOR = "rtmpose-s", "yunet"
 _USUAL_OUTPUTS = ("poses", "mask")
 #: What `vulcam models --download` fetches, with their detectors.
-ALL_DEFAULTS = (*DEFAULT_MODELS.values(), _HIDING_MODEL, _HEAD_MODEL)
+ALL_DEFAULTS = (*DEFAULT_MODELS.values(), _HIDING_MODEL, _HEAD_MODEL, _FACE_DETECTOR)
 
 
 class ModelSet:
@@ -128,9 +128,12 @@ class ModelSet:
         return self._default(_HEAD_MODEL, "heads")
 
     def head_detectors(self) -> list[Family]:
-        """The detector of `anonymise`, and then the one that the user has added to it, if any."""
-        own, named = self._load(PERSON_DETECTOR), self._named_detector()
-        return [own, named] if named and named is not own and named.aligns != "hands" else [own]
+        """The detectors of `anonymise`, of people and of faces, and then the one that the user has added."""
+        with self._lock:
+            faces = self._defaults.choose(_FACE_DETECTOR, "faces")
+        own: list[Family] = [self._load(PERSON_DETECTOR), self._load(faces)]
+        named = self._named_detector()
+        return [*own, named] if named and named is not own[0] and named.aligns != "hands" else own
 
     def _default(self, name: str, purpose: Purpose) -> Family:
         """A default model, or its stand-in if it cannot be downloaded. Poses have COCO's keypoints."""

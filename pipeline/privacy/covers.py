@@ -1,131 +1,111 @@
-"""The shapes that `anonymise` paints, and how they outlast a head that is lost.
+"""Which of a frame's heads are covered, and which places are in doubt. A file's later frames have a say."""
 
-A cover is a line with round ends: a row of x0, y0, x1, y1 and a radius, in pixels of the frame.
-"""
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vulcam.models.detections import Detections, Floats, boxes_of, points_of
-from vulcam.pipeline.inference.suppression import box_nms
-from vulcam.pipeline.inference.turns import FACE, SHOULDERS
-from vulcam.pipeline.masks.guard import HOLD_SECONDS
+from vulcam.models.detections import Floats
+from vulcam.models.geometry import Extent
+from vulcam.pipeline.inference.scene import FrameTiming, Scene
+from vulcam.pipeline.privacy.heads import NO_HEADS, Heads
+from vulcam.pipeline.privacy.tracks import HOLD_SECONDS, HeadTracks, is_held, is_person
+from vulcam.pipeline.privacy.uncovering import bare_head
+from vulcam.pipeline.result import Doubt
+from vulcam.pipeline.tracking.tracked import Tracked
 
-NO_TRACKS = np.zeros((0, 8), np.float32)
-_USABLE = 0.3  # the score of a head's best keypoint, under which its place is not trusted
-# A head's radius is at least each of these multiples: of its keypoints' reach, of the way from it to the
-# shoulders, and of the long side of the person's box.
-_BY_FACE, _BY_NECK, _BY_BOX = 2.0, 0.85, 0.1
-_SAME_HEAD = 0.5  # the overlap of the squares around two discs
-_HEADROOM = 1.0  # radii of the head: so much of a box above its pose may hold another head
-_DRIFT = 0.5  # radii a second, by which a lost head's cover grows
+_DRIFT = 0.5  # radii for each second from a head's nearest sighting, by which its cover grows
+_VELOCITY_SECONDS = 0.2  # of a track's beginning, from which it is followed backwards
+_LONGEST_INTERVAL = 0.26  # seconds. Between frames that are further apart, a track says little.
 
 
-def on_people(poses: Detections) -> Floats:
-    """A cover for each pose, which has its detector's box and the `turn` of search.py.
+class Covers(NamedTuple):
+    discs: Floats  # N x (x, y, radius), the smallest first
+    doubts: tuple[Doubt, ...]
 
-    A box's top is covered if its head is unsure, is one that a better pose has too, or lies well below that
-    top: where somebody stands behind another, the pose model often sees only the one in front.
-    """
-    if poses.keypoints is None:
-        return NO_TRACKS[:, :5]
-    (usable,) = (poses.keypoints[:, FACE, 2].max(axis=1) >= _USABLE).nonzero()
-    discs = _on_heads(poses.keypoints[usable], boxes_of(poses)[usable])
-    heads = Detections(
-        scores=(poses.scores * poses.extras["box_score"])[usable],
-        boxes=discs[:, :4] + discs[:, 4:] * np.array([-1, -1, 1, 1], np.float32),
-        extras={"disc": discs, "pose": usable},
+
+def covers_in(
+    scene: Scene, later: Sequence[Scene], uncover: tuple[int, Tracked] | None, mirror: bool
+) -> Covers:
+    """In pixels of the finished picture. `uncover` is an id to leave bare, and the frame's people."""
+    tracks, (width, height) = scene.notes[HeadTracks], scene.picture.extent
+    if tracks.has_failed:
+        whole = (width - 1) / 2, (height - 1) / 2, float(np.hypot(width, height)) / 2
+        return Covers(np.array([whole], np.float32), (Doubt("failed", 0, *whole, 1),))
+    heads, coming = tracks.heads, _coming(scene, later)
+    is_seen, is_sure = heads["unseen"] == 0, is_person(heads)
+    if len(coming):
+        is_sure |= np.isin(heads["track"], coming["track"])
+    is_new = (heads["age"] < HOLD_SECONDS) & (not _can_wait(scene.timing, later))
+    is_covered = np.where(is_seen, is_sure | is_new | (heads["unlikely"] < HOLD_SECONDS), is_held(heads))
+    doubts = {}
+    if len(coming):  # A track that is seen already needs no second cover.
+        coming = coming[~np.isin(coming["track"], heads["track"][is_seen])]
+        begun = coming[~np.isin(coming["track"], heads["track"])]
+        doubts["begins"] = begun[_in_mid_picture(begun, scene.picture.extent)]
+    if len(tracks.ended):
+        doubts["ends"] = tracks.ended[_in_mid_picture(tracks.ended, scene.picture.extent)]
+    if (is_weak := is_seen & ~is_sure).any():
+        doubts |= {"weak": heads[is_weak & is_covered], "dropped": heads[is_weak & ~is_covered]}
+    if uncover and (row := bare_head(scene, is_covered, coming, *uncover)) is not None:
+        is_covered[row], doubts["bare"] = False, heads[row : row + 1]
+    covered = np.concatenate([heads[is_covered], coming]) if len(coming) else heads[is_covered]
+    flip = width - 1 if mirror else None
+    discs = _discs(covered, flip)
+    # The largest lie on top, so that a small cover's finer cells show nothing of a large head.
+    return Covers(discs[discs[:, 2].argsort(kind="stable")], _listed(doubts, flip))
+
+
+def _can_wait(timing: FrameTiming, later: Sequence[Scene]) -> bool:
+    """Whether later frames can show if a faint head is a person's. A camera's or a slide show's cannot."""
+    return timing.is_stored and timing.seconds < _LONGEST_INTERVAL and bool(later or not timing.is_first)
+
+
+def _coming(scene: Scene, later: Sequence[Scene]) -> Heads:
+    """The people's heads that are not seen until a later frame, each where it would be in this one."""
+    parts = []
+    for place, other in enumerate(later):
+        if len(arrivals := other.notes[HeadTracks].arrivals):
+            seconds = other.timing.clock - scene.timing.clock
+            heads = arrivals[arrivals["unseen"] > seconds + scene.timing.seconds / 2]
+            if not len(heads):
+                continue
+            _set_first_velocities(heads, later[place:])
+            heads["centre"] -= heads["velocity"] * seconds
+            heads["unseen"] = seconds
+            parts.append(heads)
+    return np.concatenate(parts) if parts else NO_HEADS
+
+
+def _set_first_velocities(heads: Heads, scenes: Sequence[Scene]) -> None:
+    """Heads that are new in the first of these scenes have no velocity yet, so they take the next frames'."""
+    began = scenes[0].timing.clock
+    soon = next((each for each in scenes if each.timing.clock - began >= _VELOCITY_SECONDS), scenes[-1])
+    then = soon.notes[HeadTracks].heads
+    is_same = (heads["track"][:, None] == then["track"]) & (then["unseen"] == 0)
+    rows, others = (is_same & (heads["age"] == 0)[:, None]).nonzero()
+    seconds = max(soon.timing.clock - began, _VELOCITY_SECONDS / 2)
+    heads["velocity"][rows] = (then["centre"][others] - heads["centre"][rows]) / seconds
+
+
+def _in_mid_picture(heads: Heads, extent: Extent) -> NDArray[np.bool_]:
+    x, y = heads["centre"].real, heads["centre"].imag
+    return np.asarray(np.minimum.reduce([x, y, extent[0] - x, extent[1] - y]) > heads["radius"])
+
+
+def _discs(heads: Heads, flip: int | None) -> Floats:
+    x, y = heads["centre"].real, heads["centre"].imag
+    radii = heads["radius"] * (1 + _DRIFT * np.minimum(heads["unseen"], HOLD_SECONDS))
+    return np.array([x if flip is None else flip - x, y, radii], np.float32).T
+
+
+def _listed(doubts: dict[str, Heads], flip: int | None) -> tuple[Doubt, ...]:
+    return tuple(
+        Doubt(reason, track, x, y, radius, score)
+        for reason, heads in doubts.items()
+        if len(heads)
+        for track, (x, y, radius), score in zip(
+            heads["track"].tolist(), _discs(heads, flip).tolist(), heads["score"].tolist(), strict=True
+        )
     )
-    heads = box_nms(heads, _SAME_HEAD)
-    rows, discs = heads.extras["pose"], heads.extras["disc"]
-    is_unsure = np.ones(len(poses), bool)
-    is_unsure[rows[_headroom(poses)[rows] < _HEADROOM * discs[:, 4]]] = False
-    if not is_unsure.any():
-        return discs
-    return np.concatenate([discs, _on_tops(boxes_of(poses)[is_unsure], poses.extras["turn"][is_unsure])])
-
-
-def _headroom(poses: Detections) -> Floats:
-    """From each box's top down to its highest usable keypoint, as the detector saw it."""
-    assert poses.keypoints is not None
-    back, boxes = (-1j) ** poses.extras["turn"][:, None], boxes_of(poses)
-    depths, is_usable = (points_of(poses.keypoints) * back).imag, poses.keypoints[..., 2] >= _USABLE
-    tops = ((boxes[:, ::2] + 1j * boxes[:, 1::2]) * back).imag.min(axis=1)
-    return np.asarray(depths.min(axis=1, where=is_usable, initial=np.inf) - tops)
-
-
-def _on_heads(keypoints: Floats, boxes: Floats) -> Floats:
-    """A disc on each head. From behind or in profile the keypoints lie close, so the body gives its size."""
-    face, shoulders = keypoints[:, FACE], keypoints[:, SHOULDERS]
-    counts = face[..., 2:] >= _USABLE / 2
-    low = face[..., :2].min(axis=1, where=counts, initial=np.inf)
-    high = face[..., :2].max(axis=1, where=counts, initial=-np.inf)
-    centres = (low + high) / 2
-    necks = np.hypot(*(shoulders[..., :2].mean(axis=1) - centres).T) * (
-        shoulders[..., 2].min(axis=1) >= _USABLE
-    )
-    sizes = (boxes[:, 2:] - boxes[:, :2]).max(axis=1)
-    radii = np.max([_BY_FACE * np.hypot(*(high - centres).T), _BY_NECK * necks, _BY_BOX * sizes], axis=0)
-    return np.column_stack([centres, centres, radii])
-
-
-def _on_tops(boxes: Floats, turns: NDArray[np.intp]) -> Floats:
-    """A bar across the end of each box where its head is most likely to be, after so many quarter turns."""
-    low, high = (boxes[:, ::2] + 1j * boxes[:, 1::2]).T
-    rightwards, sides = 1j**turns, high - low
-    widths, heights = np.where(turns % 2, [sides.imag, sides.real], [sides.real, sides.imag])
-    # A standing person's head is a seventh of their height, and a close-up's is half of it or more.
-    radii = np.minimum(np.maximum(0.35 * widths, 0.12 * heights), 0.5 * heights)
-    reach, depth = np.maximum(widths / 2 - radii, 0), 1j * (0.7 * radii - heights / 2)
-    start, end = ((low + high) / 2 + (depth + side) * rightwards for side in (-reach, reach))
-    return np.column_stack([start.real, start.imag, end.real, end.imag, radii])
-
-
-def on_boxes(boxes: Floats) -> Floats:
-    """A disc that holds all of each box."""
-    centres = _middles(boxes)
-    return np.column_stack([centres, centres, np.hypot(*(boxes[:, 2:] - centres).T)])
-
-
-def with_lost(covers: Floats, before: Floats, seconds: float) -> Floats:
-    """This frame's covers, and those of heads that were lost a moment ago, drawn out the way they went.
-
-    Each has three more columns: its velocity in x and y, and the seconds since its head was last seen.
-    `before` is what this returned for the previous frame.
-    """
-    tracks = np.pad(covers, ((0, 0), (0, 3)))
-    is_lost = before[:, 7] < HOLD_SECONDS
-    # Each new cover carries on the nearest old one, and no other: a neighbour must not end a hold.
-    rows, nearest = _nearest(_middles(covers), _middles(before), covers[:, 4])
-    old = before[nearest]
-    is_same = covers[rows, 4] > 0.7 * old[:, 4]
-    is_lost[nearest[is_same]] = False
-    is_followed = is_same & (old[:, 7] == 0)
-    rows, old = rows[is_followed], old[is_followed]
-    tracks[rows, 5:7] = 0.7 * old[:, 5:7] + 0.3 * (_middles(covers[rows]) - _middles(old)) / seconds
-    lost = before[is_lost]
-    elapsed = min(seconds, HOLD_SECONDS)
-    lost[:, 2:4] += lost[:, 5:7] * elapsed
-    lost[:, 4] *= 1 + _DRIFT * elapsed
-    lost[:, 7] += seconds
-    return np.concatenate([tracks, lost])
-
-
-def _nearest(points: Floats, others: Floats, reaches: Floats) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The rows of the points that have one of the others within their reach, and the row of the nearest.
-
-    Only pairs that are within reach in x are compared, which in a crowd is a small share of all pairs.
-    """
-    order = others[:, 0].argsort(kind="stable")
-    first, last = np.searchsorted(others[order, 0], [points[:, 0] - reaches, points[:, 0] + reaches])
-    rows = np.arange(len(points)).repeat(last - first)
-    columns = order[first[rows] + np.arange(len(rows)) - rows.searchsorted(rows)]
-    gaps = np.hypot(*(points[rows] - others[columns]).T)
-    (pairs,) = (gaps < reaches[rows]).nonzero()
-    pairs = pairs[gaps[pairs].argsort(kind="stable")]
-    matched, closest = np.unique(rows[pairs], return_index=True)
-    return matched, columns[pairs[closest]]
-
-
-def _middles(covers: Floats) -> Floats:
-    return (covers[:, :2] + covers[:, 2:4]) / 2

@@ -13,11 +13,13 @@ class SinkSpec(NamedTuple):
     writer: str = ""
     #: With one, each input gets a file of its own, so that several inputs need a folder.
     suffix: str = ""
+    #: Whether it takes the finished picture, in place of the lists of things.
+    needs_picture: bool = False
 
 
 # The name of a run's resume record follows this order, so keep it.
 SINKS = {
-    "output": SinkSpec("The video or picture with effects; for several, a folder."),
+    "output": SinkSpec("The video or picture with effects; for several, a folder.", needs_picture=True),
     "json": SinkSpec(
         "Poses and objects as JSON Lines, a line a frame. - is standard output.",
         "table_formats.JsonLinesSink",
@@ -28,6 +30,12 @@ SINKS = {
         "Boxes and ids as MOTChallenge text; for several, a folder.", "table_formats.MotSink", ".txt"
     ),
     "masks": SinkSpec("A folder for a PNG mask of each frame."),
+    "review": SinkSpec(
+        "With anonymise, an HTML page of the moments to check; for several, a folder.",
+        "review.ReviewSink",
+        ".html",
+        needs_picture=True,
+    ),
 }
 
 

@@ -88,7 +88,7 @@ class VideoSink(FileSink):
     """Encodes `result.i420`, or else `result.rendered`, on a thread of its own.
 
     The first frame sets the size. The file that the frames come from, `original`, gives its clock and its
-    sound. Without one, the video is silent and begins at 0.
+    sound, unless `mute` is set. Without one, the video is silent and begins at 0.
     """
 
     def __init__(
@@ -97,11 +97,12 @@ class VideoSink(FileSink):
         original: VideoSource | None = None,
         *,
         rate: Fraction = Fraction(30),
+        mute: bool = False,
         overwrite: bool = False,
     ) -> None:
         video_format(Path(path), transparent=False)
         super().__init__(path, overwrite=overwrite)
-        self._original = original
+        self._original, self._mute = original, mute
         self._rate = original.rate if original else rate
         self._backlog = Backlog(threads=1, limit=4)
         self._movie: _Movie | None = None
@@ -114,7 +115,9 @@ class VideoSink(FileSink):
         with writing(self.path, av.FFmpegError):
             if self._movie is None:
                 form = video_format(self.path, transparent=picture.format.name == "bgra")
-                self._movie = _Movie(self.partial, form, picture, time, self._rate, self._original)
+                self._movie = _Movie(
+                    self.partial, form, picture, time, self._rate, self._original, self._mute
+                )
             self._movie.add(picture, time, duration)
 
     def _stop(self, finished: bool) -> None:
@@ -149,6 +152,7 @@ class _Movie:
         first_time: float,
         rate: Fraction,
         original: VideoSource | None,
+        mute: bool,
     ) -> None:
         self._time_base = original.time_base if original else Fraction(1, 90_000)
         is_excerpt = not original or original.span.start > 0
@@ -165,7 +169,9 @@ class _Movie:
         self._stream = self._add_video(encoder, first, rate / original.span.every if original else rate)
         self._fit = Filters(partial(_fitting, first.width, first.height, encoder.pixel_format))
         self._sound = None
-        if original and original.has_sound and original.is_stored:  # A pipe cannot be read twice.
+        if (
+            original and original.has_sound and original.is_stored and not mute
+        ):  # A pipe cannot be read twice.
             start = first_time if is_excerpt else -inf
             self._sound = Soundtrack(
                 original, self._container, form.copied_sound, form.sound_encoder, zero, start

@@ -113,6 +113,7 @@ def test_anonymise_a_video(recipe, photo):
     shutil.copy("clip.mp4", "street.mp4")
     [command] = recipe().commands
     vulcam(*command)
+    assert "Review of street.mp4" in Path("review.html").read_text(encoding="utf-8")
     frames = frames_of("anonymous.mp4")
     assert len(frames) == 3 and around(photo, NOSE).std() > 20
     for frame in frames:

@@ -132,6 +132,12 @@ def test_the_stand_in_is_the_best_at_hand_but_never_weakens_anonymise(at_hand, p
         Pipeline(effect="anonymise", backend="cpu")
 
 
+def test_anonymise_does_not_go_without_its_detector_of_faces(at_hand):
+    at_hand("tinypose", "yolox", "mediapipe")
+    with pytest.raises(ModelError, match="cannot load yunet"):
+        Pipeline(effect="anonymise", backend="cpu")
+
+
 def test_tinypose_stands_in_for_rtmpose_even_for_heads(at_hand):
     at_hand("tinypose", "yolox", "posenet", "mediapipe")
     defaults = stand_in.DefaultModels(["rtmpose-s"], None)

@@ -39,7 +39,7 @@ def test_each_setting_is_a_keyword_and_with_its_help_an_option_and_a_key():
     assert next(iter(inspect.signature(vulcam.Pipeline).parameters)) == "model"
     options = {option.name: option.opts[0] for option in run.params}
     internal = {"outputs", "private_outputs", "tracks_people", "pictures"}
-    assert {*SETTINGS} - {*options} == {*SETTINGS} - {*KEYS} == internal
+    assert {*SETTINGS} - {*options} == internal and {*SETTINGS} - {*KEYS} == {*internal, "uncover"}
     assert (options["classes"], options["min_score"]) == ("--class", "--min-score")
 
 

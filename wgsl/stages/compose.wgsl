@@ -15,19 +15,10 @@ fn tinted(under: vec4f, colour: vec3f, share: f32) -> vec4f {
     return vec4f(mix(under.xyz, colour, {{ TINT_OPACITY }} * share), under.w);
 }
 
-$$ if has_shapes
+$$ if paints_shapes
+$$ include "stages/painting.wgsl"
+$$ elif "people" in maps
 $$ include "stages/shapes.wgsl"
-
-fn with_shape(under: vec4f, at: vec2i, shape: i32) -> vec4f {
-    let style = style_of(shape);
-    let share = saturate(depth(vec2f(at), shape) + 0.5);
-    var colour = unpacked(u32(style.y));
-    if style.z >= 0 && share > 0 {
-        let ends = vec4i(ends_of(shape));
-        colour *= 1 - ink_at(i32(style.z) + (at.y - ends.y) * (ends.z - ends.x + 1) + at.x - ends.x);
-    }
-    return mix(under, vec4f(colour, 255), share);
-}
 $$ endif
 
 fn run(at: vec2i, index: i32) {
@@ -64,13 +55,8 @@ $$ endif
     }
 $$ endif
 $$ endfor
-$$ if has_shapes
-    let tile = index_of(at / {{ TILE }}, given.tiles);
-    for (var word = 0; 32 * word < shape_count(); word++) {
-        for (var bits = tiles[word * given.tiles.x * given.tiles.y + tile]; bits != 0; bits &= bits - 1) {
-            colour = with_shape(colour, at, 32 * word + i32(firstTrailingBit(bits)));
-        }
-    }
+$$ if paints_shapes
+    colour = with_shapes(colour, at);
 $$ endif
     canvas[at.y * given.pitch + at.x] = packed(colour.xyz, colour.w);
 }

@@ -1,5 +1,5 @@
 // Reads `shapes`, as gpu/drawing.py packs it. One buffer holds all of this, since bindings are few:
-//   the number of shapes
+//   the number of shapes, and how many of the first are covers that are made of cells
 //   the colour of each value of the `people` map, a word each
 //   two rows of floats for each shape
 //     a stroke: its two ends; its radius, its colour, -1
@@ -8,6 +8,10 @@
 
 fn shape_count() -> i32 {
     return i32(shapes[0].x);
+}
+
+fn cover_count() -> i32 {
+    return i32(shapes[0].y);
 }
 
 fn person_colour(label: i32) -> vec3f {
@@ -20,6 +24,12 @@ fn ends_of(shape: i32) -> vec4f {
 
 fn style_of(shape: i32) -> vec4f {
     return bitcast<vec4f>(shapes[{{ FIRST_SHAPE_ROW }} + 2 * shape + 1]);
+}
+
+// The left, the top and the side of the square that a cover's cells divide. cpu/covers.py has its twin.
+fn square_of(shape: i32) -> vec3i {
+    let radius = style_of(shape).x;
+    return vec3i(vec2i(floor(ends_of(shape).xy - radius)), i32(2 * radius) + 3);
 }
 
 fn ink_at(byte: i32) -> f32 {

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from benchmarks.call_pictures import read
+from benchmarks.footage import write_clip
 from tests.references.agreement import fixed_detector
 from vulcam import Pipeline
 from vulcam.models.crop_model import CropModel
@@ -13,8 +14,10 @@ from vulcam.models.extension import Extension
 from vulcam.models.families.yolox import Yolox
 from vulcam.pipeline.cpu.inference import CpuInference
 from vulcam.pipeline.inference.network import Network
-from vulcam.pipeline.privacy.covers import NO_TRACKS, on_people, with_lost
+from vulcam.pipeline.privacy.heads import Grade, heads_in
+from vulcam.pipeline.privacy.views import ViewDetector
 from vulcam.pipeline.regions.passes import tile_pyramid
+from vulcam.pipeline.resolved import ResolvedSettings
 
 GREY = 0x40
 
@@ -87,9 +90,42 @@ def test_a_lost_head_stays_covered_for_a_moment(pipeline, photo, monkeypatch):
     results = pipeline.stream([photo[0]] * 24, ahead=False)
     next(results)
     monkeypatch.setattr(Yolox, "decode", lambda *_: NOTHING)
+    monkeypatch.setattr("vulcam.pipeline.privacy.anonymising._FOLLOWED_POSE", 2)
     covered = [is_covered(result, photo[1]) for result in results]
     assert all(covered[:15])
     assert not covered[-1]
+
+
+def test_somebody_whom_the_detectors_have_lost_is_followed_through_a_somersault(pipeline, photo, monkeypatch):
+    picture, face = np.pad(photo[0], ((80, 80), (0, 0), (0, 0)), "edge"), photo[1] + (0, 80)
+    tracker = pipeline.tracker()
+    tracker.process(picture)
+    monkeypatch.setattr(Yolox, "decode", lambda *_: NOTHING)
+    for degrees in range(12, 200, 12):
+        turn = cv2.getRotationMatrix2D((240, 270), degrees, 1)
+        frame = cv2.warpAffine(picture, turn, (480, 480), borderMode=cv2.BORDER_REPLICATE)
+        result = tracker.process(frame)
+        assert is_covered(result, cv2.transform(face[None], turn)[0])
+        assert (result.rendered != frame).any(axis=2).mean() < 0.03
+
+
+def test_a_file_is_covered_before_the_first_detection_and_alike_in_any_batch(
+    data, photo, monkeypatch, tmp_path
+):
+    frames = [np.roll(photo[0], 4 * number, axis=1) for number in range(9)]
+    clip, detect, outputs = write_clip(tmp_path / "a.mp4", (480, 320), frames), ViewDetector.detect, []
+
+    def late(detector, scenes, views):
+        return detect(detector, scenes, [view for view in views if scenes[view.frame].timing.number > 4])
+
+    monkeypatch.setattr(ViewDetector, "detect", late)
+    for weight in (1, 4):
+        monkeypatch.setattr(ResolvedSettings, "batch_weight", weight)
+        with Pipeline(backend="cpu", effect="anonymise", outputs=[]) as pipeline:
+            results = list(pipeline.stream(clip))
+        assert all(is_covered(result, photo[1], 4 * result.index) for result in results)
+        outputs.append(np.array([result.rendered for result in results]))
+    assert (outputs[0] != outputs[1]).mean() < 1e-4
 
 
 def test_a_person_who_looks_more_like_something_else_is_covered(pipeline, photo, monkeypatch):
@@ -105,21 +141,28 @@ def test_a_person_who_looks_more_like_something_else_is_covered(pipeline, photo,
 
 
 def test_a_box_with_no_usable_pose_has_its_top_covered(pipeline, photo, monkeypatch):
-    monkeypatch.setattr("vulcam.pipeline.privacy.covers._USABLE", 2)
+    monkeypatch.setattr("vulcam.pipeline.privacy.heads._USABLE", 2)
     assert is_covered(pipeline.process(photo[0]), photo[1])
 
 
-@pytest.mark.parametrize(("turn", "top"), list(enumerate([(50, 25), (75, 50), (50, 75), (25, 50)])))
-def test_a_box_whose_pose_has_anothers_head_has_its_top_covered_as_the_detector_saw_it(turn, top):
-    poses = Detections(
-        scores=np.ones(2, np.float32),
-        boxes=np.float32([[0, 0, 100, 100]] * 2),
-        keypoints=np.full((2, 17, 3), (60, 5, 1), np.float32),
-        extras={"turn": np.array([0, turn]), "box_score": np.float32([0.9, 0.5])},
-    )
-    disc, bar = on_people(poses)
-    assert disc.tolist() == [60, 5, 60, 5, 10]
-    assert np.allclose((bar[:2] + bar[2:4]) / 2, top, atol=1)
+def made_up_poses(heads, turns, score=1):
+    """In one box of 100 x 100, with all of each one's keypoints at its head."""
+    keypoints = np.float32([np.full((17, 3), (*head, score)) for head in heads])
+    extras = {"frame": np.zeros(len(heads), int), "turn": np.array(turns), "box_score": np.ones(len(heads))}
+    boxes = np.float32([[0, 0, 100, 100]] * len(heads))
+    return Detections(scores=keypoints[:, 0, 2], boxes=boxes, keypoints=keypoints, extras=extras)
+
+
+@pytest.mark.parametrize(("turn", "top"), list(enumerate([50 + 25j, 75 + 50j, 50 + 75j, 25 + 50j])))
+def test_the_top_of_a_box_is_where_the_detector_saw_it(turn, top):
+    (head,) = heads_in(made_up_poses([(60, 5)], [turn], score=0.1), NOTHING)
+    assert abs(head["centre"] - top) < 1
+
+
+def test_a_box_whose_pose_has_anothers_head_has_its_top_covered_at_about_that_heads_size():
+    head, top = heads_in(made_up_poses([(80, 5)] * 2, [0, 0]), NOTHING)
+    assert (head["centre"], head["radius"]) == (80 + 5j, 10)
+    assert abs(top["centre"] - (50 + 9j)) < 1 and top["radius"] == 13
 
 
 def test_on_a_street_heads_behind_others_are_covered_and_bodies_are_not(pipeline, data):
@@ -139,6 +182,11 @@ def test_a_detector_that_gives_no_numbers_has_everything_covered(pipeline, photo
 
     monkeypatch.setattr(CpuInference, "outputs", failed)
     assert (pipeline.process(photo[0]).rendered == GREY).all()
+
+
+def test_a_pose_model_that_gives_no_numbers_has_the_tops_of_boxes_covered():
+    (head,) = heads_in(made_up_poses([(np.nan, np.nan)], [0], score=np.nan), NOTHING)
+    assert abs(head["centre"] - (50 + 25j)) < 1 and head["grade"] == Grade.LIKELY
 
 
 @pytest.mark.parametrize(
@@ -175,7 +223,7 @@ def test_its_networks_are_not_forced_into_f16(data, monkeypatch):
 
     monkeypatch.setattr("vulcam.backends.worker.choose_precision", recorded)
     Pipeline("posenet", backend="cpu", effect="anonymise", precision="f16").close()
-    assert sorted(asked.values()) == ["auto", "auto", "f16"]
+    assert sorted(asked.values()) == ["auto", "auto", "auto", "f16"]
 
 
 @pytest.mark.parametrize(("label", "spot"), [("person", (40, 110)), ("face", (21, 278))])
@@ -225,7 +273,7 @@ def test_a_detector_of_faces_adds_covers_and_changes_nothing_else(data, detector
     assert before.poses and before.to_dict() == after.to_dict() and np.array_equal(before.mask, after.mask)
 
 
-def test_an_added_detector_finds_small_faces_in_a_large_frame(data):
+def test_small_faces_with_no_bodies_are_covered_in_a_large_frame(pipeline, data):
     face = cv2.resize(
         read(data / "photos/portrait.jpg")[60:330, 290:520], (30, 36), interpolation=cv2.INTER_AREA
     )
@@ -235,8 +283,7 @@ def test_an_added_detector_finds_small_faces_in_a_large_frame(data):
     )
     for x, y in corners:
         picture[y : y + 36, x : x + 30] = face
-    with Pipeline(backend="cpu", effect="anonymise", outputs=[], detector="yunet") as pipeline:
-        assert is_covered(pipeline.process(picture), corners + np.array([15, 18]))
+    assert is_covered(pipeline.process(picture), corners + np.array([15, 18]))
 
 
 @pytest.mark.parametrize("turns", [0, 1])
@@ -255,10 +302,10 @@ def test_between_keyframes_a_clear_person_at_720p_costs_one_run_of_each_network(
     picture[:, :1080] = cv2.resize(photo[0], (1080, 720))
     tracker = pipeline.tracker()
     tracker.process(picture)
-    assert runs.pop("detector") == 4  # one for each turn
+    assert runs.pop("detector") == 5  # one for each turn, and one for faces
     runs.clear()
     tracker.process(picture)
-    assert runs == {"detector": 1, "crops": 1}
+    assert runs == {"detector": 2, "crops": 1}
 
 
 @pytest.mark.parametrize("source", [(1920, 1080), (2160, 3840), (7680, 4320), (16384, 3000), (1400, 40)])
@@ -271,11 +318,3 @@ def test_tiles_cover_the_frame_at_a_cost_in_proportion_to_its_area(source):
     for side in sides:
         centres = np.array([tile[:2] for tile in tiles if tile.width == side])
         assert (np.abs(points[:, None] - centres) <= side / 2).all(axis=2).any(axis=1).all()
-
-
-def test_every_lost_cover_of_a_crowd_is_held_and_every_found_one_followed():
-    centres = np.mgrid[:80, :50].reshape(2, -1).T.astype(np.float32) * 50
-    covers = np.column_stack([centres, centres, np.full(len(centres), 10, np.float32)])
-    tracks = with_lost(covers[::2] + np.float32([3, 0, 3, 0, 0]), with_lost(covers, NO_TRACKS, 0.1), 0.1)
-    assert np.allclose(tracks[:2000, 5:], [9, 0, 0])
-    assert np.array_equal(tracks[2000:, :4], covers[1::2, :4])
