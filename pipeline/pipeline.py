@@ -132,6 +132,8 @@ class Pipeline:
             raise UsageError('streams() takes a name for each source, as in {"door": 0, "hall": "hall.mp4"}.')
         for source in sources.values():
             check_source(source)
+        if self.settings.uncover is not None and len(sources) > 1:
+            raise UsageError("uncover is for one source, since an id is somebody else in each.")
         _check_options(None, first_id)
         check_count("processes", processes)
         if processes > 1:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vulcam.models.detections import NOTHING, Detections, Floats
+from vulcam.models.detections import NOTHING, Detections
 from vulcam.models.family import Decoding, Outputs
 from vulcam.pipeline.effects.maps import Grid, Maps
 from vulcam.pipeline.inference.full_pass import FullFramePass
@@ -61,8 +61,6 @@ class Scene:
     maps: Maps | None = None
     #: Makes the grid of the `people` map, once it is settled who the people are.
     people_grid: Callable[[Detections], Grid] | None = None
-    #: N x (x0, y0, x1, y1, radius): the lines, with round ends, that `anonymise` paints over heads.
-    covers: Floats | None = None
     #: Whether every `BatchFinder` has finished with it.
     has_batch_findings = False
     _seen: dict[FullFramePass, list[Outputs]] = field(default_factory=dict)

@@ -1,6 +1,7 @@
 """Filling the gaps in a file's tracks, from the frames on both sides."""
 
 from collections.abc import Sequence
+from math import hypot
 
 import numpy as np
 
@@ -26,16 +27,16 @@ def bridged(
     if not missing or now.layout not in ((), before.layout):
         return now
     ids, parts = [*now.ids], []
-    for row, id in enumerate(before.ids):
+    for id in before.ids:
         if id not in missing or len(ids) >= max_count:
             continue
         end = next((each for each in later if id in each.ids and each.layout == before.layout), None)
         if end is None or end.clock - now.clock > max(longest, later[0].clock - now.clock):
             continue
         share = (now.clock - before.clock) / (end.clock - before.clock)
-        part = _between(before.found.take([row]), end.found.take([end.ids.index(id)]), share)
+        part = _between(_thing(before.found, before.ids, id), _thing(end.found, end.ids, id), share)
         if id in now.weak_ids and now._replace(ids=[id], found=now.weak).layout == before.layout:
-            seen = now.weak.take([now.weak_ids.index(id)])
+            seen = _thing(now.weak, now.weak_ids, id)
             part = part.changed(boxes=seen.boxes, keypoints=seen.keypoints, world=seen.world)
         elif part.keypoints is not None and end.clock - now.clock > SURE_SECONDS and end is not later[0]:
             part.keypoints[..., 2] = 0
@@ -48,6 +49,10 @@ def bridged(
     found = found.changed(extras={**found.extras, "bridged": np.arange(len(ids)) >= len(now.ids)})
     order = (-found.scores).argsort(kind="stable")
     return Tracked([ids[row] for row in order], found.take(order), now.clock, now.extent)
+
+
+def _thing(found: Detections, ids: Sequence[int], id: int) -> Detections:
+    return found.between(row := ids.index(id), row + 1)
 
 
 def _between(start: Detections, end: Detections, share: float) -> Detections:
@@ -66,5 +71,6 @@ def _is_duplicate(thing: Detections, others: Detections) -> bool:
     box = boxes_of(thing)
     if thing.keypoints is None or others.keypoints is None:
         return bool(overlaps(box, boxes_of(others)).max() > _SAME_BOX)
-    distances = np.abs(points_of(others.keypoints) - points_of(thing.keypoints)).mean(axis=1)
-    return bool(distances.min() < _SAME_KEYPOINTS * np.hypot(*(box[0, 2:] - box[0, :2])))
+    x0, y0, x1, y1 = box[0].tolist()
+    distances = np.abs(points_of(others.keypoints) - points_of(thing.keypoints)).sum(axis=1).tolist()
+    return bool(min(distances) / thing.keypoints.shape[1] < _SAME_KEYPOINTS * hypot(x1 - x0, y1 - y0))

@@ -67,12 +67,15 @@ class IdTracker(NamedTuple):
         if ids and all(ids) and len(people) == len(found) + len(weak):
             elapsed, shift = self.elapsed + view.seconds, self.shift + view.shift
             return self._replace(elapsed=elapsed, shift=shift, skipped=(found, view.thumbnail)), ids
-        tracker = self
-        if self.skipped:  # People may have jumped or turned since the tracks were last moved.
+        since = View(self.elapsed + view.seconds, view.long_side, view.thumbnail, self.shift + view.shift)
+        tracker, ids = self._matched(found, weak, since, choose_id)
+        if self.skipped and tracker.next_id != self.next_id:
+            # It may be somebody who has jumped since the tracks were last moved, so move them first.
             last, thumbnail = self.skipped
-            since = View(self.elapsed, view.long_side, thumbnail, self.shift)
-            tracker, _ = self._matched(last, NOTHING, since, None)
-        tracker, ids = tracker._matched(found, weak, view, choose_id)
+            tracker, _ = self._matched(
+                last, NOTHING, View(self.elapsed, view.long_side, thumbnail, self.shift), None
+            )
+            tracker, ids = tracker._matched(found, weak, view, choose_id)
         return tracker._replace(ids=dict(zip(people, ids, strict=False))), ids[: len(found)]
 
     def ids_of(self, weak: Detections) -> list[int]:

@@ -1,10 +1,10 @@
 """Limbs that move as no body can, as when a network takes a neighbour's arm for a few frames."""
 
 from collections.abc import Collection, Mapping, Sequence
+from itertools import product
 
-import numpy as np
-
-from vulcam.models.detections import points_of
+from vulcam.models.detections import boxes_of
+from vulcam.models.geometry import Affine
 from vulcam.models.skeleton import SURE_SCORE
 from vulcam.pipeline.tracking.bridging import SURE_SECONDS
 from vulcam.pipeline.tracking.limbs import Limbs, editable, heights
@@ -15,6 +15,9 @@ _LIVE_SECONDS = 0.12  # for which a camera's jump is refused, with no way to tel
 
 #: By a person's id, a pair of limbs and a side: since when that limb has been held.
 Holds = Mapping[tuple[int, int, int], float]
+#: As x + iy, by the pair of limbs, the side, and the place along the limb.
+_Joints = dict[tuple[int, int, int], complex]
+_JOINTS = [*product(range(2), range(2), range(3))]
 
 
 def without_jumps(
@@ -30,36 +33,44 @@ def without_jumps(
     In a file, a limb is put back only if it returns, and it moves straight to there. From a camera, where
     `later` is None, it stays with its body for a moment.
     """
-    last, holds = past[-1], {}
-    found, arrays = editable(now.found)
+    holds = {}
     for id in ids:
-        then, joints = _joints(last, id, limbs), _joints(now, id, limbs)
-        if then is None or joints is None:
+        last = past[-1]
+        if not ((then := _joints(last, id, limbs)) and (joints := _joints(now, id, limbs))):
             continue
-        earlier, old = _joints(past[0], id, limbs), last.found.take([last.ids.index(id)])
-        farthest, shift = reach(now.clock - last.clock) * float(heights(old)[0]), _trunk_move(joints - then)
-        strays = np.abs(joints - then - shift)
-        if earlier is not None:  # A limb may keep its speed, as well as stop dead.
-            strays = np.fmin(strays, np.abs(joints - 2 * then + earlier))
-        for pair, side in np.argwhere((strays > farthest).any(axis=2)).tolist():
-            since, row, rows = (
-                held.get((id, pair, side), now.clock),
-                now.ids.index(id),
-                limbs.rows[pair][side],
+        earlier, shift = _joints(past[0], id, limbs), _trunk_move(then, joints)
+        # A limb may keep its speed, or stop dead.
+        strays = {
+            joint: min(
+                abs(place - then[joint] - shift),
+                abs(place - 2 * then[joint] + earlier.get(joint, then[joint])),
             )
-            starts = editable(old)[1]
+            for joint, place in joints.items()
+            if joint in then
+        }
+        old_row, share_of_height = last.ids.index(id), reach(now.clock - last.clock)
+        x0, y0, x1, y1 = boxes_of(last.found)[old_row].tolist()
+        if max(strays.values(), default=0) <= (farthest := share_of_height * max(x1 - x0, y1 - y0)):
+            continue
+        # The box of a close-up is less than its person's height.
+        farthest = max(farthest, share_of_height * float(heights(old := last.found.take([old_row]))[0]))
+        for limb in {joint[:2] for joint, stray in strays.items() if stray > farthest}:
+            since = held.get((id, *limb), now.clock)
             if later is None and now.clock - since < _LIVE_SECONDS:
-                points_of(starts[0])[:] += shift
-                stops, share = starts, 0.0
-            elif end := later and _return(later, since, id, limbs, then, (pair, side), farthest):
-                stops = editable(end.found.take([end.ids.index(id)]))[1]
-                share = (now.clock - last.clock) / (end.clock - last.clock)
+                target, share = old.moved(Affine(x0=shift.real, y0=shift.imag)), 1.0
+            elif end := later and _return(later, since, id, limbs, then, limb, farthest):
+                target, share = (
+                    end.found.take([end.ids.index(id)]),
+                    (now.clock - last.clock) / (end.clock - last.clock),
+                )
             else:
                 continue
-            holds[id, pair, side] = since
-            for array, start, stop in zip(arrays, starts, stops, strict=False):
-                array[row, rows] = start[0, rows] + (stop[0, rows] - start[0, rows]) * share
-    return now._replace(found=found) if holds else now, holds
+            holds[id, *limb] = since
+            (found, arrays), rows = editable(now.found), limbs.rows[limb[0]][limb[1]]
+            for array, start, stop in zip(arrays, editable(old)[1], editable(target)[1], strict=False):
+                array[now.ids.index(id), rows] = start[0, rows] + (stop[0, rows] - start[0, rows]) * share
+            now = now._replace(found=found)
+    return now, holds
 
 
 def _return(
@@ -67,29 +78,34 @@ def _return(
     since: float,
     id: int,
     limbs: Limbs,
-    then: np.ndarray,
+    then: _Joints,
     limb: tuple[int, int],
     farthest: float,
 ) -> Tracked | None:
     """The first of the next frames in which a limb that has jumped is back near where it was `then`."""
+    own = [joint for joint in then if joint[:2] == limb]
     for frame in later:
-        if frame.clock - since > SURE_SECONDS or (joints := _joints(frame, id, limbs)) is None:
+        if frame.clock - since > SURE_SECONDS or not (joints := _joints(frame, id, limbs)):
             break
-        strays = np.abs(joints - then - _trunk_move(joints - then))[limb]
-        if (strays < farthest)[np.isfinite(then[limb])].all():
+        shift = _trunk_move(then, joints)
+        if all(joint in joints and abs(joints[joint] - then[joint] - shift) < farthest for joint in own):
             return frame
     return None
 
 
-def _joints(frame: Tracked, id: int, limbs: Limbs) -> np.ndarray | None:
-    """One person's large joints, as x + iy, and NaN where unsure. None if they are not in the frame."""
+def _joints(frame: Tracked, id: int, limbs: Limbs) -> _Joints:
+    """One person's sure joints. For so few, plain Python is several times as fast as NumPy."""
     if id not in frame.ids or frame.found.keypoints is None or frame.found.skeleton != limbs.skeleton:
-        return None
-    joints = frame.found.keypoints[frame.ids.index(id), limbs.joints]
-    return np.where(joints[..., 2] >= SURE_SCORE, joints[..., 0] + 1j * joints[..., 1], np.nan)
+        return {}
+    rows = frame.found.keypoints[frame.ids.index(id)].take(limbs.joints.ravel(), 0).tolist()
+    return {
+        joint: complex(x, y)
+        for joint, (x, y, score) in zip(_JOINTS, rows, strict=True)
+        if score >= SURE_SCORE
+    }
 
 
-def _trunk_move(moves: np.ndarray) -> complex:
-    """The mean move of the shoulders and hips that are sure."""
-    trunk = moves[..., 0][np.isfinite(moves[..., 0])]
-    return complex(trunk.sum() / max(len(trunk), 1))
+def _trunk_move(then: _Joints, now: _Joints) -> complex:
+    """The mean move of the shoulders and hips."""
+    moves = [now[joint] - then[joint] for joint in _JOINTS[::3] if joint in now and joint in then]
+    return sum(moves) / max(len(moves), 1)

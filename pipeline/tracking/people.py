@@ -13,7 +13,7 @@ import numpy as np
 
 from vulcam.models.detections import NOTHING, Detections, boxes_of, greedy_pairs, overlaps
 from vulcam.models.geometry import Extent
-from vulcam.pipeline.tracking.id_tracker import MEMORY_SECONDS, IdChooser, IdTracker, View
+from vulcam.pipeline.tracking.id_tracker import MEMORY_SECONDS, PERSON, IdChooser, IdTracker, View
 from vulcam.pipeline.tracking.lookahead import Aheads, Things
 from vulcam.pipeline.tracking.parts import around_wrists
 from vulcam.pipeline.tracking.selection import Subject, people_in
@@ -64,9 +64,12 @@ class TrackingState(NamedTuple):
                 is_hands = kind == "hands" and kind in rules.attachments
                 seen = around_wrists(own, rules.attachments[kind]) if is_hands else own
                 trackers[kind], ids = tracker.after(seen, weak.get(kind, NOTHING), view, choose_id)
-            tracked[kind] = Tracked(ids, own, clock, extent)
-            if view and (faint := weak.get(kind)):
-                tracked[kind] = Tracked(ids, own, clock, extent, faint, trackers[kind].ids_of(faint))
+            if PERSON in own.extras:  # They were only the finder's, and would be copied at each later step.
+                own = own.changed(extras={})
+            faint = weak.get(kind, NOTHING)
+            tracked[kind] = Tracked(
+                ids, own, clock, extent, faint, trackers[kind].ids_of(faint) if view and faint else ()
+            )
         subject = None
         if rules.single and rules.lead in tracked:
             alive = {track.id for track in trackers[rules.lead].tracks} if view else ()

@@ -9,7 +9,7 @@ from vulcam.pipeline.tracking.jumps import Holds, without_jumps
 from vulcam.pipeline.tracking.limbs import limbs_of
 from vulcam.pipeline.tracking.lookahead import Aheads
 from vulcam.pipeline.tracking.selection import PARTS
-from vulcam.pipeline.tracking.sides import Pairs, with_exchanged, wrong_sides
+from vulcam.pipeline.tracking.sides import Pairs, suspects_in, with_exchanged, wrong_sides
 from vulcam.pipeline.tracking.steps import Step, steps_to
 from vulcam.pipeline.tracking.tracked import Tracked, TrackingRules
 
@@ -41,19 +41,20 @@ class Repairer(NamedTuple):
         )
         steps = [*self.steps[: self.done + known]]
         steps += steps_to(frames[known:], steps[-1].frame if steps else frames[0]._replace(ids=[]))
-        swaps = [(place, id) for place, step in enumerate(steps) for id in step.swapping]
+        suspects = suspects_in(steps)
         repaired, exchanged, held = [*self.repaired], self.exchanged, self.held
         for number, ahead in enumerate([0] * len(frames) if aheads is None else aheads):
             now, later, place = frames[number], frames[number + 1 : number + 1 + ahead], self.done + number
             first, last = max(place - MOST_FRAMES, 0), place + ahead
-            if limbs := limbs_of(now.found.skeleton) if now.ids else None:
-                if ids := {id for at, id in swaps if first <= at <= last} | {id for id, _ in exchanged}:
-                    window = steps[first : last + 1]
-                    exchanged = wrong_sides(ids.intersection(now.ids), window, place - first, exchanged)
-                    now = with_exchanged(now, limbs, exchanged)
-                if ids := {*steps[place].fast, *(id for id, _, _ in held)}:
-                    seen = None if aheads is None else later
-                    now, held = without_jumps(ids, limbs, repaired[-2:], now, seen, held)
+            pairs = exchanged.union(suspects.get(place, ()))
+            ids = {*steps[place].fast, *[id for id, _, _ in held]}
+            if (pairs or ids) and (limbs := limbs_of(now.found.skeleton)):
+                present = [pair for pair in pairs if pair[0] in now.ids]
+                exchanged = wrong_sides(present, steps[first : last + 1], place - first, exchanged)
+                now = with_exchanged(now, limbs, exchanged)
+                now, held = without_jumps(
+                    ids, limbs, repaired[-2:], now, None if aheads is None else later, held
+                )
             if repaired and later:
                 now = bridged(repaired[-1], now, later, self.max_count, self.longest_gap)
             repaired.append(now)

@@ -3,8 +3,9 @@
 Few frames need repair. This names the suspects cheaply, so that only those are looked at one by one.
 """
 
+from bisect import bisect
 from collections.abc import Mapping, Sequence
-from itertools import groupby, pairwise
+from itertools import accumulate, groupby, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,15 +22,18 @@ _LONGEST_HOLD = 0.4  # seconds, or somebody who stands still would stay wrong
 # A joint strays from its course by its noise, and by this acceleration: 150 m/s², as in a hard kick.
 _NOISE, _MOST_ACCELERATION = 0.07, 90.0
 
+#: A person's id, with a pair of their limbs: 0 for the arms, and 1 for the legs.
+Pair = tuple[int, int]
+
 
 class Step(NamedTuple):
     frame: Tracked
     seconds: float
     #: By id, for arms and for legs: the evidence, in seconds, that the network gave them the same sides as
     #: in the frame before. It is negative where it has exchanged them.
-    continuity: Mapping[int, Sequence[float]] = {}
-    swapping: Sequence[int] = ()  # the ids with such a negative value
-    fast: Sequence[int] = ()  # the ids with a joint that has moved out of `reach`
+    continuity: Mapping[int, Sequence[float]]
+    swapping: list[Pair]  # those with such a negative value
+    fast: list[int]  # the ids with a joint that has moved out of `reach`
 
 
 def reach(seconds: Any) -> Any:
@@ -46,7 +50,7 @@ def steps_to(frames: Sequence[Tracked], before: Tracked) -> list[Step]:
         if is_alike and (limbs := limbs_of(run[0][1].found.skeleton)):
             steps += _steps_of_bodies([run[0][0], *(now for _, now in run)], limbs)
         else:
-            steps += [Step(now, now.clock - then.clock) for then, now in run]
+            steps += [Step(now, now.clock - then.clock, {}, [], []) for then, now in run]
     return steps
 
 
@@ -74,12 +78,14 @@ def _steps_of_bodies(frames: list[Tracked], limbs: Limbs) -> list[Step]:
     continuity = (beyond * (counts[:, :, 0] & counts[:, :, 1])).sum(axis=2) * _HOLD_SECONDS
     continuity = np.minimum(np.maximum(continuity, -_LONGEST_HOLD), _LONGEST_HOLD)
     moves = (np.abs(points - points[before]) * counts).reshape(len(before), -1).max(axis=1)
-    is_fast, values = (moves > (reach(intervals) * sizes).ravel()).tolist(), continuity.tolist()
-    steps, start = [], len(frames[0].ids)
-    for then, now in pairwise(frames):
-        by_id = dict(zip(now.ids, values[start : start + len(now.ids)], strict=True))
-        swapping = [id for id, (arms, legs) in by_id.items() if arms < 0 or legs < 0]
-        fast = [id for row, id in enumerate(now.ids, start) if is_fast[row]]
-        steps.append(Step(now, now.clock - then.clock, by_id, swapping, fast))
-        start += len(now.ids)
+    values, ids = continuity.tolist(), [id for frame in frames for id in frame.ids]
+    starts, steps = [*accumulate([len(frame.ids) for frame in frames])], []
+    for (then, now), (start, stop) in zip(pairwise(frames), pairwise(starts), strict=True):
+        steps.append(
+            Step(now, now.clock - then.clock, dict(zip(now.ids, values[start:stop], strict=True)), [], [])
+        )
+    for row, pair in np.argwhere(continuity < 0).tolist():
+        steps[bisect(starts, row) - 1].swapping.append((ids[row], pair))
+    for row in (moves > (reach(intervals) * sizes).ravel()).nonzero()[0].tolist():
+        steps[bisect(starts, row) - 1].fast.append(ids[row])
     return steps
