@@ -86,8 +86,7 @@ class Guard:
         figures, motion = (yield from self._figures(scene, before.figures)), None
         if view := scene.timing.view:
             grey, clock = view.thumbnail.grey, scene.timing.clock
-            if (motion := before.motion) is None or motion.grey.shape != grey.shape:
-                motion = MotionTest.starting(grey, clock)
+            motion = before.motion or MotionTest.starting(grey, clock)
             motion, figures = motion.after(figures, scene.picture.extent, grey, clock)
         shows = figures.extras["shows"]
         if np.count_nonzero(shows & (figures.extras["unseen"] == 0)) > MOST_GUARD_BOXES:

@@ -2,6 +2,7 @@
 
 Such a model does well on a person who fills its input, and invents people in an empty room. So it is run on
 a crop around each person who does not fill the frame, and is believed only inside the guard's boxes.
+review.py then corrects it.
 """
 
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from vulcam.models.detections import Floats, areas, boxes_of, grown
+from vulcam.models.detections import Floats, areas, boxes_of, grown, joined
 from vulcam.models.geometry import Affine, Extent
 from vulcam.pipeline.effects.maps import Grid, Maps, Resolutions, pixel_boxes, resolutions_for
 from vulcam.pipeline.inference.finder import FrameFinder
@@ -55,17 +56,11 @@ class _Layout(NamedTuple):
     def of(boxes: Floats, source: Extent, crop_growth: float) -> "_Layout":
         is_cropped, field = areas(boxes) < _CLOSE_UP * source[0] * source[1], field_of(source)
         places = np.where(is_cropped[:, None], grown(boxes, crop_growth), grown(boxes, GROWTH))
-        pairs = zip(
-            places[is_cropped].tolist(), pixel_boxes(places[is_cropped], source, field).tolist(), strict=True
-        )
-        crops = [
-            (_crop(place, source), cells)
-            for place, cells in pairs
-            if cells[2] > cells[0] and cells[3] > cells[1]
-        ]
-        return _Layout(
-            places, not is_cropped.all(), crops, ~covered(places[~is_cropped], source, field[::-1])
-        )
+        small = places[is_cropped]
+        pairs = zip(small.tolist(), pixel_boxes(small, source, field).tolist(), strict=True)
+        crops = [(_crop(place, source), on) for place, on in pairs if on[2] > on[0] and on[3] > on[1]]
+        is_outside = ~covered(places[~is_cropped], source, field[::-1])
+        return _Layout(places, not is_cropped.all(), crops, is_outside)
 
 
 class _Notes(NamedTuple):
@@ -114,26 +109,15 @@ class PortraitFinder(FrameFinder):
         chance = yield from self._fused(scene, layout := _Layout.of(boxes, source, growth))
         if (taller := _with_raised_arms(boxes, layout.places, chance, source)) is not None:
             chance = yield from self._fused(scene, layout := _Layout.of(boxes := taller, source, growth))
-        review = yield from self.reviewer.review(
-            scene,
-            chance,
-            boxes,
-            layout.places,
-            boxes_of(sighting.pictures),
-            notes.review if notes else Review(),
-        )
-        silhouette, figures = _silhouette(chance), sighting.figures
+        pictures, earlier = boxes_of(sighting.pictures), notes.review if notes else Review()
+        review = yield from self.reviewer.review(scene, chance, boxes, layout.places, pictures, earlier)
+        silhouette = _silhouette(chance)
         if notes and (is_missed := sighting.people.extras["unseen"] > 0).any():
             stays = ~is_missed | _are_alike(silhouette, notes.silhouette, _coarse_boxes(boxes, source))
-            figures = figures.where(
-                ~np.isin(np.arange(len(figures)), figures.extras["shows"].nonzero()[0][~stays])
-            )
-            sighting, layout = sighting._replace(figures=figures), _Layout.of(boxes[stays], source, growth)
-        # A new figure may be a person who has had no time to move yet.
-        is_settled = not sighting.people.extras["unseen"].any() and len(sighting.pictures) <= len(
-            before.pictures
-        )
-        is_settled &= not review.has_added
+            sighting = sighting._replace(figures=joined([sighting.people.where(stays), sighting.pictures]))
+            layout = _Layout.of(boxes[stays], source, growth)
+        has_new_figure = len(pictures) > len(before.pictures)  # perhaps a person who has had no time to move
+        is_settled = not (has_new_figure or review.has_added or sighting.people.extras["unseen"].any())
         edge = _free_edge(layout.places, chance, source)
         self._finish(scene, chance, _Notes(sighting, layout, review, is_settled, edge, silhouette))
 
@@ -141,14 +125,9 @@ class PortraitFinder(FrameFinder):
         """The probabilities on the field. They are 0 outside people's places."""
         source, card = scene.picture.extent, self.full_pass.family.card
         passes, regions = self.full_pass.passes(source), [region for region, _ in layout.crops]
-        tasks = (
-            [outputs_of([Run.on(scene.picture, self.full_pass.network, passes[0].size, regions)])]
-            if regions
-            else []
-        )
-        outputs = yield from together(
-            [*tasks, scene.outputs(self.full_pass)] if layout.has_close_up else tasks
-        )
+        runs = [Run.on(scene.picture, self.full_pass.network, passes[0].size, regions)] if regions else []
+        tasks = [outputs_of(runs)] * bool(runs) + [scene.outputs(self.full_pass)] * layout.has_close_up
+        outputs = yield from together(tasks)
         if layout.has_close_up:
             views = [
                 placed(card, own, each.region, each.size, source)

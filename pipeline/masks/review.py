@@ -211,7 +211,7 @@ def _apart(chance: Floats, is_inside: Bits) -> Bits:
 
 def _known_room(before: Review, grey: Floats) -> Floats:
     """As it was, unless much of it has changed."""
-    if before.room is not None and before.room.shape == grey.shape:
+    if before.room is not None:
         was_bare = before.room == before.grey
         if np.count_nonzero(differs(grey, before.room) & was_bare) <= _NEW_VIEW * np.count_nonzero(was_bare):
             return before.room

@@ -41,9 +41,9 @@ def covered(boxes: Floats, source: Extent, shape: tuple[int, ...]) -> Bits:
 class MotionTest(NamedTuple):
     """Compares a stream's thumbnails with an earlier one. It never changes: each frame gives a new one."""
 
-    grey: Floats  # the earlier thumbnail's
+    grey: Floats  # the earlier thumbnail's, and newer where people have passed since
     taken: float  # its time, by the stream's clock
-    is_occupied: Bits  # where people have been since then
+    is_occupied: Bits  # where people were in the last thumbnail
     camera_moved: float = -inf  # when the camera last did so
     begun: float = 0.0
 
@@ -55,44 +55,41 @@ class MotionTest(NamedTuple):
         self, figures: Detections, source: Extent, grey: Floats, clock: float
     ) -> tuple[Self, Detections]:
         """Also returns the figures, with the extras that `Sighting` describes brought up to date."""
-        boxes = boxes_of(figures)
-        is_alive = figures.extras["is_alive"] | (
-            (boxes[:, 2:] - boxes[:, :2]).max(axis=1, initial=0) >= _SMALL * min(source)
-        )
-        is_occupied = self.is_occupied | covered(grown(boxes[is_alive], _MARGIN), source, grey.shape)
-        camera_moved, still_until = self.camera_moved, figures.extras["still_until"]
-        first_boxes = figures.extras["first_box"]
+        boxes, extras = boxes_of(figures), figures.extras
+        sides = boxes[:, 2:] - boxes[:, :2]
+        is_alive = extras["is_alive"] | (sides.max(axis=1, initial=0) >= _SMALL * min(source))
+        is_clear = ~(self.is_occupied | covered(grown(boxes[is_alive], _MARGIN), source, grey.shape))
+        is_room = is_clear & ~covered(boxes, source, grey.shape)
+        # A change of light or of exposure is no motion.
+        gain = float(np.median((grey[is_room] + 1) / (self.grey[is_room] + 1))) if is_room.any() else 1.0
+        camera_moved, first_boxes, still_until = self.camera_moved, extras["first_box"], extras["still_until"]
         if not is_alive.all():
-            has_moved, shake = self._motion(boxes, source, grey, ~is_occupied)
+            has_changed = differs(grey, np.minimum(gain * (self.grey + 1) - 1, 255))
+            shake = _share_of_edges(has_changed, grey, is_room)
             camera_moved = clock if shake >= _CAMERA_SHARE else camera_moved
             first_boxes = boxes if clock - camera_moved < _REST_SECONDS else first_boxes
-            steps = (boxes - first_boxes)[:, ::2] / np.maximum(boxes[:, 2:3] - boxes[:, :1], 1)
-            is_alive |= has_moved | (steps > _WALKED).all(axis=1) | (steps < -_WALKED).all(axis=1)
+            steps = (boxes - first_boxes)[:, ::2] / np.maximum(sides[:, :1], 1)
+            is_alive |= (steps > _WALKED).all(axis=1) | (steps < -_WALKED).all(axis=1)
+            for row, (x0, y0, x1, y1) in enumerate(
+                pixel_boxes(boxes, source, (grey.shape[1], grey.shape[0]))
+            ):
+                changes = has_changed[y0:y1, x0:x1][is_clear[y0:y1, x0:x1]]
+                least = (_MOVED_SHARE + _SHAKE_WEIGHT * shake) * len(changes) + _MOVED_PIXELS
+                is_alive[row] |= np.count_nonzero(changes) >= least
         if clock - max(camera_moved, self.begun) >= _REST_SECONDS:
             still_until = np.full(len(figures), clock + _TRUST_SECONDS)
         # While the camera moves, nothing can be told, and far more figures are people than pictures.
         shows = is_alive | ((clock - camera_moved < _REST_SECONDS) & (clock > still_until))
-        test = self._replace(is_occupied=is_occupied, camera_moved=camera_moved)
-        if camera_moved == clock or clock - self.taken >= _REFERENCE_SECONDS:
-            is_occupied = covered(grown(boxes[is_alive], _MARGIN), source, grey.shape)
-            test = test._replace(grey=grey, taken=clock, is_occupied=is_occupied)
+        is_occupied = covered(grown(boxes[is_alive], _MARGIN), source, grey.shape)
+        test = self._replace(grey=grey, taken=clock, is_occupied=is_occupied, camera_moved=camera_moved)
+        if camera_moved < clock < self.taken + _REFERENCE_SECONDS:
+            test = test._replace(grey=np.where(is_clear, self.grey, (grey + 1) / gain - 1), taken=self.taken)
         own = {"is_alive": is_alive, "first_box": first_boxes, "still_until": still_until, "shows": shows}
-        return test, figures.changed(extras={**figures.extras, **own})
+        return test, figures.changed(extras={**extras, **own})
 
-    def _motion(self, boxes: Floats, source: Extent, grey: Floats, is_clear: Bits) -> tuple[Bits, float]:
-        """Whether each box's content has moved, and the share of the room's edges that have."""
-        is_room = is_clear & ~covered(boxes, source, grey.shape)
-        if not is_room.any():
-            is_room = np.ones_like(is_room)
-        # A change of light or of exposure is no motion.
-        gain = np.median((grey[is_room] + 1) / (self.grey[is_room] + 1))
-        has_changed = differs(grey, np.minimum(gain * (self.grey + 1) - 1, 255))
-        is_edge = np.zeros_like(is_room)
-        is_edge[1:, 1:] = differs(grey[1:, 1:], grey[1:, :-1]) | differs(grey[1:, 1:], grey[:-1, 1:])
-        is_edge &= is_room
-        shake = float(has_changed[is_edge].mean()) if is_edge.any() else 0.0
-        share, has_moved = _MOVED_SHARE + _SHAKE_WEIGHT * shake, []
-        for x0, y0, x1, y1 in pixel_boxes(boxes, source, (grey.shape[1], grey.shape[0])).tolist():
-            changes = has_changed[y0:y1, x0:x1][is_clear[y0:y1, x0:x1]]
-            has_moved.append(np.count_nonzero(changes) >= share * len(changes) + _MOVED_PIXELS)
-        return np.array(has_moved, bool), shake
+
+def _share_of_edges(has_changed: Bits, grey: Floats, is_room: Bits) -> float:
+    """Of the room's edges, the share that has changed. A plain wall does not show that the camera moves."""
+    is_edge = differs(grey[1:, 1:], grey[1:, :-1]) | differs(grey[1:, 1:], grey[:-1, 1:])
+    changes = has_changed[1:, 1:][is_edge & is_room[1:, 1:]]
+    return float(changes.mean()) if len(changes) else 0.0
