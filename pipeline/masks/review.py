@@ -35,6 +35,7 @@ _EDGE, _STEEPNESS = 0.3, 3  # the logit at its outline, and the factor that make
 # In a person's size, the root of their box's area: the radius of the thinnest piece that is judged, and the
 # side of the least area that must be in doubt.
 _THINNEST, _LEAST_DOUBT = 0.015, 0.045
+_RIMS = 3, 12  # in that radius: how far around a piece it is hidden, and is kept from appearing
 _FAINT, _FAINT_ODDS = 0.1, 9  # a limb's least probability, and the factor that lifts it to one half
 _LIMB_PAUSE = 0.5  # seconds after a vain search for limbs, since a shadow also looks as if one were missing
 _NEW_VIEW = 0.3  # the share of the room that changes with the light or with the camera's place
@@ -94,11 +95,10 @@ class _Person:
         votes[0] = 0
         if not (is_furniture := votes > self._least).any():
             return
-        is_hidden = cv2.dilate(
-            is_furniture[pieces.astype(np.intp)].view(np.uint8), self._kernel, iterations=3
-        ).view(bool)
+        furniture = is_furniture[pieces.astype(np.intp)].view(np.uint8)
+        is_hidden, is_around = (cv2.dilate(furniture, self._kernel, iterations=n) > 0 for n in _RIMS)
         # In the frames that follow, the selfie model will take a little more of it.
-        is_hidden |= (self.chance <= _FAINT) & (logits < _REJECTED)
+        is_hidden |= is_around & (self.chance <= _FAINT) & (logits < _REJECTED)
         for x0, y0, x1, y1 in (things - self.window[:2] * 2).clip(0).tolist():
             is_hand = logits[y0:y1, x0:x1] > _ACCEPTED
             if np.count_nonzero(is_hand) > _GRIP * is_hand.size:
@@ -132,7 +132,9 @@ class Reviewer:
     ) -> Steps[Review]:
         """Correct the field in place. People have `boxes` within `places`, and still figures `pictures`."""
         source, view = scene.picture.extent, scene.timing.view
-        is_beyond, uppers = ~covered(grown(boxes, _BOX_ERROR), source, chance.shape), places.copy()
+        bounds, uppers = grown(boxes, _BOX_ERROR), places.copy()
+        bounds[places[:, 3] >= source[1], 3] = source[1]  # A caller's box often ends short of the lower edge.
+        is_beyond = ~covered(bounds, source, chance.shape)
         uppers[:, 3] = boxes[:, 1] + _UPPER * (boxes[:, 3] - boxes[:, 1])
         is_suspect = is_beyond > covered(uppers, source, chance.shape)
         is_brought, ceiling = np.zeros(chance.shape, bool), np.ones_like(chance)

@@ -45,6 +45,10 @@ def test_a_table_is_hidden_and_stays_so_between_keyframes(default, data, number)
         assert (result.mask[truth] >= 128).mean() > 0.7
 
 
+def test_a_caller_is_not_cut_off_where_their_box_ends_short_of_the_lower_edge(default, data):
+    assert min(result.mask[472, 270:330].min() for result in default.stream(data / "video/walk.mkv")) >= 128
+
+
 @pytest.mark.parametrize("model", [None, "bodypix"])
 def test_a_photo_on_the_wall_shows_in_no_frame_of_a_stream(model, with_photo):
     with Pipeline(model, backend="cpu", **HIDING) as pipeline:
