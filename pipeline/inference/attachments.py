@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from vulcam.models.detections import NOTHING
+import numpy as np
+
+from vulcam.models.detections import NOTHING, spreads
 from vulcam.models.skeleton import SURE_SCORE
 from vulcam.pipeline.inference.aligned import AlignedFinder
 from vulcam.pipeline.inference.finder import FrameFinder
@@ -34,7 +36,9 @@ class AttachmentFinder(FrameFinder):
             return
         joints, (width, height) = joints_of(bodies, attachment), scene.picture.extent
         taken = {*at_joints(scene.found[finder.kind], joints, attachment).values()}
-        sides = (attachment.reach * heights(bodies)).tolist()
+        assert bodies.keypoints is not None and bodies.skeleton is not None
+        sizes = np.maximum(heights(bodies.keypoints, bodies.skeleton), spreads(bodies.keypoints))
+        sides = (attachment.reach * sizes).tolist()
         regions = [
             Region(x, y, sides[body], sides[body])
             for body, own in enumerate(joints.tolist())

@@ -47,8 +47,9 @@ def bridged(
         return now
     found = joined([now.found, *parts] if now.ids else parts)
     found = found.changed(extras={**found.extras, "bridged": np.arange(len(ids)) >= len(now.ids)})
-    order = (-found.scores).argsort(kind="stable")
-    return Tracked([ids[row] for row in order], found.take(order), now.clock, now.extent)
+    order = (-found.scores).argsort(kind="stable").tolist()
+    found = found if order == sorted(order) else found.take(order)
+    return Tracked([ids[row] for row in order], found, now.clock, now.extent)
 
 
 def _thing(found: Detections, ids: Sequence[int], id: int) -> Detections:

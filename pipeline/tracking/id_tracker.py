@@ -69,7 +69,7 @@ class IdTracker(NamedTuple):
             return self._replace(elapsed=elapsed, shift=shift, skipped=(found, view.thumbnail)), ids
         since = View(self.elapsed + view.seconds, view.long_side, view.thumbnail, self.shift + view.shift)
         tracker, ids = self._matched(found, weak, since, choose_id)
-        if self.skipped and tracker.next_id != self.next_id:
+        if self.skipped and tracker.next_id != self.next_id and {*self.ids.values()}.difference(ids, [0]):
             # It may be somebody who has jumped since the tracks were last moved, so move them first.
             last, thumbnail = self.skipped
             tracker, _ = self._matched(

@@ -1,40 +1,46 @@
 """Limbs that move as no body can, as when a network takes a neighbour's arm for a few frames."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import product
+from typing import NamedTuple
 
-from vulcam.models.detections import boxes_of
 from vulcam.models.geometry import Affine
 from vulcam.models.skeleton import SURE_SCORE
 from vulcam.pipeline.tracking.bridging import SURE_SECONDS
-from vulcam.pipeline.tracking.limbs import Limbs, editable, heights
-from vulcam.pipeline.tracking.steps import reach
+from vulcam.pipeline.tracking.limbs import Limbs, editable
 from vulcam.pipeline.tracking.tracked import Tracked
 
 _LIVE_SECONDS = 0.12  # for which a camera's jump is refused, with no way to tell whether it will last
 
-#: By a person's id, a pair of limbs and a side: since when that limb has been held.
-Holds = Mapping[tuple[int, int, int], float]
+
+class Hold(NamedTuple):
+    since: float
+    farthest: float  # as it was then
+
+
+#: By a person's id, a pair of limbs and a side.
+Holds = Mapping[tuple[int, int, int], Hold]
 #: As x + iy, by the pair of limbs, the side, and the place along the limb.
 _Joints = dict[tuple[int, int, int], complex]
 _JOINTS = [*product(range(2), range(2), range(3))]
 
 
 def without_jumps(
-    ids: Collection[int],
+    suspects: Mapping[int, float],
     limbs: Limbs,
     past: Sequence[Tracked],
     now: Tracked,
     later: Sequence[Tracked] | None,
     held: Holds,
 ) -> tuple[Tracked, Holds]:
-    """The frame, with each limb of these people that has jumped put back. `past` are the last two frames.
+    """The frame, with each limb that has jumped put back. `past` are the last two frames.
 
+    `suspects` has ids, each with the pixels by which that person's joints can leave their course.
     In a file, a limb is put back only if it returns, and it moves straight to there. From a camera, where
     `later` is None, it stays with its body for a moment.
     """
     holds = {}
-    for id in ids:
+    for id, farthest in {**suspects, **{id: hold.farthest for (id, _, _), hold in held.items()}}.items():
         last = past[-1]
         if not ((then := _joints(last, id, limbs)) and (joints := _joints(now, id, limbs))):
             continue
@@ -48,14 +54,12 @@ def without_jumps(
             for joint, place in joints.items()
             if joint in then
         }
-        old_row, share_of_height = last.ids.index(id), reach(now.clock - last.clock)
-        x0, y0, x1, y1 = boxes_of(last.found)[old_row].tolist()
-        if max(strays.values(), default=0) <= (farthest := share_of_height * max(x1 - x0, y1 - y0)):
-            continue
-        # The box of a close-up is less than its person's height.
-        farthest = max(farthest, share_of_height * float(heights(old := last.found.take([old_row]))[0]))
         for limb in {joint[:2] for joint, stray in strays.items() if stray > farthest}:
-            since = held.get((id, *limb), now.clock)
+            hold, old = (
+                held.get((id, *limb), Hold(now.clock, farthest)),
+                last.found.take([last.ids.index(id)]),
+            )
+            since = hold.since
             if later is None and now.clock - since < _LIVE_SECONDS:
                 target, share = old.moved(Affine(x0=shift.real, y0=shift.imag)), 1.0
             elif end := later and _return(later, since, id, limbs, then, limb, farthest):
@@ -65,7 +69,7 @@ def without_jumps(
                 )
             else:
                 continue
-            holds[id, *limb] = since
+            holds[id, *limb] = hold
             (found, arrays), rows = editable(now.found), limbs.rows[limb[0]][limb[1]]
             for array, start, stop in zip(arrays, editable(old)[1], editable(target)[1], strict=False):
                 array[now.ids.index(id), rows] = start[0, rows] + (stop[0, rows] - start[0, rows]) * share

@@ -8,13 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vulcam.models.coco import SIDES
-from vulcam.models.detections import Detections, Floats, points_of, spreads
+from vulcam.models.detections import Detections, Floats, points_of
 from vulcam.models.skeleton import SURE_SCORE, Skeleton
 
 _JOINTS = ("shoulder", "elbow", "wrist"), ("hip", "knee", "ankle")
 _WORDS = "shoulder|elbow|wrist|hand|thumb|finger|pinky|(?<!foot_)index", "hip|knee|ankle|heel|toe|foot"
 # Lengths in a grown person, roughly, as shares of their height.
-_BONES = (("shoulder", "hip", 0.29), ("shoulder", "elbow", 0.19), ("elbow", "wrist", 0.15))
+_BONES = (
+    ("shoulder", "hip", 0.29),
+    ("shoulder", "elbow", 0.19),
+    ("elbow", "wrist", 0.15),
+    ("hip", "knee", 0.25),
+)
 _LENGTHS = {
     ("left_shoulder", "right_shoulder"): 0.22,
     **{(f"{side}_{start}", f"{side}_{end}"): share for side in SIDES for start, end, share in _BONES},
@@ -52,13 +57,12 @@ def editable(found: Detections) -> tuple[Detections, list[Floats]]:
     return found.changed(**copies), [*copies.values()]
 
 
-def heights(bodies: Detections) -> Floats:
-    """How tall each person would stand, in pixels. A limb can only look shorter, so the longest tells."""
-    assert bodies.keypoints is not None and bodies.skeleton is not None
-    ends, shares = _measured_bones(bodies.skeleton)
-    bones = bodies.keypoints[:, ends]
-    lengths = np.abs(np.diff(points_of(bones)))[..., 0] * (bones[..., 2] >= SURE_SCORE).all(axis=2)
-    return np.asarray(np.maximum(spreads(bodies.keypoints), (lengths / shares).max(axis=1, initial=0)))
+def heights(keypoints: Floats, skeleton: Skeleton) -> Floats:
+    """How tall each person would stand, in pixels. A bone can only look shorter, so the longest tells."""
+    ends, shares = _measured_bones(skeleton)
+    first, second = keypoints.take(ends, 1).transpose(2, 0, 1, 3)
+    is_sure = np.minimum(first[..., 2], second[..., 2]) >= SURE_SCORE
+    return np.asarray((np.abs(points_of(first - second)) * is_sure / shares).max(axis=1, initial=1))
 
 
 @lru_cache(16)

@@ -47,13 +47,13 @@ class Repairer(NamedTuple):
             now, later, place = frames[number], frames[number + 1 : number + 1 + ahead], self.done + number
             first, last = max(place - MOST_FRAMES, 0), place + ahead
             pairs = exchanged.union(suspects.get(place, ()))
-            ids = {*steps[place].fast, *[id for id, _, _ in held]}
-            if (pairs or ids) and (limbs := limbs_of(now.found.skeleton)):
+            fast = steps[place].fast
+            if (pairs or fast or held) and (limbs := limbs_of(now.found.skeleton)):
                 present = [pair for pair in pairs if pair[0] in now.ids]
                 exchanged = wrong_sides(present, steps[first : last + 1], place - first, exchanged)
                 now = with_exchanged(now, limbs, exchanged)
                 now, held = without_jumps(
-                    ids, limbs, repaired[-2:], now, None if aheads is None else later, held
+                    fast, limbs, repaired[-2:], now, None if aheads is None else later, held
                 )
             if repaired and later:
                 now = bridged(repaired[-1], now, later, self.max_count, self.longest_gap)

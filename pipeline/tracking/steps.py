@@ -6,13 +6,13 @@ Few frames need repair. This names the suspects cheaply, so that only those are 
 from bisect import bisect
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, groupby, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from vulcam.models.detections import boxes_of, points_of
+from vulcam.models.detections import points_of
 from vulcam.models.skeleton import SURE_SCORE
-from vulcam.pipeline.tracking.limbs import Limbs, limbs_of
+from vulcam.pipeline.tracking.limbs import Limbs, heights, limbs_of
 from vulcam.pipeline.tracking.tracked import Tracked, joined_field
 
 # Lengths are in the person's heights.
@@ -33,12 +33,8 @@ class Step(NamedTuple):
     #: in the frame before. It is negative where it has exchanged them.
     continuity: Mapping[int, Sequence[float]]
     swapping: list[Pair]  # those with such a negative value
-    fast: list[int]  # the ids with a joint that has moved out of `reach`
-
-
-def reach(seconds: Any) -> Any:
-    """In a person's heights: how far a joint can leave its course in this time."""
-    return _NOISE + _MOST_ACCELERATION * seconds**2
+    #: For the ids with a joint that has moved further than one can leave its course: that many pixels.
+    fast: dict[int, float]
 
 
 def steps_to(frames: Sequence[Tracked], before: Tracked) -> list[Step]:
@@ -50,7 +46,7 @@ def steps_to(frames: Sequence[Tracked], before: Tracked) -> list[Step]:
         if is_alike and (limbs := limbs_of(run[0][1].found.skeleton)):
             steps += _steps_of_bodies([run[0][0], *(now for _, now in run)], limbs)
         else:
-            steps += [Step(now, now.clock - then.clock, {}, [], []) for then, now in run]
+            steps += [Step(now, now.clock - then.clock, {}, [], {}) for then, now in run]
     return steps
 
 
@@ -61,31 +57,28 @@ def _steps_of_bodies(frames: list[Tracked], limbs: Limbs) -> list[Step]:
         earlier, rows = rows, {id: row for row, id in enumerate(now.ids, len(previous))}
         previous += [earlier.get(id, -1) for id in rows]
         seconds += [now.clock - then.clock] * len(rows)
-    keypoints, boxes = (
-        joined_field(frames, "keypoints"),
-        np.concatenate([boxes_of(each.found) for each in frames]),
-    )
+    keypoints, before = joined_field(frames, "keypoints"), np.array(previous)
     assert keypoints is not None
-    joints, before = keypoints.take(limbs.joints, 1), np.array(previous)
-    sizes = (boxes[:, 2:] - boxes[:, :2]).max(axis=1)[:, None, None] + 1  # about a height, or less
-    intervals = np.array(seconds, np.float32)[:, None, None]
+    joints, intervals = keypoints.take(limbs.joints, 1), np.array(seconds, np.float32)[:, None, None]
     points, is_sure = points_of(joints), joints[..., 2] >= SURE_SCORE
-    counts = is_sure & is_sure[before] & (before >= 0)[:, None, None, None]
+    earlier, counts = points[before], is_sure & is_sure[before] & (before >= 0)[:, None, None, None]
+    sizes = heights(keypoints, limbs.skeleton)[before, None, None]  # A limb that has jumped would look long.
     # From each right joint to its left one. Of two such vectors, this is the shorter, signed by agreement.
-    across = points[:, :, 0] - points[:, :, 1]
-    agreement = (np.abs(across + across[before]) - np.abs(across - across[before])) / (2 * sizes)
+    across, was = points[:, :, 0] - points[:, :, 1], earlier[:, :, 0] - earlier[:, :, 1]
+    agreement = (np.abs(across + was) - np.abs(across - was)) / (2 * sizes)
     beyond = np.copysign(np.maximum(np.abs(agreement) - _PASSING_SPEED * intervals, 0), agreement)
     continuity = (beyond * (counts[:, :, 0] & counts[:, :, 1])).sum(axis=2) * _HOLD_SECONDS
     continuity = np.minimum(np.maximum(continuity, -_LONGEST_HOLD), _LONGEST_HOLD)
-    moves = (np.abs(points - points[before]) * counts).reshape(len(before), -1).max(axis=1)
+    moves = (np.abs(points - earlier) * counts).reshape(len(before), -1).max(axis=1)
     values, ids = continuity.tolist(), [id for frame in frames for id in frame.ids]
     starts, steps = [*accumulate([len(frame.ids) for frame in frames])], []
     for (then, now), (start, stop) in zip(pairwise(frames), pairwise(starts), strict=True):
         steps.append(
-            Step(now, now.clock - then.clock, dict(zip(now.ids, values[start:stop], strict=True)), [], [])
+            Step(now, now.clock - then.clock, dict(zip(now.ids, values[start:stop], strict=True)), [], {})
         )
     for row, pair in np.argwhere(continuity < 0).tolist():
         steps[bisect(starts, row) - 1].swapping.append((ids[row], pair))
-    for row in (moves > (reach(intervals) * sizes).ravel()).nonzero()[0].tolist():
-        steps[bisect(starts, row) - 1].fast.append(ids[row])
+    reaches = ((_NOISE + _MOST_ACCELERATION * intervals**2) * sizes).ravel()
+    for row in (moves > reaches).nonzero()[0].tolist():
+        steps[bisect(starts, row) - 1].fast[ids[row]] = float(reaches[row])
     return steps

@@ -31,7 +31,8 @@ from vulcam.models.families.mediapipe.companions import Companion
 from vulcam.models.families.mediapipe.fields import BLENDSHAPES
 from vulcam.models.families.mediapipe.filters import ExpressionFilter
 from vulcam.pipeline.sinks import OscSink
-from vulcam.pipeline.tracking.tracked import Tracked, bridged
+from vulcam.pipeline.tracking.bridging import bridged
+from vulcam.pipeline.tracking.tracked import Tracked
 
 BLINK = BLENDSHAPES.index("eyeBlinkLeft")
 
@@ -278,7 +279,10 @@ def test_a_bridged_face_has_the_expression_and_the_head_of_its_own_time():
         found = Detections(scores=np.ones(len(turns)), boxes=np.ones((len(turns), 4)), extras=extras)
         return Tracked([1] * len(turns), found, number / 30, (64, 64))
 
-    filled, expected = bridged(frame(0, 0.0), frame(1), [frame(2, 0.8)], 1).found, frame(1, 0.4).found
+    filled, expected = (
+        bridged(frame(0, 0.0), frame(1), [frame(2, 0.8)], 1, longest=1).found,
+        frame(1, 0.4).found,
+    )
     for name, values in expected.extras.items():
         assert filled.extras[name] == pytest.approx(values, abs=1e-5)
 
