@@ -55,11 +55,8 @@ def without_jumps(
             if joint in then
         }
         for limb in {joint[:2] for joint, stray in strays.items() if stray > farthest}:
-            hold, old = (
-                held.get((id, *limb), Hold(now.clock, farthest)),
-                last.found.take([last.ids.index(id)]),
-            )
-            since = hold.since
+            hold = held.get((id, *limb), Hold(now.clock, farthest))
+            since, old = hold.since, last.found.take([last.ids.index(id)])
             if later is None and now.clock - since < _LIVE_SECONDS:
                 target, share = old.moved(Affine(x0=shift.real, y0=shift.imag)), 1.0
             elif end := later and _return(later, since, id, limbs, then, limb, farthest):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vulcam.models.detections import points_of
+from vulcam.models.detections import boxes_of, points_of
 from vulcam.models.skeleton import SURE_SCORE
 from vulcam.pipeline.tracking.limbs import Limbs, heights, limbs_of
 from vulcam.pipeline.tracking.tracked import Tracked, joined_field
@@ -62,7 +62,9 @@ def _steps_of_bodies(frames: list[Tracked], limbs: Limbs) -> list[Step]:
     joints, intervals = keypoints.take(limbs.joints, 1), np.array(seconds, np.float32)[:, None, None]
     points, is_sure = points_of(joints), joints[..., 2] >= SURE_SCORE
     earlier, counts = points[before], is_sure & is_sure[before] & (before >= 0)[:, None, None, None]
-    sizes = heights(keypoints, limbs.skeleton)[before, None, None]  # A limb that has jumped would look long.
+    boxes = np.concatenate([boxes_of(each.found) for each in frames])
+    sizes = np.maximum(heights(keypoints, limbs.skeleton), (boxes[:, 2:] - boxes[:, :2]).max(axis=1))
+    sizes = sizes[before, None, None]  # A limb that has jumped would look long.
     # From each right joint to its left one. Of two such vectors, this is the shorter, signed by agreement.
     across, was = points[:, :, 0] - points[:, :, 1], earlier[:, :, 0] - earlier[:, :, 1]
     agreement = (np.abs(across + was) - np.abs(across - was)) / (2 * sizes)
