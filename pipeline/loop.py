@@ -227,7 +227,7 @@ class FrameLoop:
     def _forget(self, item: PendingFrame | Ending) -> None:
         del self._unfinished[item]
         if isinstance(item, PendingFrame):
-            item.scene.picture.release()
+            item.release()
 
     def _rewind(self) -> None:
         """Start every unfinished frame again, since the settings or the backend now find other things."""
@@ -260,7 +260,7 @@ class FrameLoop:
                 error.__cause__ = cause
             ending = Ending(pending.stream, error)
             pending.scene.notes.is_final = True
-            pending.scene.picture.release()
+            pending.release()
             self._unfinished = {
                 ending if item is pending else item: n for item, n in self._unfinished.items()
             }

@@ -45,8 +45,7 @@ def start_result(pending: PendingFrame) -> Callable[[], Result]:
             covers.discs if covers else None,
             resolved.settings,
         )
-        # Once a frame has given a result, its picture's memory is another's.
-        if (shown is not pending.frame or not pending.is_fresh) and resolved.render_spec.pictures:
+        if (shown is not pending.frame or pending.is_released) and resolved.render_spec.pictures:
             picture = picture.ops.upload(shown, is_reused=False)
             picture.ops.gather([picture])
         drawn = picture.ops.draw(picture, drawing)

@@ -67,6 +67,8 @@ class PendingFrame:
     background: tuple[Background, Pixels] | None = None
     #: Whether no result has carried its findings yet.
     is_fresh: bool = True
+    #: Whether its picture's memory may have gone to another frame.
+    is_released: bool = False
 
     @property
     def smoothed(self) -> Things:
@@ -85,14 +87,19 @@ class PendingFrame:
         """The id that `person` or `single` keeps."""
         return self.resolved.settings.person or self.subject
 
+    def release(self) -> None:
+        self.is_released = True
+        self.scene.picture.release()
+
     def begin(self) -> None:
         """Make it ready for its networks, under the present settings, and forget any earlier try."""
         self.stream.programs.require_open()
         self.resolved, scene = self.stream.resolved, self.scene
         picture, ops = scene.picture, self.stream.ops(self.resolved)
-        if picture.ops is not ops:  # The GPU has refused a shader, or the settings have another backend.
+        # It has other ops if the GPU has refused a shader, or the settings have another backend.
+        if picture.ops is not ops or self.is_released:
             picture.release()
-            picture = ops.upload(self.frame, is_reused=self.stream.reuses_memory)
+            picture, self.is_released = ops.upload(self.frame, is_reused=self.stream.reuses_memory), False
         scene.notes.clear()
         scene.notes.is_final = False
         self.scene = Scene(picture, scene.timing, scene.notes_before, scene.notes)
@@ -246,6 +253,8 @@ class Stream:
         )
         pending.subject = self._tracks.subject.id if self._tracks.subject else None
         self._repair.waiting.append(pending)
+        if self.is_stored and not (scene.maps or pending.resolved.render_spec.pictures):
+            pending.release()  # Or a second of each file would wait on the GPU, for nothing.
 
     def smooth(self) -> list[PendingFrame]:
         """Repair, smooth and return those of the tracked frames that enough frames have followed."""

@@ -87,6 +87,18 @@ def test_an_update_lands_on_the_next_result_and_changes_no_id(backend, ahead):
     assert [[pose.id for pose in result.poses] for result in results] == [[1]] * 16
 
 
+@pytest.mark.parametrize(
+    "change", [{"effect": "skeleton"}, {"effect": "skeleton", "min_score": 0.4}], ids=str
+)
+def test_frames_that_waited_with_nothing_to_draw_are_drawn_on_their_own_pictures(backend, change):
+    with dot_pipeline(backend, outputs=["poses"]) as pipeline:
+        expected = [each.rendered for each in pipeline.variant(**change).stream(File(48))]
+        results = pipeline.stream(File(48))
+        next(results)
+        pipeline.update(**change)
+        assert np.array_equal([each.rendered for each in results], expected[1:])
+
+
 def test_an_update_forgets_the_ids_of_frames_that_were_only_looked_ahead_to():
     with dot_pipeline() as pipeline:
         results = pipeline.stream(File(missing=range(4)))
