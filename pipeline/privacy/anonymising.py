@@ -89,7 +89,7 @@ def _added_boxes(search: PeopleSearch, detector: FullFramePass) -> Steps[tuple[D
         bodies = joined(
             (yield from together([at_any_size(scenes, at, detector, DECODING, classes) for at in frames]))
         )
-    return bodies, heads.changed(scores=np.maximum(heads.scores, FACE_SCORES[-1]))
+    return bodies, heads.changed(scores=np.ones_like(heads.scores))
 
 
 def _track(search: PeopleSearch, shot: list[int], seen: Sequence[Heads]) -> Steps[None]:

@@ -47,8 +47,8 @@ NO_HEADS: Heads = np.zeros(0, HEAD)
 
 #: The least score of a face that is covered at all, and those from which it is likely and clear.
 FACE_SCORES = 0.3, 0.5, 0.8
-# Pixels. A face so large has detail enough to be clear: a weaker one is a chest, a hand or a wall.
-_LARGE_FACE = 128
+# A face of so many pixels has detail enough for a high score: a weaker one is a chest, a hand or a wall.
+_LARGE_FACE, _LARGE_FACE_SCORES = 128, (0.8, 0.8, 0.9)
 # Any of these is enough: a pose's score, its box's, or their geometric mean.
 _LIKELY_POSE, _LIKELY_BOX, _LIKELY_BOTH = 0.5, 0.3, 0.2
 _EARS = slice(3, 5)  # of `FACE`
@@ -145,9 +145,9 @@ def _on_boxes(found: Detections) -> Heads:
     found = found.best_first()
     low, high = (boxes_of(found)[:, ::2] + 1j * boxes_of(found)[:, 1::2]).T
     radii = _BY_FACE_BOX * np.maximum((high - low).real, (high - low).imag)
-    grades = np.digitize(found.scores, FACE_SCORES[1:])
-    heads = _heads(found, (low + high) / 2, radii, grades)
-    return np.asarray(heads[(grades == Grade.CLEAR) | (radii < _LARGE_FACE)])
+    bounds = np.where(radii[:, None] < _LARGE_FACE, FACE_SCORES, _LARGE_FACE_SCORES).astype(np.float32)
+    grades = (found.scores[:, None] >= bounds).sum(axis=1) - 1
+    return np.asarray(_heads(found, (low + high) / 2, radii, grades)[grades >= Grade.FAINT])
 
 
 def _merged(heads: Heads) -> tuple[Heads, Rows]:

@@ -165,6 +165,15 @@ def test_a_box_whose_pose_has_anothers_head_has_its_top_covered_at_about_that_he
     assert abs(top["centre"] - (50 + 9j)) < 1 and top["radius"] == 13
 
 
+@pytest.mark.parametrize(("side", "grades"), [(40, [2, 2, 1, 0]), (200, [2, 1])])
+def test_a_large_face_needs_a_higher_score_than_a_small_one(side, grades):
+    boxes = np.float32([[x, 0, x + side, side] for x in range(0, 4000, 1000)])
+    faces = Detections(
+        scores=np.float32([0.95, 0.85, 0.6, 0.4]), boxes=boxes, extras={"frame": np.zeros(4, int)}
+    )
+    assert heads_in(NOTHING, faces)["grade"].tolist() == grades
+
+
 def test_on_a_street_heads_behind_others_are_covered_and_bodies_are_not(pipeline, data):
     """In frame 14, a turned view takes a row of people for one. In frame 42, one box holds two people."""
     clip = cv2.VideoCapture(str(data / "tracks/tud_campus.mp4"))
