@@ -10,7 +10,7 @@ from vulcam.pipeline.tracking.limbs import limbs_of
 from vulcam.pipeline.tracking.lookahead import Aheads
 from vulcam.pipeline.tracking.selection import PARTS
 from vulcam.pipeline.tracking.sides import Pairs, suspects_in, with_exchanged, wrong_sides
-from vulcam.pipeline.tracking.steps import Step, steps_to
+from vulcam.pipeline.tracking.steps import FrameStep, steps_to
 from vulcam.pipeline.tracking.tracked import Tracked, TrackingRules
 
 #: How far it sees in a file, which is also the longest gap that it fills. It remembers as many frames.
@@ -23,7 +23,7 @@ class Repairer(NamedTuple):
     max_count: int
     longest_gap: float = REPAIR_SECONDS
     #: To the last frames as they were seen. So many are done, and the rest were only looked ahead to.
-    steps: Sequence[Step] = ()
+    steps: Sequence[FrameStep] = ()
     done: int = 0
     #: The last two frames as they were repaired, and what was done to the last.
     repaired: Sequence[Tracked] = ()

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from math import copysign
 
 from vulcam.pipeline.tracking.limbs import Limbs, editable
-from vulcam.pipeline.tracking.steps import Pair, Step
+from vulcam.pipeline.tracking.steps import FrameStep, Pair
 from vulcam.pipeline.tracking.tracked import Tracked
 
 _HYSTERESIS = 0.5  # how much the last frame's decision counts, so that a change waits for the limbs to pass
@@ -13,7 +13,7 @@ _HYSTERESIS = 0.5  # how much the last frame's decision counts, so that a change
 Pairs = frozenset[Pair]
 
 
-def suspects_in(steps: Sequence[Step]) -> dict[int, set[Pair]]:
+def suspects_in(steps: Sequence[FrameStep]) -> dict[int, set[Pair]]:
     """By place, the pairs whose votes meet a change of sides. All others agree with the network."""
     suspects = defaultdict(set)
     for place, step in enumerate(steps):
@@ -24,7 +24,7 @@ def suspects_in(steps: Sequence[Step]) -> dict[int, set[Pair]]:
     return suspects
 
 
-def wrong_sides(suspects: Collection[Pair], steps: Sequence[Step], place: int, before: Pairs) -> Pairs:
+def wrong_sides(suspects: Collection[Pair], steps: Sequence[FrameStep], place: int, before: Pairs) -> Pairs:
     """Those whose sides are wrong at this place among the steps. `before` are those of the last frame.
 
     It is min-sum belief propagation on two states. Each frame votes for the network's sides by its length.
@@ -44,7 +44,7 @@ def wrong_sides(suspects: Collection[Pair], steps: Sequence[Step], place: int, b
     return frozenset(wrong)
 
 
-def _links(pair: Pair, steps: Sequence[Step]) -> list[tuple[float, float]]:
+def _links(pair: Pair, steps: Sequence[FrameStep]) -> list[tuple[float, float]]:
     """Each step's continuity and length, up to the first at which the limbs pass, which no vote crosses."""
     links = []
     for step in steps:

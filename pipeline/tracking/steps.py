@@ -1,4 +1,4 @@
-"""`Step`: what has changed in each body since the frame before, worked out for a whole run of frames at once.
+"""`FrameStep`: what has changed in each body since the frame before, for a whole run of frames at once.
 
 Few frames need repair. This names the suspects cheaply, so that only those are looked at one by one.
 """
@@ -26,7 +26,7 @@ _NOISE, _MOST_ACCELERATION = 0.07, 90.0
 Pair = tuple[int, int]
 
 
-class Step(NamedTuple):
+class FrameStep(NamedTuple):
     frame: Tracked
     seconds: float
     #: By id, for arms and for legs: the evidence, in seconds, that the network gave them the same sides as
@@ -37,7 +37,7 @@ class Step(NamedTuple):
     fast: dict[int, float]
 
 
-def steps_to(frames: Sequence[Tracked], before: Tracked) -> list[Step]:
+def steps_to(frames: Sequence[Tracked], before: Tracked) -> list[FrameStep]:
     steps = []
     layouts = [each.layout for each in (before, *frames)]
     pairs = zip(pairwise([before, *frames]), pairwise(layouts), strict=True)
@@ -46,11 +46,11 @@ def steps_to(frames: Sequence[Tracked], before: Tracked) -> list[Step]:
         if is_alike and (limbs := limbs_of(run[0][1].found.skeleton)):
             steps += _steps_of_bodies([run[0][0], *(now for _, now in run)], limbs)
         else:
-            steps += [Step(now, now.clock - then.clock, {}, [], {}) for then, now in run]
+            steps += [FrameStep(now, now.clock - then.clock, {}, [], {}) for then, now in run]
     return steps
 
 
-def _steps_of_bodies(frames: list[Tracked], limbs: Limbs) -> list[Step]:
+def _steps_of_bodies(frames: list[Tracked], limbs: Limbs) -> list[FrameStep]:
     """To all but the first of these frames, which have one layout."""
     rows, previous, seconds = dict[int, int](), list[int](), list[float]()
     for then, now in pairwise([frames[0], *frames]):
@@ -76,7 +76,9 @@ def _steps_of_bodies(frames: list[Tracked], limbs: Limbs) -> list[Step]:
     starts, steps = [*accumulate([len(frame.ids) for frame in frames])], []
     for (then, now), (start, stop) in zip(pairwise(frames), pairwise(starts), strict=True):
         steps.append(
-            Step(now, now.clock - then.clock, dict(zip(now.ids, values[start:stop], strict=True)), [], {})
+            FrameStep(
+                now, now.clock - then.clock, dict(zip(now.ids, values[start:stop], strict=True)), [], {}
+            )
         )
     for row, pair in np.argwhere(continuity < 0).tolist():
         steps[bisect(starts, row) - 1].swapping.append((ids[row], pair))
