@@ -88,8 +88,8 @@ class Guard:
             grey, clock = view.thumbnail.grey, scene.timing.clock
             motion = before.motion or MotionTest.starting(grey, clock)
             motion, figures = motion.after(figures, scene.picture.extent, grey, clock)
-        shows = figures.extras["shows"]
-        if np.count_nonzero(shows & (figures.extras["unseen"] == 0)) > MOST_GUARD_BOXES:
+        shows, is_seen = figures.extras["shows"], figures.extras["unseen"] == 0
+        if np.count_nonzero(shows & is_seen) > MOST_GUARD_BOXES or is_seen.sum() >= _MOST_CANDIDATES:
             self.detector.warn(
                 f"Only {MOST_GUARD_BOXES} people show where the room is hidden. The others are hidden too."
             )

@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from vulcam.models.detections import Floats, areas, boxes_of, grown, joined
+from vulcam.models.detections import Floats, areas, boxes_of, greedy_pairs, grown, joined, overlaps
 from vulcam.models.geometry import Affine, Extent
 from vulcam.pipeline.effects.maps import Grid, Maps, Resolutions, pixel_boxes, resolutions_for
 from vulcam.pipeline.inference.finder import FrameFinder
@@ -25,7 +25,7 @@ from vulcam.pipeline.inference.tasks import Steps, outputs_of, together
 from vulcam.pipeline.masks.field import FIELD_SIDE, field_of, placed
 from vulcam.pipeline.masks.guard import GROWTH, Guard, Sighting
 from vulcam.pipeline.masks.review import Review, Reviewer
-from vulcam.pipeline.masks.stillness import covered, differs
+from vulcam.pipeline.masks.stillness import covered, planes_of, recoloured
 from vulcam.pipeline.regions.region import Region
 
 _CLOSE_UP = 0.4  # the share of the picture from which a person's box needs no crop
@@ -39,6 +39,7 @@ _LARGEST_HOLE = 0.02  # of the area around it. A larger one is room, as between 
 # changed since the frame before, or when so many pixels of the field have come to the edge of a place.
 _STEP, _CHANGED, _STRAYS = 4, 0.3, 3
 _STIRRED = 0.005  # the share of an empty room that must change for the detector to be asked
+_SAME_PERSON = 0.5  # the overlap of two frames' boxes
 _STILL_THERE = 0.7  # the overlap with their last silhouette at which an undetected person stays
 
 Silhouette = NDArray[np.bool]
@@ -47,7 +48,8 @@ Silhouette = NDArray[np.bool]
 class _Layout(NamedTuple):
     """Where the network looks, for as long as the people's boxes stay."""
 
-    places: Floats  # the box in which each person may show
+    boxes: Floats
+    places: Floats  # the wider box in which each person may show
     has_close_up: bool  # whether somebody's mask comes from the whole frame
     crops: list[tuple[Region, list[int]]]  # the others' regions, with their places on the field
     is_outside: NDArray[np.bool]  # of the places that come from the whole frame, on the field
@@ -60,7 +62,7 @@ class _Layout(NamedTuple):
         pairs = zip(small.tolist(), pixel_boxes(small, source, field).tolist(), strict=True)
         crops = [(_crop(place, source), on) for place, on in pairs if on[2] > on[0] and on[3] > on[1]]
         is_outside = ~covered(places[~is_cropped], source, field[::-1])
-        return _Layout(places, not is_cropped.all(), crops, is_outside)
+        return _Layout(boxes, places, not is_cropped.all(), crops, is_outside)
 
 
 class _Notes(NamedTuple):
@@ -96,9 +98,12 @@ class PortraitFinder(FrameFinder):
     def find(self, scene: Scene) -> Steps[None]:
         notes: _Notes | None = scene.notes_before.get(PortraitFinder)
         if notes and notes.is_settled and not scene.timing.detects and scene.timing.view:
-            chance, grey = (yield from self._fused(scene, notes.layout)), scene.timing.view.thumbnail.grey
-            notes.review.apply(chance, grey)
-            if _is_steady(chance, grey, notes, scene.picture.extent):
+            chance, planes = (
+                (yield from self._fused(scene, notes.layout)),
+                planes_of(scene.timing.view.thumbnail),
+            )
+            notes.review.apply(chance, planes)
+            if _is_steady(chance, planes, notes, scene.picture.extent):
                 return self._finish(scene, chance, notes._replace(silhouette=_silhouette(chance)))
         return (yield from self._detect(scene, notes))
 
@@ -106,16 +111,19 @@ class PortraitFinder(FrameFinder):
         source, before = scene.picture.extent, notes.sighting if notes else Sighting()
         sighting = yield from self.guard.look(scene, before)
         boxes, growth = boxes_of(sighting.people), GROWTH if scene.timing.view else _CROP_GROWTH
-        chance = yield from self._fused(scene, layout := _Layout.of(boxes, source, growth))
-        if (taller := _with_raised_arms(boxes, layout.places, chance, source)) is not None:
-            chance = yield from self._fused(scene, layout := _Layout.of(boxes := taller, source, growth))
+        wide = _with_last_shape(boxes, notes, source) if notes else boxes
+        chance = yield from self._fused(scene, layout := _Layout.of(wide, source, growth))
+        if rows := _with_raised_arms(chance, pixel_boxes(layout.places, source, field_of(source)).tolist()):
+            boxes, wide, reaches = boxes.copy(), wide.copy(), _ARM_REACH * (boxes[rows, 3] - boxes[rows, 1])
+            boxes[rows, 1] = wide[rows, 1] = boxes[rows, 1] - reaches
+            chance = yield from self._fused(scene, layout := _Layout.of(wide, source, growth))
         pictures, earlier = boxes_of(sighting.pictures), notes.review if notes else Review()
         review = yield from self.reviewer.review(scene, chance, boxes, layout.places, pictures, earlier)
         silhouette = _silhouette(chance)
         if notes and (is_missed := sighting.people.extras["unseen"] > 0).any():
             stays = ~is_missed | _are_alike(silhouette, notes.silhouette, _coarse_boxes(boxes, source))
             sighting = sighting._replace(figures=joined([sighting.people.where(stays), sighting.pictures]))
-            layout = _Layout.of(boxes[stays], source, growth)
+            layout = _Layout.of(wide[stays], source, growth)
         has_new_figure = len(pictures) > len(before.pictures)  # perhaps a person who has had no time to move
         is_settled = not (has_new_figure or review.has_added or sighting.people.extras["unseen"].any())
         edge = _free_edge(layout.places, chance, source)
@@ -164,22 +172,27 @@ def _crop(box: list[float], source: Extent) -> Region:
     return Region((x0 + x1 - 1) / 2, (y0 + y1 - 1) / 2, x1 - x0, y1 - y0)
 
 
-def _with_raised_arms(boxes: Floats, places: Floats, chance: Floats, source: Extent) -> Floats | None:
-    """The boxes, taller where something narrow crosses the top of a place, or None if nothing does.
-
-    At another side it is often furniture.
-    """
-    windows, is_own = pixel_boxes(places, source, field_of(source)).tolist(), chance > 0.5
-    for x0, y0, x1, y1 in windows:  # What lies inside a place is somebody else.
+def _with_raised_arms(chance: Floats, boxes: list[list[int]]) -> list[int]:
+    """The rows of the boxes whose top something narrow crosses. At another side it is often furniture."""
+    is_own = chance > 0.5
+    for x0, y0, x1, y1 in boxes:  # What lies inside a box is somebody else.
         is_own[y0 + 1 : y1, x0:x1] = False
-    rows = [
+    return [
         row
-        for row, (x0, y0, x1, y1) in enumerate(windows)
+        for row, (x0, y0, x1, y1) in enumerate(boxes)
         if 0 < y0 < y1 and 0 < np.count_nonzero(is_own[y0, x0:x1]) <= _ARM_WIDTH * (x1 - x0)
     ]
-    boxes = boxes.copy()
-    boxes[rows, 1] -= _ARM_REACH * (boxes[rows, 3] - boxes[rows, 1])
-    return boxes if rows else None
+
+
+def _with_last_shape(boxes: Floats, notes: _Notes, source: Extent) -> Floats:
+    """A box keeps its old sides as far as the last mask went, since the detector often drops an arm."""
+    wide, old, cell = boxes.copy(), notes.layout.boxes, _STEP * source[0] / field_of(source)[0]
+    for row, old_row in greedy_pairs(overlaps(boxes, old), _SAME_PERSON):
+        ((x0, y0, x1, y1),) = _coarse_boxes(old[old_row, None], source)
+        if len(columns := np.flatnonzero(notes.silhouette[y0:y1, x0:x1].any(axis=0))):
+            wide[row, 0] = min(boxes[row, 0], max((x0 + columns[0]) * cell, old[old_row, 0]))
+            wide[row, 2] = max(boxes[row, 2], min((x0 + columns[-1]) * cell, old[old_row, 2]))
+    return wide
 
 
 def _free_edge(places: Floats, chance: Floats, source: Extent) -> NDArray[np.intp]:
@@ -210,10 +223,12 @@ def _coarse_boxes(boxes: Floats, source: Extent) -> list[list[int]]:
     return cast(list[list[int]], (-(-pixel_boxes(boxes, source, field_of(source)) // _STEP)).tolist())
 
 
-def _is_steady(chance: Floats, grey: Floats, notes: _Notes, source: Extent) -> bool:
+def _is_steady(chance: Floats, planes: Floats, notes: _Notes, source: Extent) -> bool:
     """Whether the last boxes will still do: nobody has gone, reached out, or entered an empty room."""
     if not len(notes.layout.places):
-        return notes.review.grey is not None and bool(differs(grey, notes.review.grey).mean() < _STIRRED)
+        return notes.review.planes is not None and bool(
+            recoloured(planes, notes.review.planes).mean() < _STIRRED
+        )
     changes = _silhouette(chance) ^ notes.silhouette
     return int(np.count_nonzero(chance.take(notes.edge) > 0.5)) < _STRAYS and all(
         np.count_nonzero(changes[y0:y1, x0:x1]) <= _CHANGED * np.count_nonzero(notes.silhouette[y0:y1, x0:x1])

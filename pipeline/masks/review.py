@@ -23,7 +23,7 @@ from vulcam.pipeline.inference.ops import Run
 from vulcam.pipeline.inference.scene import Scene
 from vulcam.pipeline.inference.tasks import Steps
 from vulcam.pipeline.masks.field import field_of, placed
-from vulcam.pipeline.masks.stillness import Bits, covered, differs
+from vulcam.pipeline.masks.stillness import Bits, covered, planes_of, recoloured
 from vulcam.pipeline.regions.region import square
 
 _SIZE, _MARGIN = (257, 257), 0.125  # of BodyPix's input, and around the box in it
@@ -53,17 +53,18 @@ class Review(NamedTuple):
     """What the last frame that was reviewed leaves for those after it."""
 
     ceiling: Floats | None = None  # on the field: the highest probability that each pixel may have
-    grey: Floats | None = None  # its thumbnail's. A lone picture has none.
+    planes: Floats | None = None  # its thumbnail's. A lone picture has none.
     room: Floats | None = None  # likewise, as it was when nothing showed there, and NaN where never
     has_added: bool = False  # whether BodyPix had to add a limb, which it cannot do for later frames
     limbs_due: float = 0.0  # by the stream's clock: from when BodyPix may be asked for limbs again
 
-    def apply(self, chance: Floats, grey: Floats) -> None:
-        """Correct a later frame's field in place. `grey` is that frame's thumbnail's."""
-        assert self.grey is not None and self.room is not None
+    def apply(self, chance: Floats, planes: Floats) -> None:
+        """Correct a later frame's field in place. `planes` is that frame's thumbnail's."""
+        assert self.planes is not None and self.room is not None
         if self.ceiling is not None:
-            np.minimum(chance, self.ceiling, out=chance, where=~_resized(differs(grey, self.grey), chance))
-        _lift_faint_limbs(chance, differs(grey, self.room))
+            is_same = ~_resized(recoloured(planes, self.planes), chance)
+            np.minimum(chance, self.ceiling, out=chance, where=is_same)
+        _lift_faint_limbs(chance, recoloured(planes, self.room))
 
 
 @dataclass
@@ -139,9 +140,9 @@ class Reviewer:
         is_suspect = is_beyond > covered(uppers, source, chance.shape)
         is_brought, ceiling = np.zeros(chance.shape, bool), np.ones_like(chance)
         if view:
-            room = _known_room(before, grey := view.thumbnail.grey)
-            is_brought = _resized(has_changed := differs(grey, room), chance)
-            is_bare = ~(_resized(np.isnan(room), chance) | is_brought)
+            room = _known_room(before, planes := planes_of(view.thumbnail))
+            is_brought = _resized(has_changed := recoloured(planes, room), chance)
+            is_bare = ~(_resized(np.isnan(room[0]), chance) | is_brought)
             is_suspect |= is_bare
             _lift_faint_limbs(chance, has_changed)
             if len(pictures):
@@ -155,10 +156,10 @@ class Reviewer:
         np.minimum(chance, ceiling, out=chance)
         if not view:
             return Review()
-        is_shown = cv2.resize(cv2.dilate(chance, _NEIGHBOURS, iterations=2), grey.shape[::-1]) > _FAINT
+        is_shown = cv2.resize(cv2.dilate(chance, _NEIGHBOURS, iterations=2), planes.shape[:0:-1]) > _FAINT
         limbs_due = clock + _LIMB_PAUSE if lacking and not has_added else before.limbs_due
-        room = np.where(is_shown, room, grey)
-        return Review(ceiling if ceiling.min() < 1 else None, grey, room, has_added, limbs_due)
+        room = np.where(is_shown, room, planes)
+        return Review(ceiling if ceiling.min() < 1 else None, planes, room, has_added, limbs_due)
 
     def _ask(self, scene: Scene, boxes: Floats, people: list[_Person]) -> Steps[bool]:
         """Run BodyPix on these people, and correct their masks. True if it adds a limb."""
@@ -211,13 +212,15 @@ def _apart(chance: Floats, is_inside: Bits) -> Bits:
     return is_apart[pieces.astype(np.intp)]
 
 
-def _known_room(before: Review, grey: Floats) -> Floats:
+def _known_room(before: Review, planes: Floats) -> Floats:
     """As it was, unless much of it has changed."""
     if before.room is not None:
-        was_bare = before.room == before.grey
-        if np.count_nonzero(differs(grey, before.room) & was_bare) <= _NEW_VIEW * np.count_nonzero(was_bare):
+        was_bare = np.all(before.room == before.planes, axis=0)
+        if np.count_nonzero(recoloured(planes, before.room) & was_bare) <= _NEW_VIEW * np.count_nonzero(
+            was_bare
+        ):
             return before.room
-    return np.full_like(grey, np.nan)
+    return np.full_like(planes, np.nan)
 
 
 def _resized(bits: Bits, like: Floats) -> Bits:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from vulcam.models.detections import Detections, Floats, boxes_of, grown
 from vulcam.models.geometry import Extent
 from vulcam.pipeline.effects.maps import pixel_boxes
+from vulcam.pipeline.tracking.thumbnail import Thumbnail
 
 _CHANGED_LEVELS = 14  # by which a thumbnail's pixel must differ, to be more than noise
 _SMALL = 0.4  # a figure's longer side, as a share of the picture's shorter one
@@ -28,6 +29,16 @@ Bits = NDArray[np.bool]
 def differs(now: Floats, then: Floats) -> Bits:
     """Where two thumbnails' `grey` differ. A pixel that is NaN in either does not."""
     return np.asarray(np.abs(now - then) > _CHANGED_LEVELS)
+
+
+def planes_of(thumbnail: Thumbnail) -> Floats:
+    """3 x rows x columns: B, G and R, or Y, U and V, as the frame has them."""
+    return thumbnail._planes.astype(np.float32)
+
+
+def recoloured(now: Floats, then: Floats) -> Bits:
+    """Where two thumbnails differ in any of their planes."""
+    return np.asarray(differs(now, then).any(axis=0))
 
 
 def covered(boxes: Floats, source: Extent, shape: tuple[int, ...]) -> Bits:

@@ -61,7 +61,8 @@ def test_models_of_two_stages_warn_of_a_newcomer(data, caplog, model, kind):
 @pytest.mark.parametrize(("count", "warnings"), [(32, 0), (33, 1)])
 def test_the_guard_warns_when_it_hides_people(caplog, count, warnings):
     with vulcam.Pipeline(red_model(), backend="cpu", effect="blur", detector=boxes(count)) as pipeline:
-        list(pipeline.stream([CROWD] * 2))
+        for _ in range(2):  # In a stream, these small and still figures would be hidden anyway.
+            pipeline.process(CROWD)
     assert caplog.text.count("Only 32 people show") == warnings
 
 

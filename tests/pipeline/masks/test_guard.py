@@ -134,6 +134,7 @@ def test_only_effects_that_hide_the_room_load_a_detector_and_it_runs_once(data):
         assert sorted(full_pass.family.model.name for full_pass in pipeline._resolved.full_passes) == [
             "selfie",
             "yolox-nano",
+            "yunet",
         ]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from benchmarks import call_pictures as pictures
+from benchmarks.call_clips import errors, swaying
 from tests.support.models import red_model
 from tests.support.toys import iou
 from vulcam import Pipeline
@@ -47,6 +48,13 @@ def test_a_table_is_hidden_and_stays_so_between_keyframes(default, data, number)
 
 def test_a_caller_is_not_cut_off_where_their_box_ends_short_of_the_lower_edge(default, data):
     assert min(result.mask[472, 270:330].min() for result in default.stream(data / "video/walk.mkv")) >= 128
+
+
+def test_an_outstretched_arm_stays_though_the_detector_drops_it_and_bodypix_rejects_it(default, data):
+    room = cv2.resize(pictures.rooms(data)[9], (768, 512), interpolation=cv2.INTER_AREA)
+    clip = swaying("singer", room, pictures.portraits(data)[3], 0.6, 30)
+    _, hidden, _ = errors(clip.frames, [result.mask for result in default.stream(clip.frames)], clip.mattes)
+    assert hidden < 0.001
 
 
 @pytest.mark.parametrize("model", [None, "bodypix"])
@@ -144,10 +152,10 @@ class TestReview:
         assert (person.add_limbs(self.logits(3)), person.chance[75, 70] > 0.5) == (is_brought, is_brought)
 
     def test_an_arm_shows_over_furniture_though_it_is_faint(self):
-        room = np.full((25, 25), 100, np.float32)
-        grey, chance = room.copy(), np.ones((100, 100), np.float32)
-        grey[10:13], chance[40:52] = 200, 0.3
-        Review(np.zeros_like(chance), room, room).apply(chance, grey)
+        room = np.full((3, 25, 25), 100, np.float32)
+        planes, chance = room.copy(), np.ones((100, 100), np.float32)
+        planes[2, 10:13], chance[40:52] = 200, 0.3
+        Review(np.zeros_like(chance), room, room).apply(chance, planes)
         assert (chance[42:50].min() > 0.5, chance[:36].max(), chance[56:].max()) == (True, 0, 0)
 
 
