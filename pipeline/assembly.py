@@ -20,7 +20,7 @@ from vulcam.pipeline.inference.top_down import TopDownFinder
 from vulcam.pipeline.inference.whole_frame import MapFinder, ThingFinder
 from vulcam.pipeline.masks.guard import Guard, GuardFinder
 from vulcam.pipeline.masks.silhouettes import SilhouetteFinder
-from vulcam.pipeline.privacy import search
+from vulcam.pipeline.privacy import views
 from vulcam.pipeline.privacy.anonymising import HeadFinder
 from vulcam.pipeline.programs import ProgramCache
 from vulcam.pipeline.settings import MAPS, MOST_OBJECTS, Settings, Size
@@ -112,7 +112,7 @@ class FinderAssembly:
 
     def _head_finder(self) -> Finder:
         """No setting reaches its networks and passes."""
-        family, decoding = self.model_set.head_model(), search.DECODING
+        family, decoding = self.model_set.head_model(), views.DECODING
         own, *added = self.model_set.head_detectors()
 
         def network(model: Family) -> Network:

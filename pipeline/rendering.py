@@ -21,15 +21,15 @@ def start_result(pending: PendingFrame) -> Callable[[], Result]:
     # Findings that hide something are never shown on another frame, whose edges they would miss.
     shown = pending.frame if resolved.render_spec.needs_own_frame else pending.shown_on or pending.frame
     picture = scene.picture
-    tracked = pending.smoothed
+    tracked = pending.things
     if resolved.settings.person or resolved.settings.single:
-        tracked = only(pending.person, resolved.roles.lead, tracked)
+        tracked = only(pending.person, resolved.tracking.lead, tracked)
     mirror_width = picture.extent[0] if resolved.settings.mirror else None
     things = {kind: things_from(kind, each.ids, each.found, mirror_width) for kind, each in tracked.items()}
     everyone = None
     if resolved.lists_everyone:
-        people = people_in(pending.smoothed[resolved.roles.lead])
-        everyone = things_from(resolved.roles.lead, people.ids, people.found, mirror_width)
+        people = people_in(pending.things[resolved.tracking.lead])
+        everyone = things_from(resolved.tracking.lead, people.ids, people.found, mirror_width)
     covers = _covers(pending) if "anonymise" in resolved.drawn else None
     drawn: Callable[[], dict[str, Any]] = dict
     if resolved.render_spec.maps or resolved.render_spec.pictures:
@@ -83,7 +83,7 @@ def start_result(pending: PendingFrame) -> Callable[[], Result]:
 def _covers(pending: PendingFrame) -> Covers:
     """They go by everybody who was found: keeping one person removes no cover."""
     settings = pending.resolved.settings
-    uncover = (settings.uncover, pending.smoothed[pending.resolved.roles.lead]) if settings.uncover else None
+    uncover = (settings.uncover, pending.things[pending.resolved.tracking.lead]) if settings.uncover else None
     return covers_in(pending.scene, pending.later, uncover, settings.mirror)
 
 
@@ -96,7 +96,7 @@ def _paste(pending: PendingFrame, tracked: Mapping[str, Tracked]) -> None:
         maps.resolutions = maps.resolutions._replace(is_fine=True)
     maps.kept = None  # The frame may have been pasted before, for somebody else.
     if resolved.settings.person or resolved.settings.single:
-        people = people_in(pending.smoothed[resolved.roles.lead])
+        people = people_in(pending.things[resolved.tracking.lead])
         is_kept = np.array([id == pending.person for id in people.ids], bool)
         keep_only(maps, scene.picture.extent, people.found.where(is_kept), people.found.where(~is_kept))
     if scene.people_grid:

@@ -74,7 +74,7 @@ class ResolvedSettings:
         borrower = ("objects" if lead == "poses" else "poses") if is_pair else None
         counts = {kind: settings.max_count(kind) for kind in self.kinds}
         parts = {kind: each for kind in self.kinds if (each := attachment_of(self.providers[kind]))}
-        self.roles = TrackingRules(
+        self.tracking = TrackingRules(
             counts, lead, borrower, parts, self.attaches, settings.single, settings.smooth
         )
         hiding = self.providers.get("mask") if backdrop_among(settings.effects) else None
@@ -146,7 +146,7 @@ class ResolvedSettings:
             value for name, value in vars(self.settings).items() if SETTINGS[name].changes != "picture"
         ]
         hiding = self.render_spec.backdrop, "anonymise" in self.drawn
-        return self.providers, self.networks, hiding, self.roles, settings
+        return self.providers, self.networks, hiding, self.tracking, settings
 
     def min_score(self, kind: str) -> float:
         """That of the model which gives this kind of thing."""

@@ -71,10 +71,6 @@ class PendingFrame:
     is_released: bool = False
 
     @property
-    def smoothed(self) -> Things:
-        return self.things
-
-    @property
     def clock(self) -> float:
         return self.scene.timing.clock
 
@@ -248,8 +244,9 @@ class Stream:
     def track(self, pending: PendingFrame) -> None:
         """Give ids to a frame's findings. It then waits for as many frames as smoothing needs to see."""
         scene, timing, pending.tracks_before = pending.scene, pending.scene.timing, self._tracks
-        self._tracks, pending.things = (self._tracks.afresh() if timing.is_first else self._tracks).after(
-            pending.resolved.roles, scene.found, scene.weak, timing.view, timing.clock, scene.picture.extent
+        tracks, rules = self._tracks.afresh() if timing.is_first else self._tracks, pending.resolved.tracking
+        self._tracks, pending.things = tracks.after(
+            rules, scene.found, scene.weak, timing.view, timing.clock, scene.picture.extent
         )
         pending.subject = self._tracks.subject.id if self._tracks.subject else None
         self._repair.waiting.append(pending)
@@ -261,7 +258,7 @@ class Stream:
         if not (waiting := self._repair.waiting or self._smoothing.waiting):
             return []
         resolved, has_ended = waiting[0].resolved, self.has_ended or self.is_closed
-        rules = resolved.roles if self._remembers else resolved.roles._replace(smooth=False)
+        rules = resolved.tracking if self._remembers else resolved.tracking._replace(smooth=False)
         waits, covers = self.is_stored and rules.smooth and bool(rules.kinds), "anonymise" in resolved.drawn
         if self.is_stored and covers:
             _show_later_frames(self._repair.waiting, has_ended)

@@ -93,7 +93,7 @@ class PersonPicker:
         people, settings = result.everyone or [], self._switcher.settings
         if settings.single and backdrop_among(settings.effects):  # Nobody can aim at those whom it hides.
             found = result.with_private()
-            shown = {thing.id for thing in getattr(found, self._switcher.pipeline._resolved.roles.lead)}
+            shown = {thing.id for thing in getattr(found, self._switcher.pipeline._resolved.tracking.lead)}
             people = [person for person in people if person.id in shown]
         if person := person_at(people, point):
             self._keep(person.id)

@@ -40,13 +40,15 @@ def nearness(people: Detections, source: Extent) -> tuple[Floats, Floats]:
     extent = with_long_side(source, _SIDE)
     people = people.moved(Affine.resizing(source, extent))
     boxes, sizes = boxes_of(people), []
-    shapes: list[tuple[bool, float, int, _Shape]] = []
+    shapes: list[tuple[int, float, int, _Shape]] = []
+    is_bridged = people.extras.get("bridged", np.zeros(len(people), bool))
     for row, box in enumerate(boxes):
         joints = _sure_joints(people, row)
         sizes.append(size := _trunk_length(joints))
         figure = _figure(joints, size) if size else _core(box)
         # A head that was found is in view. Otherwise, whoever reaches further down is usually in front.
-        shapes += [(shape.is_head, float(box[3]), row, shape) for shape in figure]
+        # Somebody who is only filled in is probably behind the others.
+        shapes += [(-1 if is_bridged[row] else shape.is_head, float(box[3]), row, shape) for shape in figure]
     owners = np.zeros(extent[::-1], np.uint8)
     for *_, row, shape in sorted(shapes, key=lambda each: each[:3]):
         _draw(owners, shape, 2 if row else 1)

@@ -45,7 +45,7 @@ _STILL_THERE = 0.7  # the overlap with their last silhouette at which an undetec
 Silhouette = NDArray[np.bool]
 
 
-class _Layout(NamedTuple):
+class _CropPlan(NamedTuple):
     """Where the network looks, for as long as the people's boxes stay."""
 
     boxes: Floats
@@ -55,21 +55,21 @@ class _Layout(NamedTuple):
     is_outside: NDArray[np.bool]  # of the places that come from the whole frame, on the field
 
     @staticmethod
-    def of(boxes: Floats, source: Extent, crop_growth: float) -> "_Layout":
+    def of(boxes: Floats, source: Extent, crop_growth: float) -> "_CropPlan":
         is_cropped, field = areas(boxes) < _CLOSE_UP * source[0] * source[1], field_of(source)
         places = np.where(is_cropped[:, None], grown(boxes, crop_growth), grown(boxes, GROWTH))
         small = places[is_cropped]
         pairs = zip(small.tolist(), pixel_boxes(small, source, field).tolist(), strict=True)
         crops = [(_crop(place, source), on) for place, on in pairs if on[2] > on[0] and on[3] > on[1]]
         is_outside = ~covered(places[~is_cropped], source, field[::-1])
-        return _Layout(boxes, places, not is_cropped.all(), crops, is_outside)
+        return _CropPlan(boxes, places, not is_cropped.all(), crops, is_outside)
 
 
 class _Notes(NamedTuple):
     """What one frame leaves for the next. All but `silhouette` are from the detector's last frame."""
 
     sighting: Sighting
-    layout: _Layout
+    layout: _CropPlan
     review: Review
     is_settled: bool  # whether the detector can wait for the next keyframe
     edge: NDArray[np.intp]  # the pixels of the field at which the mask would be cut off, and was not
@@ -112,24 +112,24 @@ class PortraitFinder(FrameFinder):
         sighting = yield from self.guard.look(scene, before)
         boxes, growth = boxes_of(sighting.people), GROWTH if scene.timing.view else _CROP_GROWTH
         wide = _with_last_shape(boxes, notes, source) if notes else boxes
-        chance = yield from self._fused(scene, layout := _Layout.of(wide, source, growth))
+        chance = yield from self._fused(scene, layout := _CropPlan.of(wide, source, growth))
         if rows := _with_raised_arms(chance, pixel_boxes(layout.places, source, field_of(source)).tolist()):
             boxes, wide, reaches = boxes.copy(), wide.copy(), _ARM_REACH * (boxes[rows, 3] - boxes[rows, 1])
             boxes[rows, 1] = wide[rows, 1] = boxes[rows, 1] - reaches
-            chance = yield from self._fused(scene, layout := _Layout.of(wide, source, growth))
+            chance = yield from self._fused(scene, layout := _CropPlan.of(wide, source, growth))
         pictures, earlier = boxes_of(sighting.pictures), notes.review if notes else Review()
         review = yield from self.reviewer.review(scene, chance, boxes, layout.places, pictures, earlier)
         silhouette = _silhouette(chance)
         if notes and (is_missed := sighting.people.extras["unseen"] > 0).any():
             stays = ~is_missed | _are_alike(silhouette, notes.silhouette, _coarse_boxes(boxes, source))
             sighting = sighting._replace(figures=joined([sighting.people.where(stays), sighting.pictures]))
-            layout = _Layout.of(wide[stays], source, growth)
+            layout = _CropPlan.of(wide[stays], source, growth)
         has_new_figure = len(pictures) > len(before.pictures)  # perhaps a person who has had no time to move
         is_settled = not (has_new_figure or review.has_added or sighting.people.extras["unseen"].any())
         edge = _free_edge(layout.places, chance, source)
         self._finish(scene, chance, _Notes(sighting, layout, review, is_settled, edge, silhouette))
 
-    def _fused(self, scene: Scene, layout: _Layout) -> Steps[Floats]:
+    def _fused(self, scene: Scene, layout: _CropPlan) -> Steps[Floats]:
         """The probabilities on the field. They are 0 outside people's places."""
         source, card = scene.picture.extent, self.full_pass.family.card
         passes, regions = self.full_pass.passes(source), [region for region, _ in layout.crops]

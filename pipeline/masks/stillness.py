@@ -32,8 +32,8 @@ def differs(now: Floats, then: Floats) -> Bits:
 
 
 def planes_of(thumbnail: Thumbnail) -> Floats:
-    """3 x rows x columns: B, G and R, or Y, U and V, as the frame has them."""
-    return thumbnail._planes.astype(np.float32)
+    """3 x rows x columns, as numbers that can be subtracted."""
+    return thumbnail.planes.astype(np.float32)
 
 
 def recoloured(now: Floats, then: Floats) -> Bits:

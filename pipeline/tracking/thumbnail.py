@@ -37,10 +37,11 @@ class Thumbnail:
         planes = np.array(channels)
         if frame.orientation.turns:
             planes = np.rot90(planes, -frame.orientation.turns, (1, 2))
-        self._planes = planes[..., ::-1] if frame.orientation.reflected else planes
+        #: B, G and R, or Y, U and V, as the frame has them.
+        self.planes = planes[..., ::-1] if frame.orientation.reflected else planes
         self._to_bgr = None if frame.format == "bgr" else bgr_from_yuv(frame.matrix, frame.full_range)
         #: Luma, or green, which is most of it.
-        self.grey: Floats = self._planes[int(frame.format == "bgr")].astype(np.float32)
+        self.grey: Floats = self.planes[int(frame.format == "bgr")].astype(np.float32)
 
     @cached_property
     def contrast(self) -> float:
@@ -53,7 +54,7 @@ class Thumbnail:
         """For each box, the mean B, G and R of each band from top to bottom, in one row."""
         places = (boxes @ _FROM_CORNERS / self.step).astype(np.intp)
         cells = np.ravel_multi_index((places[:, 1::2], places[:, ::2]), self.grey.shape, mode="clip")
-        colours = _BAND_MEANS @ self._planes.reshape(3, -1).T[cells]
+        colours = _BAND_MEANS @ self.planes.reshape(3, -1).T[cells]
         if self._to_bgr is not None:
             colours = colours @ self._to_bgr[:, :3].T + self._to_bgr[:, 3]
         return np.asarray(colours, np.float32).reshape(len(boxes), 3 * BANDS)

@@ -48,6 +48,16 @@ def test_a_whole_head_shows_above_its_keypoints_and_a_neighbour_without_a_pose_d
     assert not mine[:, 310:].any()
 
 
+def test_somebody_who_is_only_filled_in_shows_nothing_of_whoever_hides_them():
+    def share(is_bridged):
+        hidden = poses(standing(100)).changed(extras={"bridged": np.array([is_bridged])})
+        return kept(
+            hidden, poses(standing(100)).changed(extras={"bridged": np.array([not is_bridged])})
+        ).mean()
+
+    assert share(True) == 0 < share(False)
+
+
 def test_boxes_are_enough():
     boxes = np.array([[100, 50, 300, 450], [240, 50, 440, 450]], np.float32)
     people = Detections(scores=np.ones(2, np.float32), boxes=boxes)
