@@ -61,14 +61,15 @@ def _next_poses(
     def follow() -> Steps[Detections]:
         """In the frames that are not keyframes. Those that have lost somebody are done again."""
         boxes = expected.where(~is_due[expected.extras["frame"]]) if expected else NOTHING
-        poses = distinct(_apart((yield from model.poses(scenes, boxes, tries_turns=False)), before))
+        poses = yield from model.poses(scenes, boxes, tries_turns=False)
+        # A crop that shows a neighbour counts too: the detector would not see who is behind them either.
         frames = poses.extras["frame"] if poses else np.zeros(0, np.intp)
         is_lost = ~is_due & (
             np.bincount(frames, poses.scores >= model.decoding.min_score, len(scenes)) < counts
         )
         if not is_lost.any():
-            return poses
-        return distinct(joined([poses.where(~is_lost[frames]), (yield from detect(is_lost))]))
+            return distinct(_apart(poses, before))
+        return distinct(joined([_apart(poses.where(~is_lost[frames]), before), (yield from detect(is_lost))]))
 
     def detect(is_wanted: np.ndarray) -> Steps[Detections]:
         frames, known = is_wanted.nonzero()[0].tolist(), by_frame(expected, len(scenes))

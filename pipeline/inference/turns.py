@@ -42,12 +42,11 @@ def turns_to_try(poses: Detections) -> tuple[NDArray[np.intp], NDArray[np.intp],
     widths, heights = np.diff(boxes_of(poses).reshape(-1, 2, 2), axis=1)[:, 0].T
     widths, heights = np.where(cropped % 2, [heights, widths], [widths, heights])  # as the crop shows them
     is_doubtful = (best_five < _DOUBTFUL) | ((widths > _LYING * heights) & (scores < _CLEAR))
+    # Somebody who is being followed turns gradually, and their pose then says which way.
+    is_doubtful &= poses.extras.get("previous", -1) < 0
     may_lie = is_doubtful & (heights < _STANDING * widths)
     is_indicated = ((upright_turns(poses) - cropped) % 4)[:, None] == (1, 2, 3)
-    is_new = (
-        poses.extras.get("previous", -1) < 0
-    )  # Nobody who is being followed turns over between two frames.
-    is_tried = np.array([may_lie, is_doubtful & is_new, may_lie]).T | is_indicated
+    is_tried = np.array([may_lie, is_doubtful, may_lie]).T | is_indicated
     rows, columns = (is_tried & (poses.extras["box_score"] > _TRUSTED_BOX)[:, None]).nonzero()
     return rows, columns + 1, scores[rows] * np.where(is_indicated[rows, columns], 1, np.float32(_GAIN))
 
