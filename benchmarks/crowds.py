@@ -11,6 +11,7 @@ import numpy as np
 
 from vulcam.models.detections import Detections, boxes_of, overlaps
 from vulcam.pipeline.frame import Frame
+from vulcam.pipeline.tracking.bridging import SURE_SECONDS
 from vulcam.pipeline.tracking.camera_motion import CameraWatcher
 from vulcam.pipeline.tracking.id_tracker import IdTracker, View
 from vulcam.pipeline.tracking.repair import MOST_FRAMES, REPAIR_SECONDS, Repairer
@@ -126,7 +127,8 @@ def tracked(sights: Iterable[Sight]) -> list[Tracked]:
 
 def smoothed(frames: Sequence[Tracked], ahead: int | None) -> list[Tracked]:
     """Repaired, and smoothed with this many frames of look-ahead, or with None as in a live stream."""
-    for stage, reach in ((Repairer(100, REPAIR_SECONDS), ahead and MOST_FRAMES), (Smoother(), ahead)):
+    gap = REPAIR_SECONDS if any(each.found.keypoints is not None for each in frames) else SURE_SECONDS
+    for stage, reach in ((Repairer(100, gap), ahead and MOST_FRAMES), (Smoother(), ahead)):
         seen, frames = frames, []
         for number in range(len(seen)):
             stage, (frame,) = stage.after(seen[number : number + 1 + (reach or 0)], reach and [reach])

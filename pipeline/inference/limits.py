@@ -19,8 +19,9 @@ class LimitWarnings:
             logger.warning("%s", message)
 
     def too_many(self, kind: str, settings: Settings) -> None:
-        """A frame holds more things of this kind than the settings allow."""
+        """A frame holds more things of this kind than the settings allow. `single` asks for just that."""
         name, highest = ("max_objects", MOST_OBJECTS) if kind == "objects" else ("max_poses", MOST_POSES)
-        value, option = getattr(settings, name), name.replace("_", "-")
-        advice = f"Raise it (--{option}), up to {highest}." if value < highest else "That is its highest."
-        self.warn(f"Some {kind} are left out, since {name} is {value}. {advice}")
+        if kind == "objects" or not settings.single:
+            value, option = getattr(settings, name), name.replace("_", "-")
+            advice = f"Raise it (--{option}), up to {highest}." if value < highest else "That is its highest."
+            self.warn(f"Some {kind} are left out, since {name} is {value}. {advice}")

@@ -8,7 +8,6 @@ from vulcam.pipeline.tracking.bridging import SURE_SECONDS, bridged
 from vulcam.pipeline.tracking.jumps import Holds, without_jumps
 from vulcam.pipeline.tracking.limbs import limbs_of
 from vulcam.pipeline.tracking.lookahead import Aheads
-from vulcam.pipeline.tracking.selection import PARTS
 from vulcam.pipeline.tracking.sides import Pairs, suspects_in, with_exchanged, wrong_sides
 from vulcam.pipeline.tracking.steps import FrameStep, steps_to
 from vulcam.pipeline.tracking.tracked import Tracked, TrackingRules
@@ -32,8 +31,8 @@ class Repairer(NamedTuple):
 
     @staticmethod
     def started(kind: str, rules: TrackingRules) -> "Repairer":
-        """A hand or a face says nothing but by its keypoints, so only its short gaps are filled."""
-        return Repairer(rules.max_counts[kind], SURE_SECONDS if kind in PARTS else REPAIR_SECONDS)
+        """Only bodies get long gaps filled: a faint object that comes and goes is more often not there."""
+        return Repairer(rules.max_counts[kind], REPAIR_SECONDS if kind == "poses" else SURE_SECONDS)
 
     def after(self, frames: Sequence[Tracked], aheads: Aheads) -> tuple["Repairer", list[Tracked]]:
         known = sum(
