@@ -57,7 +57,8 @@ class ResolvedSettings:
         #: Whether results hold `everyone`.
         self.lists_everyone = bool(settings.person or settings.uncover or settings.tracks_people)
         selects = self.lists_everyone or (settings.single and needs & {*MAPS})
-        if selects or "boxes" in self.drawn or "poses" in needs:  # They go by the people's ids.
+        shows_ids = ("boxes" in self.drawn or "poses" in needs) and lead in model_set.offered(settings)
+        if selects or shows_ids:
             needs.add(lead)
         #: Whether hands and faces are sought on the poses' bodies, and get owners.
         self.attaches = "poses" in (needs if model_set.named or settings.person else self._listed)
@@ -67,7 +68,7 @@ class ResolvedSettings:
             for name in (*KINDS, *MAPS)
             if name in needs and (family := model_set.provider(name, settings))
         }
-        if selects and lead not in self.providers:  # The named models give only masks.
+        if selects and lead not in self.providers:  # The named models give only masks or hands.
             self.providers[lead] = model_set.default_poses()
         self.kinds = tuple(name for name in self.providers if name in KINDS)
         is_pair = len({self.providers.get(kind) for kind in ("poses", "objects")} - {None}) == 2
@@ -164,7 +165,7 @@ class ResolvedSettings:
         if wants_objects and "poses" not in self.outputs:
             return "objects"
         offered = model_set.offered(settings)
-        return next((kind for kind in ("poses", "objects", "faces", "hands") if kind in offered), "poses")
+        return next((kind for kind in ("poses", "objects", "faces") if kind in offered), "poses")
 
     def _with_dependencies(self, outputs: Collection[str]) -> set[str]:
         """These outputs, and those that they are made from."""

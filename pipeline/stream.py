@@ -21,7 +21,13 @@ from vulcam.pipeline.programs import ProgramCache
 from vulcam.pipeline.resolved import ResolvedSettings
 from vulcam.pipeline.tracking.camera_motion import CameraWatcher
 from vulcam.pipeline.tracking.id_tracker import View
-from vulcam.pipeline.tracking.lookahead import MOST_WAITING_WEIGHT, EachKind, FilterStage, Things, look_aheads
+from vulcam.pipeline.tracking.lookahead import (
+    MOST_WAITING_WEIGHT,
+    EachKind,
+    FilterStage,
+    Findings,
+    look_aheads,
+)
 from vulcam.pipeline.tracking.parts import Owners
 from vulcam.pipeline.tracking.people import SharedIds, TrackingState
 from vulcam.pipeline.tracking.repair import MOST_FRAMES, REPAIR_SECONDS, Repairer
@@ -55,7 +61,7 @@ class PendingFrame:
     #: The stream's tracks before it. They never change, so the stream can go back to them.
     tracks_before: TrackingState | None = None
     #: Its things by kind, once they have ids. Each stage replaces them, and adds a way to `undo` that.
-    things: Things = field(default_factory=dict)
+    things: Findings = field(default_factory=dict)
     undo: list[Callable[[], None]] = field(default_factory=list)
     #: The id of the most prominent person, under `single`.
     subject: int | None = None

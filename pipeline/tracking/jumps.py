@@ -8,6 +8,7 @@ from vulcam.models.geometry import Affine
 from vulcam.models.skeleton import SURE_SCORE
 from vulcam.pipeline.tracking.bridging import SURE_SECONDS
 from vulcam.pipeline.tracking.limbs import Limbs, editable
+from vulcam.pipeline.tracking.steps import Pair
 from vulcam.pipeline.tracking.tracked import Tracked
 
 _LIVE_SECONDS = 0.12  # for which a camera's jump is refused, with no way to tell whether it will last
@@ -72,6 +73,27 @@ def without_jumps(
                 array[now.ids.index(id), rows] = start[0, rows] + (stop[0, rows] - start[0, rows]) * share
             now = now._replace(found=found)
     return now, holds
+
+
+def returned_exchanged(held: Holds, limbs: Limbs, last: Tracked, now: Tracked) -> set[Pair]:
+    """The pairs that were held in the last frame, and have come back with their sides exchanged.
+
+    A network often puts both legs on one for a frame first, which hides the exchange from sides.py.
+    """
+    pairs = set()
+    for id, pair, _ in held:
+        then, joints = _joints(last, id, limbs), _joints(now, id, limbs)
+        kept = exchanged = 0.0
+        for side, place in product(range(2), range(3)):
+            own, other = (pair, side, place), (pair, 1 - side, place)
+            if own in joints and own in then and other in then:
+                kept, exchanged = (
+                    kept + abs(joints[own] - then[own]),
+                    exchanged + abs(joints[own] - then[other]),
+                )
+        if 2 * exchanged < kept:
+            pairs.add((id, pair))
+    return pairs
 
 
 def _return(

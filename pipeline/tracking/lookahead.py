@@ -12,7 +12,7 @@ from vulcam.pipeline.tracking.tracked import Tracked, TrackingRules
 MOST_WAITING_WEIGHT = 32
 
 #: One frame's things, by kind.
-Things = Mapping[str, Tracked]
+Findings = Mapping[str, Tracked]
 #: For each frame that is due, how many of those after it may be seen. None: all are due, and see none.
 Aheads = Sequence[int] | None
 
@@ -21,8 +21,8 @@ class Filter(Protocol):
     """It never changes, so a stream can go back to it. How frames are divided into runs changes nothing."""
 
     def after(
-        self, frames: Sequence[Things], aheads: Aheads, rules: TrackingRules
-    ) -> tuple[Self, list[Things]]:
+        self, frames: Sequence[Findings], aheads: Aheads, rules: TrackingRules
+    ) -> tuple[Self, list[Findings]]:
         """The filter after the frames that are due, and what it makes of them."""
 
 
@@ -41,8 +41,8 @@ class EachKind:
     rules: TrackingRules | None = None  # under which they were started
 
     def after(
-        self, frames: Sequence[Things], aheads: Aheads, rules: TrackingRules
-    ) -> tuple["EachKind", list[Things]]:
+        self, frames: Sequence[Findings], aheads: Aheads, rules: TrackingRules
+    ) -> tuple["EachKind", list[Findings]]:
         filters, due = {}, [{**each} for each in frames[: len(frames if aheads is None else aheads)]]
         for kind in rules.kinds * rules.smooth:
             is_kept = (
@@ -58,7 +58,7 @@ class EachKind:
 class Passing(Protocol):
     """A frame, as a stage sees it."""
 
-    things: Things
+    things: Findings
     #: For each stage that it has passed, a function that takes the stage back to before it.
     undo: list[Callable[[], None]]
 

@@ -11,7 +11,7 @@ import numpy as np
 from vulcam.models.cropping import Attachment
 from vulcam.models.detections import NOTHING, Detections, Floats, boxes_of, greedy_pairs, points_of
 from vulcam.pipeline.tracking.id_tracker import MEMORY_SECONDS
-from vulcam.pipeline.tracking.lookahead import Aheads, Things
+from vulcam.pipeline.tracking.lookahead import Aheads, Findings
 from vulcam.pipeline.tracking.tracked import Tracked, TrackingRules
 
 # In a hand's or a face's own size, which is its box's diagonal:
@@ -36,8 +36,8 @@ class Owners(NamedTuple):
     parts: Mapping[tuple[str, int], _Part] = {}  # by kind and id
 
     def after(
-        self, frames: Sequence[Things], aheads: Aheads, rules: TrackingRules
-    ) -> tuple["Owners", list[Things]]:
+        self, frames: Sequence[Findings], aheads: Aheads, rules: TrackingRules
+    ) -> tuple["Owners", list[Findings]]:
         parts, owned = {**self.parts}, [{**each} for each in frames]
         for things in owned:
             for kind, attachment in rules.attachments.items():

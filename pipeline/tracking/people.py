@@ -14,7 +14,7 @@ import numpy as np
 from vulcam.models.detections import NOTHING, Detections, boxes_of, greedy_pairs, overlaps
 from vulcam.models.geometry import Extent
 from vulcam.pipeline.tracking.id_tracker import MEMORY_SECONDS, PERSON, IdChooser, IdTracker, View
-from vulcam.pipeline.tracking.lookahead import Aheads, Things
+from vulcam.pipeline.tracking.lookahead import Aheads, Findings
 from vulcam.pipeline.tracking.parts import around_wrists
 from vulcam.pipeline.tracking.selection import Subject, people_in
 from vulcam.pipeline.tracking.tracked import Tracked, TrackingRules
@@ -91,8 +91,8 @@ class SharedIds(NamedTuple):
     borrowed: Mapping[int, tuple[int, float]] = {}
 
     def after(
-        self, frames: Sequence[Things], aheads: Aheads, rules: TrackingRules
-    ) -> tuple["SharedIds", list[Things]]:
+        self, frames: Sequence[Findings], aheads: Aheads, rules: TrackingRules
+    ) -> tuple["SharedIds", list[Findings]]:
         borrowed, shared = self.borrowed, list(frames)
         assert rules.borrower is not None
         for place, things in enumerate(frames):

@@ -5,7 +5,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from vulcam.pipeline.tracking.bridging import SURE_SECONDS, bridged
-from vulcam.pipeline.tracking.jumps import Holds, without_jumps
+from vulcam.pipeline.tracking.jumps import Holds, returned_exchanged, without_jumps
 from vulcam.pipeline.tracking.limbs import limbs_of
 from vulcam.pipeline.tracking.lookahead import Aheads
 from vulcam.pipeline.tracking.sides import Pairs, suspects_in, with_exchanged, wrong_sides
@@ -50,6 +50,8 @@ class Repairer(NamedTuple):
             if (pairs or fast or held) and (limbs := limbs_of(now.found.skeleton)):
                 present = [pair for pair in pairs if pair[0] in now.ids]
                 exchanged = wrong_sides(present, steps[first : last + 1], place - first, exchanged)
+                if held:
+                    exchanged |= returned_exchanged(held, limbs, repaired[-1], now)
                 now = with_exchanged(now, limbs, exchanged)
                 now, held = without_jumps(
                     fast, limbs, repaired[-2:], now, None if aheads is None else later, held

@@ -139,6 +139,14 @@ def test_a_signer_has_one_face_and_two_hands_that_keep_their_ids_and_sides(data,
         assert {thing.owner for result in results for thing in (*result.hands, *result.faces)} == {1}
 
 
+@pytest.mark.parametrize("settings", [{"single": True, "effect": "boxes"}, {"person": 1}], ids=str)
+def test_one_person_keeps_both_hands_with_only_a_model_of_hands(data, settings):
+    with Pipeline("hands", backend="cpu", **settings) as pipeline:
+        results = [*pipeline.stream(data / "video/walk.mkv", end=0.1)]
+    assert [sorted(hand.side for hand in each.hands) for each in results] == [["left", "right"]] * 3
+    assert not any(each.poses for each in results)
+
+
 def test_hands_alone_are_no_person(data):
     with (
         Pipeline(outputs=["poses"], backend="cpu") as pipeline,

@@ -69,6 +69,14 @@ def test_limbs_that_trade_sides_are_exchanged_again(is_file, limbs, frames):
     np.testing.assert_array_equal(shown[frames[0]].found.world[0], truth[frames[0]] * 2)
 
 
+@WAYS
+def test_legs_that_fall_together_and_come_back_exchanged_keep_their_sides(is_file):
+    truth = walk(30)
+    poses = swapped(truth, [7, 8], LEGS)
+    poses[6, ANKLE::-2][:3] = poses[6, ANKLE + 1 :: -2][:3]
+    assert np.abs(repaired(poses, is_file)[0] - truth).max() < 0.08 * HEIGHT
+
+
 def test_a_file_mends_legs_that_are_wrong_from_their_crossing_on():
     truth = walk(60)
     keypoints, _ = repaired(swapped(truth, [*range(15, 21)], LEGS), is_file=True)
