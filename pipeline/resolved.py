@@ -60,8 +60,9 @@ class ResolvedSettings:
         shows_ids = ("boxes" in self.drawn or "poses" in needs) and lead in model_set.offered(settings)
         if selects or shows_ids:
             needs.add(lead)
+        names_bodies = model_set.named and "poses" in model_set.offered(settings)
         #: Whether hands and faces are sought on the poses' bodies, and get owners.
-        self.attaches = "poses" in (needs if model_set.named or settings.person else self._listed)
+        self.attaches = "poses" in (needs if names_bodies or settings.person else self._listed)
         #: For each output that has to be worked out, the model that gives it.
         self.providers: dict[str, Family] = {
             name: family

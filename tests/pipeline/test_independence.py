@@ -118,6 +118,16 @@ def test_no_output_changes_another(frames, model, settings, outputs):
             assert_same(pipeline.variant(outputs=[name]).stream(frames[:2]), together, [name])
 
 
+def test_poses_that_only_single_needs_for_a_mask_change_no_hand(data):
+    with Pipeline(["hands", "selfie"], backend="cpu", outputs="hands", single=True) as pipeline:
+        plain, blurred = (
+            [*pipeline.variant(effect=effect).stream(data / "video/walk.mkv", end=0.1)]
+            for effect in ((), "blur")
+        )
+    assert all(each.hands for each in plain)
+    assert_same(blurred, plain, ["hands"])
+
+
 def test_a_model_that_only_an_effect_needs_stays_private(frames):
     with Pipeline(["blazepose", "yolox-nano"], backend="cpu", outputs="objects") as pipeline:
         result = pipeline.variant(effect="skeleton").process(frames[0])
