@@ -91,12 +91,13 @@ class _Person:
     def hide_furniture(self, logits: Floats, things: NDArray[np.intp]) -> None:
         """That is each piece which only the selfie model accepts, if enough of it is suspect."""
         cores = self._cores((self.chance > 0.5) & (logits < _ACCEPTED) & ~self.is_brought)
-        count, pieces = cv2.connectedComponents(cores)
+        count, labels = cv2.connectedComponents(cores)
+        pieces = labels.astype(np.intp)
         votes = np.bincount(pieces[self.is_suspect & (logits < _REJECTED)], minlength=count)
         votes[0] = 0
         if not (is_furniture := votes > self._least).any():
             return
-        furniture = is_furniture[pieces.astype(np.intp)].view(np.uint8)
+        furniture = is_furniture[pieces].view(np.uint8)
         is_hidden, is_around = (cv2.dilate(furniture, self._kernel, iterations=n) > 0 for n in _RIMS)
         # In the frames that follow, the selfie model will take a little more of it.
         is_hidden |= is_around & (self.chance <= _FAINT) & (logits < _REJECTED)
@@ -206,10 +207,11 @@ def _lift_faint_limbs(chance: Floats, is_brought: Bits) -> None:
 
 def _apart(chance: Floats, is_inside: Bits) -> Bits:
     """All but those pieces of the mask that lie mostly outside."""
-    count, pieces = cv2.connectedComponents((chance > 0.5).view(np.uint8))
+    count, labels = cv2.connectedComponents((chance > 0.5).view(np.uint8))
+    pieces = labels.astype(np.intp)
     is_apart = 2 * np.bincount(pieces[is_inside], minlength=count) > np.bincount(pieces.ravel())
     is_apart[0] = True
-    return is_apart[pieces.astype(np.intp)]
+    return is_apart[pieces]
 
 
 def _known_room(before: Review, planes: Floats) -> Floats:

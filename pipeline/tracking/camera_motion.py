@@ -43,7 +43,7 @@ class CameraWatcher:
             return CameraMove()
         grey, last_grey = _without_bars(now.grey, last.grey)
         if grey.shape != now.grey.shape:
-            level = max(_CHANGE * min(grey.std(), last_grey.std()), _LEAST_CHANGE)
+            level = max(_CHANGE * float(min(grey.std(), last_grey.std())), _LEAST_CHANGE)
             is_changed = np.abs(grey - last_grey) > level
             changed = _share(is_changed)
         if changed < _STILL_SHARE:

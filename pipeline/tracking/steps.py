@@ -54,8 +54,8 @@ def _steps_of_bodies(frames: list[Tracked], limbs: Limbs) -> list[FrameStep]:
     """To all but the first of these frames, which have one layout."""
     rows, previous, seconds = dict[int, int](), list[int](), list[float]()
     for then, now in pairwise([frames[0], *frames]):
-        earlier, rows = rows, {id: row for row, id in enumerate(now.ids, len(previous))}
-        previous += [earlier.get(id, -1) for id in rows]
+        last_rows, rows = rows, {id: row for row, id in enumerate(now.ids, len(previous))}
+        previous += [last_rows.get(id, -1) for id in rows]
         seconds += [now.clock - then.clock] * len(rows)
     keypoints, before = joined_field(frames, "keypoints"), np.array(previous)
     assert keypoints is not None
