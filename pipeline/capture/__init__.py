@@ -1,0 +1,1 @@
+"""People in metres, from the poses that several calibrated cameras see."""
