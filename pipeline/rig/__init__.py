@@ -1,0 +1,1 @@
+"""Fits a humanoid skeleton to each person: the rotations of its bones, its place, and its expressions."""
