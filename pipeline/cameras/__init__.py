@@ -1,0 +1,1 @@
+"""Several cameras around one room: their lenses, places and clocks."""

@@ -1,0 +1,143 @@
+"""One calibrated camera, in OpenCV's conventions."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from vulcam.errors import UsageError
+
+Doubles = NDArray[np.float64]
+Size = tuple[int, int]  # width, height
+
+_CODEC_BLOCK = 16  # Encoders round a picture's sides to this many pixels, as from 1080 to 1088.
+# OpenCV's default of five iterations leaves a wide lens's corners several pixels off.
+_UNTIL_EXACT = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-6)
+_undistort = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)  # OpenCV 5 has merged the two.
+
+
+@dataclass(frozen=True, eq=False)
+class CameraModel:
+    """A point of the room is at `orientation @ point + translation` for it: x right, y down, z ahead.
+
+    Normalised coordinates are x / z and y / z. The top left pixel's centre is (0, 0).
+    """
+
+    name: str
+    size: Size
+    matrix: Doubles = field(repr=False)  # 3 x 3, in pixels
+    distortions: Doubles = field(repr=False)  # k1, k2, p1, p2, perhaps k3 to k6; for a fisheye, k1 to k4
+    rotation: Doubles  # a Rodrigues vector
+    translation: Doubles
+    fisheye: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("matrix", "distortions", "rotation", "translation"):
+            object.__setattr__(self, name, np.array(getattr(self, name), np.float64))
+
+    @classmethod
+    def pinhole(cls, name: str, size: Size, focal: float) -> Self:
+        """At the origin, with no distortion, and with its axis through the picture's middle."""
+        matrix = np.array([[focal, 0, (size[0] - 1) / 2], [0, focal, (size[1] - 1) / 2], [0, 0, 1]])
+        return cls(name, size, matrix, np.zeros(5), np.zeros(3), np.zeros(3))
+
+    @cached_property
+    def orientation(self) -> Doubles:
+        """`rotation` as a matrix. Its rows are the camera's right, down and ahead, in the room."""
+        return np.asarray(cv2.Rodrigues(self.rotation)[0], np.float64)
+
+    @cached_property
+    def extrinsics(self) -> Doubles:
+        """3 x 4: from the room's homogeneous points to the camera's axes."""
+        return np.column_stack([self.orientation, self.translation])
+
+    @cached_property
+    def centre(self) -> Doubles:
+        """Where it stands in the room."""
+        return -self.translation @ self.orientation
+
+    @cached_property
+    def focal(self) -> float:
+        """Pixels for each unit of normalised coordinates."""
+        return float(self.matrix[0, 0] + self.matrix[1, 1]) / 2
+
+    def project(self, points: ArrayLike) -> Doubles:
+        """Pixels (... x 2) of points of the room (... x 3). NaN for what is not in front of the camera."""
+        local = np.asarray(points, np.float64) @ self.orientation.T + self.translation
+        local = local / np.where(local[..., 2:] > 0, local[..., 2:], np.nan)
+        if not self._is_distorted or not local.size:
+            return np.asarray(local @ self.matrix[:2].T)
+        project = cv2.fisheye.projectPoints if self.fisheye else cv2.projectPoints
+        pixels, _ = project(local.reshape(-1, 1, 3), np.zeros(3), np.zeros(3), self.matrix, self.distortions)
+        return np.asarray(pixels, np.float64).reshape(*local.shape[:-1], 2)
+
+    def undistorted(self, pixels: ArrayLike) -> Doubles:
+        """Normalised coordinates (... x 2) of pixels (... x 2). NaN stays NaN."""
+        points = np.ascontiguousarray(pixels, np.float64)
+        if not self._is_distorted or not points.size:
+            return (points - self.matrix[:2, 2]) / self.matrix.diagonal()[:2]
+        undistort = cv2.fisheye.undistortPoints if self.fisheye else _undistort
+        rows = points.reshape(-1, 1, 2)
+        found = undistort(rows, self.matrix, self.distortions, R=None, P=None, criteria=_UNTIL_EXACT)
+        return np.where(np.isnan(points), np.nan, found.reshape(points.shape))
+
+    def resized(self, size: Size) -> Self:
+        """The same camera for footage that was scaled, or that an encoder padded or trimmed.
+
+        Raises `UsageError` for another shape of picture, of which nothing tells how it was cropped.
+        """
+        if tuple(size) == tuple(self.size):
+            return self
+        if not self.has_shape_of(size):
+            raise UsageError(
+                f"Camera {self.name} was calibrated at {self.size[0]}x{self.size[1]}, and its footage has "
+                f"another shape, {size[0]}x{size[1]}. Film in the calibrated shape, or calibrate again."
+            )
+        # Padding is at the right or the bottom, so it moves no pixel.
+        scale = self._scale_to(size)
+        zoom = np.array([[scale, 0, (scale - 1) / 2], [0, scale, (scale - 1) / 2], [0, 0, 1]])
+        return replace(self, size=size, matrix=zoom @ self.matrix)
+
+    def has_shape_of(self, size: Size) -> bool:
+        """Whether `resized` can give this size."""
+        scale = self._scale_to(size)
+        return bool(np.abs(np.multiply(self.size, scale) - size).max() < _CODEC_BLOCK * max(scale, 1))
+
+    def turned(self, quarters: int) -> Self:
+        """The same camera for footage that was turned clockwise by this many quarters, as a phone's is."""
+        if not quarters % 4:
+            return self
+        (fx, _, cx), (_, fy, cy), _ = self.matrix
+        width, height = self.size
+        distortions = self.distortions.copy()
+        if not self.fisheye:  # The tangential terms have a direction.
+            distortions[2:4] = distortions[3], -distortions[2]
+        matrix = np.array([[fy, 0, height - 1 - cy], [0, fx, cx], [0, 0, 1]])
+        turn = np.array([[0.0, -1, 0], [1, 0, 0], [0, 0, 1]])
+        camera = replace(self, size=(height, width), matrix=matrix, distortions=distortions)
+        return camera.placed(turn @ self.extrinsics).turned(quarters - 1)
+
+    def placed(self, extrinsics: Doubles) -> Self:
+        """The same lens with other extrinsics."""
+        rotation = np.asarray(cv2.Rodrigues(np.ascontiguousarray(extrinsics[:, :3]))[0], np.float64)
+        return replace(self, rotation=rotation.ravel(), translation=extrinsics[:, 3])
+
+    def scaled(self, factor: float) -> Self:
+        """In other units of length: 0.001 turns millimetres into metres."""
+        return replace(self, translation=self.translation * factor)
+
+    def transformed(self, transform: Doubles) -> Self:
+        """In other axes of the room, to which this rigid 4 x 4 matrix takes the present ones."""
+        return self.placed(self.extrinsics @ np.linalg.inv(transform))
+
+    def _scale_to(self, size: Size) -> float:
+        """By the long side: the usual ones (1280, 1920, 3840) are multiples of the codec's block."""
+        side = int(self.size[1] > self.size[0])
+        return size[side] / self.size[side]
+
+    @cached_property
+    def _is_distorted(self) -> bool:
+        return self.fisheye or bool(self.distortions.any())

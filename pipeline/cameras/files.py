@@ -1,0 +1,164 @@
+"""Calibrations in Anipose's TOML, which Pose2Sim and FreeMoCap share, and in Caliscope's own."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import cv2
+import numpy as np
+
+from vulcam.errors import UsageError, distinct_names
+from vulcam.pipeline.cameras.camera import CameraModel, Doubles
+from vulcam.pipeline.sinks.file import partial_name, publish, writing
+
+_MOST_BYTES = 1 << 22  # A calibration has a few thousand, so a larger file is a video given by mistake.
+_DISTORTION_COUNTS = (4, 5, 8)
+
+
+def read_cameras(path: str | os.PathLike[str], *, lenses_only: bool = False) -> list[CameraModel]:
+    """The file's cameras, in its own units. With `lenses_only` they need no place, and get none.
+
+    Tables named `cam_0`, `cam_1` and so on are in the order of their numbers, and others in the file's.
+    """
+    try:
+        with Path(path).open("rb") as file:
+            content = file.read(_MOST_BYTES + 1)
+        if len(content) > _MOST_BYTES:
+            raise UsageError("It is too large for a calibration. Give the TOML file of the cameras.")
+        is_utf16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))  # as Windows PowerShell writes
+        tables = _camera_tables(tomllib.loads(content.decode("utf-16" if is_utf16 else "utf-8-sig")))
+        return [_camera(key, table, lenses_only) for key, table in tables.items()]
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read ({error.strerror}). Check the path.") from None
+    except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+        raise UsageError(f"{path} is not TOML in UTF-8 ({error}). Correct it, or save it again.") from None
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
+
+
+def write_cameras(
+    path: str | os.PathLike[str],
+    cameras: Sequence[CameraModel],
+    *,
+    metadata: Mapping[str, Any] | None = None,
+    overwrite: bool = False,
+) -> None:
+    import tomlkit  # Reading starts sooner without it.
+
+    digits = len(str(len(cameras) - 1))  # Anipose sorts the tables as text.
+    tables: dict[str, Any] = {
+        f"cam_{number:0{digits}}": {
+            "name": camera.name,
+            "size": list(camera.size),
+            **{
+                key: getattr(camera, key).tolist()
+                for key in ("matrix", "distortions", "rotation", "translation")
+            },
+            "fisheye": camera.fisheye,
+        }
+        for number, camera in enumerate(cameras)
+    }
+    path = Path(path)
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        text = tomlkit.dumps(tables | {"metadata": dict(metadata or {})})
+        partial_name(path).write_text(text, encoding="utf-8", errors="replace")
+    publish({partial_name(path): path}, overwrite=overwrite)
+
+
+def camera_names(sources: Sequence[object]) -> list[str]:
+    """What a calibration calls each source: a file's name without its suffix, a number, or a URL.
+
+    Where two files share that name, as in `left/clip.mp4` and `right/clip.mp4`, their folders' names serve.
+    """
+    names = distinct_names(sources)
+    paths = [None if "://" in name else PureWindowsPath(name) for name in names]  # It knows both slashes.
+    for part in (lambda path: path.stem, lambda path: path.parent.name):
+        short = [part(path) if path else name for path, name in zip(paths, names, strict=True)]
+        if all(short) and len(set(short)) == len(short):
+            return short
+    return names
+
+
+def cameras_for(sources: Sequence[object], cameras: Sequence[CameraModel]) -> list[CameraModel]:
+    """Each source's camera: by name if each has one, as `cam2` or `walk_cam2.mp4` has; else by order."""
+    names = camera_names(sources)
+    named = [_named(name, cameras) for name in names]
+    found = [camera for camera in named if camera]
+    if len(set(found)) == len(sources):
+        return found
+    if len(sources) != len(cameras):
+        raise UsageError(
+            f"The calibration has {len(cameras)} cameras ({', '.join(each.name for each in cameras)}) for "
+            f"{len(sources)} sources ({', '.join(names)}). Give one source for each, in that order, or name "
+            "each file after its camera."
+        )
+    return list(cameras)
+
+
+def _named(name: str, cameras: Sequence[CameraModel]) -> CameraModel | None:
+    exact = [each for each in cameras if each.name.casefold() == name.casefold()]
+    # A bare number is too common in files' names to count as a part of one.
+    within = [
+        each
+        for each in cameras
+        if len(each.name) > 2 and re.search(rf"(?i)(?<![^\W_]){re.escape(each.name)}(?![^\W_])", name)
+    ]
+    matches = exact or within
+    return matches[0] if len(matches) == 1 else None
+
+
+def _camera_tables(document: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    if isinstance(document.get("cameras"), dict):  # Caliscope's, which calls its videos cam_N.mp4
+        document = {f"cam_{key}": table for key, table in document["cameras"].items()}
+    tables = {
+        key: table
+        for key, table in document.items()
+        if isinstance(table, dict)
+        and key != "metadata"
+        and table.keys() & {"matrix", "size", "rotation", "translation"}
+        and table.get("ignore") is not True
+    }
+    if not tables:
+        raise UsageError("It has no camera. Give a file from `vulcam calibrate`, or one in Anipose's format.")
+    if all(re.fullmatch(r"cam_[0-9]{1,9}", key) for key in tables):
+        return dict(sorted(tables.items(), key=lambda item: int(item[0][4:])))
+    return tables
+
+
+def _camera(key: str, table: dict[str, Any], lenses_only: bool) -> CameraModel:
+    def numbers(name: str, *counts: int) -> Doubles:
+        if table.get(name, "null") == "null":  # Caliscope has written that for what it has not found yet.
+            raise UsageError(f"[{key}] has no {name}. Finish the calibration, or take that camera out.")
+        try:
+            values = np.array(table[name], np.float64).ravel()
+        except (TypeError, ValueError, OverflowError):
+            values = np.zeros(0)
+        if len(values) not in counts or not np.isfinite(values).all():
+            raise UsageError(f"The {name} of [{key}] must be {' or '.join(map(str, counts))} numbers.")
+        return values
+
+    fisheye = table.get("fisheye", False)
+    if not isinstance(fisheye, bool):
+        raise UsageError(f"fisheye in [{key}] must be true or false, with no quotes.")
+    width, height = (round(side) for side in numbers("size", 2))  # Pose2Sim writes 1088.0.
+    if min(width, height) < 1:
+        raise UsageError(f"The size of [{key}] must be a width and a height in pixels.")
+    matrix = numbers("matrix", 9).reshape(3, 3)
+    if min(matrix[0, 0], matrix[1, 1]) <= 0 or matrix[2].tolist() != [0, 0, 1]:
+        raise UsageError(f"The matrix of [{key}] must be [[fx, 0, cx], [0, fy, cy], [0, 0, 1]], in pixels.")
+    matrix[0, 1] = matrix[1, 0] = 0  # OpenCV, with which all of these tools project, ignores a skew too.
+    distortions = numbers("distortions", *((4,) if fisheye else _DISTORTION_COUNTS))
+    rotation = translation = np.zeros(3)
+    if not lenses_only:
+        rotation, translation = numbers("rotation", 3, 9), numbers("translation", 3)
+    if len(rotation) == 9:
+        turn = rotation.reshape(3, 3)
+        if not np.allclose(turn @ turn.T, np.eye(3), atol=0.01) or np.linalg.det(turn) < 0:
+            raise UsageError(f"The rotation of [{key}] must be a Rodrigues vector or a rotation matrix.")
+        rotation = np.asarray(cv2.Rodrigues(turn)[0], np.float64).ravel()
+    name = str(table.get("name", key))
+    return CameraModel(name, (width, height), matrix, distortions, rotation, translation, fisheye)
