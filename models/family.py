@@ -97,6 +97,8 @@ class Family:
     #: Which of `KINDS` its detections are.
     kinds: tuple[str, ...] = ()
     skeleton: Skeleton | None = None
+    #: After `in_coco_points`, if it `keeps_all`: the model's own skeleton.
+    full_skeleton: Skeleton | None = None
     #: By name, the shape of each of a thing's `values`, or None while that is not known.
     value_shapes: Mapping[str, tuple[int, ...]] | None = None
     min_score = 0.25
@@ -143,8 +145,11 @@ class Family:
     def default_min_score(self, quality: str) -> float:
         return self.min_score
 
-    def in_coco_points(self) -> Self:
-        """The same model with poses in the default form, of COCO's 17 keypoints, if it has more."""
+    def in_coco_points(self, *, keeps_all: bool = False) -> Self:
+        """The same model with poses in the default form, of COCO's 17 keypoints, if it has more.
+
+        With `keeps_all` it still decodes the others, which the pipeline puts aside.
+        """
         return self
 
     def heads_for(self, needs: Collection[str]) -> list[Head]:

@@ -12,6 +12,7 @@ from vulcam.models.families.segmenter import Segmenter
 from vulcam.models.family import KINDS, Decoding, Family
 from vulcam.pipeline.inference.aligned import AlignedFinder
 from vulcam.pipeline.inference.attachments import AttachmentFinder
+from vulcam.pipeline.inference.depths import DepthFinder
 from vulcam.pipeline.inference.finder import Finder, FrameFinder, SideBySide
 from vulcam.pipeline.inference.full_pass import FullFramePass
 from vulcam.pipeline.inference.model_set import ModelSet
@@ -24,6 +25,7 @@ from vulcam.pipeline.privacy import views
 from vulcam.pipeline.privacy.anonymising import HeadFinder
 from vulcam.pipeline.programs import ProgramCache
 from vulcam.pipeline.settings import MAPS, MOST_OBJECTS, Settings, Size
+from vulcam.pipeline.tracking.details import WITH_DEPTH
 from vulcam.pipeline.tracking.selection import PARTS
 
 
@@ -37,6 +39,7 @@ class FinderAssembly:
     providers: Mapping[str, Family]  # the model for each output
     guard: Family | None  # the detector without which the mask shows nothing
     attaches: bool  # whether hands and faces are sought on the poses' bodies
+    depth_model: Family | None  # what gives the poses' depth, for the rig
     full_passes: dict[object, FullFramePass] = field(default_factory=dict)
 
     @cached_property
@@ -78,12 +81,15 @@ class FinderAssembly:
                     )
                 maps.insert(0 if "mask" in names else len(maps), self._map_finder(full_pass, names))
         parts = [each for each in crops if isinstance(each, AlignedFinder) and each.family.attachment]
-        attached = [AttachmentFinder(each) for each in parts if self.attaches]
+        attached: list[FrameFinder] = [AttachmentFinder(each) for each in parts if self.attaches]
         heads = [self._head_finder()] if covers_heads else []
         if self.guard:
             maps.insert(0 if self._masks_portraits else len(maps), self._guard_finder())
         top_down = [each for each in crops if not isinstance(each, FrameFinder)]
-        landmarks = [each for each in crops if isinstance(each, FrameFinder)]
+        landmarks: list[FrameFinder] = [each for each in crops if isinstance(each, FrameFinder)]
+        if isinstance(self.depth_model, AlignedModel):  # It must not be beside the finder that it waits for.
+            is_beside = isinstance(self.providers["poses"], AlignedModel)
+            (attached if is_beside else landmarks).append(self._depth_finder(self.depth_model))
         return [
             *things,
             *top_down,
@@ -101,6 +107,12 @@ class FinderAssembly:
         if isinstance(family, AlignedModel):
             return AlignedFinder(family, network, detector, decoding, name, "mask" in needs)
         return TopDownFinder(family, network, detector, decoding, name)
+
+    def _depth_finder(self, family: AlignedModel) -> DepthFinder:
+        decoding = Decoding(self.settings.quality, family.min_score, self.settings.max_poses)
+        return DepthFinder(
+            family, self.programs.network(family, ["poses"], decoding), None, decoding, WITH_DEPTH
+        )
 
     def _map_finder(self, full_pass: FullFramePass, names: Collection[str]) -> Finder:
         if not full_pass.has_prototypes:

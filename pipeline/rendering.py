@@ -11,6 +11,7 @@ from vulcam.pipeline.preview import WITHOUT_FRAME, Preview
 from vulcam.pipeline.privacy.covers import Covers, covers_in
 from vulcam.pipeline.result import Result, things_from
 from vulcam.pipeline.stream import PendingFrame
+from vulcam.pipeline.tracking.details import WITH_DEPTH, fitted_to
 from vulcam.pipeline.tracking.selection import only, people_in
 from vulcam.pipeline.tracking.tracked import Tracked
 
@@ -20,10 +21,12 @@ def start_result(pending: PendingFrame) -> Callable[[], Result]:
     stream, resolved, scene = pending.stream, pending.resolved, pending.scene
     # Findings that hide something are never shown on another frame, whose edges they would miss.
     shown = pending.frame if resolved.render_spec.needs_own_frame else pending.shown_on or pending.frame
-    picture = scene.picture
+    picture, slow = scene.picture, resolved.settings.slow
     tracked = pending.things
     if resolved.settings.person or resolved.settings.single:
         tracked = only(pending.person, resolved.tracking.lead, tracked)
+    if WITH_DEPTH in tracked:
+        tracked = {**tracked, WITH_DEPTH: fitted_to(tracked["poses"], tracked[WITH_DEPTH])}
     mirror_width = picture.extent[0] if resolved.settings.mirror else None
     things = {kind: things_from(kind, each.ids, each.found, mirror_width) for kind, each in tracked.items()}
     everyone = None
@@ -60,13 +63,13 @@ def start_result(pending: PendingFrame) -> Callable[[], Result]:
         is_fresh, pending.is_fresh, stream.last_frame = pending.is_fresh, False, shown
         return Result(
             shown.index,
-            shown.timestamp,
+            shown.timestamp / slow,
             picture.extent[0],
             picture.extent[1],
             **resolved.contents(things),
             **drawn(),
             lag=shown.index - pending.frame.index,
-            age=shown.timestamp - pending.frame.timestamp,
+            age=(shown.timestamp - pending.frame.timestamp) / slow,
             fresh=is_fresh,
             duration=shown.duration,
             arrival=shown.arrival,
@@ -75,6 +78,8 @@ def start_result(pending: PendingFrame) -> Callable[[], Result]:
             preview=preview,
             everyone=everyone,
             doubts=covers.doubts if covers else (),
+            slow=slow,
+            mirrored=resolved.settings.mirror,
         )
 
     return result

@@ -6,12 +6,12 @@ from typing import Any
 
 from vulcam.backends.choice import Choice
 from vulcam.errors import UsageError
-from vulcam.models.angles import chosen_angles
+from vulcam.models.angles import angle_names, chosen_angles
 from vulcam.models.crop_model import attachment_of
 from vulcam.models.family import KINDS, Family
 from vulcam.models.skeleton import Skeleton
 from vulcam.pipeline.assembly import FinderAssembly, min_score_of
-from vulcam.pipeline.effect_table import EFFECTS, backdrop_among
+from vulcam.pipeline.effect_table import EFFECTS, JOINTED_KINDS, backdrop_among
 from vulcam.pipeline.effects.background import Background
 from vulcam.pipeline.effects.blur_style import BlurStyle, default_feather
 from vulcam.pipeline.effects.drawing import RenderSpec
@@ -20,6 +20,7 @@ from vulcam.pipeline.inference.top_down import TopDownFinder
 from vulcam.pipeline.programs import ProgramCache
 from vulcam.pipeline.result import Things
 from vulcam.pipeline.settings import MAPS, SETTINGS, Settings
+from vulcam.pipeline.tracking.details import WITH_DEPTH, WITH_FEET
 from vulcam.pipeline.tracking.tracked import TrackingRules
 
 _LEAST_BATCH_WEIGHT, MOST_BATCH_WEIGHT = 8, 48
@@ -60,6 +61,9 @@ class ResolvedSettings:
         shows_ids = ("boxes" in self.drawn or "poses" in needs) and lead in model_set.offered(settings)
         if selects or shows_ids:
             needs.add(lead)
+        #: Whether results hold `bodies`.
+        self.solves_rig = settings.rig or "avatar" in self.drawn
+        needs |= self._measured_kinds()
         names_bodies = model_set.named and "poses" in model_set.offered(settings)
         #: Whether hands and faces are sought on the poses' bodies, and get owners.
         self.attaches = "poses" in (needs if names_bodies or settings.person else self._listed)
@@ -70,14 +74,25 @@ class ResolvedSettings:
             if name in needs and (family := model_set.provider(name, settings))
         }
         if selects and lead not in self.providers:  # The named models give only masks or hands.
-            self.providers[lead] = model_set.default_poses()
-        self.kinds = tuple(name for name in self.providers if name in KINDS)
+            self.providers[lead] = model_set.default_poses(settings)
+        for_rig = model_set.rig_models() if self.solves_rig and not model_set.named else {}
+        depth_model = for_rig.pop(WITH_DEPTH, None)
+        if for_rig and not {*for_rig} & {*self._listed}:  # Listed hands and faces stay as they were.
+            self.attaches = True
+        self.providers |= {kind: family for kind, family in for_rig.items() if kind not in self.providers}
+        self.kinds = tuple(name for name in KINDS if name in self.providers)
+        #: The default model's own skeleton, where an ankle's angle needs its feet.
+        self.feet = self.providers["poses"].full_skeleton if "poses" in self.providers else None
+        if self.feet and "angles" in self.drawn:
+            self.drawn["angles"] = (WITH_FEET,)
         is_pair = len({self.providers.get(kind) for kind in ("poses", "objects")} - {None}) == 2
         borrower = ("objects" if lead == "poses" else "poses") if is_pair else None
         counts = {kind: settings.max_count(kind) for kind in self.kinds}
+        details = [WITH_FEET] * bool(self.feet) + [WITH_DEPTH] * bool(depth_model)
+        counts |= dict.fromkeys(details, settings.max_poses)
         parts = {kind: each for kind in self.kinds if (each := attachment_of(self.providers[kind]))}
         self.tracking = TrackingRules(
-            counts, lead, borrower, parts, self.attaches, settings.single, settings.smooth
+            counts, lead, borrower, parts, self.attaches, settings.single, settings.smooth, self.feet
         )
         hiding = self.providers.get("mask") if backdrop_among(settings.effects) else None
         guard = model_set.guard_for(hiding) if hiding else None
@@ -91,7 +106,9 @@ class ResolvedSettings:
             default_feather(hiding, self.has_fine_edge) if settings.feather is None else settings.feather
         )
         self.blur_style = BlurStyle(settings.blur_strength, feather)
-        assembly = FinderAssembly(settings, model_set, programs, self.providers, guard, self.attaches)
+        assembly = FinderAssembly(
+            settings, model_set, programs, self.providers, guard, self.attaches, depth_model
+        )
         self.finders = assembly.finders(covers_heads="anonymise" in self.drawn)
         self.full_passes = list(assembly.full_passes.values())
         self.networks = tuple(
@@ -156,8 +173,22 @@ class ResolvedSettings:
 
     def angles(self, joints: Collection[str]) -> list[str]:
         """The joints, with "all" spelled out. One at which no model's skeleton has an angle is refused."""
-        families = [self.providers[kind] for kind in (*self._listed, *self.settings.private_outputs)]
-        return chosen_angles(joints, [family.skeleton for family in families if family.skeleton])
+        kinds = (*self._listed, *self.settings.private_outputs, *sorted(self._measured_kinds()))
+        skeletons = [*filter(None, (self.providers[kind].skeleton for kind in kinds))]
+        # "all" never has the feet, so naming an ankle beside it adds only that column.
+        of_feet = [joint for joint in joints if self.feet and joint in angle_names(self.feet)]
+        chosen = [[joint] if joint in of_feet else chosen_angles([joint], skeletons) for joint in joints]
+        return list(dict.fromkeys(name for names in chosen for name in names))
+
+    def _measured_kinds(self) -> set[str]:
+        """What the rig and the counters read, whether or not results list it."""
+        named, offered = self._model_set.named, self._model_set.offered(self.settings)
+        if not (self.solves_rig or self.settings.joints):
+            return set()
+        kinds = {*JOINTED_KINDS} & {*offered} if named else {"poses"}
+        if self.solves_rig and not kinds:
+            self._require(["poses"], "an avatar")
+        return kinds
 
     def _leading_kind(self) -> str:
         """The kind whose ids are the people's. No effect and no output file has a say in that."""

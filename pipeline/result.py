@@ -1,7 +1,7 @@
 """What a frame yields. Arrays belong to their result and stay valid for ever."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -17,6 +17,7 @@ from vulcam.models.family import KINDS
 from vulcam.models.geometry import Affine, at_most
 from vulcam.models.skeleton import Keypoint, Skeleton
 from vulcam.pipeline.frame import Pixels
+from vulcam.pipeline.tracking.details import WITH_DEPTH, WITH_FEET
 from vulcam.pipeline.values import Shapes, Values, plain_value, rows_of
 
 _DECIMALS, _TIME_DECIMALS = 4, 6
@@ -148,11 +149,27 @@ class Result:
     value_shapes: Shapes = field(default_factory=dict, repr=False)
     part_skeletons: Mapping[str, Skeleton] = field(default_factory=dict, repr=False)
     doubts: tuple[Doubt, ...] = field(default=(), repr=False)  # under `anonymise`, for a review
+    slow: float = field(default=1.0, repr=False)  # the setting: `timestamp` times this is the footage's own
+    mirrored: bool = field(default=False, repr=False)  # the setting `mirror`
+    #: With the setting `count`: by joint and then by id, the repetitions so far.
+    counts: Mapping[str, Mapping[int, int]] = field(default_factory=dict, repr=False)
+    #: With the setting `rig`, or the effect `avatar`: a `Body` for each person.
+    bodies: Sequence[Any] = field(default=(), repr=False)
 
-    def with_private(self) -> Self:
-        """A result that lists its `private` things too."""
-        lists: dict[str, Any] = {**self.private}
-        return replace(self, **lists, outputs=(*self.outputs, *lists), private={}) if lists else self
+    def with_private(self, *, depth: bool = False) -> Self:
+        """A result that lists its `private` things too, and whose poses have their feet if those were found.
+
+        With `depth`, a pose is BlazePose's instead, with `world`, wherever that was found for the rig.
+        """
+        if not self.private:
+            return self
+        lists: dict[str, Any] = {kind: self.private[kind] for kind in KINDS if kind in self.private}
+        outputs = (*self.outputs, *lists)
+        if (detail := self.private.get(WITH_DEPTH if depth else WITH_FEET)) is not None:
+            poses = lists.get("poses", self.poses)
+            own = {pose.id: pose for pose in [*poses * depth, *detail]}
+            lists["poses"] = [own[pose.id] for pose in poses if pose.id in own]
+        return replace(self, **lists, outputs=outputs, private={})
 
     @property
     def kinds(self) -> tuple[str, ...]:

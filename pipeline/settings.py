@@ -106,6 +106,10 @@ def _id(given: object) -> int:
     return int(str(given))
 
 
+def _texts(given: object) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(str, _listed(given))))
+
+
 def _classes(given: object) -> tuple[str | int, ...] | None:
     return tuple(int(each) if isinstance(each, Integral) else str(each) for each in _listed(given)) or None
 
@@ -124,6 +128,10 @@ class Settings:
     private_outputs: Names = setting((), choices=OUTPUTS, **_OF_OUTPUTS)
     #: Whether results hold `everyone`, even if nothing else needs people's ids. A click in the window does.
     tracks_people: bool = setting(False, changes="picture", is_recorded=False)
+    #: Whether results hold `bodies`, the people as the rig solves them. The effect `avatar` implies it.
+    rig: bool = setting(False, changes="picture", is_recorded=False)
+    #: Whether the default model's poses have all of its keypoints, and not COCO's alone.
+    all_keypoints: bool = setting(False, is_recorded=False)
     pictures: Names | None = setting(None, choices=("bgr", "i420", "gpu"), changes="picture", **_OF_OUTPUTS)
     detector: Any = setting(
         None, "What finds people for a model of one person, and for effects that hide. --card and --decoder "
@@ -154,6 +162,21 @@ class Settings:
     mask_threshold: float = setting(
         0.4, "The probability from which a pixel is a person.", between=(1e-6, 1 - 1e-6))
     smooth: bool = setting(True, "Steady keypoints and masks over time.")
+    slow: float = setting(
+        1.0, "By how much the footage is slowed down. All times are then real ones.", metavar="FACTOR",
+        between=(0.01, 1000.0))
+    angle: Names = setting(
+        (), "Measure a joint's angle, such as left_knee.", metavar="JOINT|all", multiple=True, parse=_texts,
+        changes="picture", is_recorded=False)
+    count: Names = setting(
+        (), "Count how often a joint bends under LOW degrees and straightens over HIGH.",
+        metavar="JOINT[:LOW:HIGH]", multiple=True, parse=_texts, changes="picture", is_recorded=False)
+    height: float | None = setting(
+        None, "How tall the person is, for an avatar's scale.  [default: a typical adult]", metavar="METRES",
+        between=(0.5, 2.75), changes="picture")
+    fov: float | None = setting(
+        None, "The lens's angle across the picture's long side.  [default: a typical webcam]",
+        metavar="DEGREES", between=(5.0, 150.0), changes="picture")
     mirror: bool = setting(False, "Flip every output left to right.", changes="picture")
     effect: Names = setting(
         (), "What to draw, or how to hide the room or heads: see docs/effects.md.", multiple=True,
@@ -191,6 +214,11 @@ class Settings:
     def hiding(self) -> set[str]:
         """Those of its effects that hide something."""
         return {*self.effects} & {*HIDING_EFFECTS}
+
+    @property
+    def joints(self) -> tuple[str, ...]:
+        """Those that `angle` or `count` names."""
+        return _texts([*self.angle, *(text.partition(":")[0] for text in self.count)])
 
     def max_count(self, kind: str) -> int:
         """How many things of a kind a result may hold."""

@@ -227,8 +227,9 @@ class Stream:
         """Where timestamps repeat or run backwards, the last interval stays."""
         extent, seconds = (frame.width, frame.height), self._timing.seconds
         last, self._last = self._last, (frame.timestamp, extent)
-        if last and _SHORTEST_INTERVAL < frame.timestamp - last[0] < math.inf:
-            seconds = min(frame.timestamp - last[0], _LONGEST_INTERVAL)
+        passed = (frame.timestamp - last[0]) / self.newest_settings().settings.slow if last else 0
+        if _SHORTEST_INTERVAL < passed < math.inf:
+            seconds = min(passed, _LONGEST_INTERVAL)
         clock = self._timing.clock + seconds
         is_cut, shift = self._camera.see(thumbnail)
         is_first = is_cut or last is None or last[1] != extent
@@ -316,7 +317,7 @@ class Stream:
         if background is None or pending.resolved.render_spec.backdrop != "replace":
             return None
         if pending.background is None or pending.background[0] is not background:
-            seconds = scene.timing.seconds
+            seconds = scene.timing.seconds * pending.resolved.settings.slow
             if self._player is None or self._player.background is not background:
                 self._player, seconds = BackgroundPlayer(background), 0
             pending.background = background, self._player.advance(scene.picture.extent, seconds)

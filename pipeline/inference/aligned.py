@@ -49,11 +49,7 @@ class AlignedFinder(CropEstimator, FrameFinder):
     masks: bool = False
 
     def find(self, scene: Scene) -> Steps[None]:
-        before = scene.notes_before.get(key := (self.family, self.kind), NOTHING)
-        found = yield from self._landmarks(scene, _next_crops(before), is_followed=True)
-        if len(found) < len(before) or key not in scene.notes_before:
-            scene.lost.add(self.kind)
-        self._note(scene, self._shown(found, scene))
+        yield from self.follow(scene)
         # Even with no room, it looks for newcomers: the limit must say that it leaves them out.
         if (scene.timing.detects or self.kind in scene.lost) and (
             self.has_room(scene) or not self.decoding.single
@@ -63,6 +59,14 @@ class AlignedFinder(CropEstimator, FrameFinder):
                 yield from self.add(scene, (yield from self._look_closer(scene)))
         if self.masks:
             self._paste_masks(scene)
+
+    def follow(self, scene: Scene) -> Steps[None]:
+        """Put into the scene what the previous frame's crops still hold."""
+        before = scene.notes_before.get(key := (self.family, self.kind), NOTHING)
+        found = yield from self._landmarks(scene, _next_crops(before), is_followed=True)
+        if len(found) < len(before) or key not in scene.notes_before:
+            scene.lost.add(self.kind)
+        self._note(scene, self._shown(found, scene))
 
     def has_room(self, scene: Scene) -> bool:
         return len(scene.found[self.kind]) < self.decoding.max_count

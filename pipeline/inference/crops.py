@@ -17,11 +17,12 @@ from typing import Any
 
 import numpy as np
 
+from vulcam.models.coco import COCO
 from vulcam.models.crop_model import AlignedModel, CropModel
 from vulcam.models.detections import NOTHING, Detections, Floats, boxes_around, boxes_of, joined, points_of
 from vulcam.models.family import Decoding
 from vulcam.models.geometry import Extent
-from vulcam.models.skeleton import SURE_SCORE
+from vulcam.models.skeleton import SURE_SCORE, Skeleton
 from vulcam.pipeline.inference.full_pass import FullFramePass
 from vulcam.pipeline.inference.merging import averaged
 from vulcam.pipeline.inference.network import Network
@@ -32,6 +33,7 @@ from vulcam.pipeline.inference.suppression import oks_nms
 from vulcam.pipeline.inference.tasks import Steps, together
 from vulcam.pipeline.inference.turns import sureness, turns_to_try
 from vulcam.pipeline.regions.table import Regions, around_boxes, maps_of
+from vulcam.pipeline.tracking.details import ALL_KEYPOINTS
 from vulcam.pipeline.tracking.id_tracker import PERSON
 
 SAME_POSE = 0.6  # the keypoint similarity at which two poses are one person
@@ -130,7 +132,16 @@ class CropEstimator:
             extras["to_source"] = regions[:, :6]
         poses = poses.changed(boxes=None).moved(maps_of(regions), from_corners=family.keypoints_from_corners)
         mirrored = [views[view][1] for view in (crops // count).tolist()] if len(views) > 1 else []
-        return poses.changed(boxes=boxes.boxes, extras=extras).with_sides_swapped(mirrored)
+        poses = poses.changed(boxes=boxes.boxes, extras=extras).with_sides_swapped(mirrored)
+        return self._cut_down(poses, family.full_skeleton) if family.full_skeleton else poses
+
+    def _cut_down(self, poses: Detections, full: Skeleton) -> Detections:
+        """Put `ALL_KEYPOINTS` aside. An aligned model's keep theirs until they have placed the next crop."""
+        assert poses.keypoints is not None
+        whole = with_extras(poses, **{ALL_KEYPOINTS: poses.keypoints[:, : len(full)]})
+        if isinstance(self.family, AlignedModel):
+            return whole
+        return whole.changed(keypoints=poses.keypoints[:, : len(COCO)].copy(), skeleton=COCO)
 
     def _regions(self, boxes: Detections, size: Extent, zoom: float, flipped: bool) -> Regions:
         margin = self.family.margin(self.decoding.quality) if self.detector else 1

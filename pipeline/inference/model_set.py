@@ -17,6 +17,7 @@ from vulcam.models.stand_in import DefaultModels, Purpose
 from vulcam.pipeline.effect_table import EFFECTS, backdrop_among
 from vulcam.pipeline.inference.limits import LimitWarnings
 from vulcam.pipeline.settings import NO_DETECTOR, NO_EFFECT, Settings
+from vulcam.pipeline.tracking.details import WITH_DEPTH
 
 ModelSource = str | os.PathLike[str] | Model
 
@@ -31,9 +32,13 @@ DEFAULT_MODELS = {
 _HIDING_MODEL = "selfie"
 _REVIEWER = "bodypix"
 _HEAD_MODEL, _FACE_DETECTOR = "rtmpose-s", "yunet"
+_DEPTH_MODEL, _EXPRESSION_MODEL = "blazepose", "face-expressions"
 _USUAL_OUTPUTS = ("poses", "mask")
 #: What `vulcam models --download` fetches, with their detectors.
-ALL_DEFAULTS = (*DEFAULT_MODELS.values(), _HIDING_MODEL, _HEAD_MODEL, _FACE_DETECTOR)
+ALL_DEFAULTS = (
+    *DEFAULT_MODELS.values(),
+    *(_HIDING_MODEL, _HEAD_MODEL, _FACE_DETECTOR, _DEPTH_MODEL, _EXPRESSION_MODEL),
+)
 
 
 class ModelSet:
@@ -96,10 +101,20 @@ class ModelSet:
             return self._default(_HIDING_MODEL, "hiding")
         if output == "mask":
             return self._default(DEFAULT_MODELS[output], "mask")
-        return self.default_poses() if output == "poses" else self._load(DEFAULT_MODELS[output])
+        return self.default_poses(settings) if output == "poses" else self._load(DEFAULT_MODELS[output])
 
-    def default_poses(self) -> Family:
-        return self._default(DEFAULT_MODELS["poses"], "poses")
+    def default_poses(self, settings: Settings) -> Family:
+        if settings.all_keypoints:
+            return self._load(self._available(DEFAULT_MODELS["poses"], "poses"))
+        needs_feet = any(joint.endswith("_ankle") for joint in settings.joints)
+        return self._default(DEFAULT_MODELS["poses"], "poses", keeps_all=needs_feet)
+
+    def rig_models(self) -> dict[str, Family]:
+        """By kind, what the rig needs beside the default's poses. It can do without a face."""
+        models = {WITH_DEPTH: self._load(_DEPTH_MODEL), "hands": self._load(DEFAULT_MODELS["hands"])}
+        with self._lock:
+            has_face = self._defaults.is_available(_EXPRESSION_MODEL, "The avatar's face will not move")
+        return models | ({"faces": self._load(_EXPRESSION_MODEL)} if has_face else {})
 
     def detector_for(self, family: Family) -> Detector | None:
         """The model that finds the boxes for `family`'s crops or guard, unless the user wants none."""
@@ -135,14 +150,17 @@ class ModelSet:
         named = self._named_detector()
         return [*own, named] if named and named is not own[0] and named.aligns != "hands" else own
 
-    def _default(self, name: str, purpose: Purpose) -> Family:
-        """A default model, or its stand-in if it cannot be downloaded. Poses have COCO's keypoints."""
+    def _default(self, name: str, purpose: Purpose, *, keeps_all: bool = False) -> Family:
+        """A default model or its stand-in, whose poses have COCO's keypoints."""
+        family = self._load(name := self._available(name, purpose))
+        with self._lock:
+            return self._loaded.setdefault((name, keeps_all), family.in_coco_points(keeps_all=keeps_all))
+
+    def _available(self, name: str, purpose: Purpose) -> str:
+        """The name of a default model, or of its stand-in if it cannot be downloaded."""
         with self._lock:
             has_detector = self._settings.detector is not None and purpose != "heads"
-            name = self._defaults.choose(name, purpose, has_detector=has_detector)
-        family = self._load(name)
-        with self._lock:
-            return self._loaded.setdefault((name, "default"), family.in_coco_points())
+            return self._defaults.choose(name, purpose, has_detector=has_detector)
 
     def _takes_named_detector(self, family: Family) -> bool:
         """MediaPipe's detectors each serve one kind. Others serve the body, or a part that is named alone.

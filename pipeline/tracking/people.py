@@ -13,6 +13,7 @@ import numpy as np
 
 from vulcam.models.detections import NOTHING, Detections, boxes_of, greedy_pairs, overlaps
 from vulcam.models.geometry import Extent
+from vulcam.pipeline.tracking.details import DETAILS, POSE_ROW, WITH_FEET, with_feet
 from vulcam.pipeline.tracking.id_tracker import MEMORY_SECONDS, PERSON, IdChooser, IdTracker, View
 from vulcam.pipeline.tracking.lookahead import Aheads, Findings
 from vulcam.pipeline.tracking.parts import around_wrists
@@ -52,9 +53,12 @@ class TrackingState(NamedTuple):
         """The state after a frame, and that frame's things by kind. A lone picture has no `view`."""
         # A kind that is not looked for meanwhile loses its tracks, but goes on with its ids.
         trackers = {kind: each.afresh() for kind, each in self.trackers.items() if kind not in rules.kinds}
-        tracked = {}
+        tracked: dict[str, Tracked] = {}
         for kind in rules.kinds:
             own = found.get(kind, NOTHING)
+            if kind in DETAILS:
+                tracked[kind] = _detail(kind, tracked["poses"], found, rules)
+                continue
             if view is None:
                 first = 1 + len(found.get(rules.lead, ())) * (kind == rules.borrower)
                 ids = [*range(first, first + len(own))]
@@ -84,6 +88,15 @@ class TrackingState(NamedTuple):
         return id
 
 
+def _detail(kind: str, poses: Tracked, found: Mapping[str, Detections], rules: TrackingRules) -> Tracked:
+    """It has no tracker, but the ids of the poses that it belongs to."""
+    if kind == WITH_FEET and rules.feet:
+        own = found.get("poses", NOTHING)
+        return poses._replace(found=with_feet(own, rules.feet), weak=with_feet(poses.weak, rules.feet))
+    ids = [poses.ids[row] for row in found[kind].extras[POSE_ROW].tolist()]
+    return Tracked(ids, found[kind].changed(extras={}), poses.clock, poses.extent)
+
+
 class SharedIds(NamedTuple):
     """A `Filter` that gives the borrowing kind's people the leading kind's ids. It sees no frame ahead."""
 
@@ -105,9 +118,12 @@ class SharedIds(NamedTuple):
             taken = {*paired.values()}
             borrowed = {id: borrowed[id] for id, person in before.items() if person not in taken}
             borrowed |= {id: (person, own.clock) for id, person in paired.items()}
-            ids = [borrowed[id][0] if id in borrowed else id for id in own.ids]
-            own = own._replace(ids=ids).where([id not in extra for id in own.ids])
-            shared[place] = {**things, rules.borrower: own}
+            shared[place] = renamed = {**things}
+            for kind in things.keys() & {rules.borrower, *DETAILS * (rules.borrower == "poses")}:
+                ids = [borrowed[id][0] if id in borrowed else id for id in things[kind].ids]
+                renamed[kind] = (
+                    things[kind]._replace(ids=ids).where([id not in extra for id in things[kind].ids])
+                )
         return SharedIds(borrowed), shared
 
 

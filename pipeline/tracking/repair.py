@@ -5,6 +5,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from vulcam.pipeline.tracking.bridging import SURE_SECONDS, bridged
+from vulcam.pipeline.tracking.details import DETAILS
 from vulcam.pipeline.tracking.jumps import Holds, returned_exchanged, without_jumps
 from vulcam.pipeline.tracking.limbs import limbs_of
 from vulcam.pipeline.tracking.lookahead import Aheads
@@ -32,7 +33,9 @@ class Repairer(NamedTuple):
     @staticmethod
     def started(kind: str, rules: TrackingRules) -> "Repairer":
         """Only bodies get long gaps filled: a faint object that comes and goes is more often not there."""
-        return Repairer(rules.max_counts[kind], REPAIR_SECONDS if kind == "poses" else SURE_SECONDS)
+        return Repairer(
+            rules.max_counts[kind], REPAIR_SECONDS if kind in ("poses", *DETAILS) else SURE_SECONDS
+        )
 
     def after(self, frames: Sequence[Tracked], aheads: Aheads) -> tuple["Repairer", list[Tracked]]:
         known = sum(

@@ -9,6 +9,7 @@ import numpy as np
 from vulcam.models.cropping import Attachment
 from vulcam.models.detections import NOTHING, Detections, Floats, Points, points_of
 from vulcam.models.geometry import Extent
+from vulcam.models.skeleton import Skeleton
 
 _METRES_ACROSS = 2  # world points are smoothed as if the frame's long side were this long
 
@@ -24,6 +25,7 @@ class TrackingRules(NamedTuple):
     attaches: bool  # whether those are sought on the poses' bodies, and get owners
     single: bool
     smooth: bool
+    feet: Skeleton | None = None  # that of the poses with their feet, if those are wanted
 
     @property
     def kinds(self) -> tuple[str, ...]:

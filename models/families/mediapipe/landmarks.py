@@ -137,10 +137,10 @@ class BlazePose(Landmarker):
     def gives(self, single: bool = False) -> tuple[str, ...]:
         return "poses", "mask"
 
-    def in_coco_points(self) -> Self:
+    def in_coco_points(self, *, keeps_all: bool = False) -> Self:
         """The same model, with poses in the form that the default's have: 17 keypoints, and no `world`."""
         other = copy(self)
-        other.skeleton, other.has_world = COCO, False
+        other.skeleton, other.full_skeleton, other.has_world = COCO, BODY if keeps_all else None, False
         other.shown_keypoints = np.array([BODY.index(name) for name in COCO.names])
         return other
 

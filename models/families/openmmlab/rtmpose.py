@@ -66,9 +66,9 @@ class RtmPose(CropModel):
     def recognise(model: Model) -> CardSettings | None:
         return dict(IMAGENET) if output_names(model) == set(_AXES) else None
 
-    def in_coco_points(self) -> Self:
+    def in_coco_points(self, *, keeps_all: bool = False) -> Self:
         other = copy(self)
-        other.skeleton = COCO
+        other.skeleton, other.full_skeleton = COCO, self.skeleton if keeps_all else None
         return other
 
     def margin(self, quality: str) -> float:
@@ -85,7 +85,7 @@ class RtmPose(CropModel):
         assert self.fixed_size
         graph, columns = Extension(self.model), []
         for name, side, sharpness in zip(_AXES, self.fixed_size, _VISIBILITY_SHARPNESS, strict=True):
-            logits = graph.part(graph.floats(name), 1, 0, len(self.skeleton))
+            logits = graph.part(graph.floats(name), 1, 0, len(self.full_skeleton or self.skeleton))
             scores = _softmax(graph, logits, sharpness) if self._decodes_visibility else logits
             score, best = graph.largest(scores, axis=2)
             best = graph.floats(best)
@@ -110,7 +110,7 @@ class RtmPose(CropModel):
             scores = np.sqrt(np.sort(heights[:, : len(COCO)])[:, -_TELLING:].sum(axis=1) / _TELLING)
             scores *= _bodily(heights) if self.skeleton.names[: len(COCO)] == COCO.names else 1
         keypoints = np.array([x / _BINS_PER_PIXEL, y / _BINS_PER_PIXEL, heights]).transpose(1, 2, 0).copy()
-        return Detections(scores=scores, keypoints=keypoints, skeleton=self.skeleton)
+        return Detections(scores=scores, keypoints=keypoints, skeleton=self.full_skeleton or self.skeleton)
 
 
 def _bodily(heights: Floats) -> Floats:
