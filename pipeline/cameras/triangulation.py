@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vulcam.pipeline.cameras.camera import Doubles
+from vulcam.pipeline.cameras.camera import CameraModel, Doubles
 
 _RIDGE = 1e-12 * np.eye(3)  # keeps the equations of a point that no two views fix solvable
+_LEAST_ANGLE = 25  # degrees. Lines of sight that cross at less make depth 3 times as uncertain as the rest.
 
 
 def triangulate(extrinsics: Doubles, points: Doubles, weights: ArrayLike) -> Doubles:
@@ -41,3 +42,16 @@ def reproject(extrinsics: Doubles, points: Doubles) -> tuple[Doubles, Doubles]:
     local = local.reshape(len(extrinsics), *points.shape)
     depths = local[..., 2]
     return local[..., :2] / np.where(depths > 0, depths, np.nan)[..., None], depths
+
+
+def poor_pair(first: CameraModel, second: CameraModel, point: Doubles) -> str | None:
+    """A warning, if two cameras see this point of a person along nearly one line."""
+    a, b = first.centre - point, second.centre - point
+    angle = np.degrees(np.arctan2(np.linalg.norm(np.cross(a, b)), a @ b))
+    if not min(angle, 180 - angle) < _LEAST_ANGLE:
+        return None
+    fault = "face each other" if angle > 90 else "look from nearly the same side"
+    return (
+        f"{first.name} and {second.name} are a poor pair: they {fault} ({angle:.0f} degrees apart), so they "
+        "measure depth badly. Place them 60 to 120 degrees apart, as seen from the person."
+    )

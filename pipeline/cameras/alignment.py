@@ -1,0 +1,206 @@
+"""How far apart views of one scene start, by the motion in them.
+
+Two views of one moment obey the epipolar constraint: a joint in one lies on a line in the other. The offset
+is the shift in time at which they obey it best. Calibrated cameras give the lines; without them, a
+fundamental matrix is fitted at each shift.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from vulcam.models.coco import COCO
+from vulcam.pipeline.cameras.camera import CameraModel, Doubles
+from vulcam.pipeline.cameras.trajectories import Trajectories
+from vulcam.pipeline.result import Result
+
+LIMB_JOINTS = COCO.names[5:]  # from the shoulders down
+
+_LONGEST_SHIFT = 60.0  # seconds
+_STEP = 1 / 15  # seconds between the shifts that are tried first
+_SLACK = 0.15  # seconds by which an offset from sound may be off: sound is slow, and phones skew their tracks
+_ASIDE = 0.3  # seconds from the best shift, at which the fit must be clearly worse
+_CLEARLY = 1.25  # times the best misfit
+_LEAST_OVERLAP = 0.4  # of the motion in the view that has less
+_OUTLIER = 0.15  # of `Trajectories.size`: a keypoint that is further from its line counts as this far
+# Shares of `_OUTLIER`. Views of one motion have a misfit of 0.1 to 0.25. A calibration's own error adds to
+# that, and a fitted matrix takes from that of unrelated views.
+_MOST_MISFIT, _MOST_FITTED_MISFIT = 0.6, 0.4
+_CHUNK = 1 << 17  # keypoints at a time, which bounds the memory
+
+
+class TimeShift(NamedTuple):
+    seconds: float  # to add to the second view's times to get the first's
+    misfit: float  # from 0 to 1
+
+
+def motion_offsets(
+    views: Sequence[Sequence[Result]],
+    cameras: Sequence[CameraModel],
+    known: Sequence[float | None] | None = None,
+) -> list[float | None]:
+    """Seconds to add to each view's timestamps to get the first's, with any number of people in them.
+
+    `known` offsets, as from sound, are only corrected a little. None is for a view whose motion does not
+    tell: nobody moves, the motion repeats exactly, or the camera does not fit what it sees.
+    """
+    paths = [_normalised(view, camera) for view, camera in zip(views, cameras, strict=True)]
+    hints = [0.0, *(known or [None] * len(views))[1:]]
+    offsets = {0: 0.0}
+    waiting = [0]
+    while waiting:
+        first = waiting.pop(0)
+        for second in [each for each in range(len(views)) if each not in offsets]:
+            hint = hints[second]
+            near = None if hint is None else hint - offsets[first]
+            essential = _essential(cameras[first], cameras[second])
+            if shift := time_shift(paths[first], paths[second], essential, near):
+                offsets[second] = offsets[first] + shift.seconds
+                waiting.append(second)
+        for number, hint in enumerate(hints):  # Where motion gets no further, sound may.
+            if not waiting and hint is not None and number not in offsets:
+                offsets[number] = hint
+                waiting.append(number)
+    return [offsets.get(number) for number in range(len(views))]
+
+
+def fitted_cameras(cameras: Sequence[CameraModel], views: Sequence[Sequence[Result]]) -> list[CameraModel]:
+    """The cameras at the size of their views' pictures.
+
+    Other tools calibrate a phone as its sensor lies, and Vulcam turns its footage upright. No file says
+    which way, so of the two quarter turns this takes the one at which the views agree better.
+    """
+    choices = []
+    for camera, view in zip(cameras, views, strict=True):
+        size = (view[0].width, view[0].height) if view else camera.size
+        is_turned = not camera.has_shape_of(size) and camera.has_shape_of(size[::-1])
+        choices.append(
+            [camera.turned(quarters).resized(size) for quarters in ((1, 3) if is_turned else (0,))]
+        )
+    if all(len(each) == 1 for each in choices):
+        return [each[0] for each in choices]
+
+    def misfit(first: CameraModel, second: CameraModel, number: int) -> float:
+        pair = _Pair(
+            _normalised(views[0], first), _normalised(views[number], second), _essential(first, second)
+        )
+        return float(pair.misfits(pair.shifts(), 48).min(initial=1.0))
+
+    totals = []
+    for first in choices[0]:
+        best = [
+            min(((misfit(first, second, number), second) for second in choices[number]), key=lambda x: x[0])
+            for number in range(1, len(views))
+        ]
+        totals.append((sum(each[0] for each in best), [first, *(each[1] for each in best)]))
+    return min(totals, key=lambda total: total[0])[1]
+
+
+def time_shift(
+    first: Trajectories, second: Trajectories, essential: Doubles | None = None, near: float | None = None
+) -> TimeShift | None:
+    """The one shift at which two views agree, if there is one. Without `essential`, each has one person."""
+    pair = _Pair(first, second, essential)
+    shifts = pair.shifts() if near is None else near + np.linspace(-_SLACK, _SLACK, 7)
+    misfits = pair.misfits(shifts, 48)
+    found = []
+    while len(found) < 4 and misfits.min(initial=1.0) < 1:
+        rough = shifts[misfits.argmin()]
+        misfits[np.abs(shifts - rough) < _ASIDE + _STEP] = 1
+        found.append(pair.refined(rough))
+    best, *others = sorted(found, key=lambda shift: shift.misfit) or [TimeShift(0.0, 1.0)]
+    beside = pair.misfits(best.seconds + np.array([-_ASIDE, _ASIDE]), 200)
+    rival = min(*beside, *(each.misfit for each in others if abs(each.seconds - best.seconds) > _ASIDE))
+    most = _MOST_FITTED_MISFIT if essential is None else _MOST_MISFIT
+    return best if best.misfit < most and rival > _CLEARLY * best.misfit + 0.005 else None
+
+
+class _Pair:
+    """Compares moments of the view that has less motion with the other view, at many shifts."""
+
+    def __init__(self, first: Trajectories, second: Trajectories, essential: Doubles | None) -> None:
+        def amount(view: Trajectories) -> float:
+            return float((view.motion > 0).any(axis=1) @ np.gradient(view.times)) if view.motion.any() else 0
+
+        self._sign = 1 if amount(first) <= amount(second) else -1
+        self._sampled, self._other = (first, second)[:: self._sign]
+        self._essential = essential if essential is None or self._sign > 0 else essential.T
+        self._is_empty = not (first.motion.any() and second.motion.any())
+
+    def shifts(self) -> Doubles:
+        """All at which the views overlap."""
+        if self._is_empty:
+            return np.zeros(0)
+        ours, theirs = self._sampled.times, self._other.times
+        middle = ours[0] - theirs[0]  # Not every file's clock starts at 0.
+        low = max(ours[0] - theirs[-1], middle - _LONGEST_SHIFT)
+        return self._sign * np.arange(low, min(ours[-1] - theirs[0], middle + _LONGEST_SHIFT), _STEP)
+
+    def refined(self, rough: float) -> TimeShift:
+        for reach in (1.5 * _STEP, _STEP / 3):
+            shifts = rough + np.linspace(-reach, reach, 9)
+            misfits = self.misfits(shifts, 200)
+            rough = shifts[misfits.argmin()]
+        return TimeShift(float(rough), float(misfits.min()))
+
+    def misfits(self, shifts: Doubles, count: int) -> Doubles:
+        """For each shift, how far `count` poses lie from their epipolar lines. 1 if too few have a partner."""
+        if self._is_empty or not len(shifts):
+            return np.ones(len(shifts))
+        times, poses = self._sampled.moments(count)
+        chunks = np.array_split(shifts, 1 + len(shifts) * count * self._other.points[0].size // 2 // _CHUNK)
+        others = (self._other.at(times - self._sign * chunk[:, None]) for chunk in chunks if len(chunk))
+        return np.concatenate([self._misfits(poses[:, None], each) for each in others])
+
+    def _misfits(self, ours: Doubles, theirs: Doubles) -> Doubles:
+        """`theirs` is shifts x moments x people x keypoints x 2."""
+        is_seen = np.isfinite(ours[..., 0] + theirs[..., 0])
+        a, b = (
+            np.concatenate([np.nan_to_num(points), np.ones_like(points[..., :1])], axis=-1)
+            for points in (np.broadcast_to(ours, theirs.shape), theirs)
+        )
+        a, b = a.reshape(len(a), -1, 3), b.reshape(len(b), -1, 3)
+        if self._essential is None:
+            distances = self._fitted_distances(a, b, is_seen.reshape(len(a), -1))
+        else:
+            distances = self._distances(a, b, self._essential)[0]
+        errors = np.minimum(distances.reshape(is_seen.shape) / _OUTLIER, 1)
+        counts = is_seen.sum(axis=-1)
+        by_person = np.where(counts > 3, (errors * is_seen).sum(axis=-1) / np.maximum(counts, 1), np.inf)
+        by_moment = by_person.min(axis=-1)
+        has_partner = np.isfinite(by_moment)
+        means = np.where(has_partner, by_moment, 0).sum(axis=1) / np.maximum(has_partner.sum(axis=1), 1)
+        return np.where(has_partner.mean(axis=1) >= _LEAST_OVERLAP, means, 1.0)
+
+    def _distances(self, a: Doubles, b: Doubles, matrices: Doubles) -> tuple[Doubles, Doubles]:
+        """Sampson's distances in people's sizes, and what divides b . F a to give them."""
+        in_b, in_a = a @ np.swapaxes(matrices, -1, -2), b @ matrices
+        slopes = np.sqrt(
+            (in_a[..., 0] ** 2 + in_a[..., 1] ** 2) * self._sampled.size**2
+            + (in_b[..., 0] ** 2 + in_b[..., 1] ** 2) * self._other.size**2
+            + 1e-24
+        )
+        return np.abs(np.einsum("...i,...i", in_b, b)) / slopes, slopes
+
+    def _fitted_distances(self, a: Doubles, b: Doubles, is_seen: Doubles) -> Doubles:
+        """The eight-point algorithm for all shifts at once, reweighted against outliers."""
+        rows = (b[..., :, None] * a[..., None, :]).reshape(len(a), -1, 9)
+        weights = is_seen
+        for _ in range(3):
+            scatter = (rows * weights[..., None]).transpose(0, 2, 1) @ rows
+            distances, _ = self._distances(a, b, np.linalg.eigh(scatter)[1][..., 0].reshape(-1, 3, 3))
+            weights = is_seen / (1 + (3 * distances / _OUTLIER) ** 2) ** 2
+        return distances
+
+
+def _normalised(view: Sequence[Result], camera: CameraModel) -> Trajectories:
+    skeleton = next((pose.skeleton for result in view for pose in result.with_private().poses), COCO)
+    paths = Trajectories.of(view, LIMB_JOINTS if {*LIMB_JOINTS} <= {*skeleton.names} else skeleton.names)
+    return paths.with_points(camera.undistorted(paths.points))
+
+
+def _essential(first: CameraModel, second: CameraModel) -> Doubles:
+    """E, for which b . E a = 0 where `first` sees a point at a and `second` at b."""
+    baseline = second.orientation @ (first.centre - second.centre)
+    return np.asarray(np.cross(np.eye(3), baseline) @ second.orientation @ first.orientation.T, np.float64)

@@ -1,0 +1,93 @@
+"""How far apart files of one scene start, by their sound."""
+
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import av
+import numpy as np
+
+from vulcam.errors import SourceError
+from vulcam.pipeline.cameras.camera import Doubles
+from vulcam.pipeline.sources.ffmpeg import open_media
+
+_RATE = 4000  # samples a second: enough for speech, steps and claps, and for a hundredth of a frame
+_SECONDS = 120  # of each file
+_BLOCK = _RATE // 10  # samples whose loudness is levelled together
+_ECHO = _RATE // 5  # A room's echoes give lesser peaks within this many samples of the true one.
+_CLEAR = 1.6  # times any other peak. Unrelated sounds give about 1.1, and so do hum and a steady beat.
+_LEAST_OVERLAP = _RATE // 2
+
+
+def sound_offsets(paths: Sequence[str | os.PathLike[str]]) -> list[float | None]:
+    """Seconds to add to each file's timestamps to get the first file's.
+
+    None for a file that has no sound, or none that clearly matches the first's or that of one which does.
+    """
+    sounds = [_read(Path(path)) for path in paths]
+    offsets: list[float | None] = [0.0] + [None] * (len(paths) - 1)
+    aligned = [(sounds[0], 0.0)]
+    for reference, known in aligned:  # It grows as files are aligned.
+        for number, sound in enumerate(sounds):
+            if reference and sound and offsets[number] is None:
+                lag = _lag(reference[1], sound[1])
+                if lag is not None:
+                    offsets[number] = offset = known + reference[0] - sound[0] + lag
+                    aligned.append((sound, offset))
+    return offsets
+
+
+def _read(path: Path) -> tuple[float, Doubles] | None:
+    """The time of the first sample on the file's clock, and the samples in mono."""
+    if not path.is_file():  # A pipe can be read only once.
+        return None
+    samples, start, end = np.zeros(_SECONDS * _RATE), math.nan, 0
+    try:
+        with open_media(path) as container:
+            if not container.streams.audio or not container.streams.audio[0].codec_context:
+                return None
+            resampler = av.AudioResampler("dbl", "mono", _RATE)
+            for decoded in container.decode(audio=0):
+                for frame in resampler.resample(decoded):
+                    start = (frame.time or 0.0) if math.isnan(start) else start
+                    # Times are rounded, so they count only where a recording has dropped some sound.
+                    stated = round(((frame.time or 0.0) - start) * _RATE)
+                    at = stated if stated > end + _RATE // 100 else end
+                    part = frame.to_ndarray()[0, : max(len(samples) - at, 0)]
+                    samples[at : at + len(part)] = part
+                    end = at + len(part)
+                if end >= len(samples):
+                    break
+    except (av.FFmpegError, SourceError, ValueError):  # What was read serves; the video's reader reports.
+        pass
+    samples = np.nan_to_num(samples[:end], posinf=0, neginf=0)
+    return (start, samples) if len(samples) > _LEAST_OVERLAP and np.ptp(samples) else None
+
+
+def _lag(first: Doubles, second: Doubles) -> float | None:
+    """Seconds into `first` at which `second` begins: the peak of their cross-correlation, if it is clear."""
+    size = 1 << (len(first) + len(second)).bit_length()
+    cross = np.fft.rfft(_levelled(first), size) * np.fft.rfft(_levelled(second), size).conj()
+    # The phase transform (GCC-PHAT) lets every pitch count alike, so a hum or a microphone's tone does not.
+    strength = np.abs(np.fft.irfft(cross / (np.abs(cross) + 1e-12), size))
+    lags = np.arange(_LEAST_OVERLAP - len(second), len(first) - _LEAST_OVERLAP)
+    strength = strength[lags]
+    best = lags[strength.argmax()]
+    others = strength[np.abs(lags - best) > _ECHO]
+    return float(best / _RATE) if others.size and strength.max() > _CLEAR * others.max() else None
+
+
+def _levelled(samples: Doubles) -> Doubles:
+    """With loud moments turned down and the ends faded.
+
+    Any two knocks match, and so do the clicks of two recordings' ends. This leaves a knock too little weight
+    to be believed unless its echoes, or other sounds, match too.
+    """
+    samples = np.diff(samples, prepend=samples[0])
+    window = np.hanning(_BLOCK // 10)
+    loudness = np.sqrt(np.convolve(samples**2, window / window.sum(), "same"))
+    usual = np.median(loudness[loudness > 0])
+    places = np.arange(len(samples))
+    fade = np.minimum(np.minimum(places, places[::-1]) / _BLOCK, 1)
+    return np.asarray(samples / np.maximum(loudness, usual) * fade, np.float64)
