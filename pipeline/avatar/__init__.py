@@ -1,0 +1,1 @@
+"""Solved bodies for other programs: over the VMC protocol, and as animation files."""

@@ -1,0 +1,96 @@
+"""The effect `avatar`: a solved body's mannequin, seen from the front, beside its person."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from vulcam.models.detections import Floats
+from vulcam.pipeline.avatar.mannequin import capsules_of
+from vulcam.pipeline.effects.draw_list import DrawList
+from vulcam.pipeline.rig.body import Body
+from vulcam.pipeline.rig.humanoid import BONES, FINGERS, HEIGHT, ROWS, Array
+
+_DARK, _WHITE = 0x202020, 0xFFFFFF
+_SHIFTS = np.array([16, 8, 0])  # of red, green and blue in a colour
+_THINNEST = 0.6  # a radius, in pixels
+_HEIGHTS = np.array([0.25, 0.85])  # the least and the most for a standing figure, as shares of the picture's
+_DISTANCE = 0.5  # from the middle of the person to that of the figure, in the figure's heights
+_RIGHTMOST = 0.7  # The figure is on the right, unless the person is beyond this share of the picture's width.
+_HEAD, _FACE_RADIUS = ROWS["head"], 0.09  # The features lie on a cylinder around the head's bone.
+_IS_FACE = np.array([bone == "jaw" or bone.endswith("Eye") for bone in BONES])  # drawn from expressions
+_IS_FINGER = np.array([any(finger in bone for finger in FINGERS) for bone in BONES])
+_ALONG_MOUTH = np.linspace(-1, 1, 5)
+
+
+def draw_avatar(draw: DrawList, body: Body, box: Floats, colour: int) -> None:
+    """`box` is the person's. The figure has their size, as far as it then fits into the picture."""
+    turns, joints, capsules = body.orientations(), body.joints() - body.position, capsules_of(body)
+    bones, ends, radii = (each[~_IS_FACE[capsules.bones]] for each in capsules)
+    ends = joints[bones, None] + ends @ turns[bones].mT
+    axes, outline = np.array([-1 if draw.settings.mirror else 1, -1]), max(draw.radius / 2, 1)
+    scale, origin = _placement(draw, ends[..., :2] * axes, radii, box, body.height, outline + 2)
+
+    def pixels(points: Array) -> Array:
+        return np.asarray(points[..., :2] * axes * scale + origin)
+
+    # Farther parts come first and are darker. Each has an outline, so that it shows against those behind it.
+    depths = ends[..., 2].mean(axis=1)
+    order = np.argsort(depths + radii, kind="stable")
+    shades = np.clip(0.85 + depths / body.height, 0.5, 1)[:, None] * (colour >> _SHIFTS & 255)
+    fills = np.where(_IS_FINGER[bones], _WHITE, shades.astype(int) @ (1 << _SHIFTS))
+
+    def draw_parts(parts: np.ndarray) -> None:
+        widths = np.maximum(radii[parts, None] * scale + (outline, 0), _THINNEST)
+        colours = np.stack([np.full(len(parts), _DARK), fills[parts]], axis=1)
+        draw.lines(pixels(ends[parts]).repeat(2, axis=0), colours.ravel(), widths.ravel())
+
+    after_head = np.flatnonzero(bones[order] == _HEAD)[-1] + 1
+    draw_parts(order[:after_head])
+    if body.expressions:
+        features, sizes, inks = _face(body)
+        is_shown = (features.mean(axis=1) * (1, 0, 1)) @ turns[_HEAD, 2] > _FACE_RADIUS / 4
+        points = joints[_HEAD] + features[is_shown] * (body.height / HEIGHT) @ turns[_HEAD].T
+        widths = np.maximum(sizes[is_shown] * scale * body.height / HEIGHT, _THINNEST)
+        draw.lines(pixels(points), inks[is_shown], widths)
+    draw_parts(order[after_head:])
+
+
+def _placement(
+    draw: DrawList, ends: Array, radii: Array, box: Floats, height: float, margin: float
+) -> tuple[float, Array]:
+    """Pixels to the metre, and the pixel of the hips. `ends` are in metres from the hips, with y down."""
+    picture = np.array(draw.extent, float)
+    low = (ends - radii[:, None, None]).min(axis=(0, 1))
+    high = (ends + radii[:, None, None]).max(axis=(0, 1))
+    # A crouch lowers the box and the figure alike, and so leaves the scale as it is.
+    scale = np.clip((box[3] - box[1]) / (high[1] - low[1]), *(_HEIGHTS * picture[1] / height))
+    scale = max(min(scale, *((picture - 1 - 2 * margin) / (high - low))), 0)
+    middle = (box[0] + box[2]) / 2
+    distance = max(_DISTANCE * height * scale, (box[2] - box[0]) / 2)
+    wanted = middle + (distance if middle < _RIGHTMOST * picture[0] else -distance), box[3] - high[1] * scale
+    return float(scale), np.clip(wanted, margin - low * scale, picture - 1 - margin - high * scale)
+
+
+def _face(body: Body) -> tuple[Array, Array, Array]:
+    """Lines for the eyes, brows and mouth: N x 2 x 3 metres from the head's joint, radii and colours."""
+
+    def weight(name: str) -> float:
+        return body.expressions.get(name, 0.0)
+
+    rows = []  # x0, y0, x1, y1, radius, colour
+    look_x, look_y = 0.016 * np.sin(np.radians(body.gaze))
+    for side, sign in (("Left", 1), ("Right", -1)):
+        x, y, opening = sign * 0.034, 0.065, 1 - weight(f"blink{side}")
+        rows.append((x - 0.008, y, x + 0.008, y, 0.002 + 0.012 * opening, _WHITE if opening > 0.3 else _DARK))
+        rows.append((x + look_x, y + look_y, x + look_x, y + look_y, 0.007 * opening, _DARK))
+        brow = 0.093 - 0.012 * weight(f"browDown{side}")
+        inner, outer = (brow + 0.018 * weight(name) for name in ("browInnerUp", f"browOuterUp{side}"))
+        rows.append((sign * 0.016, inner, sign * 0.05, outer, 0.003, _DARK))
+    corners = [weight(f"mouthSmile{side}") - weight(f"mouthFrown{side}") for side in ("Right", "Left")]
+    gap, width = 0.016 * weight("jawOpen"), 0.028 - 0.016 * weight("mouthPucker")
+    heights = -0.005 - gap + 0.018 * np.interp(_ALONG_MOUTH, (-1, 1), corners) * _ALONG_MOUTH**2
+    lips = np.stack([_ALONG_MOUTH * max(width - gap, 0.002), heights], axis=1)
+    rows += [(*start, *end, 0.003 + gap, _DARK) for start, end in pairwise(lips.tolist())]
+    table = np.array(rows)
+    flat = table[:, :4].reshape(-1, 2, 2)
+    return np.dstack([flat, np.sqrt(_FACE_RADIUS**2 - flat[..., 0] ** 2)]), table[:, 4], table[:, 5]
