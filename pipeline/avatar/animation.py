@@ -13,18 +13,14 @@ from vulcam.pipeline.rig.humanoid import Array
 from vulcam.pipeline.sinks.file import check_suffix
 from vulcam.pipeline.sinks.people_files import PeopleFileSink, PersonClip
 
-WRITERS = {".glb": write_glb, ".vrma": write_vrma, ".bvh": write_bvh}
-
-
-def check_animation_name(path: Path) -> None:
-    check_suffix(path, "an animation", WRITERS)
+_WRITERS = {".glb": write_glb, ".vrma": write_vrma, ".bvh": write_bvh}
 
 
 class AnimationSink(PeopleFileSink):
     """The format follows from the name's suffix. The files are written when it is closed."""
 
     def __init__(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        check_animation_name(Path(path))
+        check_suffix(Path(path), "an animation", _WRITERS)
         super().__init__(path, overwrite=overwrite)
         self._last: dict[int, Body] = {}
 
@@ -33,4 +29,4 @@ class AnimationSink(PeopleFileSink):
         return {body.id: row_of(body) for body in result.bodies}
 
     def _save(self, file: IO[bytes], clip: PersonClip) -> None:
-        WRITERS[self.path.suffix.lower()](file, Motion(clip, self._last[clip.id]))
+        _WRITERS[self.path.suffix.lower()](file, Motion(clip, self._last[clip.id]))

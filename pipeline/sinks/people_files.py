@@ -44,11 +44,12 @@ def main_name(name: str) -> str | None:
     return parts[1] + parts[2] if parts else None
 
 
-def other_people(path: Path) -> list[Path]:
-    """The files beside `a.bvh` that are named `a-ID.bvh` or `a-ID.bvh.partial`, whoever wrote them."""
-    files = path.parent.iterdir() if path.parent.is_dir() else ()
-    own = folded(path.name)
-    return sorted(file for file in files if main_name(folded(file.name).removesuffix(".partial")) == own)
+def people_files_in(folder: Path) -> dict[str | None, list[Path]]:
+    """By the folded name `a.bvh`, the files named `a-ID.bvh` or `a-ID.bvh.partial`, whoever wrote them."""
+    found = defaultdict(list)
+    for path in sorted(folder.glob("*-*")):
+        found[main_name(folded(path.name).removesuffix(".partial"))].append(path)
+    return found
 
 
 def even_rate(times: ArrayLike) -> int:
@@ -163,4 +164,4 @@ class PeopleFileSink(FileSink):
 
     def _names(self) -> tuple[Path, ...]:
         """Any id may turn up, and a refusal at the end would waste the recording."""
-        return *super()._names(), *other_people(self.path)
+        return *super()._names(), *people_files_in(self.path.parent)[folded(self.path.name)]
