@@ -75,17 +75,22 @@ class AlignedFinder(CropEstimator, FrameFinder):
         """Add to the scene those of the detector's findings that are not there yet, and that prove real."""
         if not detected:
             return
-        known, rule = scene.found[self.kind], self.family.crop
+        rule = self.family.crop
         if self._is_aligned:
-            crops = _crops(*rule.squares(detected))
+            crops = turned_crops(*rule.squares(detected))
         else:
-            crops = _crops(
+            crops = turned_crops(
                 grown(boxes_of(detected), (rule.margin - 1) / 2 if self.detector else 0),
                 np.zeros(len(detected)),
             )
+        yield from self.add_crops(scene, crops, is_aligned=self._is_aligned)
+
+    def add_crops(self, scene: Scene, crops: Detections, *, is_aligned: bool) -> Steps[None]:
+        """Likewise what these crops hold. `is_aligned` says that they lie as the network was trained."""
+        known = scene.found[self.kind]
         crops = crops.where(~_is_near(boxes_of(crops), known))
         # A first look aligns the crop for the second. It may score low for being out of line.
-        if not self._is_aligned or self.decoding.quality == "best":
+        if not is_aligned or self.decoding.quality == "best":
             crops = _next_crops((yield from self._landmarks(scene, crops, keeps_all=True)))
         if fresh := (yield from self._landmarks(scene, crops)):
             self._note(scene, self._distinct(joined([known, self._shown(fresh, scene)])))
@@ -183,7 +188,7 @@ class AlignedFinder(CropEstimator, FrameFinder):
         self._note(scene, found.changed(extras=kept))
 
 
-def _crops(boxes: Floats, angles: np.ndarray) -> Detections:
+def turned_crops(boxes: Floats, angles: np.ndarray) -> Detections:
     return Detections(
         scores=np.ones(len(boxes), np.float32),
         boxes=boxes,
@@ -192,7 +197,7 @@ def _crops(boxes: Floats, angles: np.ndarray) -> Detections:
 
 
 def _next_crops(found: Detections) -> Detections:
-    return _crops(found.extras["next_box"], found.extras["angle"]) if found else NOTHING
+    return turned_crops(found.extras["next_box"], found.extras["angle"]) if found else NOTHING
 
 
 def _widths(boxes: Floats) -> Floats:
