@@ -12,6 +12,7 @@ from vulcam.models.angles import angle_between
 from vulcam.models.skeleton import SURE_SCORE, Skeleton
 from vulcam.pipeline.effects.draw_list import DrawList
 from vulcam.pipeline.effects.palette import PALETTE
+from vulcam.pipeline.measuring.repetitions import Counts
 from vulcam.pipeline.result import DetectedObject, Pose, Things
 
 _COLOURS = (PALETTE.astype(int) @ (1, 1 << 8, 1 << 16)).tolist()
@@ -89,7 +90,13 @@ OVERLAYS: dict[str, Callable[[DrawList, Any, int], None]] = {
 }
 
 
-def draw_overlays(draw: DrawList, things: Mapping[str, Things], drawn: Mapping[str, Sequence[str]]) -> None:
+def draw_overlays(
+    draw: DrawList,
+    things: Mapping[str, Things],
+    drawn: Mapping[str, Sequence[str]],
+    measured: Mapping[str, Things] | None = None,
+    counts: Counts | None = None,
+) -> None:
     """`drawn` gives the kinds that each effect shows. The best thing is on top."""
     for effect in filter(OVERLAYS.__contains__, drawn):
         for thing in reversed([thing for kind in drawn[effect] for thing in things.get(kind, ())]):

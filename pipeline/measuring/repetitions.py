@@ -1,93 +1,233 @@
 """Counting repetitions of a movement, such as squats, by the angle at one joint."""
 
 from collections import Counter, deque
-from dataclasses import dataclass, field
-from numbers import Real
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from statistics import median
+from typing import Any, NamedTuple, Protocol
 
-from vulcam.errors import UsageError
-from vulcam.models.angles import angle_names, chosen_angles
-from vulcam.pipeline.result import Result
+from vulcam.models.angles import chosen_angles, has_angle
+from vulcam.pipeline.effect_table import JOINTED_KINDS
+from vulcam.pipeline.measuring.joints import check_thresholds, count_specs
+from vulcam.pipeline.result import Result, Things
 
+LEAST_RANGE = 40  # degrees: only a larger movement gives thresholds of its own
+STEADYING_SECONDS = 0.11  # the angle is the median over this long, so that a stray frame counts for nothing
+_RANGE_SECONDS, _RANGE_FRAMES = 0.21, 3  # likewise for the range, which one stray frame would spoil for good
 _RETURN = 2 / 3
-_STEADYING_SECONDS = 0.11  # the angle is the median over this long, so that a stray frame counts for nothing
+_OWN_MARGIN = 0.3  # how far inside either end of a person's range their thresholds lie, as a share of it
+
+Counts = Mapping[str, Mapping[int, int]]  # repetitions so far, by joint and then by id
+
+
+class Measured(Protocol):
+    """A `Result`, or a take of several cameras. Its poses, and any hands and faces, have `id` and `angle`."""
+
+    @property
+    def timestamp(self) -> float: ...
+
+    @property
+    def poses(self) -> Things: ...
+
+
+class Thresholds(NamedTuple):
+    """In degrees. A repetition counts once the joint has come back by `way_back` from its farthest."""
+
+    low: float
+    high: float
+    way_back: float
+
+    @classmethod
+    def between(cls, low: float, high: float) -> "Thresholds":
+        return cls(low, high, _RETURN * (high - low))
+
+
+USUAL_THRESHOLDS = Thresholds.between(120, 150)
+
+
+class Sample(NamedTuple):
+    seconds: float
+    degrees: float
 
 
 @dataclass
-class _Movement:
-    """Where one person is in their repetition."""
+class _Hysteresis:
+    """Counts the round trips of an angle, from the threshold that it passes first to the other one."""
 
-    recent: deque[tuple[float, float]] = field(default_factory=deque)  # seconds and degrees
-    began_bent: bool | None = None  # None until the angle has first passed either threshold
-    farthest: float | None = None  # how far it has since gone past the other one, if it has
+    rests_low: bool | None = None  # None until the angle has passed either threshold
+    farthest: Sample | None = None  # since it last passed the far threshold, if it is not yet back at rest
     is_counted: bool = False
+    turns: list[float] = field(default_factory=list)  # for each repetition, the time of its farthest angle
+
+    def step(self, now: Sample, thresholds: Thresholds) -> bool:
+        """Whether this finishes a repetition."""
+        low, high, way_back = thresholds
+        if self.rests_low is None:
+            self.rests_low = None if low <= now.degrees <= high else now.degrees < low
+            return False
+        sign, near, far = (1, low, high) if self.rests_low else (-1, high, low)
+        if sign * (now.degrees - (self.farthest.degrees if self.farthest else far)) > 0:
+            self.farthest = now
+        if self.farthest is None:
+            return False
+        finishes = not self.is_counted and sign * (self.farthest.degrees - now.degrees) > way_back
+        if finishes:
+            self.is_counted = True
+            self.turns.append(self.farthest.seconds)
+        if self.is_counted and sign * (near - now.degrees) > 0:
+            self.farthest, self.is_counted = None, False
+        return finishes
+
+
+class Movement:
+    """One person's repetitions at one joint.
+
+    Without `given` thresholds, the usual ones and those of the person's range count side by side, and the
+    larger count holds. So it never falls, and is never less than the usual ones give.
+    """
+
+    def __init__(self, given: Thresholds | None) -> None:
+        #: Those by which the latest repetition was counted.
+        self.thresholds = self._fixed_thresholds = given or USUAL_THRESHOLDS
+        self._adapts = given is None
+        self._fixed, self._own = _Hysteresis(), _Hysteresis()
+        self._recent: deque[Sample] = deque()
+        self._landmarks: list[Sample] = []  # the first angle, the lowest and the highest
+
+    @property
+    def turns(self) -> list[float]:
+        """For each repetition, the time at which the joint was farthest from rest."""
+        return self._own.turns
+
+    @property
+    def rests_low(self) -> bool:
+        return bool(self._own.rests_low)
+
+    @property
+    def is_adapted(self) -> bool:
+        """Whether the person's own range has counted more than the fixed thresholds."""
+        return len(self._own.turns) > len(self._fixed.turns)
+
+    def add(self, seconds: float, degrees: float) -> None:
+        recent = self._recent
+        if recent and seconds <= recent[-1].seconds:
+            recent.clear()
+        recent.append(Sample(seconds, degrees))
+        while len(recent) > _RANGE_FRAMES and seconds - recent[0].seconds > _RANGE_SECONDS:
+            recent.popleft()
+        latest = [each.degrees for each in recent if seconds - each.seconds <= STEADYING_SECONDS]
+        now = Sample(seconds, median(latest))
+        if self._adapts and (own := self._own_thresholds(seconds)):
+            # The movement that has shown the range is gone through again, so that it counts too.
+            earlier = sorted(self._landmarks) if self._own.rests_low is None else []
+            if any([self._own.step(each, own) for each in (*earlier, now)]):  # noqa: C419 (each must run)
+                self.thresholds = own
+        if self._fixed.step(now, self._fixed_thresholds) and not self.is_adapted:
+            # They have kept up. Going on from their state keeps both counts on the same side of rest.
+            self._own = replace(self._fixed, turns=self._fixed.turns.copy())
+            self.thresholds = self._fixed_thresholds
+
+    def _own_thresholds(self, seconds: float) -> Thresholds | None:
+        if len(self._recent) < _RANGE_FRAMES:
+            return None
+        now = Sample(seconds, median(each.degrees for each in self._recent))
+        first, lowest, highest = self._landmarks or (now, now, now)
+        lowest = now if now.degrees < lowest.degrees else lowest
+        highest = now if now.degrees > highest.degrees else highest
+        self._landmarks = [first, lowest, highest]
+        if (span := round(highest.degrees - lowest.degrees, 2)) <= LEAST_RANGE:
+            return None
+        margin = _OWN_MARGIN * span
+        return Thresholds(lowest.degrees + margin, highest.degrees - margin, USUAL_THRESHOLDS.way_back)
 
 
 class RepetitionCounter:
     """Counts, for each person, how often a joint goes from one threshold to the other and back.
 
-    The joint is bent under `low` degrees and straight over `high`. A repetition counts on its way back,
-    once it has returned by two thirds of their difference. The next begins only past the first threshold.
+    The joint is bent under `low` degrees (120) and straight over `high` (150). A repetition counts on its way
+    back, once it has returned by two thirds of their difference. The next begins only past the first
+    threshold. If neither is given, a movement that these miss is counted by the person's own range.
     """
 
-    def __init__(self, joint: str, low: float = 120, high: float = 150) -> None:
-        if not (all(isinstance(each, Real) for each in (low, high)) and 0 < low < high < 180):
-            raise UsageError(
-                f"A counter needs a low and a higher angle between 0 and 180, not {low!r} and {high!r}."
-            )
-        self.joint, self.low, self.high = joint, low, high
+    def __init__(self, joint: str, low: float | None = None, high: float | None = None) -> None:
+        self.joint = joint
+        self.low = USUAL_THRESHOLDS.low if low is None else low
+        self.high = USUAL_THRESHOLDS.high if high is None else high
+        check_thresholds(self.low, self.high)
+        self._given = None if low is None and high is None else Thresholds.between(self.low, self.high)
         #: By id, for everyone whose joint has been measured. Any other id gives 0.
         self.counts: Counter[int] = Counter()
-        self._movements: dict[int, _Movement] = {}
-        self._kind: str | None = None
+        self.movements: dict[int, Movement] = {}
+        self._is_checked = False
 
     @property
     def total(self) -> int:
         """The repetitions of everyone together."""
         return self.counts.total()
 
-    def update(self, result: Result) -> list[int]:
+    def thresholds(self, id: int) -> tuple[float, float]:
+        """The low and the high angle by which this person's latest repetition was counted."""
+        return self.movements[id].thresholds[:2] if id in self.movements else (self.low, self.high)
+
+    def update(self, result: Measured) -> list[int]:
         """Take a stream's next result. Returns the ids of those who have just finished a repetition."""
-        self._kind = self._kind or self._kind_with_joint(result)
+        if isinstance(result, Result) and not self._is_checked:
+            self._is_checked = check_joints([self.joint], result)
+        return self.add(result.timestamp, angles_at(self.joint, jointed_things(result)))
+
+    def add(self, seconds: float, angles: Mapping[int, float]) -> list[int]:
+        """As `update`, for angles by id."""
         finished = []
-        for pose in getattr(result, self._kind) if self._kind else ():
-            angle = pose.angle(self.joint)
-            if angle is not None and self._finishes(pose.id, result.timestamp, angle):
-                self.counts[pose.id] += 1
-                finished.append(pose.id)
+        for person, degrees in angles.items():
+            if person not in self.movements:
+                self.movements[person] = Movement(self._given)
+            self.movements[person].add(seconds, degrees)
+            count = len(self.movements[person].turns)
+            finished += [person] * (count - self.counts[person])
+            self.counts[person] = count
         return finished
 
-    def _kind_with_joint(self, result: Result) -> str | None:
-        """Whether the joint is one of poses, hands or faces. None until a result shows that."""
-        skeletons = result.skeletons
-        for kind, skeleton in skeletons.items():
-            if self.joint in angle_names(skeleton):
-                return kind
-        if skeletons and skeletons.keys() >= {*result.kinds} - {"objects"}:
-            chosen_angles([self.joint], skeletons.values())
-        return None
 
-    def _finishes(self, person: int, seconds: float, angle: float) -> bool:
-        if person not in self._movements:
-            self._movements[person], self.counts[person] = _Movement(), 0
-        movement = self._movements[person]
-        movement.recent.append((seconds, angle))
-        while len(movement.recent) > 1 and not 0 < seconds - movement.recent[0][0] <= _STEADYING_SECONDS:
-            movement.recent.popleft()
-        angle = median(degrees for _, degrees in movement.recent)
-        if movement.began_bent is None:
-            movement.began_bent = None if self.low <= angle <= self.high else angle < self.low
-            return False
-        gap = self.high - self.low
-        past = angle - self.high if movement.began_bent else self.low - angle  # the far threshold
-        if past > 0:
-            movement.farthest = max(past, movement.farthest or 0)
-        finishes = (
-            not movement.is_counted
-            and movement.farthest is not None
-            and past < movement.farthest - _RETURN * gap
-        )
-        movement.is_counted |= finishes
-        if past < -gap:
-            movement.farthest, movement.is_counted = None, False
-        return finishes
+class Counters:
+    """A stream's counter for each text of the setting `count`."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self.by_name = {name: RepetitionCounter(*spec) for name, spec in count_specs(texts).items()}
+
+    def update(self, seconds: float, things: Mapping[str, Things]) -> Counts:
+        """Take a frame's things, by kind. Returns the counts of those among them who have the joint."""
+        counts = {}
+        for name, counter in self.by_name.items():
+            counter.add(seconds, angles_at(counter.joint, things))
+            ids = [thing.id for thing in with_joint(counter.joint, things)]
+            counts[name] = {id: counter.counts[id] for id in ids if id in counter.counts}
+        return counts
+
+
+def jointed_things(result: Measured) -> dict[str, Things]:
+    """Its poses, hands and faces by kind, with those that were found only to be measured."""
+    whole = result.with_private() if isinstance(result, Result) else result
+    return {kind: getattr(whole, kind, []) for kind in JOINTED_KINDS}
+
+
+def with_joint(joint: str, things: Mapping[str, Things]) -> list[Any]:
+    """The things of the first kind that has this joint. Each kind has ids of its own."""
+    lists = (things.get(kind) for kind in JOINTED_KINDS)
+    return next((each for each in lists if each and has_angle(each[0].skeleton, joint)), [])
+
+
+def angles_at(joint: str, things: Mapping[str, Things]) -> dict[int, float]:
+    """By id, where the joint is sure."""
+    angles = ((thing.id, thing.angle(joint)) for thing in with_joint(joint, things))
+    return {id: degrees for id, degrees in angles if degrees is not None}
+
+
+def check_joints(joints: Iterable[str], result: Result) -> bool:
+    """Raises `UsageError` for a joint that no skeleton has. False if this result does not show them all."""
+    whole = result.with_private()
+    skeletons = whole.skeletons
+    # An empty list of private poses does not tell whether they have feet.
+    is_known = bool(skeletons) and all(result.private.get(kind, True) for kind in JOINTED_KINDS)
+    if is_known := is_known and skeletons.keys() >= {*whole.kinds} & {*JOINTED_KINDS}:
+        chosen_angles(joints, skeletons.values())
+    return is_known
