@@ -1,57 +1,83 @@
 """`--count`: the repetitions in each video, printed when it ends."""
 
+import logging
+from collections import defaultdict
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 import click
 
 from vulcam.errors import UsageError
-from vulcam.models.angles import ALL_ANGLES
-from vulcam.pipeline.measuring.repetitions import RepetitionCounter
+from vulcam.pipeline.measuring.joints import count_spec
+from vulcam.pipeline.measuring.repetitions import USUAL_THRESHOLDS, Measured, RepetitionCounter
 from vulcam.pipeline.result import Result
 
 if TYPE_CHECKING:
     from vulcam.pipeline.pipeline import Pipeline
 
+logger = logging.getLogger(__name__)
 
-def counter_from(text: str) -> RepetitionCounter:
-    """For JOINT or JOINT:LOW:HIGH."""
-    joint, *thresholds = text.split(":")
-    try:
-        low, high = map(float, thresholds) if thresholds else (None, None)
-    except ValueError:
-        raise UsageError(
-            f"--count takes JOINT or JOINT:LOW:HIGH, such as left_knee:100:150, not {text!r}."
-        ) from None
-    return RepetitionCounter(joint) if low is None or high is None else RepetitionCounter(joint, low, high)
+_USUAL = f"{USUAL_THRESHOLDS.low:g}:{USUAL_THRESHOLDS.high:g}"
+_OWN_RANGE = "from their own range"
+
+
+def check_joints(pipeline: "Pipeline", joints: Collection[str]) -> None:
+    # A user's decoder shows its skeleton only with its first pose.
+    if not any(model.card and model.card.decoder for model in pipeline.models):
+        pipeline._resolved.angles(joints)
 
 
 class RepetitionSummary:
     """A `Summary` with a line for each person. With `to_stderr`, standard output is left to a table."""
 
     def __init__(self, text: str, *, to_stderr: bool) -> None:
-        self._text, self._to_stderr = text, to_stderr
-        self._counter = counter = counter_from(text)
-        self.key = f"count {counter.joint}:{counter.low:g}:{counter.high:g}"
+        self._spec, self._to_stderr = count_spec(text), to_stderr
+        self._counter = RepetitionCounter(*self._spec)
+        # With no thresholds, it has the key that earlier releases recorded.
+        self.key = f"count {self._spec}" + (f":{_USUAL}" if self._spec.low is None else "")
+        self.key += " only" * str(self._spec).endswith(f":{_USUAL}")
 
     def check(self, pipeline: "Pipeline") -> None:
-        joint = self._counter.joint
-        if joint == ALL_ANGLES:
-            raise UsageError("--count takes one joint, such as left_knee. Repeat it for more.")
-        # A user's decoder shows its skeleton only with its first pose.
-        if not any(model.card and model.card.decoder for model in pipeline.models):
-            pipeline._resolved.angles([joint])
+        check_joints(pipeline, [self._spec.joint])
 
-    def add(self, result: Result) -> None:
-        result = result.with_private()
-        if result.objects and not result.skeletons and not {"hands", "faces"} & {*result.kinds}:
-            raise UsageError("--count needs keypoints, and the decoder gives only boxes.")
+    def add(self, result: Measured) -> None:
+        if isinstance(result, Result):
+            whole = result.with_private()
+            if whole.objects and not whole.skeletons and not {"hands", "faces"} & {*whole.kinds}:
+                raise UsageError("--count needs keypoints, and the decoder gives only boxes.")
         self._counter.update(result)
 
     def take(self) -> list[str]:
-        counts, self._counter = sorted(self._counter.counts.items()), counter_from(self._text)
-        lines = [f"id {person}: {count} repetition{'s' * (count != 1)}" for person, count in counts]
+        counter, self._counter = self._counter, RepetitionCounter(*self._spec)
+        lines = []
+        for id, count in sorted(counter.counts.items()):
+            low, high = counter.thresholds(id)
+            own = (
+                f", between {low:.0f} and {high:.0f} degrees, {_OWN_RANGE}" * counter.movements[id].is_adapted
+            )
+            lines.append(f"id {id}: {count} repetition{'s' * (count != 1)}{own}")
         return lines or ["never seen clearly"]
 
     def show(self, source: str, lines: list[str]) -> None:
         for line in lines:
-            click.echo(f"{source}: {self._counter.joint}, {line}", err=self._to_stderr)
+            click.echo(f"{source}: {self._spec.joint}, {line}", err=self._to_stderr)
+        if self._spec.low is None and any(line.endswith(("repetition", "repetitions")) for line in lines):
+            which = "The others were counted" if any(_OWN_RANGE in line for line in lines) else "Counted"
+            logger.info("%s between the usual %g and %g degrees.", which, *USUAL_THRESHOLDS[:2])
+
+
+class CountPrinter:
+    """A sink for a live session, which prints each source's counts when it is closed."""
+
+    def __init__(self, text: str, *, to_stderr: bool) -> None:
+        self._summaries = defaultdict[str, RepetitionSummary](
+            lambda: RepetitionSummary(text, to_stderr=to_stderr)
+        )
+
+    def write(self, source: str, result: Measured) -> None:
+        if getattr(result, "fresh", True):
+            self._summaries[source].add(result)
+
+    def close(self, *, finished: bool = True) -> None:
+        for source, summary in self._summaries.items():
+            summary.show(source, summary.take())

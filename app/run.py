@@ -8,6 +8,7 @@ from math import inf
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from vulcam.app.decoder_file import decoder_from, decoder_importer
 from vulcam.app.options import option_group, processing_options
@@ -15,6 +16,7 @@ from vulcam.app.reporting import CRASHED, exit_code
 from vulcam.app.supervisor import supervised
 from vulcam.backends.choice import open_ahead
 from vulcam.errors import UsageError
+from vulcam.pipeline.measuring.joints import parse_counts
 from vulcam.pipeline.settings import MAPS
 from vulcam.pipeline.sinks.registry import SINKS
 from vulcam.pipeline.sources.span import TimeSpan, seconds_in
@@ -43,19 +45,6 @@ def _seconds(text: object) -> float:
 @click.command()
 @click.argument("inputs", nargs=-1, required=True, type=_PATH)
 @_sink_options
-@click.option(
-    "--angle",
-    "angles",
-    metavar="JOINT|all",
-    multiple=True,
-    help="Add a joint's angle, such as left_knee, to --csv. Repeatable.",
-)
-@click.option(
-    "--count",
-    metavar="JOINT[:LOW:HIGH]",
-    multiple=True,
-    help="Print how often a joint bends under LOW (120) degrees and straightens over HIGH (150). Repeatable.",
-)
 @click.option(
     "--mask-kind",
     type=click.Choice(MAPS),
@@ -100,6 +89,7 @@ def run(
     Examples:
       vulcam run clip.mp4 -o skeletons.mp4 --json poses.jsonl
       vulcam run call.mp4 -o blurred.mp4 --effect blur
+      vulcam run squats.mp4 --single --count left_knee --reps reps.csv --plot knee.png
       vulcam run phone/ --csv poses.csv --masks masks/ --resume
     """
     if options["gpus"] is None and options["ray"] is None:
@@ -112,16 +102,19 @@ def run(
     from vulcam.pipeline.sinks.osc import OscSink
     from vulcam.pipeline.sinks.table import is_stream
 
-    to = Destinations(**{name: options.pop(name) for name in (*SINKS, "mask_kind", "angles", "mute")})
+    to = Destinations(**{name: options.pop(name) for name in (*SINKS, "mask_kind", "mute")})
+    context = click.get_current_context()
+    if context.get_parameter_source("angle") is ParameterSource.COMMANDLINE:
+        to.require_use_for_angles()
     span = TimeSpan(*map(options.pop, ("start", "end", "every")))
     osc, osc_format = options.pop("osc"), options.pop("osc_format")
     processes, gpus, ray = map(options.pop, ("processes", "gpus", "ray"))
     to_stderr = any(map(is_stream, to.places.values()))
-    counts = [RepetitionSummary(text, to_stderr=to_stderr) for text in options.pop("count")]
+    counts = [RepetitionSummary(text, to_stderr=to_stderr) for text in parse_counts(options["count"])]
     if not (to.places or osc or counts):
         flags = ", ".join(flags[0] for flags in _FLAGS.values())
         raise UsageError(f"There is nothing to write. Add {flags}, --count or --osc.")
-    config = click.get_current_context().meta.get("config")
+    config = context.meta.get("config")
     batch = Batch(inputs, to, span=span, overwrite=overwrite, resume=resume, spare=[config] if config else [])
     started = time.perf_counter()
     with ExitStack() as cleanup:
@@ -130,7 +123,6 @@ def run(
         ]
         options["decoder"] = decoder_from(options["decoder"])
         crew = _crew(processes, gpus, ray, options, has_receivers=bool(osc))
-        options["private_outputs"] = ["poses"] if counts and not model else []  # --class lists none.
         # The batch asks for what its destinations need, so no other model is loaded.
         pipeline = cleanup.enter_context(Pipeline(model, outputs=(), pictures=(), **options))
         try:

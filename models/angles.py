@@ -83,17 +83,11 @@ def has_angle(skeleton: Skeleton, joint: str) -> bool:
     return joint in angle_names(skeleton) or is_lean(skeleton, joint)
 
 
-def chosen_angles(
-    joints: Iterable[str], skeletons: Iterable[Skeleton], private: Iterable[Skeleton] = ()
-) -> list[str]:
-    """The joints, with "all" spelled out for `skeletons`. Raises `UsageError` for one that none of them has.
-
-    A joint of the `private` skeletons counts only where it is named.
-    """
+def chosen_angles(joints: Iterable[str], skeletons: Iterable[Skeleton]) -> list[str]:
+    """The joints, with "all" spelled out. Raises `UsageError` for one that none of the skeletons has."""
     skeletons = list(skeletons)
     every = [name for skeleton in skeletons for name in angle_names(skeleton)]
     chosen = [name for joint in joints for name in (every or [joint] if joint == ALL_ANGLES else [joint])]
-    skeletons += private
     for joint in chosen:
         if not any(has_angle(skeleton, joint) for skeleton in skeletons):
             raise _no_angle(joint, skeletons)

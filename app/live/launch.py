@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Self
 import click
 from click.core import ParameterSource
 
+from vulcam.app.counting import CountPrinter, check_joints
 from vulcam.app.decoder_file import decoder_from
 from vulcam.app.live.controls import Controls
 from vulcam.app.reporting import CRASHED, exit_code
@@ -106,6 +107,7 @@ def launch(options: LiveOptions, keywords: dict[str, Any]) -> None:
             overlay=overlay,
             first_id=first_id,
         )
+        check_joints(session.switcher.pipeline, settings.joints)
         for source in opened:
             logger.info("%s", source)
         logger.info("Running %s", session.switcher.pipeline)
@@ -211,6 +213,9 @@ def _open_outputs(
     for address in dict.fromkeys(options.osc):
         sink = OscSink(address, options.osc_format, names_source=count > 1)
         outputs.add(f"OSC to {address}", sink, room=30 * count)
+    for text in settings.count:
+        printer = CountPrinter(text, to_stderr=bool(options.json and is_stream(options.json)))
+        outputs.add(f"The count of {text}", printer, room=10_000)
     if options.json:
         path = named(options.json)
         if is_stream(path):  # A slow reader wants recent poses, and a slow disk should get them all.

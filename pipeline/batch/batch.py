@@ -2,11 +2,11 @@
 
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from vulcam.errors import UsageError
 from vulcam.models.folders import card_beside
@@ -14,11 +14,12 @@ from vulcam.pipeline.batch.chunks import work_in_pool
 from vulcam.pipeline.batch.description import RunDescription, describe_run
 from vulcam.pipeline.batch.inputs import find_inputs, version_of
 from vulcam.pipeline.batch.jobs import FileJob
-from vulcam.pipeline.batch.plan import Destinations, OutputPaths
+from vulcam.pipeline.batch.plan import SHOWING_ANGLES, SHOWING_COUNTS, Destinations, OutputPaths
 from vulcam.pipeline.batch.record import ResumeRecord
 from vulcam.pipeline.batch.resumption import ResumeState, earlier_outputs
 from vulcam.pipeline.batch.runner import BatchRunner, Progress, Summary
 from vulcam.pipeline.batch.work import work_on
+from vulcam.pipeline.reports.plot import require_matplotlib
 from vulcam.pipeline.sinks.file import check_not_held, writing
 from vulcam.pipeline.sinks.registry import SINKS, sink_class
 from vulcam.pipeline.sinks.sink import Sink
@@ -73,7 +74,7 @@ class Batch:
             summary.check(pipeline)
         to, record = self.to, ResumeRecord(self.to.places)
         transparent = "transparent" in pipeline.settings.effects
-        options = {"csv": {"angles": pipeline._resolved.angles(to.angles)}}
+        options = sink_options(pipeline, to.places)
         with ExitStack() as cleanup:
             with writing(" or ".join(map(str, to.places.values()))):
                 plan = OutputPaths(self.inputs, to, is_one_file=self._is_one_file, transparent=transparent)
@@ -90,7 +91,10 @@ class Batch:
                 earlier.check_free()
             tasks = [task for task in plan.tasks if not earlier.finished(task)]
             check_not_held(plan.replaced(tasks))
-            jobs = [FileJob(task, self.span, to.mask_kind, task.input in occupied, to.mute) for task in tasks]
+            jobs = [
+                FileJob(task, self.span, to.mask_kind, task.input in occupied, to.mute, options)
+                for task in tasks
+            ]
             places = [place for place in to.places.values() if not is_stream(place)]
             pool = cleanup.enter_context(crew.start(pipeline, jobs, places)) if crew and jobs else None
             tables = {}
@@ -115,7 +119,10 @@ class Batch:
 
         A resumed run keeps the defaults that it was begun with, where a later release has changed them.
         """
-        now = describe_run(pipeline, self.span, self.to.mask_kind, self.to.angles, mute=self.to.mute)
+        settings, places = pipeline.settings, self.to.places.keys()
+        angles = settings.angle if places & {*SHOWING_ANGLES} else ()
+        counts = settings.count if places & {*SHOWING_COUNTS} else ()
+        now = describe_run(pipeline, self.span, self.to.mask_kind, angles, counts, mute=self.to.mute)
         before = record.description(pipeline, now)
         if before and self.resume:
             kept = {name: value for name, value in before.old_defaults.items() if name not in now.settings}
@@ -128,13 +135,15 @@ class Batch:
 
     def _variant_of(self, pipeline: "Pipeline", lists_things: bool) -> "Pipeline":
         """One that gives what the destinations need. The caller's pipeline keeps its settings."""
-        settings, model_set, places = pipeline.settings, pipeline._model_set, self.to.places
-        lists_things |= any(SINKS[name].writer and not SINKS[name].needs_picture for name in places)
+        model_set, places = pipeline._model_set, self.to.places
+        settings = pipeline.settings.changed(angle=[*pipeline.settings.angle, *self.to.angles])
+        specs = [SINKS[name] for name in places]
+        lists_things |= any(spec.writer and not (spec.needs_picture or spec.measures) for spec in specs)
         outputs = [
             *model_set.listed_kinds(settings) * lists_things,
             *[self.to.mask_kind] * ("masks" in places),
         ]
-        effect, is_shown = settings.effect, any(SINKS[name].needs_picture for name in places)
+        effect, is_shown = settings.effect, any(spec.needs_picture for spec in specs)
         # Whoever gives one of these expects covers, and must not get a video without any.
         for_covers = {
             "review": "review" in places,
@@ -151,7 +160,22 @@ class Batch:
             effect = model_set.overlay(settings)
         elif settings.effects and not is_shown:
             logger.warning("Effects show only in the video or picture of -o, and there is none.")
-        return pipeline.variant(outputs=outputs, effect=effect, pictures=None if is_shown else ())
+        return pipeline.variant(
+            outputs=outputs, effect=effect, pictures=None if is_shown else (), angle=settings.angle
+        )
+
+
+def sink_options(pipeline: "Pipeline", names: Collection[str]) -> dict[str, dict[str, Any]]:
+    """The keywords of the sinks that measure. Raises `UsageError` if one of `names` cannot do its work."""
+    settings = pipeline.settings
+    if "reps" in names and not settings.count:
+        raise UsageError("--reps lists the repetitions of a joint. Name one, as in --count left_knee.")
+    if "plot" in names:
+        if not settings.joints:
+            raise UsageError("--plot draws the angles of joints. Name one with --angle or --count.")
+        require_matplotlib()
+    angles, counts = {"angles": pipeline._resolved.angles(settings.angle)}, {"counts": settings.count}
+    return {"csv": angles, "reps": counts, "plot": angles | counts}
 
 
 def _files_read_by(pipeline: "Pipeline") -> list[Path]:

@@ -94,7 +94,13 @@ class RunDescription:
 
 
 def describe_run(
-    pipeline: "Pipeline", span: TimeSpan, mask_kind: str, angles: Collection[str] = (), *, mute: bool = False
+    pipeline: "Pipeline",
+    span: TimeSpan,
+    mask_kind: str,
+    angles: Collection[str] = (),
+    counts: Collection[str] = (),
+    *,
+    mute: bool = False,
 ) -> RunDescription:
     settings, named = pipeline.settings, [family.model for family in pipeline._model_set.named]
     values = _changed_fields(settings, UNRECORDED_SETTINGS) | _changed_fields(span)
@@ -102,6 +108,8 @@ def describe_run(
         values["mask_kind"] = mask_kind
     if angles:
         values["angles"] = list(angles)
+    if counts:
+        values["count"] = list(counts)
     if mute:
         values["mute"] = True
     if isinstance(settings.background, str | os.PathLike) and (

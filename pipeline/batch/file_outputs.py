@@ -83,5 +83,6 @@ class FileOutputs:
             )
         if name == "masks":
             return (SeriesSink if video else PictureSink)(path, self.job.mask_kind, overwrite=overwrite)
-        sink: FileSink = sink_class(SINKS[name].writer)(path, overwrite=overwrite)
+        options = self.job.options.get(name, {})
+        sink: FileSink = sink_class(SINKS[name].writer)(path, overwrite=overwrite, **options)
         return sink

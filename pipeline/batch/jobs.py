@@ -1,9 +1,10 @@
 """The plain values that go to and from the work on one input file, wherever that is done."""
 
 import errno
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from vulcam.errors import DeviceError, OutputError, SourceError, UnknownPersonError
 from vulcam.pipeline.batch.plan import FileTask
@@ -18,6 +19,7 @@ class FileJob(NamedTuple):
     mask_kind: str
     overwrite: bool  # whether what stands under its outputs' names has been cleared for replacing
     mute: bool = False
+    options: Mapping[str, Mapping[str, Any]] = {}  # further keywords of sinks, by their keys in `SINKS`
 
 
 class FileProgress(NamedTuple):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from vulcam.models.coco import COCO
 from vulcam.models.model import Model
 from vulcam.pipeline.batch.description import UNRECORDED_SETTINGS, ModelDescription, RunDescription, plain
+from vulcam.pipeline.effect_table import EFFECTS
 from vulcam.pipeline.settings import Settings
 
 if TYPE_CHECKING:
@@ -37,6 +38,10 @@ def from_0_2(run: RunDescription, pipeline: "Pipeline", now: RunDescription) -> 
     """Make explicit what went without saying up to 0.2. `now` describes the present run, of `pipeline`."""
     old_defaults = {} if "max_poses" in run.settings else {"max_poses": _SETTINGS["max_poses"]}
     settings = _changed(old_defaults | run.settings, {"max_poses": Settings().max_poses}, ())
+    if "count" in now.settings:  # Counts and chosen angles were not drawn, so they changed no video.
+        settings["count"] = now.settings["count"]
+    if pipeline.settings.joints and now.settings.get("effect") == _with_angles(settings.get("effect", [])):
+        settings["effect"] = now.settings["effect"]
     needed, kept = now.models, run.models
     if "anonymise" in settings.get("effect", ()):  # Its own models may differ: they give no results.
         providers = [family.model for family in pipeline._resolved.providers.values()]
@@ -71,6 +76,10 @@ def from_0_1(heading: str, models: Sequence[Model], now: RunDescription) -> RunD
         if is_named or zlib.crc32(model.proto.SerializeToString(deterministic=True)) == checksum:
             name, weights = model.name, described.checksum
     return RunDescription([ModelDescription(name, weights, card)], values)
+
+
+def _with_angles(effects: list[str]) -> list[str]:
+    return [name for name in EFFECTS if name in (*effects, "angles")]
 
 
 def _changed(values: dict[str, Any], defaults: dict[str, Any], left_out: Sequence[str]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from vulcam.errors import OutputError, UsageError
 from vulcam.pipeline.batch.inputs import InputFile, is_media
 from vulcam.pipeline.sinks.clashes import check_distinct, check_spares, folded
-from vulcam.pipeline.sinks.file import check_suffix, partial_name
+from vulcam.pipeline.sinks.file import partial_name
 from vulcam.pipeline.sinks.locks import lock_outputs
 from vulcam.pipeline.sinks.pictures import check_picture_name, series_of
 from vulcam.pipeline.sinks.registry import SINKS, sink_class
@@ -20,11 +20,14 @@ from vulcam.pipeline.sinks.video import video_format
 
 Place = str | os.PathLike[str] | None
 
+#: The outputs that depend on the settings `angle` and `count`.
+SHOWING_ANGLES, SHOWING_COUNTS = ("csv", "plot", "output"), ("reps", "plot", "output")
+
 
 class Destinations:
     """Where results go: a keyword for each of `SINKS`, like the options of `vulcam run` with those names.
 
-    `angles` are the joints that get a column in `csv`. With `mute`, videos are written without their sound.
+    `angles` add to the pipeline's setting `angle`. With `mute`, videos are written without their sound.
     """
 
     def __init__(
@@ -39,13 +42,17 @@ class Destinations:
         given = {"output": output, **others}
         if unknown := given.keys() - SINKS.keys():
             raise UsageError(f"There is no output {unknown.pop()!r}. Choose from {', '.join(SINKS)}.")
-        if angles and not given.get("csv"):
-            raise UsageError("--angle adds columns to a CSV file. Add --csv, or use --effect angles.")
         self.places = {name: Path(place) for name in SINKS if (place := given.get(name))}
         #: The outputs whose names end in a slash.
         self.folders = {name for name in self.places if str(given[name]).endswith(("/", os.sep))}
         self.mask_kind, self.angles = mask_kind if "masks" in self.places else "mask", angles
         self.mute = mute and "output" in self.places
+        if angles:
+            self.require_use_for_angles()
+
+    def require_use_for_angles(self) -> None:
+        if self.places.keys().isdisjoint(SHOWING_ANGLES):
+            raise UsageError("--angle has nowhere to go. Add --csv, --plot or -o.")
 
 
 class FileTask(NamedTuple):
@@ -95,8 +102,7 @@ class OutputPaths:
                 self.tasks[0].outputs[name] = place
                 if name == "output":
                     (check_picture_name if inputs[0].is_picture else video_format)(place, transparent)
-                elif name == "review":
-                    check_suffix(place, "a review", (".html", ".htm"))
+                SINKS[name].check_name(place)
         if "coco" in to.places:
             _check_coco(inputs)
         #: The tables that are not streams.

@@ -99,6 +99,8 @@ class BatchRunner:
         summaries = {summary.key: summary.take() for summary in self.summaries}
         if outcome.entry:
             try:
+                for table in self.tables.values():
+                    table.end_section()
                 self._finish(job, replace(outcome.entry, summaries=summaries), outcome.renames)
             except OutputError as error:
                 outcome = FileOutcome.failed(error, has_begun=True)

@@ -1,5 +1,7 @@
 """`DrawList`: lines, dots and labels as plain data, which cpu/ and gpu/ both paint."""
 
+import math
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -8,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from vulcam.models.detections import Floats
 from vulcam.models.geometry import Extent
+from vulcam.pipeline.effects.label_layout import LabelLayout
 from vulcam.pipeline.frame import Pixels
 from vulcam.pipeline.settings import Settings
 
@@ -27,11 +30,15 @@ class Label(NamedTuple):
 class DrawList:
     """Places are as for keypoints, and colours are 0xRRGGBB. Later shapes lie on top, and labels over all."""
 
-    def __init__(self, extent: Extent, settings: Settings) -> None:
-        self.extent, self.settings = extent, settings
+    def __init__(
+        self, extent: Extent, settings: Settings, counts: Mapping[str, Mapping[int, int]] | None = None
+    ) -> None:
+        """`counts` are as in a `Result`."""
+        self.extent, self.settings, self.counts = extent, settings, counts or {}
         #: Half the width of a usual line, in pixels. It grows with the picture.
         self.radius = max(1, round(max(extent) / 480)) + 0.5
-        self.labels: list[Label] = []
+        self._wanted: list[tuple[Label, tuple[float, float]]] = []  # each with the point that it names
+        self._placed: tuple[list[Label], Floats] | None = None
         self._strokes = [np.zeros((0, 6), np.float32)]
 
     def lines(self, ends: ArrayLike, colour: ArrayLike, radius: ArrayLike) -> None:
@@ -45,17 +52,47 @@ class DrawList:
         """N x (x, y)."""
         self.lines(np.tile(np.reshape(centres, (-1, 2)), 2), colour, radius)
 
-    def label(self, text: str, x: float, y: float, colour: int, anchor: tuple[float, float] = (0, 1)) -> None:
-        """It is kept inside the picture. `anchor` is its point at x, y, in shares of its width and height."""
-        ink = _ink(text, min(max(max(self.extent) // 64, 11), 64))
-        height, width = ink.shape
-        left = max(min(round(x - anchor[0] * width), self.extent[0] - width), 0)
-        top = max(min(round(y - anchor[1] * height), self.extent[1] - height), 0)
-        self.labels.append(Label(left, top, ink, colour, text))
+    def label(
+        self,
+        text: str,
+        x: float,
+        y: float,
+        colour: int,
+        anchor: tuple[float, float] = (0, 1),
+        scale: float = 1,
+    ) -> None:
+        """`anchor` is its point at x, y, in shares of its width and height. `scale` enlarges it.
+
+        It is kept inside the picture, and moved off other labels. With no room nearby, it is left out.
+        """
+        ink = _ink(text, round(scale * min(max(max(self.extent) // 64, 11), 64)))
+        left, top = round(x - anchor[0] * ink.shape[1]), round(y - anchor[1] * ink.shape[0])
+        self._wanted.append((Label(left, top, ink, colour, text), (x, y)))
+        self._placed = None
+
+    @property
+    def labels(self) -> list[Label]:
+        """Each in its final place."""
+        return self._laid_out()[0]
+
+    def _laid_out(self) -> tuple[list[Label], Floats]:
+        """The labels, and a line back to its point from each that was moved far."""
+        if self._placed is None:
+            layout, labels, leaders = LabelLayout(self.extent, len(self._wanted)), [], []
+            # People keep their colours from frame to frame, unlike their order, so the same ones give way.
+            for label, point in sorted(self._wanted, key=lambda each: (-len(each[0].ink), each[0].colour)):
+                height, width = label.ink.shape
+                if corner := layout.place(label[:2], (width, height)):
+                    labels.append(label._replace(left=corner[0], top=corner[1]))
+                    if math.dist(corner, label[:2]) > height / 2:
+                        middle = corner[0] + width / 2, corner[1] + height / 2
+                        leaders.append([*point, *middle, self.radius / 2, label.colour])
+            self._placed = labels, np.array(leaders, np.float32).reshape(-1, 6)
+        return self._placed
 
     def strokes(self) -> Floats:
         """N x (x0, y0, x1, y1, radius, colour). A dot is a line of no length."""
-        strokes = np.concatenate(self._strokes)
+        strokes = np.concatenate([*self._strokes, self._laid_out()[1]])
         strokes[:, :4].clip(-_FAR, _FAR, out=strokes[:, :4])
         return strokes
 

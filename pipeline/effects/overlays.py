@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from vulcam.models.angles import angle_between
+from vulcam.models.angles import ALL_ANGLES, TRUNK, angle_at, angle_between, is_lean, trunk_ends
 from vulcam.models.skeleton import SURE_SCORE, Skeleton
 from vulcam.pipeline.effects.draw_list import DrawList
 from vulcam.pipeline.effects.palette import PALETTE
-from vulcam.pipeline.measuring.repetitions import Counts
+from vulcam.pipeline.measuring.repetitions import with_joint
 from vulcam.pipeline.result import DetectedObject, Pose, Things
 
 _COLOURS = (PALETTE.astype(int) @ (1, 1 << 8, 1 << 16)).tolist()
@@ -23,6 +23,9 @@ _MESH_SIGMA = 0.01  # where all keypoints are finer, their dots would cover a fa
 _ARC_RADIUS, _LEG_LENGTH = 0.25, 0.4  # as shares of the shorter of the joint's two bones
 _STRAIGHT = 2.6  # radians
 _ARC_LINES = 6
+_BESIDE = 0.12  # from a head to its count, as a share of the person's size
+_RIGHT_EDGE = 0.75  # of the picture's width: past it, a count stands to the left
+_COUNT_SCALE = 1.8
 _LONGEST_LABEL = 40  # characters
 _EDGES = np.array([[0, 1, 2, 1], [2, 1, 2, 3], [2, 3, 0, 3], [0, 3, 0, 1]])
 
@@ -50,25 +53,62 @@ def _bones_and_joints(skeleton: Skeleton) -> tuple[np.ndarray, np.ndarray, np.nd
 
 
 def draw_angles(draw: DrawList, pose: Pose, colour: int) -> None:
-    """An arc and a number at each sure joint. With world points, the number is the angle in 3D."""
+    """An arc and a number at each sure joint, or at those that the settings `angle` and `count` name.
+
+    With world points, the number is the angle in 3D.
+    """
+    skeleton, named = pose.skeleton, draw.settings.joints or (ALL_ANGLES,)
     places = [complex(x, y) for x, y, _ in pose.keypoints.tolist()]
     middle = sum(places).real / len(places)
-    for rows in pose.skeleton.angles:
-        degrees = angle_between(pose.keypoints, pose.world, rows)
-        joint, first, second = [places[row] for row in rows]
-        if degrees is None or not (length := min(abs(first - joint), abs(second - joint))) > 0:
-            continue
-        start, turn = cmath.phase(first - joint), cmath.phase((second - joint) / (first - joint))
-        rays = [cmath.rect(length, start + turn * step / _ARC_LINES) for step in range(_ARC_LINES + 1)]
-        lines = [(joint, joint + ray * _LEG_LENGTH) for ray in (rays[0], rays[-1])]
-        lines += pairwise([joint + ray * _ARC_RADIUS for ray in rays])
-        draw.lines(np.array(lines).view(float), _WHITE, max(draw.radius / 2, _THINNEST))
-        outwards = -cmath.rect(1, start + turn / 2)  # to where the text hides neither bone
-        # A straight limb has room on both sides. Take the outer, or the two hips' numbers would meet.
-        if abs(turn) > _STRAIGHT and outwards.real * (joint.real - middle) < 0:
-            outwards = -outwards
-        anchor = 0.5 - 0.7 * outwards.real, 0.5 - 0.9 * outwards.imag
-        draw.label(f"{degrees:.0f}°", joint.real, joint.imag, colour, anchor)
+    for rows in skeleton.angles:
+        if ALL_ANGLES in named or skeleton.names[rows[0]] in named:
+            degrees = angle_between(pose.keypoints, pose.world, rows)
+            _draw_angle(draw, degrees, [places[row] for row in rows], middle, colour)
+    shows_lean = TRUNK in named and is_lean(skeleton, TRUNK)
+    if shows_lean and (ends := trunk_ends(skeleton, pose.keypoints)) is not None:
+        hips, shoulders = (complex(*each) for each in ends.tolist())
+        points = [hips, shoulders, hips - 1j * abs(shoulders - hips)]
+        _draw_angle(draw, angle_at(skeleton, TRUNK, pose.keypoints, pose.world), points, middle, colour)
+
+
+def _draw_angle(
+    draw: DrawList, degrees: float | None, points: list[complex], middle: float, colour: int
+) -> None:
+    """`points` are the joint and those on either side of it. `middle` is the person's x."""
+    joint, first, second = points
+    if degrees is None or not (length := min(abs(first - joint), abs(second - joint))) > 0:
+        return
+    start, turn = cmath.phase(first - joint), cmath.phase((second - joint) / (first - joint))
+    rays = [cmath.rect(length, start + turn * step / _ARC_LINES) for step in range(_ARC_LINES + 1)]
+    lines = [(joint, joint + ray * _LEG_LENGTH) for ray in (rays[0], rays[-1])]
+    lines += pairwise([joint + ray * _ARC_RADIUS for ray in rays])
+    draw.lines(np.array(lines).view(float), _WHITE, max(draw.radius / 2, _THINNEST))
+    outwards = -cmath.rect(1, start + turn / 2)  # to where the text hides neither bone
+    # A straight limb has room on both sides. Take the outer, or the two hips' numbers would meet.
+    if abs(turn) > _STRAIGHT and outwards.real * (joint.real - middle) < 0:
+        outwards = -outwards
+    anchor = 0.5 - 0.7 * outwards.real, 0.5 - 0.9 * outwards.imag
+    draw.label(f"{degrees:.0f}°", joint.real, joint.imag, colour, anchor)
+
+
+def draw_counts(draw: DrawList, things: Mapping[str, Things]) -> None:
+    """Each person's repetitions so far, beside their head. In a group, with their id."""
+    is_alone = draw.settings.single or draw.settings.person
+    for row, (name, counts) in enumerate(draw.counts.items()):
+        for pose in with_joint(name.partition(":")[0], things):
+            if (count := counts.get(pose.id)) is None:
+                continue
+            text = f"{count} rep{'s' * (count != 1)}"
+            text = f"{name.replace('_', ' ')}: {text}" if len(draw.counts) > 1 else text
+            # The box follows every move of an arm, so the first keypoint (a body's nose) gives the place.
+            left, top, right, bottom = pose.box.tolist()
+            x, y, score = pose.keypoints[0].tolist()
+            x, y = (x, y) if score >= SURE_SCORE else ((left + right) / 2, top)
+            size = max(right - left, bottom - top)
+            side = -1 if x > _RIGHT_EDGE * draw.extent[0] else 1
+            x, anchor = x + side * _BESIDE * size, (0.5 - side / 2, 1 - 1.1 * row)
+            label = text if is_alone or row else f"#{pose.id}: {text}"
+            draw.label(label, x, y, _colour_of(pose), anchor, _COUNT_SCALE if is_alone else 1)
 
 
 def draw_box(draw: DrawList, thing: Pose | DetectedObject, colour: int) -> None:
@@ -90,15 +130,15 @@ OVERLAYS: dict[str, Callable[[DrawList, Any, int], None]] = {
 }
 
 
-def draw_overlays(
-    draw: DrawList,
-    things: Mapping[str, Things],
-    drawn: Mapping[str, Sequence[str]],
-    measured: Mapping[str, Things] | None = None,
-    counts: Counts | None = None,
-) -> None:
-    """`drawn` gives the kinds that each effect shows. The best thing is on top."""
+def draw_overlays(draw: DrawList, things: Mapping[str, Things], drawn: Mapping[str, Sequence[str]]) -> None:
+    """`drawn` gives the kinds that each effect shows. The best thing is on top. Any effect shows counts."""
+    if drawn:
+        draw_counts(draw, things)
     for effect in filter(OVERLAYS.__contains__, drawn):
         for thing in reversed([thing for kind in drawn[effect] for thing in things.get(kind, ())]):
-            person = getattr(thing, "owner", None) or thing.id  # A hand or a face has its owner's colour.
-            OVERLAYS[effect](draw, thing, _COLOURS[person % len(_COLOURS)])
+            OVERLAYS[effect](draw, thing, _colour_of(thing))
+
+
+def _colour_of(thing: Pose | DetectedObject) -> int:
+    person = getattr(thing, "owner", None) or thing.id  # A hand or a face has its owner's colour.
+    return int(_COLOURS[person % len(_COLOURS)])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from vulcam.errors import UsageError
-from vulcam.models.angles import ALL_ANGLES, angle_names, chosen_angles
+from vulcam.models.angles import ALL_ANGLES, angle_names, chosen_angles, has_angle
 from vulcam.models.families.mediapipe.fields import table_values
 from vulcam.models.family import KINDS
 from vulcam.models.skeleton import SURE_SCORE
@@ -92,8 +92,8 @@ def _own_cells(thing: Pose | DetectedObject, joints: Sequence[str]) -> dict[str,
         if points is not None:
             names = (f"{name}_{axis}" for name in thing.skeleton.names for axis in axes)
             cells.update(zip(names, points.ravel().tolist(), strict=True))
-    for joint in angle_names(thing.skeleton):
-        if joint in joints or ALL_ANGLES in joints:
+    for joint in dict.fromkeys([*angle_names(thing.skeleton), *joints]):
+        if has_angle(thing.skeleton, joint) and (joint in joints or ALL_ANGLES in joints):
             cells[f"{joint}_angle"] = np.nan if (angle := thing.angle(joint)) is None else angle
     return cells
 

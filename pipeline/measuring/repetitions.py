@@ -10,6 +10,7 @@ from vulcam.models.angles import chosen_angles, has_angle
 from vulcam.pipeline.effect_table import JOINTED_KINDS
 from vulcam.pipeline.measuring.joints import check_thresholds, count_specs
 from vulcam.pipeline.result import Result, Things
+from vulcam.pipeline.tracking.details import WITH_FEET
 
 LEAST_RANGE = 40  # degrees: only a larger movement gives thresholds of its own
 STEADYING_SECONDS = 0.11  # the angle is the median over this long, so that a stray frame counts for nothing
@@ -172,7 +173,7 @@ class RepetitionCounter:
     def update(self, result: Measured) -> list[int]:
         """Take a stream's next result. Returns the ids of those who have just finished a repetition."""
         if isinstance(result, Result) and not self._is_checked:
-            self._is_checked = check_joints([self.joint], result)
+            self._is_checked = _shows_joint(result, self.joint)
         return self.add(result.timestamp, angles_at(self.joint, jointed_things(result)))
 
     def add(self, seconds: float, angles: Mapping[int, float]) -> list[int]:
@@ -195,7 +196,7 @@ class Counters:
         self.by_name = {name: RepetitionCounter(*spec) for name, spec in count_specs(texts).items()}
 
     def update(self, seconds: float, things: Mapping[str, Things]) -> Counts:
-        """Take a frame's things, by kind. Returns the counts of those among them who have the joint."""
+        """Take a frame's things, by kind. Returns the counts of those whose joint has ever been measured."""
         counts = {}
         for name, counter in self.by_name.items():
             counter.add(seconds, angles_at(counter.joint, things))
@@ -206,13 +207,12 @@ class Counters:
 
 def jointed_things(result: Measured) -> dict[str, Things]:
     """Its poses, hands and faces by kind, with those that were found only to be measured."""
-    whole = result.with_private() if isinstance(result, Result) else result
-    return {kind: getattr(whole, kind, []) for kind in JOINTED_KINDS}
+    return {kind: getattr(result, kind, []) for kind in JOINTED_KINDS} | {**getattr(result, "private", {})}
 
 
 def with_joint(joint: str, things: Mapping[str, Things]) -> list[Any]:
     """The things of the first kind that has this joint. Each kind has ids of its own."""
-    lists = (things.get(kind) for kind in JOINTED_KINDS)
+    lists = (things.get(kind) for kind in (*JOINTED_KINDS, WITH_FEET))
     return next((each for each in lists if each and has_angle(each[0].skeleton, joint)), [])
 
 
@@ -222,12 +222,13 @@ def angles_at(joint: str, things: Mapping[str, Things]) -> dict[int, float]:
     return {id: degrees for id, degrees in angles if degrees is not None}
 
 
-def check_joints(joints: Iterable[str], result: Result) -> bool:
-    """Raises `UsageError` for a joint that no skeleton has. False if this result does not show them all."""
+def _shows_joint(result: Result, joint: str) -> bool:
+    """Whether one of its skeletons has the joint. Raises `UsageError` if it shows them all, and none has."""
     whole = result.with_private()
     skeletons = whole.skeletons
-    # An empty list of private poses does not tell whether they have feet.
-    is_known = bool(skeletons) and all(result.private.get(kind, True) for kind in JOINTED_KINDS)
-    if is_known := is_known and skeletons.keys() >= {*whole.kinds} & {*JOINTED_KINDS}:
-        chosen_angles(joints, skeletons.values())
-    return is_known
+    if any(has_angle(skeleton, joint) for skeleton in skeletons.values()):
+        return True
+    # An empty list of private things does not tell their skeleton.
+    if skeletons and skeletons.keys() >= {*whole.kinds} - {"objects"} and all(result.private.values()):
+        chosen_angles([joint], skeletons.values())
+    return False

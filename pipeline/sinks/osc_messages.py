@@ -1,7 +1,7 @@
 """What is sent over OSC for each result. docs/live.md lists the addresses and their arguments."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -56,6 +56,7 @@ class VulcamMessages:
                         yield from self._of_pose(kind, result, place, thing)
                     else:
                         yield self._of_object(result, place, thing)
+        yield from count_messages(result.index, result.counts)
         yield from self._comings_and_goings(result)
 
     def last(self) -> Iterator[Message]:
@@ -136,6 +137,11 @@ class PoseOscMessages:
 
     def last(self) -> Iterator[Message]:
         return iter(())
+
+
+def count_messages(frame: int, counts: Mapping[str, Mapping[int, int]]) -> Iterator[Message]:
+    for joint, by_id in counts.items():
+        yield from (("/vulcam/count", [frame, int(id), count, _text(joint)]) for id, count in by_id.items())
 
 
 def _coco_keypoints(pose: Pose) -> ArrayLike:

@@ -69,7 +69,7 @@ class ReviewSink(FileSink):
     def write(self, source: str, result: Result) -> None:
         previous, self._previous = self._previous, result
         if previous is None:
-            self._name, self._start = source.rpartition("/")[2], result.timestamp
+            self._name, self._start = source.rpartition("/")[2], result.timestamp * result.slow
         going_on = {doubt[:2] for doubt in previous.doubts} if previous else set()
         if doubts := [doubt for doubt in result.doubts if doubt[:2] not in going_on]:
             doubts.sort(key=_weight, reverse=True)
@@ -77,7 +77,8 @@ class ReviewSink(FileSink):
             self._add(previous if previous and doubts[0].reason == "begins" else result, doubts)
 
     def _add(self, shown: Result, doubts: list[Doubt]) -> None:
-        seconds, weight, (began, to_beat) = shown.timestamp - self._start, _weight(doubts[0]), self._latest
+        seconds = shown.timestamp * shown.slow - self._start
+        weight, (began, to_beat) = _weight(doubts[0]), self._latest
         if seconds - began >= _MOMENT_SECONDS:
             began, self._count = seconds, self._count + 1
         elif weight <= to_beat:

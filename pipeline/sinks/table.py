@@ -52,6 +52,10 @@ class TableSink(FileSink):
     @abstractmethod
     def lines(self, source: str, result: Result) -> bytes: ...
 
+    def last_lines(self) -> bytes:
+        """Those that have had to wait for the input's end. A second call gives none."""
+        return b""
+
     def header(self) -> bytes:
         """For the lines that `lines` has given so far."""
         return b""
@@ -63,19 +67,26 @@ class TableSink(FileSink):
             yield from file
 
     def write(self, source: str, result: Result) -> None:
-        text = self.lines(source, result)
-        self._append(self.header() + text if text and not self._length else text)
-        self.section = self.section.extended(text)
+        self._add(self.lines(source, result))
 
     def begin_section(self) -> None:
         """Call it before each input's first result."""
         self.section, self._section_start = TableSection(), self._length
 
+    def end_section(self) -> None:
+        """Call it after each input's last result. Closing does so too."""
+        self._add(self.last_lines())
+
     def roll_back(self) -> None:
         """Take out the section's lines. Those sent to a stream stay sent."""
+        self.last_lines()
         if not self._is_stream:
             with writing(self.path):
                 self._length = self._file.truncate(self._section_start)
+
+    def _add(self, text: bytes) -> None:
+        self._append(self.header() + text if text and not self._length else text)
+        self.section = self.section.extended(text)
 
     def _renames(self) -> dict[Path, Path]:
         return {} if self._is_stream else super()._renames()
@@ -116,8 +127,9 @@ class TableSink(FileSink):
 
     def _stop(self, finished: bool) -> None:
         try:
-            if finished and not self._length:
-                self._append(self.header())
+            if finished:
+                self.end_section()
+                self._append(b"" if self._length else self.header())
         finally:
             self._file.close()
         if not finished and not self._is_stream and not self._length:

@@ -13,12 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vulcam.errors import OutputError, UsageError
-from vulcam.models.angles import angle_names
+from vulcam.models.angles import has_angle
 from vulcam.models.coco import COCO, COCO_CATEGORY_IDS
 from vulcam.models.families.mediapipe.fields import table_values
 from vulcam.models.families.mediapipe.skeletons import BODY, HAND, PART_SKELETONS
 from vulcam.pipeline.result import DetectedObject, Pose, Result
 from vulcam.pipeline.sinks.table import TableSink
+from vulcam.pipeline.tracking.details import WITH_FEET
 from vulcam.pipeline.values import Cell, cells_of, column_names
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
@@ -64,14 +65,11 @@ class CsvSink(TableSink):
         names = [*self._FIRST_COLUMNS, *(name for each in columns for name in each.names)]
         angles = [f"{joint}_angle" for joint in self._angles]
         names += [*column_names(self._value_cells, names + angles).values(), *angles]
-        # Excel needs the mark to read UTF-8.
-        return "\ufeff".encode() + _csv_lines([map(_as_text, names)], csv.QUOTE_MINIMAL)
+        return csv_header(names)
 
     def lines(self, source: str, result: Result) -> bytes:
-        if source.lstrip().startswith(_FORMULA_STARTS):
-            source = f"./{source}"  # It is the same file, and no longer a formula.
         record = result.to_dict()
-        frame = [source, *(record[key] for key in self._FIRST_COLUMNS[1:5])]
+        frame = [source_cell(source), *(record[key] for key in self._FIRST_COLUMNS[1:5])]
         things = [(kind, thing) for kind in result.kinds for thing in record[kind]]
         if self._columns is None:
             self._latest = result
@@ -79,12 +77,17 @@ class CsvSink(TableSink):
             cells = [(name, at) for name, shape in result.value_shapes.items() for at in np.ndindex(shape)]
             cells += [cell for _, thing in things for cell in cells_of(table_values(thing))]
             self._value_cells = [*dict.fromkeys(cells)]
-        angles = [_angles_of(thing, self._angles) for kind in result.kinds for thing in getattr(result, kind)]
+        feet = {pose.id: pose for pose in result.private.get(WITH_FEET, ())}
+        angles = [
+            _angles_of(thing, feet.get(thing.id) if kind == "poses" else None, self._angles)
+            for kind in result.kinds
+            for thing in getattr(result, kind)
+        ]
         rows = ([*frame, *self._cells(*pair), *more] for pair, more in zip(things, angles, strict=True))
-        return _csv_lines(rows, csv.QUOTE_NONNUMERIC)
+        return csv_lines(rows, csv.QUOTE_NONNUMERIC)
 
     def _cells(self, kind: str, thing: dict[str, Any]) -> list[object]:
-        thing = {**thing, "kind": kind.removesuffix("s"), "label": _as_text(thing.get("label", ""))}
+        thing = {**thing, "kind": kind.removesuffix("s"), "label": as_text(thing.get("label", ""))}
         cells, unwritten = [thing["id"], thing["score"]], {"keypoints" if "keypoints" in thing else "label"}
         for key, names, of_kind in self._columns or ():
             value = thing.get(key) if of_kind in (None, kind) else None
@@ -96,7 +99,7 @@ class CsvSink(TableSink):
             unwritten -= {key} if len(values) == len(names) else set()
         own = cells_of(table_values(thing))
         cells += [
-            _as_text(each) if isinstance(each := own.pop(cell, None), str) else each
+            as_text(each) if isinstance(each := own.pop(cell, None), str) else each
             for cell in self._value_cells
         ]
         if unwritten or own:
@@ -131,22 +134,33 @@ def _columns_for(result: Result) -> list[_Columns]:
     return columns + worlds
 
 
-def _angles_of(thing: Pose | DetectedObject, joints: Sequence[str]) -> list[float | None]:
-    """None where the joint is unsure, or is not one of this kind of thing."""
-    if not joints or not isinstance(thing, Pose):
-        return [None] * len(joints)
-    known = angle_names(thing.skeleton)
-    angles = (thing.angle(joint) if joint in known else None for joint in joints)
+def _angles_of(thing: Pose | DetectedObject, feet: Pose | None, joints: Sequence[str]) -> list[float | None]:
+    """None where the joint is unsure, or is not one of this kind of thing. `feet` is the pose with those."""
+    poses = [each for each in (thing, feet) if isinstance(each, Pose)]
+    angles = (
+        next((pose.angle(joint) for pose in poses if has_angle(pose.skeleton, joint)), None)
+        for joint in joints
+    )
     return [angle and round(angle, 2) for angle in angles]
 
 
-def _as_text(text: str) -> str:
+def source_cell(source: str) -> str:
+    """The same file, under a name that a spreadsheet does not take for a formula."""
+    return f"./{source}" if source.lstrip().startswith(_FORMULA_STARTS) else source
+
+
+def csv_header(names: Iterable[str]) -> bytes:
+    """With the mark that Excel needs to read UTF-8."""
+    return "\ufeff".encode() + csv_lines([map(as_text, names)], csv.QUOTE_MINIMAL)
+
+
+def as_text(text: str) -> str:
     """So that a spreadsheet does not take it for a formula."""
     text = " ".join(text.splitlines())
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
 
 
-def _csv_lines(rows: Iterable[Iterable[object]], quoting: Any) -> bytes:
+def csv_lines(rows: Iterable[Iterable[object]], quoting: Any) -> bytes:
     text = io.StringIO()
     csv.writer(text, quoting=quoting).writerows(rows)
     return text.getvalue().encode(errors="backslashreplace")

@@ -109,7 +109,7 @@ class VideoSink(FileSink):
 
     def write(self, source: str, result: Result) -> None:
         duration = result.duration if self._original and result.duration else 1 / self._rate
-        self._backlog.add(self._encode, _picture(result), result.timestamp, float(duration))
+        self._backlog.add(self._encode, _picture(result), result.timestamp * result.slow, float(duration))
 
     def _encode(self, picture: av.VideoFrame, time: float, duration: float) -> None:
         with writing(self.path, av.FFmpegError):

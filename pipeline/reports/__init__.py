@@ -1,0 +1,1 @@
+"""What a coach hands on: each repetition as a row of a table, and a plot of angles over time."""
