@@ -104,6 +104,12 @@ _osc_options = option_group(
         show_default=True,
         help="One message a person, with ids, in pixels or from 0 to 1; or PoseOSC's /poses/arr.",
     ),
+    click.option(
+        "--vmc",
+        metavar="HOST:PORT",
+        multiple=True,
+        help="Drive avatars over the VMC protocol, a person a port from this one up. Repeatable.",
+    ),
 )
 
 # All that `run` and `live` have in common.

@@ -24,6 +24,7 @@ from vulcam.pipeline.sources.span import TimeSpan, seconds_in
 if TYPE_CHECKING:
     from vulcam.pipeline.batch.crew import Crew
     from vulcam.pipeline.batch.runner import Progress
+    from vulcam.pipeline.sinks.sink import Sink
 
 logger = logging.getLogger(__name__)
 
@@ -95,6 +96,7 @@ def run(
     if options["gpus"] is None and options["ray"] is None:
         open_ahead(options["backend"], options["adapter"])
     from vulcam.app.counting import RepetitionSummary
+    from vulcam.pipeline.avatar.vmc import VmcSink
     from vulcam.pipeline.batch.batch import Batch
     from vulcam.pipeline.batch.plan import Destinations
     from vulcam.pipeline.pipeline import Pipeline
@@ -107,22 +109,24 @@ def run(
     if context.get_parameter_source("angle") is ParameterSource.COMMANDLINE:
         to.require_use_for_angles()
     span = TimeSpan(*map(options.pop, ("start", "end", "every")))
-    osc, osc_format = options.pop("osc"), options.pop("osc_format")
+    osc, osc_format, vmc = map(options.pop, ("osc", "osc_format", "vmc"))
     processes, gpus, ray = map(options.pop, ("processes", "gpus", "ray"))
     to_stderr = any(map(is_stream, to.places.values()))
     counts = [RepetitionSummary(text, to_stderr=to_stderr) for text in parse_counts(options["count"])]
-    if not (to.places or osc or counts):
+    if not (to.places or osc or vmc or counts):
         flags = ", ".join(flags[0] for flags in _FLAGS.values())
-        raise UsageError(f"There is nothing to write. Add {flags}, --count or --osc.")
+        raise UsageError(f"There is nothing to write. Add {flags}, --count, --osc or --vmc.")
     config = context.meta.get("config")
     batch = Batch(inputs, to, span=span, overwrite=overwrite, resume=resume, spare=[config] if config else [])
     started = time.perf_counter()
     with ExitStack() as cleanup:
-        sinks = [
-            cleanup.enter_context(closing(OscSink(address, osc_format))) for address in dict.fromkeys(osc)
+        sinks: list[Sink] = [
+            *(cleanup.enter_context(closing(OscSink(address, osc_format))) for address in dict.fromkeys(osc)),
+            *(cleanup.enter_context(closing(VmcSink(address))) for address in dict.fromkeys(vmc)),
         ]
+        options["rig"] = bool(vmc)
         options["decoder"] = decoder_from(options["decoder"])
-        crew = _crew(processes, gpus, ray, options, has_receivers=bool(osc))
+        crew = _crew(processes, gpus, ray, options, has_receivers=bool(sinks))
         # The batch asks for what its destinations need, so no other model is loaded.
         pipeline = cleanup.enter_context(Pipeline(model, outputs=(), pictures=(), **options))
         try:

@@ -13,10 +13,10 @@ from vulcam.pipeline.settings import NO_DETECTOR, SETTINGS, Settings
 
 PIPELINE_KEYS = tuple(name for name, each in SETTINGS.items() if each.help and each.is_saved)
 KEYS = (
-    *("model", *PIPELINE_KEYS, "osc", "osc_format"),
+    *("model", *PIPELINE_KEYS, "osc", "osc_format", "vmc"),
     *("budget_ms", "camera_size", "camera_rate", "loop", "fullscreen", "virtual_camera"),
 )
-_LISTS = ("model", "osc", *(name for name, each in SETTINGS.items() if each.multiple))
+_LISTS = ("model", "osc", "vmc", *(name for name, each in SETTINGS.items() if each.multiple))
 _PATHS = {"model": "model"} | {name: each.path for name, each in SETTINGS.items() if each.path}
 _BACKSLASH_HINT = (
     "In double quotes a backslash is an escape: put a Windows path in 'single quotes', or use /."

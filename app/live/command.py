@@ -36,6 +36,7 @@ def _size(context: click.Context, option: click.Parameter, text: str | None) -> 
 @click.option("--fullscreen", is_flag=True, help="Start on the whole screen, with the panel hidden.")
 @click.option("-o", "--output", type=_FILE, help="Record the picture to this video.")
 @click.option("--json", type=_FILE, help="Poses as JSON Lines, a line a frame. - is standard output.")
+@click.option("--animation", type=_FILE, help="Record each person's motion as .glb, .vrma or .bvh.")
 @click.option("--virtual-camera", is_flag=True, help="Offer the picture to other programs as a camera.")
 @click.option("--overwrite", is_flag=True, help="Replace outputs that exist.")
 @processing_options

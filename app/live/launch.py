@@ -23,6 +23,8 @@ from vulcam.app.supervisor import handed_over, restarts
 from vulcam.backends.choice import choose
 from vulcam.errors import DeviceError, UsageError
 from vulcam.models.folders import card_beside
+from vulcam.pipeline.avatar.animation import AnimationSink
+from vulcam.pipeline.avatar.vmc import VmcSink
 from vulcam.pipeline.live.opening import open_all
 from vulcam.pipeline.live.outputs import LiveOutput, Outputs, free_name
 from vulcam.pipeline.live.session import Session
@@ -41,7 +43,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _PATIENCE_SECONDS = 2  # after which a second Ctrl-C no longer waits for the files
-_SAVED = ("camera_size", "camera_rate", "loop", "osc", "osc_format", "virtual_camera")
+_SAVED = ("camera_size", "camera_rate", "loop", "osc", "osc_format", "vmc", "virtual_camera")
 
 
 @dataclass(frozen=True)
@@ -59,13 +61,15 @@ class LiveOptions:
     fullscreen: bool
     output: Path | None
     json: Path | None
+    animation: Path | None
     osc: tuple[str, ...]
     osc_format: str
+    vmc: tuple[str, ...]
     virtual_camera: bool
     overwrite: bool
 
     def __post_init__(self) -> None:
-        for name in ("output", "virtual_camera", "budget_ms"):
+        for name in ("output", "animation", "virtual_camera", "budget_ms"):
             if len(self.sources) > 1 and getattr(self, name):
                 raise UsageError(
                     f"--{name.replace('_', '-')} is for one source. Leave it out, or name only one."
@@ -78,6 +82,7 @@ class LiveOptions:
 
 def launch(options: LiveOptions, keywords: dict[str, Any]) -> None:
     keywords["decoder"] = decoder_from(keywords["decoder"])
+    keywords["rig"] = bool(options.vmc or options.animation)
     context, settings, outputs = click.get_current_context(), Settings(**keywords), Outputs()
     config = context.meta.get("config")
     _protect_inputs(options, settings, config)
@@ -189,7 +194,7 @@ def _protect_inputs(options: LiveOptions, settings: Settings, config: Path | Non
     models = [Path(each) for each in (*options.model, settings.detector) if each]
     cards = [*map(card_beside, models), *(settings.card or ())]
     inputs = [*options.sources, *models, *cards, settings.background, config]
-    outputs = [path for path in (options.output, options.json) if path]
+    outputs = [path for path in (options.output, options.json, options.animation) if path]
     check_distinct(outputs)
     check_spares([*outputs, *map(partial_name, outputs)], filter(None, inputs))
 
@@ -216,6 +221,11 @@ def _open_outputs(
     for text in settings.count:
         printer = CountPrinter(text, to_stderr=bool(options.json and is_stream(options.json)))
         outputs.add(f"The count of {text}", printer, room=10_000)
+    for address in dict.fromkeys(options.vmc):
+        outputs.add(f"VMC to {address}", VmcSink(address, several_sources=count > 1), room=30 * count)
+    if options.animation:
+        take = named(options.animation)
+        outputs.add_file(take, lambda: AnimationSink(take, overwrite=options.overwrite), room=10_000)
     if options.json:
         path = named(options.json)
         if is_stream(path):  # A slow reader wants recent poses, and a slow disk should get them all.

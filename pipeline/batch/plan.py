@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from vulcam.pipeline.batch.inputs import InputFile, is_media
 from vulcam.pipeline.sinks.clashes import check_distinct, check_spares, folded
 from vulcam.pipeline.sinks.file import partial_name
 from vulcam.pipeline.sinks.locks import lock_outputs
+from vulcam.pipeline.sinks.people_files import main_name, people_files_in
 from vulcam.pipeline.sinks.pictures import check_picture_name, series_of
 from vulcam.pipeline.sinks.registry import SINKS, sink_class
 from vulcam.pipeline.sinks.table import TableSink, is_stream
@@ -71,6 +73,11 @@ class FileTask(NamedTuple):
         """The outputs that are one file each."""
         return [path for path in self.outputs.values() if path is not self.series]
 
+    @property
+    def people_files(self) -> list[Path]:
+        """The outputs `a.bvh` beside which further people get `a-ID.bvh`."""
+        return [path for name, path in self.outputs.items() if SINKS[name].per_person]
+
 
 class OutputPaths:
     """A task for each input, and the tables that all of them share."""
@@ -95,7 +102,7 @@ class OutputPaths:
                     )
                 self._folders.append(place)
                 for file, outputs in self.tasks:
-                    outputs[name] = place / f"{file.stem}{_suffix(name, file, transparent)}"
+                    outputs[name] = place / f"{file.stem}{_suffix(name, place, file, transparent)}"
             elif name != "output" and issubclass(sink_class(SINKS[name].writer), TableSink):
                 self.tables[name] = place
             else:
@@ -108,7 +115,9 @@ class OutputPaths:
         #: The tables that are not streams.
         self.table_files = {name: path for name, path in self.tables.items() if not is_stream(path)}
         check_distinct([*self.tables.values(), *(path for task in self.tasks for path in task.files)])
+        _check_people_names([path for task in self.tasks for path in task.people_files])
         self._series: dict[Path, dict[str | None, list[Path]]] = {}
+        self._people_files_in = cache(people_files_in)
 
     def lock(self) -> ExitStack:
         """Keep other runs off these outputs until the returned stack is closed."""
@@ -116,15 +125,16 @@ class OutputPaths:
         return lock_outputs([*self.table_files.values(), *own], self._folders)
 
     def existing(self, task: FileTask) -> list[Path]:
-        """The files named as the task's outputs are, with any frame number, whoever wrote them."""
+        """The files named as the task's outputs are, with any frame number or id, whoever wrote them."""
         found = [path for path in task.files if os.path.lexists(path)]
         if series := task.series:
             found += self._series_in(series.parent).get(folded(series.name), [])
-        return found
+        return found + [path for path in self._other_people(task) if path.suffix != ".partial"]
 
     def leftovers(self, task: FileTask) -> list[Path]:
         """The task's partial outputs from an earlier run."""
-        return [path for path in map(partial_name, task.outputs.values()) if os.path.lexists(path)]
+        found = [path for path in map(partial_name, task.outputs.values()) if os.path.lexists(path)]
+        return found + [path for path in self._other_people(task) if path.suffix == ".partial"]
 
     def replaced(self, tasks: Iterable[FileTask]) -> list[Path]:
         """All that doing these tasks would write over, with the tables' names."""
@@ -138,6 +148,10 @@ class OutputPaths:
             if path.suffix != ".partial" and path.is_dir():
                 raise OutputError(f"{path} is a folder. Choose another name for the output.")
         check_spares(paths, protected)
+
+    def _other_people(self, task: FileTask) -> list[Path]:
+        mains = task.people_files
+        return [path for main in mains for path in self._people_files_in(main.parent)[folded(main.name)]]
 
     def _series_in(self, folder: Path) -> dict[str | None, list[Path]]:
         """Each folder is listed once: it may hold the masks of thousands of videos."""
@@ -166,15 +180,27 @@ def _is_folder(name: str, place: Path, has_slash: bool, inputs: int, is_one_file
     return not (is_file or is_one_file)
 
 
-def _suffix(name: str, file: InputFile, transparent: bool) -> str:
+def _suffix(name: str, folder: Path, file: InputFile, transparent: bool) -> str:
     """That of an input's own output within a folder."""
     if name == "masks":
         return ".png" if file.is_picture else ""
     if name != "output":
-        return SINKS[name].suffix
+        chosen = folder.suffix.lower()
+        return chosen if chosen in SINKS[name].formats else SINKS[name].suffix
     if not file.is_picture:
         return ".webm" if transparent else ".mp4"
     return ".jpg" if file.path.suffix.lower() in (".jpg", ".jpeg") and not transparent else ".png"
+
+
+def _check_people_names(paths: list[Path]) -> None:
+    """The inputs `a.mp4` and `a-2.mp4` could both give `a-2.glb`."""
+    places = {(path.parent, folded(path.name)) for path in paths}
+    for path in paths:
+        if (path.parent, main := main_name(folded(path.name))) in places:
+            raise UsageError(
+                f"{path} is also the name for a further person in {main}. "
+                "Rename one of the two inputs, or run them into different folders."
+            )
 
 
 def _check_coco(inputs: list[InputFile]) -> None:

@@ -65,16 +65,17 @@ class ResumeState:
         """The task's entry, if it stands."""
         return self._finished.get(task.input.key)
 
-    def stale_masks(self, task: FileTask, new: Collection[Path]) -> list[Path]:
-        """Vulcam's earlier masks of frames that this run has left out. Warns of others with such names."""
+    def stale_files(self, task: FileTask, new: Collection[Path]) -> list[Path]:
+        """Vulcam's earlier masks and people's files that this run has left out. Warns of others so named."""
         recorded, own, foreign = self._recorded[task.input.key], list[Path](), list[Path]()
         for path in sorted(set(self._plan.existing(task)).difference(new)):
-            is_recorded = any(entry.wrote(path) for entry in recorded) and is_grey_png(path)  # by 0.1.0
+            is_recorded = any(entry.wrote(path) for entry in recorded)
+            is_recorded &= path.suffix != ".png" or is_grey_png(path)  # by 0.1.0
             (own if is_recorded or is_numbered_mask(path) else foreign).append(path)
         if foreign:
             logger.warning(
-                "Not from this run, but named like its masks: %s. Vulcam deletes only what it knows to be "
-                "its own, so remove them if they are old masks.",
+                "Not from this run, but named like its outputs: %s. Vulcam deletes only what it knows to be "
+                "its own, so remove them if they are old.",
                 ", ".join(map(str, foreign))
                 if len(foreign) <= 3
                 else f"{len(foreign)} files, {foreign[0]} to {foreign[-1]}",

@@ -144,7 +144,7 @@ class BatchRunner:
 
     def _finish(self, job: FileJob, entry: RecordEntry, renames: dict[Path, Path]) -> None:
         task, sections = job.task, {name: table.section for name, table in self.tables.items()}
-        stale = self.earlier.stale_masks(task, renames.values())
+        stale = self.earlier.stale_files(task, renames.values())
         self._publish(replace(entry, sections=sections), renames, job.overwrite, stale)
         self._show_summaries(task, entry)
         if entry.damage:  # The source has said so already.

@@ -9,26 +9,26 @@ class SinkSpec(NamedTuple):
     """One kind of output file. Its key in `SINKS` is its option, and its keyword in `Destinations`."""
 
     help: str
-    #: "module.Class" in this folder, or "folder.module.Class" beside it: a `FileSink`. Without a `suffix`,
+    #: "module.Class" in this folder, or ".folder.module.Class" beside it: a `FileSink`. Without a `suffix`,
     #: it is a `TableSink` that all inputs share. Pictures and masks choose theirs by the input.
     writer: str = ""
     #: With one, each input gets a file of its own, so that several inputs need a folder.
     suffix: str = ""
     #: Whether it takes the finished picture, in place of the lists of things.
     needs_picture: bool = False
-    #: Whether it takes only angles or bodies, in place of the lists of things.
+    #: Whether it takes only angles, in place of the lists of things.
     measures: bool = False
-    #: What the name of a file may end in, besides `suffix`. With None, anything.
-    other_suffixes: tuple[str, ...] | None = None
-    #: Whether the file NAME.x may come with further ones, NAME-ID.x.
-    has_siblings: bool = False
+    #: With any, a file's name must end in one. A folder whose name does gets that in place of `suffix`.
+    formats: tuple[str, ...] = ()
+    #: Whether it is a `PeopleFileSink`, which writes NAME-ID.x for further people.
+    per_person: bool = False
     content: str = "this output"  # what messages call it
 
     def check_name(self, path: Path) -> None:
         from vulcam.pipeline.sinks.file import check_suffix  # `--help` must not wait for NumPy.
 
-        if self.other_suffixes is not None:
-            check_suffix(path, self.content, (self.suffix, *self.other_suffixes))
+        if self.formats:
+            check_suffix(path, self.content, self.formats)
 
 
 # The name of a run's resume record follows this order, so keep it.
@@ -49,21 +49,29 @@ SINKS = {
         "review.ReviewSink",
         ".html",
         needs_picture=True,
-        other_suffixes=(".htm",),
+        formats=(".html", ".htm"),
         content="a review",
     ),
     "reps": SinkSpec(
         "With --count, a CSV row for each repetition: its times and its range.",
-        "reports.table.RepetitionSink",
+        ".reports.table.RepetitionSink",
         measures=True,
     ),
     "plot": SinkSpec(
         "The angles of --angle and --count over time, as .png, .svg or .pdf; for several, a folder.",
-        "reports.plot.PlotSink",
+        ".reports.plot.PlotSink",
         ".png",
         measures=True,
-        other_suffixes=(".svg", ".pdf"),
+        formats=(".png", ".svg", ".pdf"),
         content="a plot",
+    ),
+    "animation": SinkSpec(
+        "Each person's motion as .glb, .vrma or .bvh; for several inputs, a folder.",
+        ".avatar.animation.AnimationSink",
+        ".glb",
+        formats=(".glb", ".vrma", ".bvh"),
+        per_person=True,
+        content="an animation",
     ),
 }
 
@@ -71,4 +79,4 @@ SINKS = {
 def sink_class(name: str) -> Any:
     """The class "module.Class". It is imported only now, so that no sink loads the libraries of another."""
     module, _, attribute = name.rpartition(".")
-    return getattr(import_module(f"..{module}" if "." in module else f".{module}", __package__), attribute)
+    return getattr(import_module(f".{module}", __package__), attribute)
