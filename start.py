@@ -5,7 +5,7 @@
     python start.py test                       the tests; further arguments go to pytest
 
 The first call fills .venv, and on Debian or Ubuntu adds the system packages that are missing.
-Later calls need no network.
+Later calls need no network, but for the first with --plot or of calibrate, which each add a library.
 """
 
 from __future__ import annotations
@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
 OLDEST_PYTHON = (3, 11)
 TEST_EXTRAS = "[test]"
+#: The extra that a command or an option needs.
+EXTRAS = {"--plot": "[plot]", "calibrate": "[calibrate]"}
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
@@ -151,6 +153,7 @@ def install(extras: str) -> None:
     if (said := pip_install(f"{ROOT}{extras}")) is not None:
         sys.exit(f"start.py: {explain(said)}")
     leave(stamp(*facts, extras))
+    leave(stamp(*facts, ""))
 
 
 def hand_over(*command: str) -> None:
@@ -177,7 +180,9 @@ def test(arguments: list[str]) -> None:
 def vulcam(arguments: list[str]) -> None:
     if sys.platform.startswith("linux"):
         provide(TO_RUN, "Vulcam may not start, or may not see the GPU.")
-    install("")
+    words = {argument.partition("=")[0] for argument in arguments}
+    for extras in [extra for word, extra in EXTRAS.items() if word in words] or [""]:
+        install(extras)
     hand_over(str(PYTHON), "-P", "-m", "vulcam.app", *arguments)
 
 

@@ -161,7 +161,9 @@ class Batch:
         elif settings.effects and not is_shown:
             logger.warning("Effects show only in the video or picture of -o, and there is none.")
         pictures, rig = None if is_shown else (), settings.rig or "animation" in places
-        return pipeline.variant(outputs=outputs, effect=effect, pictures=pictures, rig=rig, angle=settings.angle)
+        return pipeline.variant(
+            outputs=outputs, effect=effect, pictures=pictures, rig=rig, angle=settings.angle
+        )
 
 
 def sink_options(pipeline: "Pipeline", names: Collection[str]) -> dict[str, dict[str, Any]]:
