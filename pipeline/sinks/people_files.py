@@ -142,14 +142,13 @@ class PeopleFileSink(FileSink):
                 seen.row_bytes = size
 
     def _stop(self, finished: bool) -> None:
-        """Of an unfinished clip, only the person who was seen longest is saved."""
         with self._spool:
             if finished and not self._people:
                 logger.warning("Nobody was seen in %s, so %s is not written.", self._source, self.path)
             rate = even_rate(self._times)
             ranked = sorted(self._people.items(), key=lambda person: -len(person[1].times))
             for place, (id, seen) in enumerate(ranked):
-                if place and not (finished and len(seen.times) >= _SHORTEST_STAY * rate):
+                if place and len(seen.times) < _SHORTEST_STAY * rate:
                     break
                 path = person_path(self.path, id) if place else self.path
                 clip = PersonClip(id, seen, self._spool, rate, is_main=not place)

@@ -4,10 +4,12 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from vulcam.pipeline.avatar.animation import AnimationSink
 from vulcam.pipeline.rig.body import Body
 from vulcam.pipeline.rig.humanoid import BONES, OFFSETS, ROWS
 
 AT_REST = np.tile([0.0, 0, 0, 1], (len(BONES), 1))
+TIMES = [number / 30 for number in range(0, 180, 7)]  # at which judges look at the dance
 
 
 def turned(vectors):
@@ -40,3 +42,22 @@ def dancing(seconds, id=1):
 def frame(seconds, *bodies):
     """All that the sinks read of a result."""
     return SimpleNamespace(timestamp=seconds, bodies=list(bodies))
+
+
+def record(path, frames, **options):
+    with AnimationSink(path, **options) as sink:
+        for each in frames:
+            sink.write("clip.mp4", each)
+    return path
+
+
+def record_dance(path):
+    return record(path, (frame(7 + number / 30, dancing(number / 30)) for number in range(181)))
+
+
+def farthest(played, bodies, bones=BONES):
+    """Metres between a judge's joints and ours, at worst."""
+    found = np.array([[each["joints"][bone] for bone in bones] for each in played])
+    ours = np.array([body.joints()[[ROWS[bone] for bone in bones]] for body in bodies])
+    assert found.shape == ours.shape
+    return np.linalg.norm(found - ours, axis=-1).max()
