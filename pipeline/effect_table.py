@@ -30,6 +30,7 @@ EFFECTS = {
     "skeleton": Effect(JOINTED_KINDS),
     "angles": Effect(("poses",), otherwise=("hands", "faces")),  # A hand's would crowd out a body's.
     "boxes": Effect(("objects",), otherwise=JOINTED_KINDS),
+    "avatar": Effect(("poses",), otherwise=("hands", "faces")),
 }
 HIDING_EFFECTS = tuple(name for name, effect in EFFECTS.items() if effect.hides)
 BACKDROPS = tuple(name for name, effect in EFFECTS.items() if effect.hides == "room")

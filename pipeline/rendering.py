@@ -7,6 +7,7 @@ import numpy as np
 
 from vulcam.pipeline.effects.drawing import drawing_for
 from vulcam.pipeline.masks.selection import keep_only
+from vulcam.pipeline.measurer import NO_MEASUREMENTS, Measurements
 from vulcam.pipeline.preview import WITHOUT_FRAME, Preview
 from vulcam.pipeline.privacy.covers import Covers, covers_in
 from vulcam.pipeline.result import Result, things_from
@@ -33,6 +34,8 @@ def start_result(pending: PendingFrame) -> Callable[[], Result]:
     if resolved.lists_everyone:
         people = people_in(pending.things[resolved.tracking.lead])
         everyone = things_from(resolved.tracking.lead, people.ids, people.found, mirror_width)
+    contents = resolved.contents(things) | {"slow": slow, "mirrored": resolved.settings.mirror}
+    measurements = _measurements(pending, contents)
     covers = _covers(pending) if "anonymise" in resolved.drawn else None
     drawn: Callable[[], dict[str, Any]] = dict
     if resolved.render_spec.maps or resolved.render_spec.pictures:
@@ -47,6 +50,7 @@ def start_result(pending: PendingFrame) -> Callable[[], Result]:
             resolved.blur_style,
             covers.discs if covers else None,
             resolved.settings,
+            measurements,
         )
         if (shown is not pending.frame or pending.is_released) and resolved.render_spec.pictures:
             picture = picture.ops.upload(shown, is_reused=False)
@@ -66,7 +70,7 @@ def start_result(pending: PendingFrame) -> Callable[[], Result]:
             shown.timestamp / slow,
             picture.extent[0],
             picture.extent[1],
-            **resolved.contents(things),
+            **contents,
             **drawn(),
             lag=shown.index - pending.frame.index,
             age=(shown.timestamp - pending.frame.timestamp) / slow,
@@ -78,11 +82,24 @@ def start_result(pending: PendingFrame) -> Callable[[], Result]:
             preview=preview,
             everyone=everyone,
             doubts=covers.doubts if covers else (),
-            slow=slow,
-            mirrored=resolved.settings.mirror,
+            counts=measurements.counts,
+            bodies=measurements.bodies,
         )
 
     return result
+
+
+def _measurements(pending: PendingFrame, contents: Mapping[str, Any]) -> Measurements:
+    settings, solves_rig, frame = pending.resolved.settings, pending.resolved.solves_rig, pending.frame
+    if not (settings.count or solves_rig):
+        return NO_MEASUREMENTS
+    key = settings.count, solves_rig, settings.height, settings.fov, settings.mirror, pending.person
+    if pending.measured is None or pending.measured[0] != key:
+        found = Result(
+            frame.index, frame.timestamp / settings.slow, *pending.scene.picture.extent, **contents
+        )
+        pending.measured = key, pending.stream.measurer.measure(found, settings, solves_rig=solves_rig)
+    return pending.measured[1]
 
 
 def _covers(pending: PendingFrame) -> Covers:

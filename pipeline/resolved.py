@@ -6,7 +6,7 @@ from typing import Any
 
 from vulcam.backends.choice import Choice
 from vulcam.errors import UsageError
-from vulcam.models.angles import angle_names, chosen_angles
+from vulcam.models.angles import ALL_ANGLES, angle_names, chosen_angles
 from vulcam.models.crop_model import attachment_of
 from vulcam.models.family import KINDS, Family
 from vulcam.models.skeleton import Skeleton
@@ -40,14 +40,16 @@ class ResolvedSettings:
         usual_pictures = ("bgr",) if settings.effect or settings.effects else ()
         pictures = usual_pictures if settings.pictures is None else tuple(settings.pictures)
         sources = {effect: self._sources_of(effect) for effect in settings.effects}
-        asked = [*self.outputs, *settings.private_outputs]
+        asked = [*self.outputs]
         for name, needed in (*((name, [name]) for name in asked), *sources.items()):
             self._require(needed, name)
         self.hiding = settings.hiding
         #: For each effect that is drawn, the outputs that it shows.
         self.drawn = sources if pictures else {}
         maps = tuple(name for name in self.outputs if name in MAPS)
-        self.render_spec = RenderSpec(maps, tuple(self.drawn), pictures, settings.mirror)
+        self.render_spec = RenderSpec(
+            maps, tuple(self.drawn), pictures, settings.mirror, bool(settings.count)
+        )
         needs = self._with_dependencies(asked + [name for names in self.drawn.values() for name in names])
         # Results list what they would with no effect, and under `boxes` the objects too.
         listed = self._with_dependencies(self.outputs) | {"objects"} & {*self.drawn.get("boxes", ())}
@@ -84,7 +86,7 @@ class ResolvedSettings:
         #: The default model's own skeleton, where an ankle's angle needs its feet.
         self.feet = self.providers["poses"].full_skeleton if "poses" in self.providers else None
         if self.feet and "angles" in self.drawn:
-            self.drawn["angles"] = (WITH_FEET,)
+            self.drawn["angles"] = tuple(WITH_FEET if kind == "poses" else kind for kind in sources["angles"])
         is_pair = len({self.providers.get(kind) for kind in ("poses", "objects")} - {None}) == 2
         borrower = ("objects" if lead == "poses" else "poses") if is_pair else None
         counts = {kind: settings.max_count(kind) for kind in self.kinds}
@@ -173,7 +175,7 @@ class ResolvedSettings:
 
     def angles(self, joints: Collection[str]) -> list[str]:
         """The joints, with "all" spelled out. One at which no model's skeleton has an angle is refused."""
-        kinds = (*self._listed, *self.settings.private_outputs, *sorted(self._measured_kinds()))
+        kinds = (*self._listed, *sorted(self._measured_kinds()))
         skeletons = [*filter(None, (self.providers[kind].skeleton for kind in kinds))]
         # "all" never has the feet, so naming an ankle beside it adds only that column.
         of_feet = [joint for joint in joints if self.feet and joint in angle_names(self.feet)]
@@ -215,7 +217,8 @@ class ResolvedSettings:
         shown = [output for output in effect.shows if output in present]
         # A user's decoder offers objects, but may turn out to give poses.
         may_be_poses = shown == ["objects"] and any(len(family.kinds) > 1 for family in named)
-        if not shown or (may_be_poses and "skeleton" not in self.settings.effects):
+        may_be_fingers = name == "angles" and ALL_ANGLES not in (self.settings.joints or [ALL_ANGLES])
+        if not shown or may_be_fingers or (may_be_poses and "skeleton" not in self.settings.effects):
             shown += [output for output in effect.otherwise if output in present]
         return (*(shown or effect.shows[:1]), *[self.people_kind] * ("people" in effect.shows))
 

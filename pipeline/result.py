@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vulcam.errors import UsageError
-from vulcam.models.angles import angle_between, angle_rows
+from vulcam.models.angles import angle_at, angle_between
 from vulcam.models.coco import COCO, SIDES, usual_skeleton
 from vulcam.models.detections import Detections, Floats, boxes_around, boxes_of
 from vulcam.models.families.mediapipe.fields import expression_fields
@@ -59,9 +59,8 @@ class Pose:
         The skeleton says which two keypoints the angle lies between, unless `between` names them.
         """
         if between is None:
-            rows = angle_rows(self.skeleton, joint)
-        else:
-            rows = (self.skeleton.index(joint), *self.skeleton.pair(between))
+            return angle_at(self.skeleton, joint, self.keypoints, self.world)
+        rows = (self.skeleton.index(joint), *self.skeleton.pair(between))
         return angle_between(self.keypoints, self.world, rows)
 
     def to_dict(self) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from typing import Any, Literal, Self, TypeVar
 from vulcam.backends.choice import BACKENDS, PRECISIONS
 from vulcam.errors import UsageError
 from vulcam.pipeline.effect_table import EFFECTS, HIDING_EFFECTS, backdrop_among
+from vulcam.pipeline.measuring.joints import named_joints, parse_angles, parse_counts
 
 MAPS = ("mask", "parts", "people", "classes")
 OUTPUTS = ("poses", *MAPS, "objects", "hands", "faces")
@@ -106,10 +107,6 @@ def _id(given: object) -> int:
     return int(str(given))
 
 
-def _texts(given: object) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(map(str, _listed(given))))
-
-
 def _classes(given: object) -> tuple[str | int, ...] | None:
     return tuple(int(each) if isinstance(each, Integral) else str(each) for each in _listed(given)) or None
 
@@ -124,8 +121,6 @@ class Settings:
     """Checked, and immutable. None means the model's own default; docs/python.md says more of each."""
 
     outputs: Names | None = setting(None, choices=OUTPUTS, **_OF_OUTPUTS)
-    #: Kinds of thing that only a sink needs. Results hold them in `private`.
-    private_outputs: Names = setting((), choices=OUTPUTS, **_OF_OUTPUTS)
     #: Whether results hold `everyone`, even if nothing else needs people's ids. A click in the window does.
     tracks_people: bool = setting(False, changes="picture", is_recorded=False)
     #: Whether results hold `bodies`, the people as the rig solves them. The effect `avatar` implies it.
@@ -166,11 +161,11 @@ class Settings:
         1.0, "By how much the footage is slowed down. All times are then real ones.", metavar="FACTOR",
         between=(0.01, 1000.0))
     angle: Names = setting(
-        (), "Measure a joint's angle, such as left_knee.", metavar="JOINT|all", multiple=True, parse=_texts,
-        changes="picture", is_recorded=False)
+        (), "Measure a joint, such as left_knee or trunk, for --csv, --plot and -o.", metavar="JOINT|all",
+        multiple=True, parse=parse_angles, changes="picture", is_recorded=False)
     count: Names = setting(
-        (), "Count how often a joint bends under LOW degrees and straightens over HIGH.",
-        metavar="JOINT[:LOW:HIGH]", multiple=True, parse=_texts, changes="picture", is_recorded=False)
+        (), "Count a joint's repetitions, by these thresholds in degrees, or else by the person's range.",
+        metavar="JOINT[:LOW:HIGH]", multiple=True, parse=parse_counts, changes="picture", is_recorded=False)
     height: float | None = setting(
         None, "How tall the person is, for an avatar's scale.  [default: a typical adult]", metavar="METRES",
         between=(0.5, 2.75), changes="picture")
@@ -218,7 +213,7 @@ class Settings:
     @property
     def joints(self) -> tuple[str, ...]:
         """Those that `angle` or `count` names."""
-        return _texts([*self.angle, *(text.partition(":")[0] for text in self.count)])
+        return named_joints(self.angle, self.count)
 
     def max_count(self, kind: str) -> int:
         """How many things of a kind a result may hold."""

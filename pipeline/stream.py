@@ -17,6 +17,7 @@ from vulcam.pipeline.effects.palette import id_with_free_colour
 from vulcam.pipeline.frame import USUAL_INTERVAL, Frame, Pixels
 from vulcam.pipeline.inference.ops import Ops, Picture
 from vulcam.pipeline.inference.scene import NO_NOTES, FrameTiming, Notes, Scene
+from vulcam.pipeline.measurer import Measurements, Measurer
 from vulcam.pipeline.programs import ProgramCache
 from vulcam.pipeline.resolved import ResolvedSettings
 from vulcam.pipeline.tracking.camera_motion import CameraWatcher
@@ -71,6 +72,8 @@ class PendingFrame:
     shown_on: Frame | None = None
     #: What replaced its room, kept so that drawing it again does not move a video on.
     background: tuple[Background, Pixels] | None = None
+    #: Its counts and bodies, with the settings that they are for. Drawing it again must not count it twice.
+    measured: tuple[object, Measurements] | None = None
     #: Whether no result has carried its findings yet.
     is_fresh: bool = True
     #: Whether its picture's memory may have gone to another frame.
@@ -105,7 +108,7 @@ class PendingFrame:
         scene.notes.clear()
         scene.notes.is_final = False
         self.scene = Scene(picture, scene.timing, scene.notes_before, scene.notes)
-        self.tracks_before, self.things, self.undo = None, {}, []
+        self.tracks_before, self.things, self.undo, self.measured = None, {}, [], None
 
 
 @dataclass(eq=False)
@@ -166,6 +169,7 @@ class Stream:
         self._people: set[int] = set()  # their ids
         self._mask_key: object = None  # what the masks that are being averaged have in common
         self._mask_number = 0  # the frame that joined that average last
+        self.measurer = Measurer()
         self._player: BackgroundPlayer | None = None
         #: Kept alive, so that a notebook can show the latest result on it.
         self.last_frame: Frame | None = None

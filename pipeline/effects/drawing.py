@@ -8,12 +8,15 @@ import numpy as np
 from vulcam.models.detections import Floats
 from vulcam.models.geometry import Extent
 from vulcam.pipeline.effect_table import BACKDROPS, HIDING_EFFECTS, backdrop_among
+from vulcam.pipeline.effects.avatar import draw_avatar
 from vulcam.pipeline.effects.blur_style import BlurStyle
 from vulcam.pipeline.effects.draw_list import DrawList, Label
 from vulcam.pipeline.effects.overlays import draw_overlays
-from vulcam.pipeline.effects.palette import colour_of
+from vulcam.pipeline.effects.palette import colour_of, packed_colour
 from vulcam.pipeline.frame import Pixels
+from vulcam.pipeline.measurer import Measurements
 from vulcam.pipeline.result import Things
+from vulcam.pipeline.rig.body import Body
 from vulcam.pipeline.settings import MAPS, Settings
 
 _COVER = 0x404040
@@ -27,6 +30,7 @@ class RenderSpec(NamedTuple):
     effects: tuple[str, ...]
     pictures: tuple[str, ...]
     mirror: bool
+    counts: bool = False  # whether the effects come with counts of repetitions
 
     @property
     def backdrop(self) -> str | None:
@@ -48,7 +52,9 @@ class RenderSpec(NamedTuple):
     @property
     def shows_things(self) -> bool:
         """Whether the picture depends on the poses or objects that were found."""
-        return any(effect == "people" or effect not in (*MAPS, *BACKDROPS) for effect in self.effects)
+        return any(
+            self.counts or effect == "people" or effect not in (*MAPS, *BACKDROPS) for effect in self.effects
+        )
 
 
 def with_mask(names: Collection[str]) -> tuple[str, ...]:
@@ -77,15 +83,27 @@ def drawing_for(
     blur_style: BlurStyle,
     covers: Floats | None,
     settings: Settings,
+    measurements: Measurements,
 ) -> Drawing:
     """`things` are by kind, and `drawn` gives the kinds that each effect shows. `covers` are x, y, radius."""
-    draw = DrawList(extent, settings)
+    draw = DrawList(extent, settings, measurements.counts)
     style: tuple[str, int] = "fill", 0
     if covers is not None:  # Their soft edge lies outside the radius.
         draw.dots(covers[:, :2], _COVER, np.minimum(covers[:, 2] + 1, _WIDEST_STROKE))
         style = settings.cover, len(covers) * (settings.cover != "fill")
     draw_overlays(draw, things, drawn)
+    if "avatar" in drawn:
+        _draw_avatars(draw, things, measurements.bodies)
     ids = [thing.id for kind in drawn.get("people", ()) for thing in things.get(kind, ())]
     return Drawing(
         render_spec, draw.strokes(), draw.labels, colour_of([0, *ids]), background, blur_style, *style
     )
+
+
+def _draw_avatars(draw: DrawList, things: Mapping[str, Things], bodies: Sequence[Body]) -> None:
+    """Each stands beside its person's pose, or else their face or hand."""
+    kinds = ("hands", "faces", "poses")
+    boxes = {thing.owner or thing.id: thing.box for kind in kinds for thing in things.get(kind, ())}
+    for body in reversed(bodies):
+        if body.id in boxes:
+            draw_avatar(draw, body, boxes[body.id], packed_colour(body.id))

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 PALETTE = np.rint([colorsys.hsv_to_rgb((0.1 + 0.381966 * n) % 1, 0.85, 255)[::-1] for n in range(32)]).astype(
     np.uint8
 )
+_PACKED: list[int] = (PALETTE.astype(int) @ (1, 1 << 8, 1 << 16)).tolist()
 _DISTANCES = np.abs(PALETTE[:, None].astype(int) - PALETTE).sum(axis=2)
 _DISTINCT_LEVELS = 50  # colours that differ by this much are easily told apart
 
@@ -17,6 +18,11 @@ _DISTINCT_LEVELS = 50  # colours that differ by this much are easily told apart
 def colour_of(number: ArrayLike) -> NDArray[np.uint8]:
     """Of a person's id, a part or a class."""
     return np.asarray(PALETTE.take(np.asarray(number, np.intp) % len(PALETTE), axis=0))
+
+
+def packed_colour(number: int) -> int:
+    """The same as 0xRRGGBB, for a `DrawList`."""
+    return _PACKED[number % len(_PACKED)]
 
 
 def id_with_free_colour(least: int, taken: Iterable[int]) -> int:

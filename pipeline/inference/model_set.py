@@ -84,7 +84,8 @@ class ModelSet:
         if NO_EFFECT in settings.effect:
             return (NO_EFFECT,)
         kinds = {*self.listed_kinds(settings)} & {*self.offered(settings)}
-        return tuple(name for name in ("skeleton", "boxes") if kinds & {*EFFECTS[name].shows}) or ("mask",)
+        names = tuple(name for name in ("skeleton", "boxes") if kinds & {*EFFECTS[name].shows}) or ("mask",)
+        return names + ("angles",) * bool(settings.joints and "skeleton" in names)
 
     def offered(self, settings: Settings) -> tuple[str, ...]:
         if not self.named:

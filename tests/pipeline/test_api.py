@@ -38,13 +38,15 @@ def test_each_setting_is_a_keyword_and_with_its_help_an_option_and_a_key():
         assert {*SETTINGS, "effects"} <= {*parameters} and parameters["max_poses"].annotation is int
     assert next(iter(inspect.signature(vulcam.Pipeline).parameters)) == "model"
     options = {option.name: option.opts[0] for option in run.params}
-    internal = {"outputs", "private_outputs", "tracks_people", "pictures"}
+    internal = {"outputs", "rig", "all_keypoints", "tracks_people", "pictures"}
     assert {*SETTINGS} - {*options} == internal and {*SETTINGS} - {*KEYS} == {*internal, "uncover"}
     assert (options["classes"], options["min_score"]) == ("--class", "--min-score")
 
 
 def test_each_effect_of_shapes_has_its_function():
-    assert {*OVERLAYS} == {name for name, effect in EFFECTS.items() if not effect.hides and name not in MAPS}
+    assert {*OVERLAYS, "avatar"} == {
+        name for name, effect in EFFECTS.items() if not effect.hides and name not in MAPS
+    }
 
 
 def test_a_path_or_a_pil_image_is_turned_upright_and_keeps_its_colours(tmp_path):
