@@ -15,6 +15,7 @@ from vulcam.pipeline.tracking.details import WITH_FEET
 LEAST_RANGE = 40  # degrees: only a larger movement gives thresholds of its own
 STEADYING_SECONDS = 0.11  # the angle is the median over this long, so that a stray frame counts for nothing
 _RANGE_SECONDS, _RANGE_FRAMES = 0.21, 3  # likewise for the range, which one stray frame would spoil for good
+_PEAK = 5  # degrees by which a true peak may stand out from that median
 _RETURN = 2 / 3
 _OWN_MARGIN = 0.3  # how far inside either end of a person's range their thresholds lie, as a share of it
 
@@ -51,6 +52,12 @@ class Sample(NamedTuple):
     degrees: float
 
 
+class _Reading(NamedTuple):
+    seconds: float
+    degrees: float
+    steadied: float
+
+
 @dataclass
 class _Hysteresis:
     """Counts the round trips of an angle, from the threshold that it passes first to the other one."""
@@ -69,11 +76,9 @@ class _Hysteresis:
         sign, near, far = (1, low, high) if self.rests_low else (-1, high, low)
         if sign * (now.degrees - (self.farthest.degrees if self.farthest else far)) > 0:
             self.farthest = now
-        if self.farthest is None:
-            return False
-        finishes = not self.is_counted and sign * (self.farthest.degrees - now.degrees) > way_back
-        if finishes:
-            self.is_counted = True
+        finishes = False
+        if self.farthest and not self.is_counted and sign * (self.farthest.degrees - now.degrees) > way_back:
+            finishes = self.is_counted = True
             self.turns.append(self.farthest.seconds)
         if self.is_counted and sign * (near - now.degrees) > 0:
             self.farthest, self.is_counted = None, False
@@ -83,16 +88,15 @@ class _Hysteresis:
 class Movement:
     """One person's repetitions at one joint.
 
-    Without `given` thresholds, the usual ones and those of the person's range count side by side, and the
-    larger count holds. So it never falls, and is never less than the usual ones give.
+    Without `given` thresholds, the usual ones and those of the person's range count side by side. A
+    repetition counts if either finds it, so the count is never less than the usual ones give.
     """
 
     def __init__(self, given: Thresholds | None) -> None:
-        #: Those by which the latest repetition was counted.
-        self.thresholds = self._fixed_thresholds = given or USUAL_THRESHOLDS
-        self._adapts = given is None
-        self._fixed, self._own = _Hysteresis(), _Hysteresis()
-        self._recent: deque[Sample] = deque()
+        self._fixed_thresholds, self._adapts = given or USUAL_THRESHOLDS, given is None
+        self._own_thresholds: Thresholds | None = None
+        self._fixed, self._own = _Hysteresis(), _Hysteresis()  # The second takes in what the first counts.
+        self._recent: deque[_Reading] = deque()
         self._landmarks: list[Sample] = []  # the first angle, the lowest and the highest
 
     @property
@@ -106,40 +110,57 @@ class Movement:
 
     @property
     def is_adapted(self) -> bool:
-        """Whether the person's own range has counted more than the fixed thresholds."""
+        """Whether the person's own range has counted what the fixed thresholds have not."""
         return len(self._own.turns) > len(self._fixed.turns)
+
+    @property
+    def thresholds(self) -> Thresholds:
+        return (self.is_adapted and self._own_thresholds) or self._fixed_thresholds
 
     def add(self, seconds: float, degrees: float) -> None:
         recent = self._recent
         if recent and seconds <= recent[-1].seconds:
             recent.clear()
-        recent.append(Sample(seconds, degrees))
+        latest = [each.degrees for each in recent if seconds - each.seconds <= STEADYING_SECONDS]
+        now = Sample(seconds, median([*latest, degrees]))
+        recent.append(_Reading(seconds, degrees, now.degrees))
         while len(recent) > _RANGE_FRAMES and seconds - recent[0].seconds > _RANGE_SECONDS:
             recent.popleft()
-        latest = [each.degrees for each in recent if seconds - each.seconds <= STEADYING_SECONDS]
-        now = Sample(seconds, median(latest))
-        if self._adapts and (own := self._own_thresholds(seconds)):
+        if self._adapts and len(recent) >= _RANGE_FRAMES:
+            self._widen_range()
+        if self._fixed.step(now, self._fixed_thresholds):
+            self._take_in_fixed()
+        if self._own_thresholds:
             # The movement that has shown the range is gone through again, so that it counts too.
-            earlier = sorted(self._landmarks) if self._own.rests_low is None else []
-            if any([self._own.step(each, own) for each in (*earlier, now)]):  # noqa: C419 (each must run)
-                self.thresholds = own
-        if self._fixed.step(now, self._fixed_thresholds) and not self.is_adapted:
-            # They have kept up. Going on from their state keeps both counts on the same side of rest.
-            self._own = replace(self._fixed, turns=self._fixed.turns.copy())
-            self.thresholds = self._fixed_thresholds
+            for sample in (*(sorted(self._landmarks) if self._own.rests_low is None else ()), now):
+                self._own.step(sample, self._own_thresholds)
 
-    def _own_thresholds(self, seconds: float) -> Thresholds | None:
-        if len(self._recent) < _RANGE_FRAMES:
-            return None
-        now = Sample(seconds, median(each.degrees for each in self._recent))
+    def _widen_range(self) -> None:
+        """By the middle one of the recent readings, as far as the others bear it out."""
+        middle, usual = self._recent[len(self._recent) // 2], median(each.degrees for each in self._recent)
+        now = Sample(middle.seconds, min(max(middle.steadied, usual - _PEAK), usual + _PEAK))
         first, lowest, highest = self._landmarks or (now, now, now)
         lowest = now if now.degrees < lowest.degrees else lowest
         highest = now if now.degrees > highest.degrees else highest
         self._landmarks = [first, lowest, highest]
-        if (span := round(highest.degrees - lowest.degrees, 2)) <= LEAST_RANGE:
-            return None
-        margin = _OWN_MARGIN * span
-        return Thresholds(lowest.degrees + margin, highest.degrees - margin, USUAL_THRESHOLDS.way_back)
+        if (span := round(highest.degrees - lowest.degrees, 2)) > LEAST_RANGE:
+            margin, way_back = _OWN_MARGIN * span, max(USUAL_THRESHOLDS.way_back, span / 3)
+            self._own_thresholds = Thresholds(lowest.degrees + margin, highest.degrees - margin, way_back)
+
+    def _take_in_fixed(self) -> None:
+        """The fixed thresholds have just counted a repetition."""
+        fixed, own, limits = self._fixed, self._own, self._own_thresholds
+        lead = len(fixed.turns) - len(own.turns)
+        if limits is None or own.rests_low in (None, fixed.rests_low):
+            if lead > 0 or not own.is_counted:
+                own.turns.append(fixed.turns[-1])
+                own.rests_low, own.is_counted = fixed.rests_low, True
+            return
+        # They disagree on which end is rest. A clip that began at one end of the range settles a tie.
+        first = self._landmarks[0].degrees
+        began_at_rest = first < limits.low if own.rests_low else first > limits.high
+        if lead > 0 or (lead == 0 and not began_at_rest):
+            self._own = replace(fixed, turns=fixed.turns.copy())
 
 
 class RepetitionCounter:
@@ -167,7 +188,7 @@ class RepetitionCounter:
         return self.counts.total()
 
     def thresholds(self, id: int) -> tuple[float, float]:
-        """The low and the high angle by which this person's latest repetition was counted."""
+        """The low and the high angle by which this person is counted."""
         return self.movements[id].thresholds[:2] if id in self.movements else (self.low, self.high)
 
     def update(self, result: Measured) -> list[int]:

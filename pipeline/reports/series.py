@@ -27,6 +27,7 @@ _LEAST_REST_SHARE = 0.45  # of the time, on the side of the range that is taken 
 # A joint leaves rest so gently that noise hides the moment. So the times at which it is these shares of the
 # way out are found instead, and the line through them is followed back.
 _NEAR, _FURTHER = 0.1, 0.3
+_NOISE_MARGIN = 3  # standard deviations, to which the first of those is raised in a noisy clip
 _SETTLING_SECONDS = 1.0  # the least time after the half-way point in which the rest angle is sought
 
 
@@ -97,11 +98,11 @@ def _repetitions(joint: str, series: AngleSeries, movement: Movement) -> list[Re
         last := _rest_after_a_first_half(seconds, away, turns, rests, movement.thresholds.way_back)
     ):
         away, rests = -away, [*turns, last]
-    repetitions = []
+    repetitions, noise = [], _noise(series.degrees)
     for before, after in pairwise(rests):
         turn = before + int(away[before : after + 1].argmax())
-        start = turn - _steps_to_rest(-seconds[before : turn + 1][::-1], away[before : turn + 1][::-1])
-        end = turn + _steps_to_rest(seconds[turn : after + 1], away[turn : after + 1])
+        start = turn - _steps_to_rest(-seconds[before : turn + 1][::-1], away[before : turn + 1][::-1], noise)
+        end = turn + _steps_to_rest(seconds[turn : after + 1], away[turn : after + 1], noise)
         if after == rests[-1] and away[after] - away[start] > _FURTHER * (away[turn] - away[start]):
             end = len(seconds) - 1  # It never came back.
         within = degrees[start : end + 1]
@@ -116,6 +117,11 @@ def _steadied(seconds: Numbers, degrees: Numbers) -> Numbers:
     stops = np.searchsorted(seconds, seconds + STEADYING_SECONDS / 2, "right").tolist()
     values = degrees.tolist()
     return np.array([median(values[first:stop]) for first, stop in zip(firsts, stops, strict=True)])
+
+
+def _noise(degrees: Numbers) -> float:
+    """Its standard deviation. For white noise, the median second difference is 1.65 times that."""
+    return float(np.median(np.abs(np.diff(degrees, 2)))) / 1.65 if len(degrees) > 2 else 0.0
 
 
 def _rests(away: Numbers, turns: list[int]) -> list[int]:
@@ -142,7 +148,7 @@ def _rest_after_a_first_half(
     return last if lengths[is_far[cycles]].sum() >= _LEAST_REST_SHARE * lengths.sum() else None
 
 
-def _steps_to_rest(seconds: Numbers, away: Numbers) -> int:
+def _steps_to_rest(seconds: Numbers, away: Numbers, noise: float) -> int:
     """How many samples lie between a turn and rest. They run from the turn to a point of rest."""
 
     def time_at(share: float, rest: float) -> float:
@@ -154,5 +160,8 @@ def _steps_to_rest(seconds: Numbers, away: Numbers) -> int:
     # The rest angle is the one next to this repetition: later in a long pause, the person may stand taller.
     half_way = time_at(0.5, away[-1])
     rest = away[seconds <= half_way + max(2 * (half_way - seconds[0]), _SETTLING_SECONDS)].min()
-    near, further = time_at(_NEAR, rest), time_at(_FURTHER, rest)
-    return int(np.abs(seconds - (near + (near - further) * _NEAR / (_FURTHER - _NEAR))).argmin())
+    if rest >= away[0]:
+        return 0
+    share, step = np.clip(_NOISE_MARGIN * noise / (away[0] - rest), _NEAR, _FURTHER), _FURTHER - _NEAR
+    near, further = time_at(share, rest), time_at(share + step, rest)
+    return int(np.abs(seconds - (near + (near - further) * share / step)).argmin())
