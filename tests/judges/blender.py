@@ -8,6 +8,8 @@ from pathlib import Path
 import bpy
 from mathutils import Euler, Vector
 
+DISTANCE = 5  # metres from the camera to the person
+
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("file", type=Path)
 parser.add_argument("times", type=json.loads, help="seconds, as a JSON list")
@@ -32,13 +34,15 @@ if options.render:
     bpy.context.object.data.materials.append(floor := bpy.data.materials.new("floor"))
     squares = floor.node_tree.nodes.new("ShaderNodeTexChecker")
     squares.inputs["Scale"].default_value = 120  # half a metre each
+    squares.inputs["Color1"].default_value = 0.02, 0.05, 0.02, 1
+    squares.inputs["Color2"].default_value = 0.05, 0.1, 0.05, 1
     floor.node_tree.links.new(squares.outputs[0], floor.node_tree.nodes["Principled BSDF"].inputs[0])
-    bpy.ops.object.light_add(type="SUN", rotation=(0.6, 0.4, 0))
+    bpy.ops.object.light_add(type="SUN", rotation=(0.9, 0, 0.7))
     bpy.context.object.data.energy = 3
     bpy.ops.object.camera_add()
     scene.camera, scene.world = bpy.context.object, bpy.data.worlds.new("sky")
-    scene.world.node_tree.nodes["Background"].inputs[0].default_value = 0.3, 0.3, 0.3, 1
-    scene.camera.data.type, scene.camera.data.ortho_scale = "ORTHO", options.metres
+    scene.world.node_tree.nodes["Background"].inputs[0].default_value = 0.12, 0.12, 0.12, 1
+    scene.camera.data.angle = 2 * math.atan(options.metres / 2 / DISTANCE)
     scene.render.engine, scene.render.use_persistent_data = "CYCLES", True
     scene.cycles.samples, scene.cycles.max_bounces, scene.cycles.use_denoising = 6, 0, False
     scene.render.resolution_x, scene.render.resolution_y = options.pixels * 3 // 4, options.pixels
@@ -50,8 +54,8 @@ for number, seconds in enumerate(options.times):
     joints = {bone.name: armature.matrix_world @ bone.head for bone in armature.pose.bones}
     frames.append({"joints": {name: (x, z, -y) for name, (x, y, z) in joints.items()}})
     for degrees in options.views if options.render else ():
-        scene.camera.rotation_euler = turn = Euler((math.radians(82), 0, math.radians(degrees)))
-        scene.camera.location = joints[options.follow] + turn.to_matrix() @ Vector((0, 0, 9))
+        scene.camera.rotation_euler = turn = Euler((math.radians(87), 0, math.radians(degrees)))
+        scene.camera.location = joints[options.follow] + turn.to_matrix() @ Vector((0, 0, DISTANCE))
         scene.render.filepath = str(options.render.absolute() / f"{number}-{degrees}.png")
         bpy.ops.render.render(write_still=True)
 if options.joints:
