@@ -2,7 +2,7 @@
 
 python -m benchmarks.avatars DATA [--backend gpu] [--seconds 5] [--model blazepose,hands,face-expressions]
 
-DATA holds the photos from which the frames are made. Whole commands run in a process of their own, so for
+DATA holds the photo from which the frames are made. Whole commands run in a process of their own, so for
 them the figure is the time from one frame's last datagram to the next's.
 """
 
@@ -62,14 +62,6 @@ class TimedSink(VmcSink):
             now = self._receiver.wait_for_frame()
             self.sending.append(1000 * (now - began))
             self.since_arrival.append(1000 * (now - (result.arrival or now)))
-
-
-def whole_person(data):
-    """pose.jpg has a body and both hands, but its face is in profile. It gets that of portrait.jpg."""
-    body, portrait = (cv2.imread(str(data / "photos" / name)) for name in ("pose.jpg", "portrait.jpg"))
-    body = cv2.resize(body, (1344, 896))[176:]
-    body[148:244, 612:684] = cv2.resize(portrait[30:370, 275:530], (72, 96), interpolation=cv2.INTER_AREA)
-    return body
 
 
 def show(name, samples):
@@ -137,7 +129,8 @@ def main():
     parser.add_argument("--seconds", type=float, default=5)
     parser.add_argument("--model", type=lambda names: names.split(","), default=[], help="names, with commas")
     options = parser.parse_args()
-    wide = whole_person(options.data)
+    square = cv2.resize(cv2.imread(str(options.data / "portraits/p_07141906.jpg")), (720, 720))
+    wide = cv2.copyMakeBorder(square, 0, 0, 312, 312, cv2.BORDER_REPLICATE)
     frames = [wide[:, left : left + SIZE[0]].copy() for left in (*range(0, 64, 4), *range(64, 0, -4))]
     same = options.model, options.backend
     with tempfile.TemporaryDirectory() as folder:

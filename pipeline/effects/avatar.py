@@ -27,11 +27,11 @@ def draw_avatar(draw: DrawList, body: Body, box: Floats, colour: int) -> None:
     turns, joints, capsules = body.orientations(), body.joints() - body.position, capsules_of(body)
     bones, ends, radii = (each[~_IS_FACE[capsules.bones]] for each in capsules)
     ends = joints[bones, None] + ends @ turns[bones].mT
-    axes, outline = np.array([-1 if draw.settings.mirror else 1, -1]), max(draw.radius / 2, 1)
-    scale, origin = _placement(draw, ends[..., :2] * axes, radii, box, body.height, outline + 2)
+    outline = max(draw.radius / 2, 1)
+    scale, origin = _placement(draw, ends[..., :2] * (1, -1), radii, box, body.height, outline + 2)
 
     def pixels(points: Array) -> Array:
-        return np.asarray(points[..., :2] * axes * scale + origin)
+        return np.asarray(points[..., :2] * (1, -1) * scale + origin)
 
     # Farther parts come first and are darker. Each has an outline, so that it shows against those behind it.
     depths = ends[..., 2].mean(axis=1)

@@ -28,7 +28,6 @@ _Array = NDArray[np.float64]
 _SHORTEST_STAY = 1.0  # seconds, for all but the person who is seen longest
 _LONGEST_LEAD = 60.0  # seconds for which the others' files wait for them, so that a long clip's stay small
 _LONGEST_PAUSE = 60.0  # seconds between two frames; more is a clock that jumped, or a computer that slept
-_BRIDGED_GAP = 0.5  # seconds
 _HIGHEST_RATE = 1000
 _TICKS = 1_000_000  # a second
 _CHUNK_FRAMES = 1024
@@ -61,6 +60,11 @@ def even_rate(times: ArrayLike) -> int:
     return min(max(round(1 / float(near.mean() if len(near) else usual)), 1), _HIGHEST_RATE)
 
 
+def _longest_short_gap(rate: int) -> float:
+    """Seconds. Across a longer gap, a person is not interpolated."""
+    return max(0.5, 1.5 / rate)
+
+
 class FrameChunk(NamedTuple):
     """Consecutive frames of a file. Each is `before + share * (after - before)`."""
 
@@ -77,23 +81,27 @@ class _Sightings:
     places: "array[int]" = field(default_factory=lambda: array("q"))  # of the rows, as bytes into the spool
     row_bytes: int = 0
 
+    def frames(self, rate: int) -> int:
+        """For how long the person was seen. Dropped frames and other short gaps count too."""
+        gaps = np.diff(self.times)
+        return 1 + round(np.where(gaps <= _longest_short_gap(rate), gaps * rate, 1).sum())
+
 
 class PersonClip:
     """One person's file: `frames` at `rate` a second, the first at `start` seconds into the clip."""
 
     def __init__(self, id: int, seen: _Sightings, spool: IO[bytes], rate: int, *, is_main: bool) -> None:
         self.id, self.rate, self._seen, self._spool = id, rate, seen, spool
-        self._times = np.array(seen.times)
         first = 0 if is_main or seen.times[0] <= _LONGEST_LEAD else round(seen.times[0] * rate)
         self.start, self.frames = first / rate, round(seen.times[-1] * rate) - first + 1
 
     def chunks(self) -> Iterator[FrameChunk]:
-        seen, frame = self._times, 1 / self.rate
+        seen, frame = np.array(self._seen.times), 1 / self.rate
         for first in range(0, self.frames, _CHUNK_FRAMES):
             times = self.start + np.arange(first, min(first + _CHUNK_FRAMES, self.frames)) * frame
             after = np.searchsorted(seen, times).clip(max=len(seen) - 1)
             before = (after - 1).clip(0)
-            begins = np.maximum(seen[before], seen[after] - max(_BRIDGED_GAP, 1.5 * frame))
+            begins = np.maximum(seen[before], seen[after] - _longest_short_gap(self.rate))
             share = ((times - begins) / (seen[after] - begins).clip(1 / _TICKS)).clip(0, 1)
             is_far = np.minimum(abs(times - seen[before]), abs(times - seen[after])) > frame / 2
             is_unseen = is_far & ((begins > seen[before]) | (after == 0))
@@ -141,14 +149,23 @@ class PeopleFileSink(FileSink):
                 seen.places.append(place)
                 seen.row_bytes = size
 
+    def close(self, *, finished: bool = True) -> None:
+        """A batch, which calls `stop` instead, knows from its record which older files it may remove."""
+        was_open = self._is_open
+        super().close(finished=finished)
+        if was_open and finished and (older := [x for x in self._other_people() if x not in self._saved]):
+            logger.warning(
+                "Not from this recording, but named like its files: %s.", ", ".join(map(str, older))
+            )
+
     def _stop(self, finished: bool) -> None:
         with self._spool:
             if finished and not self._people:
                 logger.warning("Nobody was seen in %s, so %s is not written.", self._source, self.path)
             rate = even_rate(self._times)
-            ranked = sorted(self._people.items(), key=lambda person: -len(person[1].times))
+            ranked = sorted(self._people.items(), key=lambda person: -person[1].frames(rate))
             for place, (id, seen) in enumerate(ranked):
-                if place and len(seen.times) < _SHORTEST_STAY * rate:
+                if place and seen.frames(rate) < _SHORTEST_STAY * rate:
                     break
                 path = person_path(self.path, id) if place else self.path
                 clip = PersonClip(id, seen, self._spool, rate, is_main=not place)
@@ -163,4 +180,7 @@ class PeopleFileSink(FileSink):
 
     def _names(self) -> tuple[Path, ...]:
         """Any id may turn up, and a refusal at the end would waste the recording."""
-        return *super()._names(), *people_files_in(self.path.parent)[folded(self.path.name)]
+        return *super()._names(), *self._other_people()
+
+    def _other_people(self) -> list[Path]:
+        return people_files_in(self.path.parent)[folded(self.path.name)]

@@ -90,6 +90,12 @@ def test_each_person_who_stays_gets_a_file_that_lines_up_with_the_clip(tmp_path)
     assert (len(main), len(other)) == (50, 30)
 
 
+def test_dropped_frames_do_not_shorten_a_stay(tmp_path):
+    frames = list(visits(5, p1=(0, 5), p2=(2, 3)))
+    record(tmp_path / "a.bvh", frames[:22] + frames[25:])
+    assert names(tmp_path) == ["a-2.bvh", "a.bvh"]
+
+
 def test_a_late_passer_by_gets_a_short_file_and_its_time_is_said(tmp_path, caplog):
     caplog.set_level(logging.INFO, "vulcam")
     record(tmp_path / "a.bvh", visits(100, rate=2, p1=(80, 100), p2=(90, 92)))
@@ -143,13 +149,14 @@ def test_a_long_clip_needs_little_memory(tmp_path, monkeypatch, suffix):
 
 
 @pytest.mark.parametrize("taken", ["a.bvh", "a.bvh.partial", "a-2.bvh", "a-31.bvh", "a-2.bvh.partial"])
-def test_nothing_is_replaced_without_overwrite(tmp_path, taken):
+def test_nothing_is_replaced_without_overwrite(tmp_path, caplog, taken):
     (tmp_path / taken).write_text("mine")
     with pytest.raises(OutputError, match=re.escape(taken)):
         AnimationSink(tmp_path / "a.bvh")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
     record(tmp_path / "a.bvh", visits(3, p1=(0, 3), p2=(0, 2)), overwrite=True)
     assert read_bvh(tmp_path / "a-2.bvh")[1][0, 2] == 2
+    assert ("Not from this recording" in caplog.text) == (taken == "a-31.bvh")
 
 
 def test_similar_names_are_no_obstacle(tmp_path):

@@ -12,8 +12,8 @@ from vulcam.pipeline.settings import Settings
 ARMS_DOWN = {"leftUpperArm": (0, 0, -80), "rightUpperArm": (0, 0, 80)}
 
 
-def strokes(body, box=(200, 60, 320, 460), size=(640, 480), **settings):
-    draw = DrawList(size, Settings(**settings))
+def strokes(body, box=(200, 60, 320, 460), size=(640, 480)):
+    draw = DrawList(size, Settings())
     draw_avatar(draw, body, np.array(box, np.float32), 0x20A0FF)
     return draw.strokes()
 
@@ -23,9 +23,9 @@ def bounds(lines):
     return np.concatenate([(ends - radii).min(axis=(0, 1)), (ends + radii).max(axis=(0, 1))])
 
 
-def picture(body, **settings):
+def picture(body):
     canvas = np.full((480, 640, 3), 128, np.uint8)
-    draw_strokes(canvas, strokes(body, **settings))
+    draw_strokes(canvas, strokes(body))
     return canvas
 
 
@@ -45,10 +45,9 @@ def test_it_stays_in_the_picture(size):
             assert (edges[:2] >= -0.5).all() and (edges[2:] <= np.subtract(size, 0.5)).all()
 
 
-def test_a_raised_left_hand_is_on_the_pictures_right_unless_it_is_mirrored():
-    for mirror in (False, True):
-        lines = strokes(posed(leftUpperArm=(0, 0, 70), rightUpperArm=(0, 0, 80)), mirror=mirror)
-        assert (lines[lines[:, 1].argmin(), 0] > lines[lines[:, 1].argmax(), 0]) != mirror
+def test_a_raised_left_hand_is_on_the_pictures_right():
+    lines = strokes(posed(leftUpperArm=(0, 0, 70), rightUpperArm=(0, 0, 80)))
+    assert lines[lines[:, 1].argmin(), 0] > lines[lines[:, 1].argmax(), 0] + 50
 
 
 def test_fingers_and_the_face_show_and_the_face_only_from_the_front():
