@@ -26,6 +26,7 @@ def _depth_first(bone: int) -> list[int]:
     return [bone, *(each for child in CHILDREN[bone] for each in _depth_first(child))]
 
 
+_ROW = b" ".join([b"%.4f"] * (3 + 3 * len(BONES))) + b"\n"
 _FILE_ORDER = _depth_first(0)
 _AXES = np.array([["XYZ".index(axis) for axis in _order_of(bone)] for bone in BONES])
 
@@ -40,7 +41,7 @@ def write_bvh(file: IO[bytes], motion: Motion) -> None:
         angles = _continued(previous, _euler_angles(matrices_of(chunk.quaternions)))
         previous = angles[-1]
         rows = np.hstack([chunk.positions, np.degrees(angles[:, _FILE_ORDER]).reshape(len(angles), -1)])
-        np.savetxt(file, rows.round(4) + 0.0, "%.4f")  # Adding 0 turns -0 into 0.
+        file.writelines(_ROW % tuple(row.tolist()) for row in rows.round(4) + 0.0)  # never -0.0
 
 
 def _joint(body: Body, bone: int) -> Iterator[str]:

@@ -13,8 +13,10 @@ from vulcam.pipeline.rig.rotations import unit
 from vulcam.pipeline.sinks.people_files import PersonClip
 
 #: VRM 1's, but for the four directions of gaze, which a file must not hold as expressions.
-PRESETS = ("happy", "angry", "sad", "relaxed", "surprised", "neutral", "aa", "ih", "ou", "ee", "oh")
-PRESETS += ("blink", "blinkLeft", "blinkRight")
+PRESETS = (
+    *("happy", "angry", "sad", "relaxed", "surprised", "neutral"),
+    *("aa", "ih", "ou", "ee", "oh", "blink", "blinkLeft", "blinkRight"),
+)
 EXPRESSIONS = (*PRESETS, *BLENDSHAPES[1:])
 _COLUMNS = np.cumsum([3, 4 * len(BONES), 2])  # where each part of a row ends
 

@@ -77,7 +77,7 @@ def _face(body: Body) -> tuple[Array, Array, Array]:
     def weight(name: str) -> float:
         return body.expressions.get(name, 0.0)
 
-    rows = []  # x0, y0, x1, y1, radius, colour
+    rows: list[tuple[float, ...]] = []  # x0, y0, x1, y1, radius, colour
     look_x, look_y = 0.016 * np.sin(np.radians(body.gaze))
     for side, sign in (("Left", 1), ("Right", -1)):
         x, y, opening = sign * 0.034, 0.065, 1 - weight(f"blink{side}")

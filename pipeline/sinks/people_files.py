@@ -84,7 +84,7 @@ class _Sightings:
     def frames(self, rate: int) -> int:
         """For how long the person was seen. Dropped frames and other short gaps count too."""
         gaps = np.diff(self.times)
-        return 1 + round(np.where(gaps <= _longest_short_gap(rate), gaps * rate, 1).sum())
+        return 1 + round(float(np.where(gaps <= _longest_short_gap(rate), gaps * rate, 1).sum()))
 
 
 class PersonClip:

@@ -31,7 +31,8 @@ class UdpSender:
         except (OSError, UnicodeError):
             raise OutputError(f"The {protocol} host {parts[1]!r} was not found. Check the name.") from None
         # `localhost` often gives ::1 first, where few receivers listen.
-        family, *_, self._address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
+        family, *_, resolved = min(found, key=lambda entry: entry[0] != socket.AF_INET)
+        self._address: tuple[object, ...] = resolved
         self._socket = socket.socket(family, socket.SOCK_DGRAM)
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
         self._socket.setblocking(False)
