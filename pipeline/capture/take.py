@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vulcam.models.angles import angle_between, angle_rows
+from vulcam.models.angles import angle_at, angle_between
 from vulcam.models.coco import COCO
 from vulcam.models.detections import Floats
 from vulcam.models.skeleton import Keypoint, Skeleton
+from vulcam.pipeline.cameras.camera import CameraModel
 from vulcam.pipeline.result import Result
+from vulcam.pipeline.rig.body import Body
 
 #: The id, in `Take.views`, of someone whom no second camera confirms.
 UNMATCHED = 0
@@ -48,9 +50,10 @@ class RoomPose:
     def angle(self, joint: Keypoint, between: tuple[Keypoint, Keypoint] | None = None) -> float | None:
         """Degrees at a joint in 3D, from 0 to 180 (straight), as for a `Pose`. None if it is unknown."""
         if between is None:
-            rows = angle_rows(self.skeleton, joint)
-        else:
-            rows = (self.skeleton.index(joint), *self.skeleton.pair(between))
+            return angle_at(
+                self.skeleton, joint, self.room[:, 1:], self.room[:, :3], self.upright[1, :3].tolist()
+            )
+        rows = (self.skeleton.index(joint), *self.skeleton.pair(between))
         return angle_between(self.room[:, 1:], self.room[:, :3], rows)
 
     def to_dict(self) -> dict[str, Any]:
@@ -72,10 +75,12 @@ class Take:
     hands: list[RoomPose] = field(default_factory=list)
     #: Of each view: its source's name, and its camera, in metres and at the size of its frames.
     names: Sequence[str] = field(default=(), repr=False)
-    cameras: Sequence[Any] = field(default=(), repr=False)
+    cameras: Sequence[CameraModel] = field(default=(), repr=False)
     #: 4 x 4, a turn and a shift: from the calibration's axes to ones with Y up and the floor at 0.
     upright: NDArray[np.float64] = field(default_factory=FROM_Z_UP.copy, repr=False)
-    bodies: list[Any] = field(default_factory=list, repr=False)  # with the setting `rig`
+    bodies: Sequence[Body] = field(default_factory=list, repr=False)  # with the setting `rig`
+    #: With the setting `count`: by joint and then by id, the repetitions so far.
+    counts: Mapping[str, Mapping[int, int]] = field(default_factory=dict, repr=False)
     #: By source, why its view was not used, in a few words.
     left_out: Mapping[str, str] = field(default_factory=dict)
     #: Those of the poses and, if they were asked for, the hands, even where there are none.
@@ -83,14 +88,18 @@ class Take:
     duration: float | None = field(default=None, repr=False)  # of the first source's frame
     arrival: float | None = field(default=None, repr=False)  # of the last of its live frames to come
 
+    @property
+    def skeleton(self) -> Skeleton:
+        """That of the poses, even where there are none."""
+        return self.skeletons.get("poses", COCO)
+
     def to_dict(self) -> dict[str, Any]:
         """Plain numbers, lists and text: a line of `--json`."""
         record: dict[str, Any] = {"frame": self.index, "time": round(self.timestamp, _TIME_DECIMALS)}
         record["poses"] = [pose.to_dict() for pose in self.poses]
         if "hands" in self.skeletons:
             record["hands"] = [hand.to_dict() for hand in self.hands]
-        skeleton = self.skeletons.get("poses", COCO)
-        if skeleton.names != COCO.names:
+        if (skeleton := self.skeleton).names != COCO.names:
             bones = [list(bone) for bone in skeleton.bones]
             record["skeleton"] = {"name": skeleton.name, "names": list(skeleton.names), "bones": bones}
         return record

@@ -1,0 +1,200 @@
+"""`Capturer`: it is given the views' results as they come, and gives takes."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from vulcam.errors import UsageError
+from vulcam.models.coco import SIDES
+from vulcam.pipeline.cameras.camera import CameraModel
+from vulcam.pipeline.capture.measuring import RoomMeasurer
+from vulcam.pipeline.capture.smoothing import Measurement, RoomSmoother
+from vulcam.pipeline.capture.take import UNMATCHED, RoomPose, Take
+from vulcam.pipeline.capture.timing import Instant, Synchroniser, ViewSample
+from vulcam.pipeline.measuring.repetitions import Counters
+from vulcam.pipeline.result import Result
+from vulcam.pipeline.settings import Settings
+from vulcam.pipeline.tracking.selection import absence
+
+logger = logging.getLogger(__name__)
+
+
+class Capturer:
+    """Each view has a name and a camera. `offsets` and `is_live` are as for a `Synchroniser`.
+
+    The results must hold everybody: `person` and `single` are applied here. `settings` may be replaced.
+    """
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        cameras: Sequence[CameraModel],
+        settings: Settings,
+        *,
+        offsets: Sequence[float] | None = None,
+        is_live: bool = False,
+        first_id: int = 1,
+    ) -> None:
+        self.names, self.settings = tuple(names), settings
+        self.measurer = RoomMeasurer(self.names, cameras, first_id)
+        #: For each view, from which of its timestamps on its camera has moved, or is back.
+        self.moves: list[list[tuple[float, bool]]] = [[] for _ in names]
+        self._synchroniser = Synchroniser(len(names), offsets, is_live=is_live)
+        self._smoother = RoomSmoother(waits=not is_live)
+        self._counters = settings.count, Counters(settings.count)
+        self._subject: int | None = None  # under `single`
+        self._people: set[int] = set()
+        self._unused = np.ones(len(names), bool)  # views that have had no frame at any take's time
+
+    def add(self, view: int, result: Result) -> Iterator[Take]:
+        self._synchroniser.add(view, result)
+        return self._due()
+
+    def end(self, view: int) -> Iterator[Take]:
+        """No more results will come from this view."""
+        self._synchroniser.end(view)
+        return self._due()
+
+    def finish(self) -> Iterator[Take]:
+        """The last takes."""
+        for view in range(len(self.names)):
+            yield from self.end(view)
+        yield from map(self._take, self._smoother.flush())
+
+    def conclude(self) -> None:
+        """At the end: raises `UsageError` if misfits have left nobody to measure, or `person` never came."""
+        fit = self.measurer.fit
+        if self._unused.any() and not self._unused.all():
+            logger.warning("%s: no frame was near the time of any take.", fit.named(self._unused))
+        if not self._people and not fit.trusted.all():
+            raise UsageError(
+                f"Nobody could be measured, since the calibration does not fit {fit.named(~fit.trusted)}. "
+                "Check the sources' order and names, and that its unit is m, cm or mm, or calibrate again."
+            )
+        if self.settings.person and self.settings.person not in self._people:
+            raise absence(self.settings.person, self._people)
+
+    def _due(self) -> Iterator[Take]:
+        for instant in self._synchroniser.due():
+            self._follow_moves(instant)
+            measurement = self.measurer.measure(instant, smooth=self.settings.smooth)
+            self._people.update(measurement.ids)
+            self._unused &= [not sample.is_current for sample in instant.samples]
+            measurement = self._chosen(measurement)
+            smooth = self.settings.smooth
+            due = self._smoother.add(measurement) if smooth else [*self._smoother.flush(), measurement]
+            yield from map(self._take, due)
+
+    def _follow_moves(self, instant: Instant) -> None:
+        for view, (moves, sample) in enumerate(zip(self.moves, instant.samples, strict=True)):
+            while (
+                moves
+                and sample.nearest
+                and moves[0][0] <= sample.nearest.timestamp * sample.nearest.slow + 1e-6
+            ):
+                self.measurer.fit.note_move(view, moves.pop(0)[1], instant.timestamp)
+
+    def _chosen(self, measurement: Measurement) -> Measurement:
+        """With only the person that `person` or `single` keeps."""
+        if not (self.settings.person or self.settings.single):
+            return measurement
+        if self._subject not in self.measurer.tracker and measurement.ids:
+            sizes = [_size_in(measurement.instant.samples, links) for links in measurement.links]
+            self._subject = measurement.ids[int(np.argmax(sizes))]
+        rows = [
+            row for row, id in enumerate(measurement.ids) if id == (self.settings.person or self._subject)
+        ]
+        ids, links = [measurement.ids[row] for row in rows], [measurement.links[row] for row in rows]
+        return measurement._replace(ids=ids, links=links, room=measurement.room[rows])
+
+    def _take(self, measurement: Measurement) -> Take:
+        instant, ids, links, room, left_out, layout = measurement
+        cameras = self.measurer.cameras
+        upright = self.measurer.uprighting.transform(cameras)
+        poses, hands = [], []
+        for id, joints in sorted(zip(ids, room, strict=True), key=lambda person: person[0]):
+            assert layout is not None
+            own = joints[: len(layout.body)]
+            poses.append(RoomPose(id, float(own[:, 3].mean()), own, layout.body, upright=upright))
+            for side, columns in layout.hands.items():
+                if score := float(joints[columns, 3].mean()):
+                    number, skeleton = 2 * id - 1 + SIDES.index(side), layout.skeletons["hands"]
+                    hands.append(RoomPose(number, score, joints[columns], skeleton, side, id, upright))
+        people: list[dict[int, int]] = [{} for _ in self.names]
+        for id, own_links in zip(ids, links, strict=True):
+            for view, own_id in own_links:
+                people[view][own_id] = id
+        is_filtered = bool(self.settings.person or self.settings.single)
+        views = [
+            _view(sample, own, is_filtered) if sample.nearest else Result(0, instant.timestamp, *camera.size)
+            for sample, own, camera in zip(instant.samples, people, cameras, strict=True)
+        ]
+        used = [view for view, sample in zip(views, instant.samples, strict=True) if sample.is_current]
+        others = [sample.other for sample in instant.samples if sample.other]
+        take = Take(
+            instant.frame,
+            instant.timestamp,
+            views,
+            poses,
+            hands,
+            self.names,
+            cameras,
+            upright,
+            left_out=left_out,
+            skeletons=layout.skeletons if layout else {},
+            duration=used[0].duration,
+            arrival=max(
+                (each.arrival for each in (*used, *others) if each.arrival is not None), default=None
+            ),
+        )
+        return self._completed(take)
+
+    def _completed(self, take: Take) -> Take:
+        """With the counts and the bodies, where the settings ask for them."""
+        settings = self.settings
+        if self._counters[0] != settings.count:
+            self._counters = settings.count, Counters(settings.count)
+        if settings.count:
+            things = {"poses": take.poses, "hands": take.hands}
+            take = replace(take, counts=self._counters[1].update(take.timestamp, things))
+        return take
+
+
+def _size_in(samples: Sequence[ViewSample], links: Iterable[tuple[int, int]]) -> float:
+    """How large someone is in all views together, in their pictures' diagonals."""
+    return sum(
+        float(np.hypot(*(pose.box[2:] - pose.box[:2])) / np.hypot(result.width, result.height))
+        for view, id in links
+        if (result := samples[view].nearest)
+        for pose in result.poses
+        if pose.id == id
+    )
+
+
+def _view(sample: ViewSample, people: Mapping[int, int], is_filtered: bool) -> Result:
+    """Its result, with the room's ids in place of its own. `is_filtered` drops the other people."""
+    result = sample.nearest
+    assert result is not None
+    if not sample.is_current:
+        return replace(result, poses=[], hands=[], faces=[], objects=[], private={})
+
+    def renamed(things: Sequence[Any], field: str) -> list[Any]:
+        ids = [getattr(thing, field) for thing in things]
+        is_other = [
+            id is None or getattr(thing, "label", "person") != "person"
+            for thing, id in zip(things, ids, strict=True)
+        ]
+        return [
+            thing if stays else replace(thing, **{field: people.get(id, UNMATCHED)})
+            for thing, id, stays in zip(things, ids, is_other, strict=True)
+            if stays or id in people or not is_filtered
+        ]
+
+    fields = {"poses": "id", "objects": "id", "hands": "owner", "faces": "owner"}
+    lists: dict[str, Any] = {
+        kind: renamed(things, name) for kind, name in fields.items() if (things := getattr(result, kind))
+    }
+    return replace(result, **lists)

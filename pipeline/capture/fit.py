@@ -1,0 +1,213 @@
+"""`FitCheck`: which views do not fit their cameras, as after a bump or when two were exchanged."""
+
+import logging
+import math
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vulcam.pipeline.cameras.camera import CameraModel, Doubles
+from vulcam.pipeline.cameras.triangulation import poor_pair, reproject, triangulate
+from vulcam.pipeline.capture.layout import HIPS, SHOULDERS, JointLayout
+from vulcam.pipeline.capture.matching import OUTLIER
+from vulcam.pipeline.capture.observations import Groups, Observations
+
+logger = logging.getLogger(__name__)
+
+# A view's doubt, in seconds, grows while it disagrees, and shrinks half as fast while it agrees.
+_LEFT_OUT, _MOST_DOUBT = 0.4, 0.6
+_LEAST_TWINS = 4  # A pose with fewer may find no partner in a view that fits.
+_TURN_SECONDS = 1.0  # the evidence for a turn is averaged over this long
+_MOST_SHIFT = (
+    0.09  # metres by which a turn may move a view's rays at the people. A fair calibration has 0.04.
+)
+#: A turn that changes the misses by less than about a tenth of what it moves the rays cannot be told from
+#: the network's own errors. This is that share squared, and damps the estimate.
+_LEAST_EVIDENCE = 0.01
+_AS_LIKELY = 0.95  # A turn of another camera that explains this share as much may be the true one.
+_INSIDE = 0.8  # of the way from a picture's middle to its edge
+
+
+class FitCheck:
+    """It logs a warning when it begins to distrust a view, and trusts it again once it fits."""
+
+    def __init__(self, names: Sequence[str], *, is_quiet: bool = False) -> None:
+        self._names, self._is_quiet = names, is_quiet
+        self.trusted = np.ones(len(names), bool)
+        #: Whose pictures have shifted since they began.
+        self.moved = np.zeros(len(names), bool)
+        self._doubts, self._fitted = np.zeros((2, len(names)))  # in seconds
+        # For each view's turn: the normal equations, and how far a turn moves its rays.
+        self._normals, self._metrics = np.zeros((2, len(names), 3, 3))
+        self._gradients = np.zeros((len(names), 3))
+        self._poor_pairs: dict[str, None] = {}
+
+    def distrust(self, views: NDArray[np.bool], timestamp: float) -> None:
+        self._doubts[views] = _MOST_DOUBT
+        self._conclude(timestamp)
+
+    def doubted_throughout(self) -> NDArray[np.bool]:
+        """The views that are not trusted, and never fitted for long."""
+        return ~self.trusted & (self._fitted < _LEFT_OUT)
+
+    def note_move(self, view: int, has_moved: bool, timestamp: float) -> None:
+        self.moved[view] = has_moved
+        self._conclude(timestamp)
+
+    def see(
+        self,
+        seen: Observations,
+        groups: Groups,
+        layout: JointLayout,
+        cameras: Sequence[CameraModel],
+        seconds: float,
+        timestamp: float,
+    ) -> None:
+        """Judge one moment, which stands for so many seconds."""
+        middles = seen.midpoints(layout)
+        has_people = (np.count_nonzero(middles.scores, axis=2) >= _LEAST_TWINS).any(axis=1)
+        people = middles.grouped(groups)
+        judges = self.trusted | (self.trusted.sum() < 2)
+        places = triangulate(seen.extrinsics, people.points, people.scores * judges[:, None, None])
+        is_placed = np.isfinite(places[..., 0]).any(axis=1)
+        is_real = is_placed & ~_is_mirrored(seen.grouped(groups), layout)
+        is_matched = (groups[:, is_real] >= 0).any(axis=1)
+        centres = np.nanmean(places[is_real], axis=1)
+        if len(centres):  # A view that shows somebody else may not have these people in its picture.
+            is_lost = has_people & ~is_matched & [_shows(camera, centres) for camera in cameras]
+        else:
+            is_lost = has_people & (np.count_nonzero(has_people & judges) - judges > 0)
+        is_turned = self._turned(people, places, judges, seconds) & is_matched
+        changes = np.where(is_lost | is_turned, 1, -0.5 * is_matched)
+        self._fitted += (changes < 0) * seconds
+        self._doubts = np.clip(self._doubts + changes * seconds, 0, _MOST_DOUBT)
+        self._conclude(timestamp)
+        if len(centres):
+            self._check_pairs(cameras, centres.mean(axis=0))
+
+    def _turned(
+        self, people: Observations, places: Doubles, judges: NDArray[np.bool], seconds: float
+    ) -> NDArray[np.bool]:
+        """Those whose misses are explained by a turn of their camera.
+
+        Level cameras' rays meet somewhere however they are panned, so the misses alone would not show it.
+        """
+        kept = math.exp(-seconds / _TURN_SECONDS)
+        for total, new in zip(
+            (self._normals, self._gradients, self._metrics),
+            _turn_equations(people, places, judges),
+            strict=True,
+        ):
+            total[:] = total * kept + new
+        damped = self._normals + _LEAST_EVIDENCE * self._metrics + 1e-9 * np.eye(3)
+        turns = np.linalg.solve(damped, self._gradients[..., None])[..., 0]
+        gains = np.vecdot(turns, self._gradients) * judges
+        # A turn about X or Y moves each ray by its depth, so the metric's trace is twice their squares.
+        squared_depths = np.trace(self._metrics, axis1=1, axis2=2) / 2
+        squared_shifts = np.vecdot(turns, (self._metrics @ turns[..., None])[..., 0])
+        depths = np.array([_usual_depth(each, places) for each in people.extrinsics])
+        is_far = squared_shifts * depths**2 > _MOST_SHIFT**2 * squared_depths
+        is_likely = gains >= _AS_LIKELY * gains.max()
+        if judges.sum() == 2:  # Nothing tells which of the two it was.
+            is_likely = judges
+        return np.asarray(is_far & ~judges | is_likely & judges & (is_far & is_likely).any())
+
+    def _conclude(self, timestamp: float) -> None:
+        trusted = np.where(self.trusted, self._doubts < _LEFT_OUT, self._doubts == 0) & ~self.moved
+        lost, back = self.trusted & ~trusted, trusted & ~self.trusted
+        if not (lost.any() or back.any()):
+            return
+        self.trusted = trusted
+        self._doubts[lost] = _MOST_DOUBT
+        self._normals[:], self._gradients[:], self._metrics[:] = 0, 0, 0
+        if self._is_quiet:
+            return
+        outcome = "Left out" if trusted.sum() > 1 else "Nobody can be measured"
+        for views, fault in (
+            (lost & self.moved, "the camera has moved. Put it back, or calibrate again"),
+            (
+                lost & ~self.moved,
+                "the people seen do not fit the calibration. A camera may have been moved, or sources "
+                "exchanged or out of step. Check their order and names, or calibrate again",
+            ),
+        ):
+            if views.any():
+                logger.warning("%s: %s. %s from %.1f s on.", self.named(views), fault, outcome, timestamp)
+        if back.any():
+            logger.info("%s: in use again from %.1f s on.", self.named(back), timestamp)
+
+    def named(self, views: NDArray[np.bool]) -> str:
+        return " and ".join(name for name, is_meant in zip(self._names, views, strict=True) if is_meant)
+
+    def _check_pairs(self, cameras: Sequence[CameraModel], point: Doubles) -> None:
+        """Warns once, if no two of the cameras in use see this point from good angles."""
+        used = [camera for camera, is_trusted in zip(cameras, self.trusted, strict=True) if is_trusted]
+        faults = (poor_pair(*pair, point) for pair in combinations(used, 2))
+        key = " ".join(camera.name for camera in used)
+        if (
+            not self._is_quiet
+            and key not in self._poor_pairs
+            and (first := next(faults, None))
+            and all(faults)
+        ):
+            self._poor_pairs[key] = None
+            logger.warning("%s", first)
+
+
+def _turn_equations(
+    people: Observations, places: Doubles, judges: NDArray[np.bool]
+) -> tuple[Doubles, Doubles, Doubles]:
+    """One step of bundle adjustment for each view's turn alone, with the points eliminated, in metres."""
+    views = len(judges)
+    projected, depths = reproject(people.extrinsics, places.reshape(-1, 3))
+    errors = (people.points.reshape(views, -1, 2) - projected) * depths[..., None]
+    is_used = np.vecdot(errors, errors) < OUTLIER**2
+    roots = np.sqrt(people.scores.reshape(views, -1) * is_used)[..., None, None]
+    errors, projected = np.where(is_used[..., None], (errors, projected), 0)
+    x, y = projected[..., 0], projected[..., 1]
+    by_turn = np.stack([-x * y, 1 + x * x, -y, -1 - y * y, x * y, x], -1).reshape(views, -1, 2, 3)
+    by_turn *= roots * np.where(is_used, depths, 0)[..., None, None]
+    axes = people.extrinsics[:, None, :, :3]
+    by_place = (axes[:, :, :2] - projected[..., None] * axes[:, :, 2:]) * roots * judges[:, None, None, None]
+    across = by_turn.swapaxes(2, 3) @ by_place
+    covariances = np.linalg.inv((by_place.swapaxes(2, 3) @ by_place).sum(axis=0) + 1e-9 * np.eye(3))
+    metrics = (by_turn.swapaxes(2, 3) @ by_turn).sum(axis=1)
+    normals = metrics - (across @ covariances @ across.swapaxes(2, 3)).sum(axis=1)
+    return normals, (by_turn * roots * errors[..., None]).sum(axis=(1, 2)), metrics
+
+
+def _usual_depth(extrinsics: Doubles, places: Doubles) -> float:
+    depths = places[np.isfinite(places[..., 0])] @ extrinsics[2, :3] + extrinsics[2, 3]
+    return float(depths.mean()) if len(depths) else 0.0
+
+
+def _is_mirrored(people: Observations, layout: JointLayout) -> NDArray[np.bool]:
+    """Two cameras that stand alike still fit when they are exchanged, but give the mirror image of a person.
+
+    The nose and the toes then point to where, by the person's left and their up, the back is.
+    """
+    is_pair = np.count_nonzero(people.scores.any(axis=2), axis=0) == 2
+    if not is_pair.any():
+        return np.asarray(is_pair)
+    places = triangulate(people.extrinsics, people.points, people.scores)
+    shoulders, hips = places[:, layout.twins[SHOULDERS]], places[:, layout.twins[HIPS]]
+    ahead = np.cross(
+        shoulders[:, 0] - shoulders[:, 1] + hips[:, 0] - hips[:, 1], (shoulders - hips).sum(axis=1)
+    )
+    is_backwards, is_forwards = np.zeros((2, len(places)), bool)
+    for front, back in layout.forwards:
+        pointer = places[:, front].mean(axis=1) - places[:, back].mean(axis=1)
+        along, lengths = (
+            np.vecdot(pointer, ahead),
+            np.sqrt(np.vecdot(pointer, pointer) * np.vecdot(ahead, ahead)),
+        )
+        is_backwards |= along < -lengths / 2
+        is_forwards |= along > 0
+    return np.asarray(is_pair & is_backwards & ~is_forwards)
+
+
+def _shows(camera: CameraModel, points: Doubles) -> bool:
+    middle = np.divide(camera.size, 2)
+    return bool((np.abs(camera.project(points) - middle) < _INSIDE * middle).all(axis=1).any())
