@@ -61,6 +61,8 @@ class AlignedModel(CropModel):
     attachment: Attachment | None = None
     #: The detector that came in its `.task` file, and takes the place of `detector`.
     bundled_detector: Model | None = None
+    #: Whether `interpret` spends so long in its networks that it is worth a thread.
+    interprets_slowly = False
 
     def box_exponent(self, quality: str) -> float:
         """The network itself says whether a crop holds anything."""

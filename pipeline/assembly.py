@@ -39,7 +39,7 @@ class FinderAssembly:
     providers: Mapping[str, Family]  # the model for each output
     guard: Family | None  # the detector without which the mask shows nothing
     attaches: bool  # whether hands and faces are sought on the poses' bodies
-    depth_model: Family | None  # what gives the poses' depth, for the rig
+    for_rig: Mapping[str, Family]  # by kind, the models that run only for the rig
     full_passes: dict[object, FullFramePass] = field(default_factory=dict)
 
     @cached_property
@@ -80,6 +80,8 @@ class FinderAssembly:
                         "Ask for the mask alone."
                     )
                 maps.insert(0 if "mask" in names else len(maps), self._map_finder(full_pass, names))
+        # What is interpreted on a thread comes first, so that the others are decoded meanwhile.
+        crops.sort(key=lambda each: not (isinstance(each, AlignedFinder) and each.family.interprets_slowly))
         parts = [each for each in crops if isinstance(each, AlignedFinder) and each.family.attachment]
         attached: list[FrameFinder] = [AttachmentFinder(each) for each in parts if self.attaches]
         heads = [self._head_finder()] if covers_heads else []
@@ -87,9 +89,10 @@ class FinderAssembly:
             maps.insert(0 if self._masks_portraits else len(maps), self._guard_finder())
         top_down = [each for each in crops if not isinstance(each, FrameFinder)]
         landmarks: list[FrameFinder] = [each for each in crops if isinstance(each, FrameFinder)]
-        if isinstance(self.depth_model, AlignedModel):  # It must not be beside the finder that it waits for.
+        if isinstance(depth_model := self.for_rig.get(WITH_DEPTH), AlignedModel):
+            # It must come after the finder of the poses, or else wait for it.
             is_beside = isinstance(self.providers["poses"], AlignedModel)
-            (attached if is_beside else landmarks).append(self._depth_finder(self.depth_model))
+            (attached if is_beside else landmarks).append(self._depth_finder(depth_model))
         return [
             *things,
             *top_down,
@@ -105,7 +108,10 @@ class FinderAssembly:
         decoding = self._decoding_of(kind, family)
         network, detector = self.programs.network(family, needs, decoding), self._detector_pass(family)
         if isinstance(family, AlignedModel):
-            return AlignedFinder(family, network, detector, decoding, name, "mask" in needs)
+            is_only_on_bodies = kind in self.for_rig and self.attaches
+            return AlignedFinder(
+                family, network, detector, decoding, name, "mask" in needs, is_only_on_bodies
+            )
         return TopDownFinder(family, network, detector, decoding, name)
 
     def _depth_finder(self, family: AlignedModel) -> DepthFinder:

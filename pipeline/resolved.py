@@ -77,11 +77,11 @@ class ResolvedSettings:
         }
         if selects and lead not in self.providers:  # The named models give only masks or hands.
             self.providers[lead] = model_set.default_poses(settings)
-        for_rig = model_set.rig_models() if self.solves_rig and not model_set.named else {}
-        depth_model = for_rig.pop(WITH_DEPTH, None)
-        if for_rig and not {*for_rig} & {*self._listed}:  # Listed hands and faces stay as they were.
+        brought = model_set.rig_models() if self.solves_rig and not model_set.named else {}
+        for_rig = {kind: family for kind, family in brought.items() if kind not in self.providers}
+        if brought and len(for_rig) == len(brought):  # Hands and faces that were asked for stay as they were.
             self.attaches = True
-        self.providers |= {kind: family for kind, family in for_rig.items() if kind not in self.providers}
+        self.providers |= {kind: family for kind, family in for_rig.items() if kind in KINDS}
         self.kinds = tuple(name for name in KINDS if name in self.providers)
         #: The default model's own skeleton, where an ankle's angle needs its feet.
         self.feet = self.providers["poses"].full_skeleton if "poses" in self.providers else None
@@ -90,7 +90,7 @@ class ResolvedSettings:
         is_pair = len({self.providers.get(kind) for kind in ("poses", "objects")} - {None}) == 2
         borrower = ("objects" if lead == "poses" else "poses") if is_pair else None
         counts = {kind: settings.max_count(kind) for kind in self.kinds}
-        details = [WITH_FEET] * bool(self.feet) + [WITH_DEPTH] * bool(depth_model)
+        details = [WITH_FEET] * bool(self.feet) + [WITH_DEPTH] * bool(for_rig)
         counts |= dict.fromkeys(details, settings.max_poses)
         parts = {kind: each for kind in self.kinds if (each := attachment_of(self.providers[kind]))}
         self.tracking = TrackingRules(

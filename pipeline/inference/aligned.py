@@ -9,7 +9,9 @@ only adds newcomers. Findings carry these extras:
     mask, to_source   of a body, until the frame's mask is made: the crop's mask, and the map onto the frame
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -20,10 +22,10 @@ from vulcam.models.skeleton import numbered
 from vulcam.pipeline.effects.maps import Grid, Maps, resolutions_for
 from vulcam.pipeline.inference.crops import SAME_POSE, CropEstimator
 from vulcam.pipeline.inference.finder import FrameFinder
-from vulcam.pipeline.inference.full_pass import inside
-from vulcam.pipeline.inference.scene import Scene
+from vulcam.pipeline.inference.full_pass import FullFramePass, inside
+from vulcam.pipeline.inference.scene import FrameTiming, Scene
 from vulcam.pipeline.inference.suppression import oks_nms
-from vulcam.pipeline.inference.tasks import Steps
+from vulcam.pipeline.inference.tasks import Steps, meanwhile
 from vulcam.pipeline.regions.region import Edge, square
 from vulcam.pipeline.regions.table import Regions, table_of
 from vulcam.pipeline.tracking.parts import anchors_of
@@ -47,9 +49,13 @@ class AlignedFinder(CropEstimator, FrameFinder):
     family: AlignedModel
     kind: str = "poses"
     masks: bool = False
+    #: For hands and faces of which only the owned ones are wanted: the whole frame need not be searched.
+    is_only_on_bodies: bool = False
 
     def find(self, scene: Scene) -> Steps[None]:
         yield from self.follow(scene)
+        if self.is_only_on_bodies:
+            return
         # Even with no room, it looks for newcomers: the limit must say that it leaves them out.
         if (scene.timing.detects or self.kind in scene.lost) and (
             self.has_room(scene) or not self.decoding.single
@@ -60,13 +66,16 @@ class AlignedFinder(CropEstimator, FrameFinder):
         if self.masks:
             self._paste_masks(scene)
 
+    def opening(self, timing: FrameTiming) -> Sequence[FullFramePass]:
+        return [] if self.is_only_on_bodies else super().opening(timing)
+
     def follow(self, scene: Scene) -> Steps[None]:
         """Put into the scene what the previous frame's crops still hold."""
         before = scene.notes_before.get(key := (self.family, self.kind), NOTHING)
         found = yield from self._landmarks(scene, _next_crops(before), is_followed=True)
         if len(found) < len(before) or key not in scene.notes_before:
             scene.lost.add(self.kind)
-        self._note(scene, self._shown(found, scene))
+        self._note(scene, (yield from self._shown(found, scene)))
 
     def has_room(self, scene: Scene) -> bool:
         return len(scene.found[self.kind]) < self.decoding.max_count
@@ -93,7 +102,7 @@ class AlignedFinder(CropEstimator, FrameFinder):
         if not is_aligned or self.decoding.quality == "best":
             crops = _next_crops((yield from self._landmarks(scene, crops, keeps_all=True)))
         if fresh := (yield from self._landmarks(scene, crops)):
-            self._note(scene, self._distinct(joined([known, self._shown(fresh, scene)])))
+            self._note(scene, self._distinct(joined([known, (yield from self._shown(fresh, scene))])))
 
     def _note(self, scene: Scene, found: Detections) -> None:
         scene.found[self.kind] = scene.notes[self.family, self.kind] = found
@@ -150,7 +159,7 @@ class AlignedFinder(CropEstimator, FrameFinder):
             [each._replace(edge=Edge.REPEATED, skips_pixels=skips_pixels) for each in squares], size
         )
 
-    def _shown(self, found: Detections, scene: Scene) -> Detections:
+    def _shown(self, found: Detections, scene: Scene) -> Steps[Detections]:
         """With the keypoints of the model's skeleton alone, and a box around them."""
         if found.keypoints is None or not found:
             return NOTHING
@@ -160,7 +169,8 @@ class AlignedFinder(CropEstimator, FrameFinder):
             keypoints=found.keypoints.take(rows, axis=1), world=world, skeleton=family.skeleton
         )
         found = self._distinct(inside(found.changed(boxes=boxes_of(found)), scene.picture.extent))
-        return family.interpret(found, scene.picture.extent, self.network.run_on_cpu)
+        interpret = partial(family.interpret, found, scene.picture.extent, self.network.run_on_cpu)
+        return (yield from meanwhile(interpret)) if family.interprets_slowly else interpret()
 
     def _distinct(self, found: Detections) -> Detections:
         """Best first. Of two that are the same, the one that was followed stays."""

@@ -81,6 +81,6 @@ def find_all(finders: Sequence[Finder], scenes: Sequence[Scene]) -> Steps[None]:
             for finder in in_order:
                 yield from finder.find(scenes[position])
 
-    yield from together([at_once(), *map(frame_by_frame, shots_in(scenes) if in_order else ())])
+    yield from together([*map(frame_by_frame, shots_in(scenes) if in_order else ()), at_once()])
     for scene in scenes:
         scene.notes.is_final = True

@@ -8,6 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from itertools import accumulate, islice
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,12 +16,14 @@ import numpy as np
 from vulcam.models.family import Outputs
 from vulcam.pipeline.inference.network import prepare_side_by_side
 from vulcam.pipeline.inference.ops import Inference, Run, Schedule
+from vulcam.threads import ThreadPool
 
 T = TypeVar("T")
 #: Yields the runs that it needs next, is sent the outputs for each of their regions, and returns a T.
 Steps = Generator[list[Run], list[Outputs], T]
 
 _MOST_STARTED = 16  # calls of networks, which bounds the memory of a crowd's inputs
+_helpers = ThreadPool(2, "vulcam-helper")
 
 
 def together(tasks: Sequence[Steps[T]]) -> Steps[list[T]]:
@@ -51,6 +54,20 @@ def until(condition: Callable[[], object]) -> Steps[None]:
     """Steps that let other steps, or an earlier task, go on until the condition holds."""
     while not condition():
         yield []
+
+
+def meanwhile(work: Callable[[], T]) -> Steps[T]:
+    """Steps that do `work` on a thread while others take their turn. It should soon give up the GIL."""
+    begun = SimpleQueue[None]()
+
+    def run() -> T:
+        begun.put(None)
+        return work()
+
+    future = _helpers.submit(run)
+    begun.get()  # Otherwise the thread would get the GIL only when the others had finished.
+    yield []
+    return future.result()
 
 
 class Task:

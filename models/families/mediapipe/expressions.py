@@ -35,6 +35,7 @@ class FaceExpressions(FaceLandmarker):
     side = 256
     layout = {"landmarks": (478, 3), "presence": (), "tongue": ()}
     depth_scale = 1.0
+    interprets_slowly = True
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
