@@ -31,6 +31,9 @@ from vulcam.pipeline.tracker import Tracker
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+    from vulcam.pipeline.capture.session import Cameras
+    from vulcam.pipeline.capture.take import Take
+
 Name = TypeVar("Name")
 
 
@@ -141,6 +144,25 @@ class Pipeline:
         # On the CPU too, each batch has room for a frame of every source.
         weight = max(self._resolved.batch_weight, min(len(sources), MOST_BATCH_WEIGHT))
         return many_streams(partial(self._new_stream, first_id=first_id), sources, weight)
+
+    def capture(
+        self,
+        sources: Sequence[Footage] | Mapping[Any, Footage],
+        cameras: "Cameras",
+        *,
+        start: float | None = None,
+        end: float | None = None,
+        first_id: int = 1,
+    ) -> "Generator[Take, None, None]":
+        """People in metres, from two or more files, cameras, URLs or iterables, as a list or by name.
+
+        `cameras` is a calibration's path. There is a take for each of the first source's frames, and `start`
+        and `end` are seconds into it. Files are aligned by sound or motion, live sources by their frames'
+        arrival, and other frames by their timestamps.
+        """
+        from vulcam.pipeline.capture.session import capture  # OpenCV is slow to load.
+
+        return capture(self, sources, cameras, start=start, end=end, first_id=first_id)
 
     @takes(Keywords)
     def update(self, **changes: Any) -> None:

@@ -109,7 +109,7 @@ class ResolvedSettings:
         )
         self.blur_style = BlurStyle(settings.blur_strength, feather)
         assembly = FinderAssembly(
-            settings, model_set, programs, self.providers, guard, self.attaches, depth_model
+            settings, model_set, programs, self.providers, guard, self.attaches, for_rig
         )
         self.finders = assembly.finders(covers_heads="anonymise" in self.drawn)
         self.full_passes = list(assembly.full_passes.values())

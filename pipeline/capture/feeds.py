@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from vulcam.pipeline.frame import Frame
-from vulcam.pipeline.scheduling.streams import Footage, _within
+from vulcam.pipeline.scheduling.streams import Footage, frames_within
 from vulcam.pipeline.sources.source import Source
 from vulcam.pipeline.sources.span import WHOLE, TimeSpan
 
@@ -72,7 +72,7 @@ class ViewFeed:
     def __iter__(self) -> Iterator[Frame]:
         count = 0
         try:
-            for frame in self._step(_within(self._source, self._span)):
+            for frame in self._step(frames_within(self._source, self._span)):
                 yield frame
                 count += 1
         finally:

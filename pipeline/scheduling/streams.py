@@ -112,10 +112,10 @@ def _frames_of(
             # Closing a live one wakes the thread that is waiting for its next frame.
             (wakers if source.is_live else stack).enter_context(source)
             span = WHOLE if source.span == span else span
-        yield stack.enter_context(closing(_within(source, span)))
+        yield stack.enter_context(closing(frames_within(source, span)))
 
 
-def _within(source: Iterable[Pixels | Frame], span: TimeSpan) -> Generator[Frame, None, None]:
+def frames_within(source: Iterable[Pixels | Frame], span: TimeSpan) -> Generator[Frame, None, None]:
     began = None
     for index, each in enumerate(source):
         frame = as_frame(each, index, index * USUAL_INTERVAL)
