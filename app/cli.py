@@ -20,6 +20,7 @@ logger = logging.getLogger(__name__)
 COMMANDS: dict[str, str] = {
     "live": "vulcam.app.live.command",
     "run": "vulcam.app.run",
+    "calibrate": "vulcam.app.calibrate",
     "devices": "vulcam.app.devices",
     "models": "vulcam.app.models",
     "inspect": "vulcam.app.inspect",

@@ -5,7 +5,7 @@ is the shift in time at which they obey it best. Calibrated cameras give the lin
 fundamental matrix is fitted at each shift.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -46,23 +46,38 @@ def motion_offsets(
     tell: nobody moves, the motion repeats exactly, or the camera does not fit what it sees.
     """
     paths = [_normalised(view, camera) for view, camera in zip(views, cameras, strict=True)]
-    hints = [0.0, *(known or [None] * len(views))[1:]]
-    offsets = {0: 0.0}
-    waiting = [0]
+
+    def between(first: int, second: int, near: float | None) -> TimeShift | None:
+        return time_shift(paths[first], paths[second], _essential(cameras[first], cameras[second]), near)
+
+    offsets = chained_offsets(between, [0.0, *(known or [None] * len(views))[1:]])
+    return [offsets.get(number) for number in range(len(views))]
+
+
+def chained_offsets(
+    between: Callable[[int, int, float | None], TimeShift | None],
+    hints: Sequence[float | None],
+    root: int = 0,
+) -> dict[int, float]:
+    """By view, the offsets of those that can be aligned with the root, directly or through others.
+
+    `between` compares two views, near the shift that their hints give. Where it fails, the hint serves.
+    """
+    if hints[root] is None:
+        hints = [None] * len(hints)
+    offsets, waiting = {root: hints[root] or 0.0}, [root]
     while waiting:
         first = waiting.pop(0)
-        for second in [each for each in range(len(views)) if each not in offsets]:
-            hint = hints[second]
+        for second, hint in enumerate(hints):
             near = None if hint is None else hint - offsets[first]
-            essential = _essential(cameras[first], cameras[second])
-            if shift := time_shift(paths[first], paths[second], essential, near):
+            if second not in offsets and (shift := between(first, second, near)):
                 offsets[second] = offsets[first] + shift.seconds
                 waiting.append(second)
-        for number, hint in enumerate(hints):  # Where motion gets no further, sound may.
+        for number, hint in enumerate(hints):
             if not waiting and hint is not None and number not in offsets:
                 offsets[number] = hint
                 waiting.append(number)
-    return [offsets.get(number) for number in range(len(views))]
+    return offsets
 
 
 def fitted_cameras(cameras: Sequence[CameraModel], views: Sequence[Sequence[Result]]) -> list[CameraModel]:
@@ -71,13 +86,8 @@ def fitted_cameras(cameras: Sequence[CameraModel], views: Sequence[Sequence[Resu
     Other tools calibrate a phone as its sensor lies, and Vulcam turns its footage upright. No file says
     which way, so of the two quarter turns this takes the one at which the views agree better.
     """
-    choices = []
-    for camera, view in zip(cameras, views, strict=True):
-        size = (view[0].width, view[0].height) if view else camera.size
-        is_turned = not camera.has_shape_of(size) and camera.has_shape_of(size[::-1])
-        choices.append(
-            [camera.turned(quarters).resized(size) for quarters in ((1, 3) if is_turned else (0,))]
-        )
+    sizes = [(view[0].width, view[0].height) if view else None for view in views]
+    choices = [camera.fitted_to(size or camera.size) for camera, size in zip(cameras, sizes, strict=True)]
     if all(len(each) == 1 for each in choices):
         return [each[0] for each in choices]
 
@@ -104,16 +114,18 @@ def time_shift(
     pair = _Pair(first, second, essential)
     shifts = pair.shifts() if near is None else near + np.linspace(-_SLACK, _SLACK, 7)
     misfits = pair.misfits(shifts, 48)
-    found = []
+    found: list[TimeShift] = []
     while len(found) < 4 and misfits.min(initial=1.0) < 1:
         rough = shifts[misfits.argmin()]
         misfits[np.abs(shifts - rough) < _ASIDE + _STEP] = 1
-        found.append(pair.refined(rough))
+        found.append(pair.refined(rough, 1.5 * _STEP, 200))
     best, *others = sorted(found, key=lambda shift: shift.misfit) or [TimeShift(0.0, 1.0)]
     beside = pair.misfits(best.seconds + np.array([-_ASIDE, _ASIDE]), 200)
     rival = min(*beside, *(each.misfit for each in others if abs(each.seconds - best.seconds) > _ASIDE))
     most = _MOST_FITTED_MISFIT if essential is None else _MOST_MISFIT
-    return best if best.misfit < most and rival > _CLEARLY * best.misfit + 0.005 else None
+    if best.misfit < most and rival > _CLEARLY * best.misfit + 0.005:
+        return pair.refined(best.seconds, _STEP / 3, 600)
+    return None
 
 
 class _Pair:
@@ -137,15 +149,17 @@ class _Pair:
         low = max(ours[0] - theirs[-1], middle - _LONGEST_SHIFT)
         return self._sign * np.arange(low, min(ours[-1] - theirs[0], middle + _LONGEST_SHIFT), _STEP)
 
-    def refined(self, rough: float) -> TimeShift:
-        for reach in (1.5 * _STEP, _STEP / 3):
-            shifts = rough + np.linspace(-reach, reach, 9)
-            misfits = self.misfits(shifts, 200)
-            rough = shifts[misfits.argmin()]
-        return TimeShift(float(rough), float(misfits.min()))
+    def refined(self, rough: float, reach: float, count: int) -> TimeShift:
+        """The best shift within reach, from the parabola through the best of a few and its neighbours."""
+        shifts, step = np.linspace(rough - reach, rough + reach, 9, retstep=True)
+        misfits = self.misfits(shifts, count)
+        best = int(np.clip(misfits.argmin(), 1, 7))
+        before, at, after = misfits[best - 1 : best + 2]
+        aside = np.clip((before - after) / (2 * max(before + after - 2 * at, 1e-9)), -1, 1)
+        return TimeShift(float(shifts[best] + aside * step), float(misfits.min()))
 
     def misfits(self, shifts: Doubles, count: int) -> Doubles:
-        """For each shift, how far `count` poses lie from their epipolar lines. 1 if too few have a partner."""
+        """For each shift, how far `count` poses lie from their epipolar lines. 1 if the overlap is short."""
         if self._is_empty or not len(shifts):
             return np.ones(len(shifts))
         times, poses = self._sampled.moments(count)
@@ -196,8 +210,8 @@ class _Pair:
 
 def _normalised(view: Sequence[Result], camera: CameraModel) -> Trajectories:
     skeleton = next((pose.skeleton for result in view for pose in result.with_private().poses), COCO)
-    paths = Trajectories.of(view, LIMB_JOINTS if {*LIMB_JOINTS} <= {*skeleton.names} else skeleton.names)
-    return paths.with_points(camera.undistorted(paths.points))
+    names = LIMB_JOINTS if {*LIMB_JOINTS} <= {*skeleton.names} else skeleton.names
+    return Trajectories.of(view, names).through(camera)
 
 
 def _essential(first: CameraModel, second: CameraModel) -> Doubles:

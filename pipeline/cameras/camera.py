@@ -39,8 +39,9 @@ class CameraModel:
             object.__setattr__(self, name, np.array(getattr(self, name), np.float64))
 
     @classmethod
-    def pinhole(cls, name: str, size: Size, focal: float) -> Self:
+    def pinhole(cls, name: str, size: Size, fov: float) -> Self:
         """At the origin, with no distortion, and with its axis through the picture's middle."""
+        focal = max(size) / 2 / np.tan(np.radians(fov) / 2)
         matrix = np.array([[focal, 0, (size[0] - 1) / 2], [0, focal, (size[1] - 1) / 2], [0, 0, 1]])
         return cls(name, size, matrix, np.zeros(5), np.zeros(3), np.zeros(3))
 
@@ -63,6 +64,13 @@ class CameraModel:
     def focal(self) -> float:
         """Pixels for each unit of normalised coordinates."""
         return float(self.matrix[0, 0] + self.matrix[1, 1]) / 2
+
+    @property
+    def fov(self) -> float:
+        """Degrees across the picture's long side."""
+        ends = np.tile(self.matrix[:2, 2], (2, 1))
+        ends[:, np.argmax(self.size)] = -0.5, max(self.size) - 0.5
+        return float(np.degrees(np.arctan(np.linalg.norm(self.undistorted(ends), axis=1)).sum()))
 
     def project(self, points: ArrayLike) -> Doubles:
         """Pixels (... x 2) of points of the room (... x 3). NaN for what is not in front of the camera."""
@@ -100,6 +108,11 @@ class CameraModel:
         scale = self._scale_to(size)
         zoom = np.array([[scale, 0, (scale - 1) / 2], [0, scale, (scale - 1) / 2], [0, 0, 1]])
         return replace(self, size=size, matrix=zoom @ self.matrix)
+
+    def fitted_to(self, size: Size) -> list[Self]:
+        """As `resized`; but footage that is turned by a quarter, which may be either way, gives two."""
+        is_turned = not self.has_shape_of(size) and self.has_shape_of((size[1], size[0]))
+        return [self.turned(quarters).resized(size) for quarters in ((1, 3) if is_turned else (0,))]
 
     def has_shape_of(self, size: Size) -> bool:
         """Whether `resized` can give this size."""

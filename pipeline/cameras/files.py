@@ -4,6 +4,7 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -76,7 +77,7 @@ def camera_names(sources: Sequence[object]) -> list[str]:
     """
     names = distinct_names(sources)
     paths = [None if "://" in name else PureWindowsPath(name) for name in names]  # It knows both slashes.
-    for part in (lambda path: path.stem, lambda path: path.parent.name):
+    for part in map(attrgetter, ("stem", "parent.name")):
         short = [part(path) if path else name for path, name in zip(paths, names, strict=True)]
         if all(short) and len(set(short)) == len(short):
             return short

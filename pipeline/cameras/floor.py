@@ -1,4 +1,4 @@
-"""What people's joints in 3D tell of a room: its unit of length, which way is up, and where the floor is.
+"""What people's joints in 3D tell: how tall they are, which way is up, and where the floor is.
 
 Joints are N poses x K keypoints x 3, in any axes and unit, with NaN where they are unknown.
 """
@@ -17,8 +17,6 @@ _LEG = {("ankle", "knee"): 0.246, ("knee", "hip"): 0.240}
 _SPINE = {("hip", "shoulder"): 0.290, ("shoulder", "ear"): 0.108, ("ear", "head"): 0.075}
 _ABOVE_SOLE = {"ankle": 0.041, "big_toe": 0.01, "small_toe": 0.01}
 
-_UNITS = (1.0, 0.01, 0.001)  # in metres
-_HEIGHTS = (0.6, 2.6)  # metres, from a toddler to a poorly measured giant
 _LEAN = math.radians(4)  # how far from upright people are, on average over a clip
 _FOOT_NOISE = 0.01  # of the height: the error of a foot's place
 _FOOTPRINT = 0.15  # of the height: the errors of feet that are closer together than this are the same
@@ -39,12 +37,6 @@ def standing_height(joints: Doubles, skeleton: Skeleton) -> float:
     return length / share if share else math.nan
 
 
-def metres_per_unit(joints: Doubles, skeleton: Skeleton) -> float | None:
-    """1, 0.01 or 0.001: the unit in which the people have a human size. None if there is none."""
-    height = standing_height(joints, skeleton)
-    return next((unit for unit in _UNITS if _HEIGHTS[0] < height * unit < _HEIGHTS[1]), None)
-
-
 def find_floor(joints: Doubles, skeleton: Skeleton) -> tuple[Doubles, float] | None:
     """Up as a unit vector, and the floor's level along it. None if no pose has its trunk and a foot.
 
@@ -55,7 +47,7 @@ def find_floor(joints: Doubles, skeleton: Skeleton) -> tuple[Doubles, float] | N
     names = [(f"{side}_{name}", share) for name, share in _ABOVE_SOLE.items() for side in SIDES]
     feet = np.stack([_joint(joints, skeleton, name) for name, _ in names], axis=1)
     trunks = (2 * _joint(joints, skeleton, "hip") + _joint(joints, skeleton, "shoulder")) / 3
-    is_usable = np.isfinite(trunks).all(axis=1) & np.isfinite(feet).all(axis=2).any(axis=1)
+    is_usable = np.isfinite(trunks[:, None, 0] + feet[..., 0]).any(axis=1)
     if not is_usable.any() or not height > 0:
         return None
     feet, trunks = feet[is_usable] / height, trunks[is_usable] / height

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from vulcam.models.skeleton import SURE_SCORE
-from vulcam.pipeline.cameras.camera import Doubles
+from vulcam.pipeline.cameras.camera import CameraModel, Doubles
 from vulcam.pipeline.result import Result
 
 _LONGEST_GAP = 0.26  # seconds between two frames, beyond which nothing is known of the time between them
@@ -55,6 +55,10 @@ class Trajectories:
         shares = np.where((shares >= 0) & (shares <= 1) & (gaps < _LONGEST_GAP), shares, np.nan)
         return np.asarray(self.points[before] + shares[..., None, None, None] * self._steps[before])
 
+    def through(self, camera: CameraModel) -> Self:
+        """From pixels to that camera's normalised coordinates."""
+        return self.with_points(camera.undistorted(self.points))
+
     def with_points(self, points: Doubles) -> Self:
         return replace(self, points=points)
 
@@ -69,7 +73,8 @@ class Trajectories:
         """Frames x people: how far the keypoints move around each frame, on average. 0 where unseen."""
         steps = self.at(self.times + _STRIDE / 2) - self.at(self.times - _STRIDE / 2)
         lengths = np.linalg.norm(steps, axis=-1)
-        return np.asarray(np.nansum(lengths, axis=-1) / self.points.shape[2])
+        # Whoever walks up to a camera to stop it crosses many pixels, and must not outweigh the rest.
+        return np.asarray(np.nansum(np.minimum(lengths, self.size), axis=-1) / self.points.shape[2])
 
     def moments(self, count: int) -> tuple[Doubles, Doubles]:
         """Times and poses (count x keypoints x 2), spread evenly over the motion rather than over time.

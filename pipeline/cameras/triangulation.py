@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from vulcam.pipeline.cameras.camera import CameraModel, Doubles
 
 _RIDGE = 1e-12 * np.eye(3)  # keeps the equations of a point that no two views fix solvable
-_LEAST_ANGLE = 25  # degrees. Lines of sight that cross at less make depth 3 times as uncertain as the rest.
+_LEAST_ANGLE = 25  # degrees. Lines of sight that cross at less leave depth 3 times as uncertain.
 
 
 def triangulate(extrinsics: Doubles, points: Doubles, weights: ArrayLike) -> Doubles:
@@ -48,10 +48,12 @@ def poor_pair(first: CameraModel, second: CameraModel, point: Doubles) -> str | 
     """A warning, if two cameras see this point of a person along nearly one line."""
     a, b = first.centre - point, second.centre - point
     angle = np.degrees(np.arctan2(np.linalg.norm(np.cross(a, b)), a @ b))
-    if not min(angle, 180 - angle) < _LEAST_ANGLE:
+    # Between cameras whose axes oppose, people cross that line, even if this point is off it.
+    is_opposite = angle > 120 and first.orientation[2] @ second.orientation[2] < -0.7
+    if not (is_opposite or min(angle, 180 - angle) < _LEAST_ANGLE):
         return None
     fault = "face each other" if angle > 90 else "look from nearly the same side"
     return (
-        f"{first.name} and {second.name} are a poor pair: they {fault} ({angle:.0f} degrees apart), so they "
-        "measure depth badly. Place them 60 to 120 degrees apart, as seen from the person."
+        f"{first.name} and {second.name} are a poor pair: they {fault}, so they measure depth badly. "
+        "Place them 60 to 120 degrees apart, as seen from the person."
     )
