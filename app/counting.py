@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _USUAL = f"{USUAL_THRESHOLDS.low:g}:{USUAL_THRESHOLDS.high:g}"
-_OWN_RANGE = "from their own range"
 
 
 def check_joints(pipeline: "Pipeline", joints: Collection[str]) -> None:
@@ -33,6 +32,7 @@ class RepetitionSummary:
     def __init__(self, text: str, *, to_stderr: bool) -> None:
         self._spec, self._to_stderr = count_spec(text), to_stderr
         self._counter = RepetitionCounter(*self._spec)
+        self._owes_thresholds = self._spec.low is None
         # With no thresholds, it has the key that earlier releases recorded.
         self.key = f"count {self._spec}" + (f":{_USUAL}" if self._spec.low is None else "")
         self.key += " only" * str(self._spec).endswith(f":{_USUAL}")
@@ -51,19 +51,21 @@ class RepetitionSummary:
         counter, self._counter = self._counter, RepetitionCounter(*self._spec)
         lines = []
         for id, count in sorted(counter.counts.items()):
-            low, high = counter.thresholds(id)
-            own = (
-                f", between {low:.0f} and {high:.0f} degrees, {_OWN_RANGE}" * counter.movements[id].is_adapted
-            )
-            lines.append(f"id {id}: {count} repetition{'s' * (count != 1)}{own}")
+            lines.append(f"id {id}: {count} repetition{'s' * (count != 1)}")
+            if counter.movements[id].is_adapted:
+                low, high = counter.thresholds(id)
+                lines[-1] += f", between {low:.0f} and {high:.0f} degrees, from their own range"
         return lines or ["never seen clearly"]
 
     def show(self, source: str, lines: list[str]) -> None:
         for line in lines:
             click.echo(f"{source}: {self._spec.joint}, {line}", err=self._to_stderr)
-        if self._spec.low is None and any(line.endswith(("repetition", "repetitions")) for line in lines):
-            which = "The others were counted" if any(_OWN_RANGE in line for line in lines) else "Counted"
-            logger.info("%s between the usual %g and %g degrees.", which, *USUAL_THRESHOLDS[:2])
+        if self._owes_thresholds and any(line.endswith(("repetition", "repetitions")) for line in lines):
+            self._owes_thresholds = False
+            logger.info(
+                "%s is counted between %g and %g degrees, where a line names no others.",
+                *(self._spec.joint, *USUAL_THRESHOLDS[:2]),
+            )
 
 
 class CountPrinter:

@@ -113,7 +113,8 @@ def main():
                 cells = [
                     f"{np.mean(each):.0f}, {np.percentile(each, 90):.0f}" if each else "" for each in lists
                 ]
-                print(f"| {scene} | {label} | {view} | {len(lists[0])} |", " | ".join(cells), "|", flush=True)
+                if any(lists):
+                    print(f"| {scene} | {label} | {view} | {len(lists[0])} |", " | ".join(cells), "|")
 
 
 if __name__ == "__main__":

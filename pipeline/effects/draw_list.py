@@ -37,6 +37,8 @@ class DrawList:
         self.extent, self.settings, self.counts = extent, settings, counts or {}
         #: Half the width of a usual line, in pixels. It grows with the picture.
         self.radius = max(1, round(max(extent) / 480)) + 0.5
+        #: A usual label's letters are this many pixels high.
+        self.text_size = min(max(max(extent) // 64, 11), 64)
         self._wanted: list[tuple[Label, tuple[float, float]]] = []  # each with the point that it names
         self._placed: tuple[list[Label], Floats] | None = None
         self._strokes = [np.zeros((0, 6), np.float32)]
@@ -60,14 +62,16 @@ class DrawList:
         colour: int,
         anchor: tuple[float, float] = (0, 1),
         scale: float = 1,
+        names: tuple[float, float] | None = None,
     ) -> None:
         """`anchor` is its point at x, y, in shares of its width and height. `scale` enlarges it.
 
         It is kept inside the picture, and moved off other labels. With no room nearby, it is left out.
+        If it ends up away from the point that it `names` (by default x, y), a line leads there.
         """
-        ink = _ink(text, round(scale * min(max(max(self.extent) // 64, 11), 64)))
+        ink = _ink(text, round(scale * self.text_size))
         left, top = round(x - anchor[0] * ink.shape[1]), round(y - anchor[1] * ink.shape[0])
-        self._wanted.append((Label(left, top, ink, colour, text), (x, y)))
+        self._wanted.append((Label(left, top, ink, colour, text), names or (x, y)))
         self._placed = None
 
     @property
@@ -76,7 +80,7 @@ class DrawList:
         return self._laid_out()[0]
 
     def _laid_out(self) -> tuple[list[Label], Floats]:
-        """The labels, and a line back to its point from each that was moved far."""
+        """The labels, and a line back to its point from each that stands apart."""
         if self._placed is None:
             layout, labels, leaders = LabelLayout(self.extent, len(self._wanted)), [], []
             # People keep their colours from frame to frame, unlike their order, so the same ones give way.
@@ -84,9 +88,10 @@ class DrawList:
                 height, width = label.ink.shape
                 if corner := layout.place(label[:2], (width, height)):
                     labels.append(label._replace(left=corner[0], top=corner[1]))
-                    if math.dist(corner, label[:2]) > height / 2:
-                        middle = corner[0] + width / 2, corner[1] + height / 2
-                        leaders.append([*point, *middle, self.radius / 2, label.colour])
+                    (x, y), (left, top) = point, corner
+                    nearest = min(max(x, left), left + width), min(max(y, top), top + height)
+                    if math.dist(point, nearest) > height / 2:
+                        leaders.append([*point, *nearest, max(self.radius / 3, 0.8), label.colour])
             self._placed = labels, np.array(leaders, np.float32).reshape(-1, 6)
         return self._placed
 

@@ -11,21 +11,24 @@ import numpy as np
 from vulcam.models.angles import ALL_ANGLES, TRUNK, angle_at, angle_between, is_lean, trunk_ends
 from vulcam.models.skeleton import SURE_SCORE, Skeleton
 from vulcam.pipeline.effects.draw_list import DrawList
-from vulcam.pipeline.effects.palette import PALETTE
+from vulcam.pipeline.effects.palette import packed_colour
 from vulcam.pipeline.measuring.repetitions import with_joint
 from vulcam.pipeline.result import DetectedObject, Pose, Things
 
-_COLOURS = (PALETTE.astype(int) @ (1, 1 << 8, 1 << 16)).tolist()
 _WHITE = 0xFFFFFF
 _THINNEST = 0.8  # a radius, in pixels
 _JOINT_SCALE = 1.7  # a joint's radius over a bone's
 _MESH_SIGMA = 0.01  # where all keypoints are finer, their dots would cover a face: only bones are drawn
 _ARC_RADIUS, _LEG_LENGTH = 0.25, 0.4  # as shares of the shorter of the joint's two bones
 _STRAIGHT = 2.6  # radians
+_PROFILE = 0.25  # how near a joint is to its twin in profile, as a share of its shorter bone
 _ARC_LINES = 6
+_RADII_ALONG_A_PERSON = 90
+_ROOMY_LIMB = 4  # in heights of text: a shorter one would be hidden by its label
+_DARK = 120  # a brightness, of 255
 _BESIDE = 0.12  # from a head to its count, as a share of the person's size
 _RIGHT_EDGE = 0.75  # of the picture's width: past it, a count stands to the left
-_COUNT_SCALE = 1.8
+_COUNT_SCALE, _CHOSEN_SCALE = 1.8, 1.4  # of labels, where one person is kept and so there is room
 _LONGEST_LABEL = 40  # characters
 _EDGES = np.array([[0, 1, 2, 1], [2, 1, 2, 3], [2, 3, 0, 3], [0, 3, 0, 1]])
 
@@ -35,7 +38,10 @@ def draw_skeleton(draw: DrawList, pose: Pose, colour: int) -> None:
     ends, is_joint, scales = _bones_and_joints(pose.skeleton)
     keypoints = pose.keypoints.take(ends, axis=0)
     (sure,) = (keypoints[..., 2] >= SURE_SCORE).all(axis=1).nonzero()
-    radii = np.maximum(scales[sure] * draw.radius, _THINNEST)
+    radius = draw.radius
+    if draw.settings.joints:  # Whoever measures a small person must see their limbs under the lines.
+        radius = min(radius, (pose.box[2:] - pose.box[:2]).max() / _RADII_ALONG_A_PERSON)
+    radii = np.maximum(scales[sure] * radius, _THINNEST)
     draw.lines(keypoints[sure, :, :2], np.where(is_joint[sure], _WHITE, colour), radii)
     if pose.gesture:
         _draw_name(draw, pose, colour)
@@ -59,41 +65,76 @@ def draw_angles(draw: DrawList, pose: Pose, colour: int) -> None:
     """
     skeleton, named = pose.skeleton, draw.settings.joints or (ALL_ANGLES,)
     places = [complex(x, y) for x, y, _ in pose.keypoints.tolist()]
-    middle = sum(places).real / len(places)
+    colour = _readable(colour)
+    scale = _CHOSEN_SCALE if _keeps_one(draw) and len(named) <= 2 and ALL_ANGLES not in named else 1
     for rows in skeleton.angles:
-        if ALL_ANGLES in named or skeleton.names[rows[0]] in named:
-            degrees = angle_between(pose.keypoints, pose.world, rows)
-            _draw_angle(draw, degrees, [places[row] for row in rows], middle, colour)
-    shows_lean = TRUNK in named and is_lean(skeleton, TRUNK)
-    if shows_lean and (ends := trunk_ends(skeleton, pose.keypoints)) is not None:
-        hips, shoulders = (complex(*each) for each in ends.tolist())
-        points = [hips, shoulders, hips - 1j * abs(shoulders - hips)]
-        _draw_angle(draw, angle_at(skeleton, TRUNK, pose.keypoints, pose.world), points, middle, colour)
+        if ALL_ANGLES not in named and skeleton.names[rows[0]] not in named:
+            continue
+        degrees = angle_between(pose.keypoints, pose.world, rows)
+        joint, first, second = [places[row] for row in rows]
+        if degrees is None or not (length := min(abs(first - joint), abs(second - joint))) > 0:
+            continue
+        start, turn = _draw_arc(draw, joint, first, second)
+        outwards = -cmath.rect(1, start + turn / 2)  # to where the text hides neither bone
+        # A straight limb has room on both sides. Take the outer, or the two hips' numbers would meet.
+        # In profile, the two sides lie together, and noise must not choose: the skeleton's order does.
+        twin = skeleton.opposites[rows[0]]
+        outer = (joint - places[twin]).real + _PROFILE * length * (1 if rows[0] <= twin else -1)
+        if abs(turn) > _STRAIGHT and outwards.real * outer < 0:
+            outwards = -outwards
+        # On a small person, it stands further off, so that they can still be seen.
+        distance = max(_ROOMY_LIMB * scale * draw.text_size - length, 0) / 3
+        _draw_callout(draw, f"{degrees:.0f}°", joint, outwards, distance, colour, scale)
+    if TRUNK in named and is_lean(skeleton, TRUNK):
+        _draw_lean(draw, pose, colour, scale)
 
 
-def _draw_angle(
-    draw: DrawList, degrees: float | None, points: list[complex], middle: float, colour: int
-) -> None:
-    """`points` are the joint and those on either side of it. `middle` is the person's x."""
-    joint, first, second = points
-    if degrees is None or not (length := min(abs(first - joint), abs(second - joint))) > 0:
+def _draw_lean(draw: DrawList, pose: Pose, colour: int, scale: float) -> None:
+    degrees = angle_at(pose.skeleton, TRUNK, pose.keypoints, pose.world)
+    if degrees is None or (ends := trunk_ends(pose.skeleton, pose.keypoints)) is None:
         return
+    hips, shoulders = (complex(*each) for each in ends.tolist())
+    if (length := abs(shoulders - hips)) > 0:
+        _draw_arc(draw, hips, shoulders, hips - 1j * length)
+        text, distance = f"lean {degrees:.0f}°", length / 2 + draw.text_size / 2
+        _draw_callout(draw, text, hips + (shoulders - hips) * _LEG_LENGTH, -1, distance, colour, scale)
+
+
+def _draw_arc(draw: DrawList, joint: complex, first: complex, second: complex) -> tuple[float, float]:
+    """Returns the direction in which it starts, and how far it turns, in radians."""
+    length = min(abs(first - joint), abs(second - joint))
     start, turn = cmath.phase(first - joint), cmath.phase((second - joint) / (first - joint))
     rays = [cmath.rect(length, start + turn * step / _ARC_LINES) for step in range(_ARC_LINES + 1)]
     lines = [(joint, joint + ray * _LEG_LENGTH) for ray in (rays[0], rays[-1])]
     lines += pairwise([joint + ray * _ARC_RADIUS for ray in rays])
     draw.lines(np.array(lines).view(float), _WHITE, max(draw.radius / 2, _THINNEST))
-    outwards = -cmath.rect(1, start + turn / 2)  # to where the text hides neither bone
-    # A straight limb has room on both sides. Take the outer, or the two hips' numbers would meet.
-    if abs(turn) > _STRAIGHT and outwards.real * (joint.real - middle) < 0:
-        outwards = -outwards
-    anchor = 0.5 - 0.7 * outwards.real, 0.5 - 0.9 * outwards.imag
-    draw.label(f"{degrees:.0f}°", joint.real, joint.imag, colour, anchor)
+    return start, turn
+
+
+def _draw_callout(
+    draw: DrawList, text: str, point: complex, direction: complex, distance: float, colour: int, scale: float
+) -> None:
+    """A label at about `distance` from the point that it names."""
+    place = point + direction * distance
+    anchor = 0.5 - 0.7 * direction.real, 0.5 - 0.9 * direction.imag
+    draw.label(text, place.real, place.imag, colour, anchor, scale, names=(point.real, point.imag))
+
+
+@lru_cache(64)
+def _readable(colour: int) -> int:
+    """Lighter, if black text on it would be hard to read."""
+    red, green, blue = colour.to_bytes(3)
+    is_dark = 0.3 * red + 0.59 * green + 0.11 * blue < _DARK
+    return int.from_bytes((each * 3 + 510) // 5 for each in (red, green, blue)) if is_dark else colour
+
+
+def _keeps_one(draw: DrawList) -> bool:
+    return bool(draw.settings.single or draw.settings.person)
 
 
 def draw_counts(draw: DrawList, things: Mapping[str, Things]) -> None:
     """Each person's repetitions so far, beside their head. In a group, with their id."""
-    is_alone = draw.settings.single or draw.settings.person
+    is_alone = _keeps_one(draw)
     for row, (name, counts) in enumerate(draw.counts.items()):
         for pose in with_joint(name.partition(":")[0], things):
             if (count := counts.get(pose.id)) is None:
@@ -108,7 +149,7 @@ def draw_counts(draw: DrawList, things: Mapping[str, Things]) -> None:
             side = -1 if x > _RIGHT_EDGE * draw.extent[0] else 1
             x, anchor = x + side * _BESIDE * size, (0.5 - side / 2, 1 - 1.1 * row)
             label = text if is_alone or row else f"#{pose.id}: {text}"
-            draw.label(label, x, y, _colour_of(pose), anchor, _COUNT_SCALE if is_alone else 1)
+            draw.label(label, x, y, _readable(_colour_of(pose)), anchor, _COUNT_SCALE if is_alone else 1)
 
 
 def draw_box(draw: DrawList, thing: Pose | DetectedObject, colour: int) -> None:
@@ -141,4 +182,4 @@ def draw_overlays(draw: DrawList, things: Mapping[str, Things], drawn: Mapping[s
 
 def _colour_of(thing: Pose | DetectedObject) -> int:
     person = getattr(thing, "owner", None) or thing.id  # A hand or a face has its owner's colour.
-    return int(_COLOURS[person % len(_COLOURS)])
+    return packed_colour(person)

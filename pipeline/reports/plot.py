@@ -85,7 +85,7 @@ class PlotSink(FileSink):
 def plot_angles(log: AngleLog, title: str) -> "Figure":
     from matplotlib.figure import Figure
 
-    names = [*dict.fromkeys([*log.joints, *log.counters])]
+    names = [*dict.fromkeys([*log.counters, *log.joints])]
     everyone = _by_importance(log)
     people = sorted(everyone[: max(MOST_PANELS // len(names), 1)])
     title = "".join(letter if letter.isprintable() else "?" for letter in title)
@@ -140,8 +140,9 @@ def _draw_panel(
     is_alone = (np.diff(frames, prepend=-np.inf) > 1) & (np.diff(frames, append=np.inf) > 1)
     axes.plot(seconds[is_alone], degrees[is_alone], ".", color=colour, markersize=3)
     lowest, highest = degrees.min(), degrees.max()
-    margin = max((_LEAST_DEGREES_SHOWN - (highest - lowest)) / 2, 0.2 * (highest - lowest))
-    axes.set_ylim(lowest - margin, highest + 1.3 * margin)
+    bottom = min(max((lowest + highest - _LEAST_DEGREES_SHOWN) / 2, 0), 180 - _LEAST_DEGREES_SHOWN, lowest)
+    top = max(bottom + _LEAST_DEGREES_SHOWN, highest)
+    axes.set_ylim(bottom - 0.17 * (top - bottom), top + 0.26 * (top - bottom))  # with room for the marks
     axes.set_yticks([tick for tick in axes.get_yticks()[1:-1] if 0 <= tick <= 180])
     if counter:
         repetitions = log.repetitions(name, id)
