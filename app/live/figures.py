@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from imgui_bundle import imgui
 
 from vulcam.app.live.controls import Controls
-from vulcam.app.live.grid import Cell
 from vulcam.app.live.theme import ACCENT, ALARM, FAINT, Colour, card, label, tail
+from vulcam.pipeline.live.grid import Cell
 from vulcam.pipeline.live.meter import Meter
 from vulcam.pipeline.live.session import Session
 from vulcam.pipeline.sources.live import LiveSource

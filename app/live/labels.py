@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from imgui_bundle import imgui
 
-from vulcam.app.live.grid import Cell, Viewport
 from vulcam.pipeline.effects.draw_list import DrawList
 from vulcam.pipeline.effects.overlays import draw_overlays
 from vulcam.pipeline.effects.palette import colour_of
+from vulcam.pipeline.live.grid import Cell, Viewport
 from vulcam.pipeline.resolved import ResolvedSettings
 from vulcam.pipeline.result import DetectedObject, Pose, Result
 

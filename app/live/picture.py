@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import cv2
 import wgpu
 
-from vulcam.app.live.grid import Cell, Viewport
 from vulcam.backends.device.gpu import Gpu
 from vulcam.pipeline.frame import Pixels
+from vulcam.pipeline.live.grid import Cell, Viewport
 from vulcam.pipeline.result import Result
 from vulcam.wgsl import render
 

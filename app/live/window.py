@@ -13,7 +13,6 @@ from wgpu.utils.imgui import ImguiRenderer
 from vulcam.app.live.canvas import Canvas
 from vulcam.app.live.controls import Controls
 from vulcam.app.live.figures import RecentMessages, draw_figures, draw_names, draw_status
-from vulcam.app.live.grid import Cell, Viewport, grid_of
 from vulcam.app.live.keys import press
 from vulcam.app.live.labels import draw_everyone, draw_tags, tags_for
 from vulcam.app.live.panel import draw_panel
@@ -22,6 +21,7 @@ from vulcam.app.live.theme import apply_theme
 from vulcam.app.supervisor import hand_over
 from vulcam.backends.device.gpu import Gpu
 from vulcam.errors import VulcamError
+from vulcam.pipeline.live.grid import Cell, Viewport, grid_of
 from vulcam.pipeline.live.meter import Meter
 from vulcam.pipeline.result import Result
 

@@ -12,8 +12,8 @@ from tests.support.camera import ScriptedCamera, plug_in
 from tests.support.waiting import eventually
 from vulcam import Pose
 from vulcam.app.live.controls import Controls
-from vulcam.app.live.grid import Cell, Viewport
 from vulcam.errors import UsageError
+from vulcam.pipeline.live.grid import Cell, Viewport
 from vulcam.pipeline.live.outputs import Outputs
 from vulcam.pipeline.live.picker import person_at
 from vulcam.pipeline.live.session import Session

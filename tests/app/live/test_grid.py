@@ -14,7 +14,7 @@ from tests.support.clips import write_clip
 from tests.support.desktop import Desktop
 from tests.support.osc import Receiver
 from tests.support.waiting import eventually
-from vulcam.app.live.grid import grid_of
+from vulcam.pipeline.live.grid import grid_of
 
 BLIND = "--no-window --backend cpu --size 65 --model pose.onnx --min-score 0 --max-poses 1"
 

@@ -3,8 +3,8 @@ import pytest
 
 from tests.support.models import pose_model
 from vulcam import Pipeline, Pose, Result
-from vulcam.app.live.grid import Cell
 from vulcam.app.live.labels import tags_for
+from vulcam.pipeline.live.grid import Cell
 
 # The picture is shown at twice its size, from (400, 100) on.
 CELL = Cell(400, 0, (400, 400))

@@ -1,0 +1,1 @@
+"""`--cameras`: `vulcam run` and `vulcam live` in metres, from several cameras."""

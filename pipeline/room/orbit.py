@@ -1,0 +1,71 @@
+"""The viewpoint of the 3D view. All is in metres, with Y up and the floor at 0."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from vulcam.models.geometry import Extent
+from vulcam.pipeline.cameras.camera import CameraModel, Doubles
+
+_UP = np.array([0.0, 1, 0])
+_BODY_MIDDLE = 0.9  # metres above the floor
+_USUAL_DISTANCE, _LEAST_RADIUS = 3.0, 2.0  # metres
+_EYE_DISTANCE = 2.4  # in radii of the floor, so that none of it is ever behind the eye
+_RADIANS_A_PIXEL = 0.008
+_STEEPEST = 1.55  # radians. Straight down, the picture would have no up.
+_ZOOMS = (0.5, 8.0)
+
+
+class Floor(NamedTuple):
+    """The disc at which the cameras look, and on which they stand."""
+
+    centre: Doubles
+    radius: float
+
+    @classmethod
+    def under(cls, cameras: Sequence[CameraModel]) -> Self:
+        places = np.array([camera.centre for camera in cameras])
+        axes = np.array([camera.orientation[2] for camera in cameras])
+        # The point nearest to all the cameras' axes. Parallel ones have none, so it is also drawn
+        # a little towards a usual distance along each.
+        weights = np.eye(3) - 0.98 * axes[:, :, None] * axes[:, None]
+        targets = np.einsum("nij,nj->i", weights, places + _USUAL_DISTANCE * axes)
+        centre = np.linalg.solve(weights.sum(axis=0), targets) * (1 - _UP)
+        farthest = np.linalg.norm((places - centre) * (1 - _UP), axis=1).max()
+        return cls(centre, max(float(farthest), _LEAST_RADIUS))
+
+
+@dataclass(frozen=True)
+class Orbit:
+    """How the user has turned the view. It starts above the first camera, and a little to its side."""
+
+    yaw: float = 0.45  # radians about the floor's centre, from the first camera
+    pitch: float = 0.4  # radians above the floor
+    zoom: float = 1.0
+    shift: tuple[float, float] = (0.0, 0.0)  # pixels at a zoom of 1
+
+    def turned(self, right: float, down: float) -> Self:
+        """After a drag of so many pixels."""
+        pitch = min(max(self.pitch + down * _RADIANS_A_PIXEL, 0.0), _STEEPEST)
+        return replace(self, yaw=self.yaw - right * _RADIANS_A_PIXEL, pitch=pitch)
+
+    def moved(self, right: float, down: float) -> Self:
+        return replace(self, shift=(self.shift[0] + right / self.zoom, self.shift[1] + down / self.zoom))
+
+    def zoomed(self, factor: float) -> Self:
+        return replace(self, zoom=min(max(self.zoom * factor, _ZOOMS[0]), _ZOOMS[1]))
+
+    def eye(self, floor: Floor, first: CameraModel, extent: Extent) -> CameraModel:
+        """The camera that takes a picture of `extent` from here. At a zoom of 1, the floor just fits."""
+        x, _, z = first.centre - floor.centre
+        yaw = np.arctan2(x, z) + self.yaw
+        right = np.array([np.cos(yaw), 0, -np.sin(yaw)])
+        ahead = -np.cos(self.pitch) * np.cross(right, _UP) - np.sin(self.pitch) * _UP
+        orientation = np.array([right, np.cross(ahead, right), ahead])
+        place = floor.centre + _BODY_MIDDLE * _UP - _EYE_DISTANCE * floor.radius * ahead
+        half = min(extent[0], 1.4 * extent[1]) / 2  # Seen at a slant, the floor is wider than it is high.
+        eye = CameraModel.pinhole("eye", extent, 0.96 * self.zoom * half * np.sqrt(_EYE_DISTANCE**2 - 1))
+        eye.matrix[:2, 2] += np.multiply(self.shift, self.zoom)
+        return eye.placed(np.column_stack([orientation, -orientation @ place]))
