@@ -65,6 +65,23 @@ def _id_tag(person: Pose | DetectedObject, place: Viewport) -> Tag:
     return Tag(str(person.id), x, y, width, _ID_HEIGHT, tuple(colour_of(person.id).tolist()))
 
 
+def paint(draw: DrawList, cell: Cell) -> None:
+    """Lines, dots and labels that count from the corner of `cell`, and stay inside it."""
+    canvas, (left, top, (width, height)) = imgui.get_background_draw_list(), cell
+    canvas.push_clip_rect((left, top), (left + width, top + height))
+    for x0, y0, x1, y1, radius, colour in draw.strokes().tolist():
+        start, end = (left + x0 + 0.5, top + y0 + 0.5), (left + x1 + 0.5, top + y1 + 0.5)
+        ink = imgui.IM_COL32(*int(colour).to_bytes(3), 255)
+        if start == end:
+            canvas.add_circle_filled(start, radius, ink)
+        else:
+            canvas.add_line(start, end, ink, 2 * radius)
+    for label in draw.labels:
+        area = left + label.left, top + label.top, label.ink.shape[1], label.ink.shape[0]
+        draw_tags([Tag(label.text, *area, tuple(label.colour.to_bytes(3, "little")))])
+    canvas.pop_clip_rect()
+
+
 def draw_tags(tags: list[Tag]) -> None:
     canvas = imgui.get_background_draw_list()
     for text, left, top, width, height, (blue, green, red) in tags:

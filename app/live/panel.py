@@ -1,6 +1,6 @@
 """The control panel. It is drawn afresh from the session's state every time, and keeps none of its own."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from imgui_bundle import imgui
@@ -11,15 +11,14 @@ from vulcam.app.live.menus import Action, background_menu, camera_menu, model_me
 from vulcam.app.live.theme import ACCENT, FAINT, LABEL_WIDTH, PANEL_WIDTH, card, field, label
 from vulcam.pipeline.settings import BLUR_STRENGTHS, MAPS, QUALITIES
 
-_MOUSE = {"Click": "Keep one person", "Drop a file": "Background"}
 _BACKDROPS = ("#00b140", "#0047bb", "#15171c", "#f2f2f2")
 
 
-def draw_panel(controls: Controls) -> list[Action]:
+def draw_panel(controls: Controls, mouse: Mapping[str, str]) -> list[Action]:
     """Return what the user asked for. It is done later, since an error would leave a half-drawn panel."""
     panel = _Panel(controls)
     with card("panel", 1, 0, takes_input=True):
-        panel.title()
+        panel.title(mouse)
         panel.network()
         panel.picture()
         panel.detection()
@@ -32,7 +31,7 @@ class _Panel:
         self.actions: list[Action] = []
         self._controls, self._settings = controls, controls.settings
 
-    def title(self) -> None:
+    def title(self, mouse: Mapping[str, str]) -> None:
         label("Vulcam", ACCENT, 20)
         if self._settings.person:  # Here nothing moves when it comes and goes.
             imgui.same_line(imgui.get_cursor_start_pos().x + LABEL_WIDTH)
@@ -42,7 +41,7 @@ class _Panel:
         imgui.align_text_to_frame_padding()
         label("Keys", FAINT)
         if imgui.begin_item_tooltip():
-            for name, purpose in [*((spelled(keys), keys.purpose) for keys in KEYS), *_MOUSE.items()]:
+            for name, purpose in [*((spelled(keys), keys.purpose) for keys in KEYS), *mouse.items()]:
                 label(name, ACCENT)
                 imgui.same_line(120)
                 label(purpose)

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from math import ceil, dist, inf, sqrt
 from typing import Any
@@ -21,6 +21,7 @@ from vulcam.app.live.theme import apply_theme
 from vulcam.app.supervisor import hand_over
 from vulcam.backends.device.gpu import Gpu
 from vulcam.errors import VulcamError
+from vulcam.models.geometry import Extent
 from vulcam.pipeline.live.grid import Cell, Viewport, grid_of
 from vulcam.pipeline.live.meter import Meter
 from vulcam.pipeline.result import Result
@@ -36,13 +37,15 @@ _CLICK_SLACK = 6  # pixels that the pointer may move while the button is down
 
 
 class Window:
+    #: What the mouse does, for the list of keys.
+    _MOUSE: Mapping[str, str] = {"Click": "Keep one person", "Drop a file": "Background"}
+
     def __init__(self, controls: Controls, gpu: Gpu) -> None:
         self._controls, self._session, self._gpu = controls, controls.session, gpu
         self._source = source = self._session.source
         self._sources, self._aspect = self._session.sources, source.size[0] / source.size[1]
         count = len(self._sources)
-        columns = ceil(sqrt(count))
-        self._canvas = Canvas(self._title(), self._aspect * columns / ceil(count / columns))
+        self._canvas = Canvas(self._title(), self._first_shape())
         # Redrawing for every frame of every source would take the pipeline's time, and nobody would see it.
         self._least_interval = 0.0 if count == 1 else _POLL_SECONDS
         self._context = self._canvas.get_wgpu_context()
@@ -89,6 +92,11 @@ class Window:
         finally:
             logging.getLogger("vulcam").removeHandler(self._messages)
             self._canvas.close()
+
+    def _first_shape(self) -> float:
+        """The new window's width over its height."""
+        columns = ceil(sqrt(count := len(self._sources)))
+        return self._aspect * columns / ceil(count / columns)
 
     def _title(self) -> str:
         name = self._source.name if len(self._sources) == 1 else f"{len(self._sources)} sources"
@@ -176,15 +184,18 @@ class Window:
         # This may reconfigure the surface, which wgpu cannot survive while another thread submits.
         with self._gpu.submitting:
             target = self._context.get_current_texture()
-        cells = grid_of(len(self._sources), (target.width, target.height), self._aspect)
-        by_source = self._session.latest_by_source
-        self._painted = [self._result] if len(cells) == 1 else [*map(by_source.get, self._sources)]
+        cells, self._painted = self._pictures((target.width, target.height))
         self._painter.draw(target, cells, self._painted, self._controls.flips_view)
         self._overlay.render()
         if self._result and self._result is not previous and self._result.arrival is not None:
             self._shown.add(time.perf_counter() - self._result.arrival)
 
-    def _lay_out(self) -> None:
+    def _pictures(self, extent: Extent) -> tuple[list[Cell], list[Result | None]]:
+        """The cells of a window with so many pixels, and what each is to show."""
+        cells, by_source = grid_of(len(self._sources), extent, self._aspect), self._session.latest_by_source
+        return cells, [self._result] if len(cells) == 1 else [*map(by_source.get, self._sources)]
+
+    def _draw_over_pictures(self) -> None:
         room, resolved = imgui.get_io().display_size, self._session.switcher.pipeline._resolved
         view = {"flipped": self._controls.flips_view, "shows_ids": self._controls.shows_ids}
         cells = grid_of(len(self._sources), (int(room.x), int(room.y)), self._aspect)
@@ -195,11 +206,14 @@ class Window:
             draw_names(self._sources, cells)
         elif self._result and self._session.picker.is_away and self._controls.shows_ids:
             draw_everyone(self._result, self._viewport(self._result))
+
+    def _lay_out(self) -> None:
+        self._draw_over_pictures()
         if self._controls.shows_figures:
             draw_figures(self._session, self._shown)
         draw_status(self._controls, self._messages)
         if self._controls.shows_panel:
-            self._actions += draw_panel(self._controls)
+            self._actions += draw_panel(self._controls, self._MOUSE)
         self._is_menu_open = self._controls.shows_panel and imgui.is_popup_open(
             "", imgui.PopupFlags_.any_popup
         )

@@ -114,7 +114,7 @@ class Outputs:
         output.results_left = 0
         output.sink.stop()
 
-    def write(self, source: str, result: Result, *, is_new: bool = True, is_filmed: bool = True) -> None:
+    def write(self, source: str, result: Any, *, is_new: bool = True, is_filmed: bool = True) -> None:
         """Send a result to the outputs.
 
         Unless `is_new` (a pause repeats its frame), only snapshots get it. Unless `is_filmed` (one of several
@@ -136,16 +136,19 @@ class Outputs:
         for output in self._outputs:
             self._retire(output)
 
+    def _reduced(self, result: Any, picture: str | None) -> Any:
+        """Only what an output takes: a waiting result must not hold a texture.
+
+        None if it lacks the picture, because it was under way before the output began.
+        """
+        kept = {_FIELDS[picture]: getattr(result, _FIELDS[picture])} if picture else {}
+        return None if any(each is None for each in kept.values()) else replace(result, **_NO_PICTURES | kept)
+
     def _send(self, output: LiveOutput, source: str, result: Result) -> None:
-        """Pass on only what the output takes: a waiting result must not hold a texture."""
-        kept = dict(_NO_PICTURES)
-        if output.picture:
-            field = _FIELDS[output.picture]
-            if getattr(result, field) is None:  # It was under way before the output began.
-                return
-            kept[field] = getattr(result, field)
+        if (reduced := self._reduced(result, output.picture)) is None:
+            return
         with suppress(OutputError):  # Retiring it will report that.
-            output.sink.write(source, replace(result, **kept))
+            output.sink.write(source, reduced)
         output.results_left -= 1
         if not output.results_left:
             output.sink.stop()

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from typing import Self
@@ -225,11 +225,16 @@ class Session:
         frames = {name: self._frames_for(pipeline, source) for name, source in sources.items()}
         if len(frames) > 1:
             live = {name: _LiveFrames(each) for name, each in frames.items()}
-            yield from pipeline.streams(live, first_id=first_id)
+            yield from self._results_of_several(pipeline, live, first_id)
             return
         ((name, only),) = frames.items()
         for result in pipeline.stream(only, budget_ms=lambda: self.budget_ms, ahead=False, first_id=first_id):
             yield name, result
+
+    def _results_of_several(
+        self, pipeline: Pipeline, frames: Mapping[str, Iterable[Frame]], first_id: int
+    ) -> Iterator[tuple[str, Result]]:
+        return pipeline.streams(frames, first_id=first_id)
 
     def _frames_for(self, pipeline: Pipeline, source: LiveSource) -> Iterator[Frame]:
         """Frames, until the pipeline or the source is replaced. A pause repeats one, so that changes show."""
@@ -267,10 +272,13 @@ class Session:
             self.pictures.add(time.perf_counter() - result.arrival)
             if result.fresh:
                 self.inferences.add()
-        is_filmed = len(self.sources) == 1 or self.sources[name] is self.source
-        self.outputs.write(name, result, is_new=result.arrival is not None, is_filmed=is_filmed)
+        self._write(name, result)
         if self.pictures.count == self._limit:
             self._finish()
         elif self.outputs.failure and not self._display:  # With nobody watching, it would go unnoticed.
             self._is_over = True
         self._has_result.set()
+
+    def _write(self, name: str, result: Result) -> None:
+        is_filmed = len(self.sources) == 1 or self.sources[name] is self.source
+        self.outputs.write(name, result, is_new=result.arrival is not None, is_filmed=is_filmed)

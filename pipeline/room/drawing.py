@@ -32,7 +32,9 @@ def draw_room(draw: DrawList, take: Take, orbit: Orbit, effects: Collection[str]
     eye = orbit.eye(floor, cameras[0], draw.extent)
     _draw_lines(draw, eye, _grid(floor), _GRID)
     for name, camera in zip(take.names, cameras, strict=True):
-        _draw_camera(draw, eye, camera, _CAMERA_DEPTH * floor.radius, _ALARM if name in take.left_out else _GREY)
+        _draw_camera(
+            draw, eye, camera, _CAMERA_DEPTH * floor.radius, _ALARM if name in take.left_out else _GREY
+        )
     for pose in take.poses:  # Shadows show where on the floor a person is, and how far above it.
         ends = pose.y_up()[np.array(pose.skeleton.bones, int).reshape(-1, 2)]
         _draw_lines(draw, eye, ends[(ends[..., 3] > 0).all(axis=1), :, :3] * (1, 0, 1), _SHADOW, draw.radius)
@@ -73,7 +75,9 @@ def _grid(floor: Floor) -> Doubles:
     lines, step = [np.stack([rim[:-1], rim[1:]], axis=1)], ceil(floor.radius / _MOST_SQUARES)
     for across, along in (np.eye(3)[[0, 2]], np.eye(3)[[2, 0]]):
         middle = floor.centre @ across
-        offsets = step * np.arange(ceil((middle - floor.radius) / step), (middle + floor.radius) / step) - middle
+        offsets = (
+            step * np.arange(ceil((middle - floor.radius) / step), (middle + floor.radius) / step) - middle
+        )
         halves = np.sqrt(np.maximum(floor.radius**2 - offsets**2, 0))
         middles, reach = floor.centre + np.outer(offsets, across), np.outer(halves, along)
         lines.append(np.stack([middles - reach, middles + reach], axis=1))
@@ -131,4 +135,6 @@ def _fitted(pose: Pose, place: Viewport) -> Pose:
 
 
 def _colour(person: int | None) -> int:
-    return _GREY if person in (None, UNMATCHED) else int.from_bytes(colour_of(person or 0).tobytes(), "little")
+    return (
+        _GREY if person in (None, UNMATCHED) else int.from_bytes(colour_of(person or 0).tobytes(), "little")
+    )

@@ -90,7 +90,9 @@ class MontageSink:
 
     def write(self, source: str, take: Any) -> None:
         picture = self._montage.picture(take)
-        self._sink.write(source, Result(take.index, take.timestamp, *SIZE, rendered=picture, duration=take.duration))
+        self._sink.write(
+            source, Result(take.index, take.timestamp, *SIZE, rendered=picture, duration=take.duration)
+        )
 
     def close(self, *, finished: bool = True) -> None:
         self._sink.close(finished=finished)
