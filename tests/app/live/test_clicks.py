@@ -67,6 +67,14 @@ def until_shown(controls, *points):
     until(controls, lambda: shown(controls.session.latest) == [*points])
 
 
+def keep(controls, point, recorded):
+    """Click on someone, and forget the results from before they alone were recorded."""
+    controls.click(point)
+    until_shown(controls, point)
+    until(controls, lambda: shown(recorded[-1]) == [point])
+    recorded.clear()
+
+
 @pytest.mark.parametrize("model", [None, "selfie"])
 def test_a_click_keeps_someone_where_no_poses_were_being_found(running, model):
     with running(model, background=BLUE) as (controls, _, recorded):
@@ -103,10 +111,7 @@ def test_the_one_who_is_clicked_on_is_kept_also_in_a_pause(running, model, effec
 @pytest.mark.parametrize("change", ["camera", "cut"])
 def test_nobody_shows_once_the_kept_person_is_lost_until_someone_is_clicked_on(running, change):
     with running(background=BLUE) as (controls, camera, recorded):
-        controls.click(LEFT)
-        until_shown(controls, LEFT)
-        until(controls, lambda: shown(recorded[-1]) == [LEFT])
-        recorded.clear()
+        keep(controls, LEFT, recorded)
         if change == "camera":
             controls.choose_camera(list_cameras()[1])
         else:
@@ -136,10 +141,7 @@ def test_where_nothing_is_hidden_any_click_ends_the_wait_for_someone(running):
 
 def test_the_same_person_stays_kept_under_another_model(running, caplog):
     with running(background=BLUE) as (controls, _, recorded):
-        controls.click(RIGHT)
-        until_shown(controls, RIGHT)
-        until(controls, lambda: shown(recorded[-1]) == [RIGHT])
-        recorded.clear()
+        keep(controls, RIGHT, recorded)
         before = {each.id for each in controls.session.latest.everyone}
         controls.choose_model("selfie-landscape")
         until(controls, lambda: controls.settings.person not in before)
