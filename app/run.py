@@ -4,12 +4,15 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from math import inf
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
 
+from vulcam.app.capture.options import cameras_option, check_capture_options
 from vulcam.app.decoder_file import decoder_from, decoder_importer
 from vulcam.app.options import option_group, processing_options
 from vulcam.app.reporting import CRASHED, exit_code
@@ -22,13 +25,15 @@ from vulcam.pipeline.sinks.registry import SINKS
 from vulcam.pipeline.sources.span import TimeSpan, seconds_in
 
 if TYPE_CHECKING:
+    from vulcam.pipeline.batch.batch import Batch
     from vulcam.pipeline.batch.crew import Crew
     from vulcam.pipeline.batch.runner import Progress
     from vulcam.pipeline.sinks.sink import Sink
 
 logger = logging.getLogger(__name__)
 
-_RESUME = "Unfinished outputs end in .partial. Run the command again with --resume"
+_UNFINISHED = "Unfinished outputs end in .partial"
+_RESUME = f"{_UNFINISHED}. Run the command again with --resume"
 _PATH = click.Path(readable=False)  # It completes file names. Checks come later, with better advice.
 _FLAGS = {name: ["-o"] * (name == "output") + [f"--{name.replace('_', '-')}"] for name in SINKS}
 _sink_options = option_group(
@@ -45,6 +50,7 @@ def _seconds(text: object) -> float:
 
 @click.command()
 @click.argument("inputs", nargs=-1, required=True, type=_PATH)
+@cameras_option
 @_sink_options
 @click.option(
     "--mask-kind",
@@ -92,36 +98,37 @@ def run(
       vulcam run call.mp4 -o blurred.mp4 --effect blur
       vulcam run squats.mp4 --single --count left_knee --reps reps.csv --plot knee.png
       vulcam run phone/ --csv poses.csv --masks masks/ --resume
+      vulcam run left.mp4 right.mp4 --cameras cameras.toml --animation walk.glb
     """
+    check_capture_options(context := click.get_current_context())
     if options["gpus"] is None and options["ray"] is None:
         open_ahead(options["backend"], options["adapter"])
     from vulcam.app.counting import RepetitionSummary
     from vulcam.pipeline.avatar.vmc import VmcSink
-    from vulcam.pipeline.batch.batch import Batch
     from vulcam.pipeline.batch.plan import Destinations
     from vulcam.pipeline.pipeline import Pipeline
     from vulcam.pipeline.scheduling.pool import WorkerLostError
-    from vulcam.pipeline.sinks.osc import OscSink
     from vulcam.pipeline.sinks.table import is_stream
 
     to = Destinations(**{name: options.pop(name) for name in (*SINKS, "mask_kind", "mute")})
-    context = click.get_current_context()
     if context.get_parameter_source("angle") is ParameterSource.COMMANDLINE:
         to.require_use_for_angles()
     span = TimeSpan(*map(options.pop, ("start", "end", "every")))
     osc, osc_format, vmc = map(options.pop, ("osc", "osc_format", "vmc"))
-    processes, gpus, ray = map(options.pop, ("processes", "gpus", "ray"))
+    processes, gpus, ray, cameras = map(options.pop, ("processes", "gpus", "ray", "cameras"))
     to_stderr = any(map(is_stream, to.places.values()))
     counts = [RepetitionSummary(text, to_stderr=to_stderr) for text in parse_counts(options["count"])]
     if not (to.places or osc or vmc or counts):
         flags = ", ".join(flags[0] for flags in _FLAGS.values())
         raise UsageError(f"There is nothing to write. Add {flags}, --count, --osc or --vmc.")
     config = context.meta.get("config")
-    batch = Batch(inputs, to, span=span, overwrite=overwrite, resume=resume, spare=[config] if config else [])
+    new_batch, new_osc_sink = _classes_for(cameras, osc_format)
+    spare = [config] if config else []
+    batch = new_batch(inputs, to, span=span, overwrite=overwrite, resume=resume, spare=spare)
     started = time.perf_counter()
     with ExitStack() as cleanup:
         sinks: list[Sink] = [
-            *(cleanup.enter_context(closing(OscSink(address, osc_format))) for address in dict.fromkeys(osc)),
+            *(cleanup.enter_context(closing(new_osc_sink(address))) for address in dict.fromkeys(osc)),
             *(cleanup.enter_context(closing(VmcSink(address))) for address in dict.fromkeys(vmc)),
         ]
         options["rig"] = bool(vmc)
@@ -133,7 +140,7 @@ def run(
             with _progress_bar(names_pipeline=gpus is None and ray is None) as show:
                 report = batch.run(pipeline, sinks, show, crew, counts)
         except KeyboardInterrupt:
-            logger.info("Stopped. %s.", _RESUME)
+            logger.info("Stopped. %s.", _UNFINISHED if cameras else _RESUME)
             raise
         except WorkerLostError as error:
             logger.error("%s", error)
@@ -142,6 +149,21 @@ def run(
         logger.info("%s", _summary(report, time.perf_counter() - started))
     if report.failures:
         raise click.exceptions.Exit(exit_code(report.failures[0]))
+
+
+def _classes_for(
+    cameras: Path | None, osc_format: str
+) -> tuple[Callable[..., "Batch"], Callable[[str], "Sink"]]:
+    """What makes the batch, and a sink for each address of `--osc`."""
+    if cameras:
+        from vulcam.pipeline.room.batch import CaptureBatch
+        from vulcam.pipeline.room.osc import TakeOscSink
+
+        return partial(CaptureBatch, cameras=cameras), TakeOscSink
+    from vulcam.pipeline.batch.batch import Batch
+    from vulcam.pipeline.sinks.osc import OscSink
+
+    return Batch, partial(OscSink, format=osc_format)
 
 
 def _crew(

@@ -6,8 +6,10 @@ from typing import Any
 
 import click
 
+from vulcam.app.capture.options import cameras_option, check_capture_options
 from vulcam.app.options import processing_options
 from vulcam.app.supervisor import supervised
+from vulcam.pipeline.sinks.registry import SINKS
 
 _FILE = click.Path(dir_okay=False, readable=False, allow_dash=True, path_type=Path)
 _POSITIVE = click.FloatRange(0, 1000, min_open=True)
@@ -23,6 +25,7 @@ def _size(context: click.Context, option: click.Parameter, text: str | None) -> 
 
 @click.command()
 @click.argument("sources", nargs=-1, metavar="[SOURCE]...")
+@cameras_option
 @click.option(
     "--camera-size", metavar="WxH", callback=_size, help="The size to ask for.  [default: 1280x720]"
 )
@@ -37,6 +40,7 @@ def _size(context: click.Context, option: click.Parameter, text: str | None) -> 
 @click.option("-o", "--output", type=_FILE, help="Record the picture to this video.")
 @click.option("--json", type=_FILE, help="Poses as JSON Lines, a line a frame. - is standard output.")
 @click.option("--animation", type=_FILE, help="Record each person's motion as .glb, .vrma or .bvh.")
+@click.option("--trc", type=_FILE, help=SINKS["trc"].help)
 @click.option("--virtual-camera", is_flag=True, help="Offer the picture to other programs as a camera.")
 @click.option("--overwrite", is_flag=True, help="Replace outputs that exist.")
 @processing_options
@@ -54,7 +58,9 @@ def live(**options: Any) -> None:
       vulcam live rtsp://camera.local/stage --no-window --osc 127.0.0.1:9527
       vulcam live 0 1 rtsp://camera.local/hall --json poses.jsonl
       vulcam live clip.mp4 --loop --effect parts
+      vulcam live 0 1 --cameras cameras.toml --vmc 127.0.0.1:39539
     """
+    check_capture_options(click.get_current_context())
     from vulcam.app.live.launch import LiveOptions, launch
 
     launch(LiveOptions.take_from(options), options)

@@ -30,11 +30,12 @@ class Tag(NamedTuple):
 def tags_for(
     result: Result, resolved: ResolvedSettings, cell: Cell, *, flipped: bool, shows_ids: bool
 ) -> list[Tag]:
-    result, size = result.with_private(), (result.width, result.height)
+    given, result, size = result, result.with_private(), (result.width, result.height)
     place = Viewport.of(size, cell, flipped)
     tags, drawn = [], resolved.drawn
     if flipped:  # Each tag covers its own mirror image.
-        draw_overlays(draw := DrawList(size, resolved.settings), vars(result), drawn)
+        draw = DrawList(size, resolved.settings, given.counts)
+        draw_overlays(draw, vars(given) | {**given.private}, drawn)
         for label in draw.labels:
             height, width = label.ink.shape
             area = *place.to_window(label.left + width, label.top), width * place.scale, height * place.scale

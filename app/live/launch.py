@@ -6,9 +6,10 @@ import math
 import os
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -25,13 +26,18 @@ from vulcam.errors import DeviceError, UsageError
 from vulcam.models.folders import card_beside
 from vulcam.pipeline.avatar.animation import AnimationSink
 from vulcam.pipeline.avatar.vmc import VmcSink
+from vulcam.pipeline.cameras.files import read_cameras
 from vulcam.pipeline.live.opening import open_all
 from vulcam.pipeline.live.outputs import LiveOutput, Outputs, free_name
 from vulcam.pipeline.live.session import Session
+from vulcam.pipeline.room.osc import TakeOscSink
+from vulcam.pipeline.room.session import RoomOutputs, RoomSession
+from vulcam.pipeline.room.trc import TrcSink
 from vulcam.pipeline.settings import Settings
-from vulcam.pipeline.sinks.clashes import check_distinct, check_spares
+from vulcam.pipeline.sinks.clashes import check_distinct, check_spares, folded
 from vulcam.pipeline.sinks.file import partial_name
 from vulcam.pipeline.sinks.osc import OscSink
+from vulcam.pipeline.sinks.people_files import people_files_in
 from vulcam.pipeline.sinks.table import is_stream
 from vulcam.pipeline.sinks.table_formats import JsonLinesSink
 from vulcam.pipeline.sinks.virtual_camera import VirtualCameraSink
@@ -51,6 +57,7 @@ class LiveOptions:
     """The command's options that are not `Settings`."""
 
     sources: tuple[str, ...]
+    cameras: Path | None
     model: tuple[str, ...]
     camera_size: tuple[int, int] | None
     camera_rate: float | None
@@ -62,6 +69,7 @@ class LiveOptions:
     output: Path | None
     json: Path | None
     animation: Path | None
+    trc: Path | None
     osc: tuple[str, ...]
     osc_format: str
     vmc: tuple[str, ...]
@@ -69,7 +77,9 @@ class LiveOptions:
     overwrite: bool
 
     def __post_init__(self) -> None:
-        for name in ("output", "animation", "virtual_camera", "budget_ms"):
+        if self.cameras and len(self.sources) < 2:
+            raise UsageError("--cameras takes two or more sources, as in `vulcam live 0 1 --cameras FILE`.")
+        for name in ("virtual_camera", "budget_ms", *(() if self.cameras else ("output", "animation"))):
             if len(self.sources) > 1 and getattr(self, name):
                 raise UsageError(
                     f"--{name.replace('_', '-')} is for one source. Leave it out, or name only one."
@@ -83,9 +93,10 @@ class LiveOptions:
 def launch(options: LiveOptions, keywords: dict[str, Any]) -> None:
     keywords["decoder"] = decoder_from(keywords["decoder"])
     keywords["rig"] = bool(options.vmc or options.animation)
-    context, settings, outputs = click.get_current_context(), Settings(**keywords), Outputs()
+    context, settings = click.get_current_context(), Settings(**keywords)
     config = context.meta.get("config")
     _protect_inputs(options, settings, config)
+    outputs, new_session = _outputs_and_session(options)
     model, overlay = options.model, context.get_parameter_source("effect") is ParameterSource.DEFAULT
     if before_crash := handed_over():
         (model, settings, camera), overlay = before_crash, False
@@ -101,7 +112,7 @@ def launch(options: LiveOptions, keywords: dict[str, Any]) -> None:
         gpu, display = (None, None) if options.no_window else _prepare_to_draw(settings)
         own_camera = _open_virtual_camera(outputs, opened[0]) if options.virtual_camera else None
         recording = _open_outputs(outputs, options, settings, opened[0])
-        session = Session(
+        session = new_session(
             sources,
             model,
             settings,
@@ -120,13 +131,14 @@ def launch(options: LiveOptions, keywords: dict[str, Any]) -> None:
         signals.enter_context(_stopped_by_signals(session))
         with _lost_gpu_as_crash(session), session:
             if gpu:
+                from vulcam.app.capture.window import RoomWindow
                 from vulcam.app.live.window import Window
 
                 saved = {name: getattr(options, name) or None for name in _SAVED}
                 controls = Controls(
                     session, options.output, recording, config, saved, options.fullscreen, own_camera
                 )
-                Window(controls, gpu).run()
+                (RoomWindow if options.cameras else Window)(controls, gpu).run()
             else:
                 while session.wait(0.1):
                     pass
@@ -137,6 +149,12 @@ def launch(options: LiveOptions, keywords: dict[str, Any]) -> None:
         # Files are closed. Python's own shutdown would wait for a compilation or a download, or crash it.
         os._exit(status)
     context.exit(status)
+
+
+def _outputs_and_session(options: LiveOptions) -> tuple[Outputs, Callable[..., Session]]:
+    if options.cameras:
+        return RoomOutputs(), partial(RoomSession, cameras=read_cameras(options.cameras))
+    return Outputs(), Session
 
 
 @contextmanager
@@ -193,8 +211,10 @@ def _lost_gpu_as_crash(session: Session) -> Iterator[None]:
 def _protect_inputs(options: LiveOptions, settings: Settings, config: Path | None) -> None:
     models = [Path(each) for each in (*options.model, settings.detector) if each]
     cards = [*map(card_beside, models), *(settings.card or ())]
-    inputs = [*options.sources, *models, *cards, settings.background, config]
-    outputs = [path for path in (options.output, options.json, options.animation) if path]
+    inputs = [*options.sources, *models, *cards, settings.background, config, options.cameras]
+    outputs = [path for path in (options.output, options.json, options.animation, options.trc) if path]
+    for path in filter(None, (options.animation, options.trc)):
+        outputs += people_files_in(path.parent)[folded(path.name)]
     check_distinct(outputs)
     check_spares([*outputs, *map(partial_name, outputs)], filter(None, inputs))
 
@@ -214,18 +234,23 @@ def _open_outputs(
     def named(path: Path) -> Path:
         return free_name(path) if restarts() and not is_stream(path) else path
 
-    count = max(len(options.sources), 1)
+    count = 1 if options.cameras else max(len(options.sources), 1)
     for address in dict.fromkeys(options.osc):
-        sink = OscSink(address, options.osc_format, names_source=count > 1)
+        sink = (
+            TakeOscSink(address)
+            if options.cameras
+            else OscSink(address, options.osc_format, names_source=count > 1)
+        )
         outputs.add(f"OSC to {address}", sink, room=30 * count)
     for text in settings.count:
         printer = CountPrinter(text, to_stderr=bool(options.json and is_stream(options.json)))
         outputs.add(f"The count of {text}", printer, room=10_000)
     for address in dict.fromkeys(options.vmc):
         outputs.add(f"VMC to {address}", VmcSink(address, several_sources=count > 1), room=30 * count)
-    if options.animation:
-        take = named(options.animation)
-        outputs.add_file(take, lambda: AnimationSink(take, overwrite=options.overwrite), room=10_000)
+    for given, writer in ((options.animation, AnimationSink), (options.trc, TrcSink)):
+        if given:
+            path = named(given)
+            outputs.add_file(path, partial(writer, path, overwrite=options.overwrite), room=10_000)
     if options.json:
         path = named(options.json)
         if is_stream(path):  # A slow reader wants recent poses, and a slow disk should get them all.

@@ -21,7 +21,7 @@ from vulcam.pipeline.batch.runner import BatchRunner, Progress, Summary
 from vulcam.pipeline.batch.work import work_on
 from vulcam.pipeline.reports.plot import require_matplotlib
 from vulcam.pipeline.sinks.file import check_not_held, writing
-from vulcam.pipeline.sinks.registry import SINKS, sink_class
+from vulcam.pipeline.sinks.registry import NEEDS_CAMERAS, SINKS, sink_class
 from vulcam.pipeline.sinks.sink import Sink
 from vulcam.pipeline.sinks.table import is_stream
 from vulcam.pipeline.sources.span import WHOLE, TimeSpan
@@ -69,6 +69,8 @@ class Batch:
         An input that cannot be read or encoded is logged and listed in the report. A full disk ends the run.
         A `crew` shares the files among processes or machines. `sinks` then get no masks or pictures.
         """
+        if "trc" in self.to.places:
+            raise UsageError(NEEDS_CAMERAS)
         pipeline = self._variant_of(pipeline, lists_things=bool(sinks or summaries))
         for summary in summaries:
             summary.check(pipeline)
@@ -82,7 +84,7 @@ class Batch:
                 # What is there now will be cleared for replacing. What comes later is not.
                 occupied = {task.input for task in plan.tasks if plan.existing(task) or plan.leftovers(task)}
                 plan.check_spares(
-                    [*(file.path for file in self.inputs), *_files_read_by(pipeline), *self._spare]
+                    [*(file.path for file in self.inputs), *files_read_by(pipeline), *self._spare]
                 )
                 pipeline, before, now = self._descriptions(pipeline, record)
                 keys = {summary.key for summary in summaries}
@@ -179,7 +181,7 @@ def sink_options(pipeline: "Pipeline", names: Collection[str]) -> dict[str, dict
     return {"csv": angles, "reps": counts, "plot": angles | counts}
 
 
-def _files_read_by(pipeline: "Pipeline") -> list[Path]:
+def files_read_by(pipeline: "Pipeline") -> list[Path]:
     """The models, their cards and the background, as far as those are files."""
     files, cards = [Path(model.name) for model in pipeline.models], pipeline.settings.card
     named = [*files, *map(card_beside, files), pipeline.settings.background]

@@ -112,7 +112,7 @@ class ResumeState:
             )
             raise OutputError(f"{obstacle} {reason}, so it cannot be resumed. Add --overwrite to replace it.")
         if obstacle:
-            raise refuse_to_replace(obstacle)
+            raise refuse_to_replace(obstacle, can_resume=True)
 
     def _obstacles(self) -> Iterator[Path]:
         for path in self._tables.values():

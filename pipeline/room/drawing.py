@@ -1,20 +1,21 @@
 """A take as lines and labels: the 3D view of the floor, the cameras and the people, and the views' poses."""
 
-from collections.abc import Collection
 from dataclasses import replace
 from math import ceil
 
 import numpy as np
 
 from vulcam.models.skeleton import SURE_SCORE
+from vulcam.pipeline.avatar.mannequin import capsules_of
 from vulcam.pipeline.cameras.camera import CameraModel, Doubles
 from vulcam.pipeline.capture.take import UNMATCHED, RoomPose, Take
 from vulcam.pipeline.effect_table import JOINTED_KINDS
 from vulcam.pipeline.effects.draw_list import DrawList
-from vulcam.pipeline.effects.overlays import draw_angles, draw_box, draw_skeleton
+from vulcam.pipeline.effects.overlays import draw_angles, draw_box, draw_counts, draw_skeleton
 from vulcam.pipeline.effects.palette import colour_of
 from vulcam.pipeline.live.grid import Viewport
 from vulcam.pipeline.result import Pose, Result
+from vulcam.pipeline.rig.body import Body
 from vulcam.pipeline.room.orbit import Floor, Orbit
 
 GROUND = 0x15171C
@@ -26,7 +27,10 @@ _CORNERS = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
 _RIM_LINES = 48
 
 
-def draw_room(draw: DrawList, take: Take, orbit: Orbit, effects: Collection[str]) -> None:
+def draw_room(draw: DrawList, take: Take, orbit: Orbit) -> None:
+    """The 3D view. Its people are drawn under any effect, since it shows nothing of a picture."""
+    effects = draw.settings.effects
+    draw.radius = min(draw.radius, 1 + orbit.zoom)  # People are smaller here than in a camera's picture.
     cameras = [camera.transformed(take.upright) for camera in take.cameras]
     floor = Floor.under(cameras)
     eye = orbit.eye(floor, cameras[0], draw.extent)
@@ -38,20 +42,25 @@ def draw_room(draw: DrawList, take: Take, orbit: Orbit, effects: Collection[str]
     for pose in take.poses:  # Shadows show where on the floor a person is, and how far above it.
         ends = pose.y_up()[np.array(pose.skeleton.bones, int).reshape(-1, 2)]
         _draw_lines(draw, eye, ends[(ends[..., 3] > 0).all(axis=1), :, :3] * (1, 0, 1), _SHADOW, draw.radius)
-    for thing in sorted([*take.poses, *take.hands], key=lambda each: -_distance(each, eye)):
-        seen, colour = _projected(thing, eye), _colour(thing.owner or thing.id)
-        draw_skeleton(draw, seen, colour)
-        sure = seen.keypoints[seen.keypoints[:, 2] >= SURE_SCORE]
-        if thing.side is None and len(sure):
-            if "angles" in effects:
-                draw_angles(draw, seen, colour)
-            x, y = sure[:, 0].mean(), sure[:, 1].min() - 4 * draw.radius
-            _label(draw, _title(take, thing.id), x, y, colour)
+    bodies = {body.id: body for body in take.bodies if "avatar" in effects}
+    seen = {pose.id: _projected(pose, eye) for pose in take.poses}
+    for pose in sorted(take.poses, key=lambda each: -_distance(each, eye)):
+        shown, colour = seen[pose.id], _colour(pose.id)
+        if pose.id in bodies:
+            _draw_body(draw, eye, bodies[pose.id], colour)
+        else:
+            for each in (shown, *(_projected(hand, eye) for hand in take.hands if hand.owner == pose.id)):
+                draw_skeleton(draw, each, colour)
+        if "angles" in effects or draw.settings.angle:
+            draw_angles(draw, shown, colour)
+        if len(sure := shown.keypoints[shown.keypoints[:, 2] >= SURE_SCORE]):
+            _label(draw, str(pose.id), sure[:, 0].mean(), sure[:, 1].min() - 4 * draw.radius, colour)
+    draw_counts(draw, {"poses": list(seen.values())})
 
 
-def draw_view(draw: DrawList, view: Result, place: Viewport, effects: Collection[str]) -> None:
+def draw_view(draw: DrawList, view: Result, place: Viewport) -> None:
     """What one camera found, in the 3D people's colours. Whoever no other camera confirms is grey."""
-    found = view.with_private()
+    found, effects = view.with_private(), draw.settings.effects
     for kind in JOINTED_KINDS:
         for thing in reversed(getattr(found, kind)):
             shown, colour = _fitted(thing, place), _colour(thing.id if kind == "poses" else thing.owner)
@@ -107,9 +116,17 @@ def _label(draw: DrawList, text: str, x: float, y: float, colour: int) -> None:
         draw.label(" ".join(text.encode(errors="replace").decode().split()), x, y, colour, (0.5, 1))
 
 
-def _title(take: Take, person: int) -> str:
-    counts = (f"{joint}: {each[person]}" for joint, each in take.counts.items() if person in each)
-    return " | ".join([str(person), *counts])
+def _draw_body(draw: DrawList, eye: CameraModel, body: Body, colour: int) -> None:
+    """The rig's mannequin, from its farthest part to its nearest. An outline sets each off from the next."""
+    bones, ends, radii = capsules_of(body)
+    ends = body.joints()[bones, None] + ends @ body.orientations()[bones].mT
+    depths = (ends.mean(axis=1) - eye.centre) @ eye.orientation[2]
+    pixels = eye.project(ends)
+    order = [row for row in np.argsort(-depths, kind="stable") if np.isfinite(pixels[row]).all()]
+    widths = (radii[order] * eye.focal / depths[order]).clip(_THIN, max(draw.extent))
+    draw.lines(
+        pixels[order].repeat(2, axis=0), [_SHADOW, colour] * len(order), np.add.outer(widths, [1, 0]).ravel()
+    )
 
 
 def _distance(pose: RoomPose, eye: CameraModel) -> float:
@@ -121,7 +138,8 @@ def _projected(pose: RoomPose, eye: CameraModel) -> Pose:
     points = pose.y_up()
     keypoints = np.column_stack([eye.project(points[:, :3]), points[:, 3]]).astype(np.float32)
     keypoints[~np.isfinite(keypoints).all(axis=1)] = 0
-    return Pose(pose.id, pose.score, keypoints, skeleton=pose.skeleton, world=points[:, :3])
+    world = points[:, :3] * np.float32([1, -1, -1])  # A pose's world points have y down.
+    return Pose(pose.id, pose.score, keypoints, skeleton=pose.skeleton, world=world)
 
 
 def _fitted(pose: Pose, place: Viewport) -> Pose:

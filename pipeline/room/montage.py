@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vulcam.errors import UsageError
 from vulcam.models.geometry import Extent
 from vulcam.pipeline.capture.take import Take
 from vulcam.pipeline.cpu.effects import draw_label, draw_strokes
+from vulcam.pipeline.effect_table import backdrop_among
 from vulcam.pipeline.effects.draw_list import DrawList
 from vulcam.pipeline.frame import Pixels
 from vulcam.pipeline.live.grid import Cell, Viewport, grid_of
@@ -19,14 +21,25 @@ from vulcam.pipeline.settings import NO_EFFECT, Settings
 from vulcam.pipeline.sinks.sink import Sink
 
 SIZE = (1920, 1080)
+_GAP = 4  # pixels between two views
 _VIEWS_SHARE = 0.45  # of the width, at most
 #: A pipeline would draw these in each view's own colours, and with the angles that one camera sees.
-_OVERLAYS = ("skeleton", "angles", "boxes")
+_OVERLAYS = ("skeleton", "angles", "boxes", "avatar")
 
 
-def without_overlays(settings: Settings) -> list[str]:
-    """The effects that are left to the pipeline: those that tint or hide."""
-    return [effect for effect in settings.effects if effect not in _OVERLAYS] or [NO_EFFECT]
+def for_views(settings: Settings) -> dict[str, Any]:
+    """The changes that leave only the effects which tint or hide to the pipeline. A montage draws the rest."""
+    effects = [effect for effect in settings.effects if effect not in _OVERLAYS] or [NO_EFFECT]
+    return {"effect": effects, "rig": settings.rig or "avatar" in settings.effects}
+
+
+def check_hiding(settings: Settings) -> None:
+    """With one camera, those whom `person` or `single` drops are hidden with the room. Here they would show."""
+    if (settings.person or settings.single) and (backdrop := backdrop_among(settings.effects)):
+        raise UsageError(
+            f"With --cameras, {backdrop} cannot hide those whom --person or --single leaves out: "
+            "each view's mask is made before people are matched. Leave one of them out."
+        )
 
 
 def cells_for(count: int, aspect: float, extent: Extent) -> list[Cell]:
@@ -57,12 +70,17 @@ class Montage:
     def panes(self, take: Take, extent: Extent, *, flips_views: bool = False) -> list[Pane]:
         settings, sizes = self.settings, [camera.size for camera in take.cameras]
         room, *cells = cells_for(len(sizes), float(np.mean([w / h for w, h in sizes])), extent)
-        panes = [Pane(room, DrawList(room.size, settings))]
-        draw_room(panes[0].draw, take, self.orbit, settings.effects)
+        panes = [Pane(room, DrawList(room.size, settings, take.counts))]
+        draw_room(panes[0].draw, take, self.orbit)
         for number, (view, size, cell) in enumerate(zip(take.views, sizes, cells, strict=True)):
-            place = Viewport.of(size, cell, flips_views)
+            inside = Cell(
+                cell.left + _GAP,
+                cell.top + _GAP // 2,
+                (max(cell.size[0] - _GAP, 1), max(cell.size[1] - _GAP, 1)),
+            )
+            place = Viewport.of(size, inside, flips_views)
             draw = DrawList(place.shown.size, settings)
-            draw_view(draw, view, place, settings.effects)
+            draw_view(draw, view, place)
             draw_caption(draw, take, number)
             panes.append(Pane(place.shown, draw, view if view.rendered is not None or view.on_gpu else None))
         return panes
@@ -90,9 +108,8 @@ class MontageSink:
 
     def write(self, source: str, take: Any) -> None:
         picture = self._montage.picture(take)
-        self._sink.write(
-            source, Result(take.index, take.timestamp, *SIZE, rendered=picture, duration=take.duration)
-        )
+        timing = {"duration": take.duration, "slow": self._montage.settings.slow}
+        self._sink.write(source, Result(take.index, take.timestamp, *SIZE, rendered=picture, **timing))
 
     def close(self, *, finished: bool = True) -> None:
         self._sink.close(finished=finished)

@@ -4,8 +4,10 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from vulcam.errors import UsageError
 from vulcam.pipeline.cameras.camera import CameraModel
 from vulcam.pipeline.capture.session import capture
 from vulcam.pipeline.capture.take import Take
@@ -14,7 +16,7 @@ from vulcam.pipeline.live.outputs import LiveOutput, Outputs
 from vulcam.pipeline.live.session import Session
 from vulcam.pipeline.pipeline import Pipeline
 from vulcam.pipeline.result import Result
-from vulcam.pipeline.room.montage import Montage, MontageSink, without_overlays
+from vulcam.pipeline.room.montage import Montage, MontageSink, check_hiding, for_views
 from vulcam.pipeline.sinks.sink import Sink
 from vulcam.pipeline.sources.live import LiveSource
 
@@ -36,6 +38,9 @@ class RoomOutputs(Outputs):
         sink = MontageSink(sink, self.montage) if picture else sink
         return super().add(name, sink, picture=picture and "bgr", **options)
 
+    def record(self, path: Path, rate: float, **options: Any) -> LiveOutput:
+        return super().record(path, rate, **options | {"transparent": False})  # Cut-outs stand on black.
+
     def _reduced(self, result: Take, picture: str | None) -> Take | None:
         if not picture:
             return replace(result, views=())
@@ -56,18 +61,23 @@ class RoomSession(Session):
         super().__init__(*arguments, **options)
         assert isinstance(self.outputs, RoomOutputs)
         self.montage = self.outputs.montage
+        check_hiding(self.switcher.settings)
 
     def _results_of_several(
         self, pipeline: Pipeline, frames: Mapping[str, Iterable[Frame]], first_id: int
     ) -> Iterator[tuple[str, Result]]:
         self.montage.settings = settings = pipeline.settings
-        plain = pipeline.variant(effect=without_overlays(settings))
+        plain = pipeline.variant(**for_views(settings))
         with closing(capture(plain, frames, self._cameras, first_id=first_id)) as takes:
             for take in takes:
                 self.take = replace(take, views=[*map(self._still_hidden, take.names, take.views)])
                 if pipeline.settings is not settings:
                     self.montage.settings = settings = pipeline.settings
-                    plain.update(**vars(settings) | {"effect": without_overlays(settings)})
+                    plain.update(**vars(settings) | for_views(settings))
+                    try:
+                        check_hiding(settings)
+                    except UsageError as error:  # It still hides the room, so it goes on.
+                        logger.warning("%s", error)
                 yield take.names[0], replace(self.take.views[0], arrival=take.arrival)
 
     def _still_hidden(self, name: str, view: Result) -> Result:

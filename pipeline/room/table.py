@@ -36,10 +36,11 @@ class TakeCsvSink(TableSink):
 
     def lines(self, source: str, result: Any) -> bytes:
         take: Take = result
-        self._skeletons = {kind: take.skeletons[kind] for kind in _PREFIXES if kind in take.skeletons}
+        known = {**self._skeletons, **take.skeletons}
+        self._skeletons = {kind: known[kind] for kind in _PREFIXES if kind in known}
         record, rows = take.to_dict(), []
         for kind in self._skeletons:
-            for thing, plain in zip(getattr(take, kind), record[kind], strict=True):
+            for thing, plain in zip(getattr(take, kind), record.get(kind, ()), strict=True):
                 first = source_cell(source), record["frame"], record["time"], plain["id"], plain["score"]
                 rows.append([*first, *self._cells(kind, thing, plain["room"])])
         return csv_lines(rows, csv.QUOTE_NONNUMERIC)

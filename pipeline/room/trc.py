@@ -11,8 +11,8 @@ import numpy as np
 from vulcam.models.coco import SIDES
 from vulcam.models.detections import Floats
 from vulcam.pipeline.capture.take import RoomPose, Take
-from vulcam.pipeline.sinks.file import check_suffix
 from vulcam.pipeline.sinks.people_files import PeopleFileSink, PersonClip
+from vulcam.pipeline.sinks.registry import SINKS
 
 _HEADINGS = "DataRate CameraRate NumFrames NumMarkers Units OrigDataRate OrigDataStartFrame OrigNumFrames"
 _SAME_TIME = 0.05  # of the time between two takes: so near to one, a frame needs nothing of the other
@@ -22,7 +22,7 @@ class TrcSink(PeopleFileSink):
     """Metres, with Y up and the floor at 0. An unknown marker has empty cells."""
 
     def __init__(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        check_suffix(Path(path), "markers for OpenSim", (".trc",))
+        SINKS["trc"].check_name(Path(path))
         super().__init__(path, overwrite=overwrite)
         self._markers: dict[str, int] = {}  # their rows, which the first take with anybody in it settles
         self._present: set[int] = set()

@@ -18,11 +18,10 @@ def partial_name(path: Path) -> Path:
     return path.with_name(f"{path.name}.partial")
 
 
-def refuse_to_replace(path: Path) -> OutputError:
+def refuse_to_replace(path: Path, *, can_resume: bool = False) -> OutputError:
     if path.suffix == ".partial":
-        return OutputError(
-            f"{path} is left from an unfinished run. Add --resume, or --overwrite to start again."
-        )
+        options = "--resume, or --overwrite" if can_resume else "--overwrite"
+        return OutputError(f"{path} is left from an unfinished run. Add {options} to start again.")
     return OutputError(f"{path} exists already. Choose another name, or add --overwrite.")
 
 

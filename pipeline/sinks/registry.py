@@ -31,6 +31,8 @@ class SinkSpec(NamedTuple):
             check_suffix(path, self.content, self.formats)
 
 
+NEEDS_CAMERAS = "--trc holds metres, which take two or more cameras. Add --cameras."
+
 # The name of a run's resume record follows this order, so keep it.
 SINKS = {
     "output": SinkSpec("The video or picture with effects; for several, a folder.", needs_picture=True),
@@ -72,6 +74,14 @@ SINKS = {
         formats=(".glb", ".vrma", ".bvh"),
         per_person=True,
         content="an animation",
+    ),
+    "trc": SinkSpec(
+        "With --cameras, each person's keypoints as markers for OpenSim.",
+        ".room.trc.TrcSink",
+        ".trc",
+        formats=(".trc",),
+        per_person=True,
+        content="markers for OpenSim",
     ),
 }
 
