@@ -51,7 +51,7 @@ def draw_room(draw: DrawList, take: Take, orbit: Orbit) -> None:
         else:
             for each in (shown, *(_projected(hand, eye) for hand in take.hands if hand.owner == pose.id)):
                 draw_skeleton(draw, each, colour)
-        if "angles" in effects or draw.settings.angle:
+        if "angles" in effects:
             draw_angles(draw, shown, colour)
         if len(sure := shown.keypoints[shown.keypoints[:, 2] >= SURE_SCORE]):
             _label(draw, str(pose.id), sure[:, 0].mean(), sure[:, 1].min() - 4 * draw.radius, colour)

@@ -28,13 +28,13 @@ _OVERLAYS = ("skeleton", "angles", "boxes", "avatar")
 
 
 def for_views(settings: Settings) -> dict[str, Any]:
-    """The changes that leave only the effects which tint or hide to the pipeline. A montage draws the rest."""
+    """Changes that leave the pipeline only the effects that tint or hide. A montage draws the rest."""
     effects = [effect for effect in settings.effects if effect not in _OVERLAYS] or [NO_EFFECT]
     return {"effect": effects, "rig": settings.rig or "avatar" in settings.effects}
 
 
 def check_hiding(settings: Settings) -> None:
-    """With one camera, those whom `person` or `single` drops are hidden with the room. Here they would show."""
+    """With one camera, those whom `person` or `single` drops are hidden with the room. Here they are not."""
     if (settings.person or settings.single) and (backdrop := backdrop_among(settings.effects)):
         raise UsageError(
             f"With --cameras, {backdrop} cannot hide those whom --person or --single leaves out: "

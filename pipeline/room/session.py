@@ -50,7 +50,7 @@ class RoomOutputs(Outputs):
 
 
 class RoomSession(Session):
-    """`take` is the newest take, and `latest` its first view. It ends when fewer than two sources are left."""
+    """`take` is the newest take, and `latest` its first view. It ends unless two sources work."""
 
     def __init__(self, *arguments: Any, cameras: Sequence[CameraModel], **options: Any) -> None:
         """The others are as for a `Session`, whose outputs must be `RoomOutputs`."""

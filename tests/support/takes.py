@@ -42,7 +42,10 @@ def take(index=0, poses=(), *, time=None, cameras=CAMERAS, level=90, **more):
     time, views = index / 30 if time is None else time, []
     for camera in cameras:
         seen = [np.column_stack([camera.project(each.room[:, :3]), each.room[:, 3]]) for each in poses]
-        found = [Pose(each.id, 0.9, np.float32(points)) for each, points in zip(poses, seen, strict=True)]
+        found = [
+            Pose(each.id, 0.9, np.float32(np.nan_to_num(points)))
+            for each, points in zip(poses, seen, strict=True)
+        ]
         picture = np.full((*camera.size[::-1], 3), level, np.uint8)
         views.append(Result(index, time, *camera.size, found, rendered=picture))
     names = [f"{camera.name}.mp4" for camera in cameras]
