@@ -30,6 +30,7 @@ class _LiveFrames:
     """Marks an iterator as live, so that a pipeline compiles in the background and does not stall it."""
 
     frames: Iterator[Frame]
+    source: LiveSource  # A capture aligns files by their own times, and cameras by their frames' arrival.
     is_live: bool = True
 
     def __iter__(self) -> Iterator[Frame]:
@@ -224,7 +225,7 @@ class Session:
         }
         frames = {name: self._frames_for(pipeline, source) for name, source in sources.items()}
         if len(frames) > 1:
-            live = {name: _LiveFrames(each) for name, each in frames.items()}
+            live = {name: _LiveFrames(each, sources[name]) for name, each in frames.items()}
             yield from self._results_of_several(pipeline, live, first_id)
             return
         ((name, only),) = frames.items()

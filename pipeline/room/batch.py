@@ -14,7 +14,7 @@ from vulcam.pipeline.batch.runner import Progress, Summary
 from vulcam.pipeline.cameras.files import read_cameras
 from vulcam.pipeline.capture.session import capture
 from vulcam.pipeline.pipeline import Pipeline
-from vulcam.pipeline.room.montage import Montage, MontageSink, check_hiding, for_views
+from vulcam.pipeline.room.montage import Montage, MontageSink, for_views
 from vulcam.pipeline.room.table import TakeCsvSink
 from vulcam.pipeline.sinks.file import FileSink, check_not_held, publish, refuse_to_replace, writing
 from vulcam.pipeline.sinks.registry import SINKS, sink_class
@@ -50,7 +50,6 @@ class CaptureBatch(Batch):
     ) -> Progress:
         """`sinks` and `summaries` get takes. No `crew` can share the work, since a take needs all files."""
         pipeline = self._variant_of(pipeline, lists_things=True)
-        check_hiding(pipeline.settings)
         montage, views = Montage(pipeline.settings), pipeline.variant(**for_views(pipeline.settings))
         measuring = pipeline.variant(all_keypoints=True)  # as the takes' poses are
         for summary in summaries:

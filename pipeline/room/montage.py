@@ -5,11 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vulcam.errors import UsageError
 from vulcam.models.geometry import Extent
 from vulcam.pipeline.capture.take import Take
 from vulcam.pipeline.cpu.effects import draw_label, draw_strokes
-from vulcam.pipeline.effect_table import backdrop_among
 from vulcam.pipeline.effects.draw_list import DrawList
 from vulcam.pipeline.frame import Pixels
 from vulcam.pipeline.live.grid import Cell, Viewport, grid_of
@@ -31,15 +29,6 @@ def for_views(settings: Settings) -> dict[str, Any]:
     """Changes that leave the pipeline only the effects that tint or hide. A montage draws the rest."""
     effects = [effect for effect in settings.effects if effect not in _OVERLAYS] or [NO_EFFECT]
     return {"effect": effects, "rig": settings.rig or "avatar" in settings.effects}
-
-
-def check_hiding(settings: Settings) -> None:
-    """With one camera, those whom `person` or `single` drops are hidden with the room. Here they are not."""
-    if (settings.person or settings.single) and (backdrop := backdrop_among(settings.effects)):
-        raise UsageError(
-            f"With --cameras, {backdrop} cannot hide those whom --person or --single leaves out: "
-            "each view's mask is made before people are matched. Leave one of them out."
-        )
 
 
 def cells_for(count: int, aspect: float, extent: Extent) -> list[Cell]:

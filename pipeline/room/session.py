@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from vulcam.errors import UsageError
 from vulcam.pipeline.cameras.camera import CameraModel
 from vulcam.pipeline.capture.session import capture
 from vulcam.pipeline.capture.take import Take
@@ -16,7 +15,7 @@ from vulcam.pipeline.live.outputs import LiveOutput, Outputs
 from vulcam.pipeline.live.session import Session
 from vulcam.pipeline.pipeline import Pipeline
 from vulcam.pipeline.result import Result
-from vulcam.pipeline.room.montage import Montage, MontageSink, check_hiding, for_views
+from vulcam.pipeline.room.montage import Montage, MontageSink, for_views
 from vulcam.pipeline.sinks.sink import Sink
 from vulcam.pipeline.sources.live import LiveSource
 
@@ -61,7 +60,6 @@ class RoomSession(Session):
         super().__init__(*arguments, **options)
         assert isinstance(self.outputs, RoomOutputs)
         self.montage = self.outputs.montage
-        check_hiding(self.switcher.settings)
 
     def _results_of_several(
         self, pipeline: Pipeline, frames: Mapping[str, Iterable[Frame]], first_id: int
@@ -74,10 +72,6 @@ class RoomSession(Session):
                 if pipeline.settings is not settings:
                     self.montage.settings = settings = pipeline.settings
                     plain.update(**vars(settings) | for_views(settings))
-                    try:
-                        check_hiding(settings)
-                    except UsageError as error:  # It still hides the room, so it goes on.
-                        logger.warning("%s", error)
                 yield take.names[0], replace(self.take.views[0], arrival=take.arrival)
 
     def _still_hidden(self, name: str, view: Result) -> Result:
