@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from vulcam.errors import UsageError
+from vulcam.errors import SourceError, UsageError
 from vulcam.pipeline.batch.batch import Batch, files_read_by, sink_options
 from vulcam.pipeline.batch.plan import Destinations, OutputPaths
 from vulcam.pipeline.batch.runner import Progress, Summary
@@ -58,17 +58,14 @@ class CaptureBatch(Batch):
         with ExitStack() as cleanup:
             plan = self._plan(pipeline, cleanup)
             first = cleanup.enter_context(VideoSource(self.inputs[0].path, self.span))
+            videos = [first, *(cleanup.enter_context(VideoSource(file.path)) for file in self.inputs[1:])]
             files = dict(self._open_files(plan, options, first, cleanup))
             writers: list[Any] = [
                 MontageSink(sink, montage) if kind == "output" else sink for kind, sink in files.items()
             ]
             progress = Progress(1, current_length=first.frame_count, pipeline=pipeline)
-            paths, span = (
-                [file.path for file in self.inputs],
-                {"start": self.span.start, "end": self.span.end},
-            )
             take: Any
-            for take in cleanup.enter_context(closing(capture(views, paths, self._cameras, **span))):
+            for take in cleanup.enter_context(closing(capture(views, videos, self._cameras))):
                 for sink in (*sinks, *writers):
                     sink.write(name, take)
                 for summary in summaries:
@@ -81,6 +78,8 @@ class CaptureBatch(Batch):
                 logger.warning(
                     "Not from this run, but named like its outputs: %s.", ", ".join(map(str, stale))
                 )
+        # Each has said so already.
+        progress.failures += [SourceError(f"{each.path} {each.damage}.") for each in videos if each.damage]
         for summary in summaries:
             summary.show(name, summary.take())
         return progress

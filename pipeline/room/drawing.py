@@ -33,7 +33,7 @@ def draw_room(draw: DrawList, take: Take, orbit: Orbit) -> None:
     draw.radius = min(draw.radius, 1 + orbit.zoom)  # People are smaller here than in a camera's picture.
     cameras = [camera.transformed(take.upright) for camera in take.cameras]
     floor = Floor.under(cameras)
-    eye = orbit.eye(floor, cameras[0], draw.extent)
+    eye = orbit.eye(floor, cameras, draw.extent)
     _draw_lines(draw, eye, _grid(floor), _GRID)
     for name, camera in zip(take.names, cameras, strict=True):
         _draw_camera(
@@ -125,7 +125,7 @@ def _draw_body(draw: DrawList, eye: CameraModel, body: Body, colour: int) -> Non
     order = [row for row in np.argsort(-depths, kind="stable") if np.isfinite(pixels[row]).all()]
     widths = (radii[order] * eye.focal / depths[order]).clip(_THIN, max(draw.extent))
     draw.lines(
-        pixels[order].repeat(2, axis=0), [_SHADOW, colour] * len(order), np.add.outer(widths, [1, 0]).ravel()
+        pixels[order].repeat(2, axis=0), [_SHADOW, colour] * len(order), np.add.outer(widths, [1.5, 0.5]).ravel()
     )
 
 

@@ -13,6 +13,9 @@ _UP = np.array([0.0, 1, 0])
 _BODY_MIDDLE = 0.9  # metres above the floor
 _USUAL_DISTANCE, _LEAST_RADIUS = 3.0, 2.0  # metres
 _EYE_DISTANCE = 2.4  # in radii of the floor, so that none of it is ever behind the eye
+# From the floor's centre, the corners of the space in which people are expected.
+_WALKED = np.array([(x, y, z) for x in (-1.0, 1) for y in (0, 2) for z in (-1, 1)])
+_FILLED = 0.88  # of the picture, which leaves room for labels
 _RADIANS_A_PIXEL = 0.008
 _STEEPEST = 1.55  # radians. Straight down, the picture would have no up.
 _ZOOMS = (0.5, 8.0)
@@ -57,15 +60,23 @@ class Orbit:
     def zoomed(self, factor: float) -> Self:
         return replace(self, zoom=min(max(self.zoom * factor, _ZOOMS[0]), _ZOOMS[1]))
 
-    def eye(self, floor: Floor, first: CameraModel, extent: Extent) -> CameraModel:
-        """The camera that takes a picture of `extent` from here. At a zoom of 1, the floor just fits."""
+    def eye(self, floor: Floor, cameras: Sequence[CameraModel], extent: Extent) -> CameraModel:
+        """The camera that takes a picture of `extent` from here.
+
+        Its lens just holds the cameras and the middle of the floor at the start, so turning does not zoom.
+        """
+        unit_lens = CameraModel.pinhole("eye", (1, 1), 1).placed(Orbit()._extrinsics(floor, cameras[0]))
+        seen = unit_lens.project([*(camera.centre for camera in cameras), *(floor.centre + _WALKED)])
+        focal = _FILLED * (np.divide(extent, 2) / np.nanmax(np.abs(seen), axis=0)).min()
+        eye = CameraModel.pinhole("eye", extent, self.zoom * focal)
+        eye.matrix[:2, 2] += np.multiply(self.shift, self.zoom)
+        return eye.placed(self._extrinsics(floor, cameras[0]))
+
+    def _extrinsics(self, floor: Floor, first: CameraModel) -> Doubles:
         x, _, z = first.centre - floor.centre
         yaw = np.arctan2(x, z) + self.yaw
         right = np.array([np.cos(yaw), 0, -np.sin(yaw)])
         ahead = -np.cos(self.pitch) * np.cross(right, _UP) - np.sin(self.pitch) * _UP
         orientation = np.array([right, np.cross(ahead, right), ahead])
         place = floor.centre + _BODY_MIDDLE * _UP - _EYE_DISTANCE * floor.radius * ahead
-        half = min(extent[0], 1.4 * extent[1]) / 2  # Seen at a slant, the floor is wider than it is high.
-        eye = CameraModel.pinhole("eye", extent, 0.96 * self.zoom * half * np.sqrt(_EYE_DISTANCE**2 - 1))
-        eye.matrix[:2, 2] += np.multiply(self.shift, self.zoom)
-        return eye.placed(np.column_stack([orientation, -orientation @ place]))
+        return np.column_stack([orientation, -orientation @ place])

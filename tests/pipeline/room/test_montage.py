@@ -59,7 +59,7 @@ def test_another_way_up_gives_the_same_picture():
 @pytest.mark.parametrize("extent", [(500, 540), (1400, 540)])
 def test_the_cameras_and_their_subject_are_in_view(places, extent):
     cameras = [camera_at("a", place).transformed(FROM_Z_UP) for place in places]
-    eye = Orbit().eye(Floor.under(cameras), cameras[0], extent)
+    eye = Orbit().eye(Floor.under(cameras), cameras, extent)
     pixels = eye.project([(0, 0, 0), (0, 1.8, 0), *(camera.centre for camera in cameras)])
     assert ((pixels > 0) & (pixels < extent)).all() and pixels[1, 1] < pixels[0, 1]
 
