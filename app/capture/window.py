@@ -7,7 +7,7 @@ from imgui_bundle import imgui
 
 from vulcam.app.live.controls import Controls
 from vulcam.app.live.figures import draw_names
-from vulcam.app.live.labels import paint
+from vulcam.app.live.labels import opaque, paint
 from vulcam.app.live.theme import MARGIN, PANEL_WIDTH
 from vulcam.app.live.window import Window
 from vulcam.backends.device.gpu import Gpu
@@ -87,7 +87,6 @@ class RoomWindow(Window):
         if not self._panes:  # Show which source is being waited for.
             draw_names(self._sources, cells_for(len(self._sources), self._aspect, self._extent())[1:])
             return
-        ground = imgui.IM_COL32(*GROUND.to_bytes(3), 255)
-        imgui.get_background_draw_list().add_rect_filled((0, 0), self._panes[0].cell.size, ground)
+        imgui.get_background_draw_list().add_rect_filled((0, 0), self._panes[0].cell.size, opaque(GROUND))
         for pane in self._panes:
             paint(pane.draw, pane.cell)

@@ -66,13 +66,18 @@ def _id_tag(person: Pose | DetectedObject, place: Viewport) -> Tag:
     return Tag(str(person.id), x, y, width, _ID_HEIGHT, tuple(colour_of(person.id).tolist()))
 
 
+def opaque(colour: int) -> int:
+    """imgui's number for 0xRRGGBB."""
+    return imgui.IM_COL32(colour >> 16, colour >> 8 & 255, colour & 255, 255)
+
+
 def paint(draw: DrawList, cell: Cell) -> None:
     """Lines, dots and labels that count from the corner of `cell`, and stay inside it."""
     canvas, (left, top, (width, height)) = imgui.get_background_draw_list(), cell
     canvas.push_clip_rect((left, top), (left + width, top + height))
     for x0, y0, x1, y1, radius, colour in draw.strokes().tolist():
         start, end = (left + x0 + 0.5, top + y0 + 0.5), (left + x1 + 0.5, top + y1 + 0.5)
-        ink = imgui.IM_COL32(*int(colour).to_bytes(3), 255)
+        ink = opaque(int(colour))
         if start == end:
             canvas.add_circle_filled(start, radius, ink)
         else:

@@ -125,7 +125,9 @@ def _draw_body(draw: DrawList, eye: CameraModel, body: Body, colour: int) -> Non
     order = [row for row in np.argsort(-depths, kind="stable") if np.isfinite(pixels[row]).all()]
     widths = (radii[order] * eye.focal / depths[order]).clip(_THIN, max(draw.extent))
     draw.lines(
-        pixels[order].repeat(2, axis=0), [_SHADOW, colour] * len(order), np.add.outer(widths, [1.5, 0.5]).ravel()
+        pixels[order].repeat(2, axis=0),
+        [_SHADOW, colour] * len(order),
+        np.add.outer(widths, [1.5, 0.5]).ravel(),
     )
 
 
@@ -138,7 +140,7 @@ def _projected(pose: RoomPose, eye: CameraModel) -> Pose:
     points = pose.y_up()
     keypoints = np.column_stack([eye.project(points[:, :3]), points[:, 3]]).astype(np.float32)
     keypoints[~np.isfinite(keypoints).all(axis=1)] = 0
-    world = points[:, :3] * np.float32([1, -1, -1])  # A pose's world points have y down.
+    world = points[:, :3] * np.array([1, -1, -1], np.float32)  # A pose's world points have y down.
     return Pose(pose.id, pose.score, keypoints, skeleton=pose.skeleton, world=world)
 
 

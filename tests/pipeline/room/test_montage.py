@@ -112,7 +112,10 @@ def test_the_avatar_stands_where_the_person_does():
     room = cells_for(2, 16 / 9, EXTENT)[0]
     pictures = [Montage(Settings(effect=name)).picture(scene, EXTENT) for name in ("skeleton", "avatar")]
     assert np.abs(np.subtract(*(middle_of(each, room, 1) for each in pictures))).max() < 15
-    assert (pictures[1] == colour_of(1)).all(axis=2).sum() > (pictures[0] == colour_of(1)).all(axis=2).sum()
+    assert [(each[:, : room.size[0]] == 255).all(axis=2).any() for each in pictures] == [
+        True,
+        False,
+    ]  # joints
 
 
 @pytest.mark.parametrize("extent", [(1, 1), (7, 300), EXTENT])
