@@ -71,7 +71,8 @@ class RoomWindow(Window):
 
     def _pictures(self, extent: Extent) -> tuple[list[Cell], list[Result | None]]:
         if take := self._room_session.take:
-            self._panes = self._montage.panes(take, self._extent(), flips_views=self._controls.flips_view)
+            view = {"flips_views": self._controls.flips_view, "shows_ids": self._controls.shows_ids}
+            self._panes = self._montage.panes(take, self._extent(), **view)
         scale = extent[1] / self._extent()[1]  # A dense screen has several pixels to a unit.
         cells = [
             Cell(int(left * scale), int(top * scale), scaled(size, scale))

@@ -27,7 +27,7 @@ _CORNERS = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
 _RIM_LINES = 48
 
 
-def draw_room(draw: DrawList, take: Take, orbit: Orbit) -> None:
+def draw_room(draw: DrawList, take: Take, orbit: Orbit, *, shows_ids: bool) -> None:
     """The 3D view. Its people are drawn under any effect, since it shows nothing of a picture."""
     effects = draw.settings.effects
     draw.radius = min(draw.radius, 1 + orbit.zoom)  # People are smaller here than in a camera's picture.
@@ -53,7 +53,7 @@ def draw_room(draw: DrawList, take: Take, orbit: Orbit) -> None:
                 draw_skeleton(draw, each, colour)
         if "angles" in effects:
             draw_angles(draw, shown, colour)
-        if len(sure := shown.keypoints[shown.keypoints[:, 2] >= SURE_SCORE]):
+        if shows_ids and len(sure := shown.keypoints[shown.keypoints[:, 2] >= SURE_SCORE]):
             _label(draw, str(pose.id), sure[:, 0].mean(), sure[:, 1].min() - 4 * draw.radius, colour)
     draw_counts(draw, {"poses": list(seen.values())})
 

@@ -56,11 +56,13 @@ class Montage:
     settings: Settings = field(default_factory=Settings)
     orbit: Orbit = field(default_factory=Orbit)
 
-    def panes(self, take: Take, extent: Extent, *, flips_views: bool = False) -> list[Pane]:
+    def panes(
+        self, take: Take, extent: Extent, *, flips_views: bool = False, shows_ids: bool = True
+    ) -> list[Pane]:
         settings, sizes = self.settings, [camera.size for camera in take.cameras]
         room, *cells = cells_for(len(sizes), float(np.mean([w / h for w, h in sizes])), extent)
         panes = [Pane(room, DrawList(room.size, settings, take.counts))]
-        draw_room(panes[0].draw, take, self.orbit)
+        draw_room(panes[0].draw, take, self.orbit, shows_ids=shows_ids)
         for number, (view, size, cell) in enumerate(zip(take.views, sizes, cells, strict=True)):
             inside = Cell(
                 cell.left + _GAP,

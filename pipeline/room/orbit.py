@@ -65,12 +65,13 @@ class Orbit:
 
         Its lens just holds the cameras and the middle of the floor at the start, so turning does not zoom.
         """
-        unit_lens = CameraModel.pinhole("eye", (1, 1), 1).placed(Orbit()._extrinsics(floor, cameras[0]))
-        seen = unit_lens.project([*(camera.centre for camera in cameras), *(floor.centre + _WALKED)])
+        lens = CameraModel("eye", extent, np.eye(3), np.zeros(5), np.zeros(3), np.zeros(3))
+        at_start = lens.placed(Orbit()._extrinsics(floor, cameras[0]))
+        seen = at_start.project([*(camera.centre for camera in cameras), *(floor.centre + _WALKED)])
         focal = _FILLED * (np.divide(extent, 2) / np.nanmax(np.abs(seen), axis=0)).min()
-        eye = CameraModel.pinhole("eye", extent, self.zoom * focal)
-        eye.matrix[:2, 2] += np.multiply(self.shift, self.zoom)
-        return eye.placed(self._extrinsics(floor, cameras[0]))
+        matrix = np.diag([self.zoom * focal, self.zoom * focal, 1])
+        matrix[:2, 2] = np.divide(extent, 2) + np.multiply(self.shift, self.zoom)
+        return replace(lens, matrix=matrix).placed(self._extrinsics(floor, cameras[0]))
 
     def _extrinsics(self, floor: Floor, first: CameraModel) -> Doubles:
         x, _, z = first.centre - floor.centre

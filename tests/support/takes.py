@@ -18,7 +18,7 @@ def camera_at(name, place, size=(320, 180)):
     ahead = np.subtract((0, 0, 1), place) / np.linalg.norm(np.subtract((0, 0, 1), place))
     right = np.cross(ahead, (0, 0, 1)) / np.hypot(*ahead[:2])
     orientation = np.array([right, np.cross(ahead, right), ahead])
-    lens = CameraModel.pinhole(name, size, 0.8 * max(size))
+    lens = CameraModel.pinhole(name, size, 64)
     return lens.placed(np.column_stack([orientation, -orientation @ place]))
 
 

@@ -1,7 +1,6 @@
 """Takes as TRC, CSV and OSC. tests/judges/check_opensim.py has OpenSim itself read a TRC."""
 
 import csv
-import socket
 from dataclasses import replace
 
 import numpy as np
@@ -107,7 +106,8 @@ def test_osc_sends_every_keypoint_in_datagrams_that_cross_a_network():
         sink.close()
         messages = [receiver.message() for _ in range(10)]
         receiver.setblocking(False)
-        pytest.raises(BlockingIOError, socket.socket.recv, receiver, 1)
+        with pytest.raises(BlockingIOError):
+            receiver.message()
     assert max(len(each.dgram) for each in messages) <= 1472
     assert [(each.address.removeprefix("/vulcam/"), *each.params[:5]) for each in messages] == [
         ("take", 15, 1, 1, 0.5),
