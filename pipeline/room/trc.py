@@ -19,7 +19,10 @@ _SAME_TIME = 0.05  # of the time between two takes: so near to one, a frame need
 
 
 class TrcSink(PeopleFileSink):
-    """Metres, with Y up and the floor at 0. An unknown marker has empty cells."""
+    """Metres, with Y up and the floor at 0.
+
+    An unknown marker is NaN: OpenSim refuses an empty last cell.
+    """
 
     def __init__(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         SINKS["trc"].check_name(Path(path))
@@ -33,7 +36,7 @@ class TrcSink(PeopleFileSink):
             if hand := result.skeletons.get("hands"):
                 names += [_marker(name, side) for side in SIDES for name in hand.names]
             self._markers = {name: row for row, name in enumerate(dict.fromkeys(names))}
-        # Someone who has just been lost gets an empty row, or the gap would be filled in.
+        # Someone who has just been lost gets a row of NaN, or the gap would be filled in.
         present, before = {pose.id for pose in result.poses}, self._present
         rows = {id: np.full((len(self._markers), 3), np.nan, np.float32) for id in sorted(present | before)}
         self._present = present
@@ -63,7 +66,7 @@ class TrcSink(PeopleFileSink):
             nearest = np.where(share < _SAME_TIME, before, np.where(share > 1 - _SAME_TIME, after, np.nan))
             values = np.where(is_unseen[:, None], np.nan, np.where(np.isnan(values), nearest, values))
             for frame, row in enumerate(values.tolist(), first):
-                cells = (f"{value:.4f}".replace("nan", "") for value in row)
+                cells = (f"{value:.4f}".replace("nan", "NaN") for value in row)
                 file.write(_line([frame + 1, f"{clip.start + frame / rate:.6f}", *cells]))
 
 

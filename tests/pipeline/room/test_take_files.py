@@ -31,7 +31,7 @@ def read_trc(path):
     """The header's values by name, the times, and each marker's frames x 3."""
     lines = [line.split("\t") for line in path.read_text().split("\n")[:-1]]
     header, names = dict(zip(lines[1], lines[2], strict=True)), lines[3][2::3]
-    rows = np.array([[float(cell or "nan") for cell in line] for line in lines[6:]])
+    rows = np.array([[float(cell) for cell in line] for line in lines[6:]])
     assert rows.shape == (int(header["NumFrames"]), 2 + 3 * int(header["NumMarkers"]))
     assert rows[:, 0].tolist() == list(range(1, len(rows) + 1)) and len(lines[4]) == rows.shape[1]
     return header, rows[:, 1], dict(zip(names, np.split(rows[:, 2:], len(names), axis=1), strict=True))
