@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from vulcam.pipeline.rig.humanoid import BONES, END_SITES, HEIGHT, OFFSETS, PARENTS, Array
+from vulcam.models.vectors import Array
+from vulcam.pipeline.rig.humanoid import BONES, END_SITES, HEIGHT, OFFSETS, PARENTS
 from vulcam.pipeline.rig.rotations import matrices_of
 
 

@@ -4,11 +4,9 @@ At rest it stands in a T-pose with its palms down and its soles at 0. It faces +
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vulcam.models.coco import SIDES
-
-Array = NDArray[np.float64]
+from vulcam.models.vectors import Array
 
 HEIGHT = 1.7  # metres, of the adult whom the offsets describe
 FINGERS = ("Thumb", "Index", "Middle", "Ring", "Little")

@@ -2,10 +2,7 @@
 
 import numpy as np
 
-from vulcam.pipeline.rig.humanoid import Array
-
-#: The cross product of a and b is `CROSS @ b @ a`.
-CROSS: Array = np.moveaxis(np.cross(np.eye(3)[:, None], np.eye(3)), 2, 0).astype(np.float64)
+from vulcam.models.vectors import CROSS, Array, cross, unit
 
 
 def _products_to_matrix() -> Array:
@@ -13,7 +10,7 @@ def _products_to_matrix() -> Array:
     table, eye = np.zeros((4, 4, 3, 3)), np.eye(3)
     table[3, 3] = eye
     for i in range(3):
-        table[i, 3] = table[3, i] = CROSS[:, i]
+        table[i, 3] = table[3, i] = CROSS[i].T
         for j in range(3):
             table[i, j] = np.outer(eye[i], eye[j]) + np.outer(eye[j], eye[i]) - eye[i, j] * eye
     return table.reshape(16, 9)
@@ -21,6 +18,7 @@ def _products_to_matrix() -> Array:
 
 _TO_MATRIX = _products_to_matrix()
 _QUARTER = np.eye(4).ravel() / 4
+_ASKEW = np.array([2e-9, 3e-9, 5e-9])
 
 
 def matrices_of(quaternions: Array) -> Array:
@@ -37,6 +35,11 @@ def quaternions_of(matrices: Array) -> Array:
     return unit(rows).reshape(*matrices.shape[:-2], 4)
 
 
-def unit(vectors: Array) -> Array:
-    """Scaled to a length of 1. A vector of no length stays so."""
-    return np.asarray(vectors / np.sqrt((vectors * vectors).sum(axis=-1, keepdims=True) + 1e-30))
+def frames_of(first: Array, second: Array) -> Array:
+    """... x 3 x 3 rotations. The columns are `first`, what lies at right angles to it of `second`, and a third."""
+    frames = np.empty((*first.shape, 3))
+    frames[..., 0] = first = unit(first)
+    # The small part keeps the result a rotation even if the two are parallel.
+    frames[..., 2] = third = unit(cross(first, second + _ASKEW))
+    frames[..., 1] = cross(third, first)
+    return frames

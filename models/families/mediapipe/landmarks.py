@@ -17,6 +17,7 @@ from vulcam.models.extension import Extension
 from vulcam.models.families.mediapipe import heatmaps
 from vulcam.models.families.mediapipe.files import HANDS, entry
 from vulcam.models.families.mediapipe.skeletons import BODY, FACE, HAND
+from vulcam.models.families.mediapipe.world import mend_limbs
 from vulcam.models.family import Decoding, Outputs
 from vulcam.models.geometry import Extent
 from vulcam.models.model import Model
@@ -136,6 +137,13 @@ class BlazePose(Landmarker):
 
     def gives(self, single: bool = False) -> tuple[str, ...]:
         return "poses", "mask"
+
+    def decode_crops(self, crops: Sequence[Outputs], size: Extent, decoding: Decoding) -> Detections:
+        found = super().decode_crops(crops, size, decoding)
+        if decoding.quality != "plain" and found.world is not None and found.keypoints is not None:
+            for world, keypoints in zip(found.world, found.keypoints, strict=True):
+                mend_limbs(world[: len(BODY)], keypoints, self.side)
+        return found
 
     def in_coco_points(self, *, keeps_all: bool = False) -> Self:
         """The same model, with poses in the form that the default's have: 17 keypoints, and no `world`."""

@@ -1,0 +1,105 @@
+"""`Rig`: the people of each frame, as humanoid skeletons."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vulcam.errors import UsageError
+from vulcam.models.lifting import POINTS, SHOULDERS, SPINE, point_rows
+from vulcam.models.skeleton import Skeleton
+from vulcam.pipeline.result import Result
+from vulcam.pipeline.rig.body import Body
+from vulcam.pipeline.rig.humanoid import HEIGHT
+from vulcam.pipeline.rig.observation import Observation, SeveralViews, observe_in_room
+from vulcam.pipeline.rig.one_camera import CameraView
+from vulcam.pipeline.rig.person import RiggedPerson
+from vulcam.pipeline.rig.proportions import Proportions, proportions_of
+from vulcam.pipeline.settings import SETTINGS
+
+WEBCAM_FOV = 65.0  # degrees
+_USUAL_STEP = 1 / 30  # seconds, where timestamps do not tell
+_LONGEST_GAP = 1.0  # seconds. After a longer one, a person's motion starts afresh.
+_MOST_ABSENT = 256  # people whose proportions are remembered
+
+
+@dataclass
+class _Known:
+    proportions: Proportions
+    person: RiggedPerson
+    time: float
+    body: Body | None = None
+
+
+class Rig:
+    """Fits a humanoid skeleton to each person. Give one rig the frames of one source, in order.
+
+    `height` is the people's in metres, and `fov` the lens's angle in degrees across the picture's long side.
+    They default to a typical adult and a typical webcam. Several cameras measure the height themselves.
+    """
+
+    def __init__(self, height: float | None = None, fov: float | None = None) -> None:
+        self._height = SETTINGS["height"].checked("height", height)
+        self._fov = SETTINGS["fov"].checked("fov", fov) or WEBCAM_FOV
+        self._start()
+
+    def _start(self) -> None:
+        self._camera = CameraView(self._height or HEIGHT, self._fov)
+        self._known: dict[int, _Known] = {}  # by id, the one who was seen longest ago first
+        self._timestamp = -np.inf
+
+    def solve(self, result: Result | SeveralViews) -> list[Body]:
+        """A body for each pose of a result or a take, from the first frame that shows their trunk or head."""
+        if not isinstance(result, Result) and not hasattr(result, "views"):
+            raise UsageError(f"A rig solves one result or take at a time, not a {type(result).__name__}.")
+        time = result.timestamp
+        if time < self._timestamp - _LONGEST_GAP or (time <= self._timestamp and result.index == 0):
+            self._start()  # It is another clip, or another photo.
+        self._timestamp = time
+        bodies = self._from_result(result) if isinstance(result, Result) else self._from_take(result)
+        while len(self._known) > len(bodies) + _MOST_ABSENT:
+            del self._known[next(iter(self._known))]
+        return [body for body in bodies if body is not None]
+
+    def _from_result(self, result: Result) -> list[Body | None]:
+        result, bodies = result.with_private(depth=True), []
+        for pose in result.poses:
+            _check(pose.skeleton)
+            known, seconds = self._recent(pose.id)
+            seen = self._camera.observe(pose, result, known and known.person.seen, seconds)
+            bodies.append(self._body(pose.id, seen))
+        return bodies
+
+    def _from_take(self, take: SeveralViews) -> list[Body | None]:
+        faces, bodies = [face for view in take.views for face in view.with_private().faces], []
+        for pose in take.poses:
+            _check(pose.skeleton)
+            seen = observe_in_room(pose, take, faces)
+            bodies.append(self._body(pose.id, seen if seen.is_seen[SPINE : SHOULDERS + 1].any() else None))
+        return bodies
+
+    def _recent(self, id: int) -> tuple[_Known | None, float]:
+        """The person, if they were seen lately, and the seconds since."""
+        known = self._known.get(id)
+        if known is None or not abs(seconds := self._timestamp - known.time) <= _LONGEST_GAP:
+            return None, _USUAL_STEP
+        return known, seconds if seconds > 1e-4 else _USUAL_STEP
+
+    def _body(self, id: int, seen: Observation | None) -> Body | None:
+        known, seconds = self._recent(id)
+        if seen is None:  # They keep their pose for a moment.
+            return known and known.body
+        earlier = self._known.pop(id, None)
+        if known is None:
+            proportions = earlier.proportions if earlier else proportions_of(self._height, seen.lengths)
+            known = _Known(proportions, RiggedPerson(id, proportions), self._timestamp)
+        known.time, known.body = self._timestamp, known.person.solve(seen, seconds)
+        self._known[id] = known
+        return known.body
+
+
+def _check(skeleton: Skeleton) -> None:
+    if point_rows(skeleton)[POINTS.index("left_shoulder")] < 0:
+        raise UsageError(
+            f"A rig needs keypoints with COCO's names, such as left_shoulder, and the skeleton {skeleton.name!r} "
+            "has none. Use a model of the human body."
+        )
