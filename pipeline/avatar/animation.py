@@ -4,12 +4,12 @@ import os
 from pathlib import Path
 from typing import IO
 
+from vulcam.models.vectors import Array
 from vulcam.pipeline.avatar.bvh import write_bvh
 from vulcam.pipeline.avatar.gltf import write_glb, write_vrma
 from vulcam.pipeline.avatar.motion import Motion, row_of
 from vulcam.pipeline.avatar.vmc import HasBodies
 from vulcam.pipeline.rig.body import Body
-from vulcam.pipeline.rig.humanoid import Array
 from vulcam.pipeline.sinks.file import check_suffix
 from vulcam.pipeline.sinks.people_files import PeopleFileSink, PersonClip
 

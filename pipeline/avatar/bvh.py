@@ -5,10 +5,11 @@ from typing import IO
 
 import numpy as np
 
+from vulcam.models.vectors import Array
 from vulcam.pipeline.avatar.mannequin import CHILDREN
 from vulcam.pipeline.avatar.motion import Motion
 from vulcam.pipeline.rig.body import Body
-from vulcam.pipeline.rig.humanoid import BONES, Array
+from vulcam.pipeline.rig.humanoid import BONES
 from vulcam.pipeline.rig.rotations import matrices_of
 
 

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vulcam import __version__
+from vulcam.models.vectors import Array
 from vulcam.pipeline.avatar.mannequin import CHILDREN, IS_EYE, capsule_meshes, capsules_of
 from vulcam.pipeline.avatar.motion import EXPRESSIONS, PRESETS, BodyFrames, Motion
-from vulcam.pipeline.rig.humanoid import BONES, ROWS, Array
+from vulcam.pipeline.rig.humanoid import BONES, ROWS
 
 _COMPONENTS = {"<u2": 5123, "<f4": 5126}
 _TYPES = {1: "SCALAR", 3: "VEC3", 4: "VEC4", 16: "MAT4"}

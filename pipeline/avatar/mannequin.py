@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vulcam.models.coco import SIDES
+from vulcam.models.vectors import Array, unit
 from vulcam.pipeline.rig.body import Body
-from vulcam.pipeline.rig.humanoid import BONES, END_SITES, FINGERS, HEIGHT, PARENTS, ROWS, Array, finger_bones
+from vulcam.pipeline.rig.humanoid import BONES, END_SITES, FINGERS, HEIGHT, PARENTS, ROWS, finger_bones
 
 #: The rows of each bone's children.
 CHILDREN = [[child for child, parent in enumerate(PARENTS) if parent == bone] for bone in ROWS.values()]
@@ -79,10 +80,8 @@ def capsule_meshes(capsules: Capsules) -> tuple[Array, Array, NDArray[np.intp]]:
     sphere = np.stack(
         [np.cos(latitude) * np.cos(longitude), np.cos(latitude) * np.sin(longitude), np.sin(latitude)], -1
     ).reshape(-1, 3)
-    along = capsules.ends[:, 1] - capsules.ends[:, 0]
-    along /= np.linalg.norm(along, axis=1, keepdims=True)
-    across = np.cross(along, np.eye(3)[abs(along).argmin(axis=1)])
-    across /= np.linalg.norm(across, axis=1, keepdims=True)
+    along = unit(capsules.ends[:, 1] - capsules.ends[:, 0])
+    across = unit(np.cross(along, np.eye(3)[abs(along).argmin(axis=1)]))
     normals = sphere @ np.stack([across, np.cross(along, across), along], axis=1)
     vertices = capsules.ends.repeat(len(sphere) // 2, axis=1) + normals * capsules.radii[:, None, None]
     here = np.arange(len(sphere)).reshape(-1, _AROUND)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from vulcam.models.families.mediapipe.fields import BLENDSHAPES
+from vulcam.models.vectors import Array, unit
 from vulcam.pipeline.rig.body import Body
-from vulcam.pipeline.rig.humanoid import BONES, Array
-from vulcam.pipeline.rig.rotations import unit
+from vulcam.pipeline.rig.humanoid import BONES
 from vulcam.pipeline.sinks.people_files import PersonClip
 
 #: VRM 1's, but for the four directions of gaze, which a file must not hold as expressions.
@@ -18,12 +18,12 @@ PRESETS = (
     *("aa", "ih", "ou", "ee", "oh", "blink", "blinkLeft", "blinkRight"),
 )
 EXPRESSIONS = (*PRESETS, *BLENDSHAPES[1:])
-_COLUMNS = np.cumsum([3, 4 * len(BONES), 2])  # where each part of a row ends
+_COLUMNS = np.cumsum([3, 4 * len(BONES)])  # where a row's position ends, and its quaternions
 
 
 def row_of(body: Body) -> Array:
     weights = [body.expressions.get(name, 0.0) for name in EXPRESSIONS]
-    return np.concatenate([body.position, body.quaternions.ravel(), body.gaze, weights])
+    return np.concatenate([body.position, body.quaternions.ravel(), weights])
 
 
 class BodyFrames(NamedTuple):
@@ -32,7 +32,6 @@ class BodyFrames(NamedTuple):
     first: int  # the number of the first in the file
     positions: Array  # frames x 3
     quaternions: Array  # frames x 55 x 4
-    gazes: Array  # frames x 2
     weights: Array  # frames x `EXPRESSIONS`
 
 
@@ -45,14 +44,14 @@ class Motion:
         """q and -q are the same rotation. Each takes the sign nearer to the frame before, for players."""
         previous = np.zeros((1, len(BONES), 4))
         for first, before, after, share, _ in self.clip.chunks():
-            positions, _, gazes, weights = np.split(before + share * (after - before), _COLUMNS, axis=1)
+            positions, _, weights = np.split(before + share * (after - before), _COLUMNS, axis=1)
             start, end = (
                 rows[:, _COLUMNS[0] : _COLUMNS[1]].reshape(len(rows), -1, 4) for rows in (before, after)
             )
             quaternions = unit(start + share[..., None] * (end * _signs(start, end) - start))
             quaternions *= _signs(np.concatenate([previous, quaternions[:-1]]), quaternions).cumprod(axis=0)
             previous = quaternions[-1:]
-            yield BodyFrames(first, positions, quaternions, gazes, weights)
+            yield BodyFrames(first, positions, quaternions, weights)
 
 
 def _signs(these: Array, those: Array) -> Array:

@@ -11,8 +11,9 @@ from typing import Protocol
 import numpy as np
 from pythonosc.osc_message_builder import build_msg
 
+from vulcam.models.vectors import Array
 from vulcam.pipeline.rig.body import Body
-from vulcam.pipeline.rig.humanoid import BONES, Array
+from vulcam.pipeline.rig.humanoid import BONES
 from vulcam.pipeline.sinks.udp import LAST_PORT, LONGEST_DATAGRAM, UdpSender
 
 logger = logging.getLogger(__name__)

@@ -5,10 +5,11 @@ from itertools import pairwise
 import numpy as np
 
 from vulcam.models.detections import Floats
+from vulcam.models.vectors import Array
 from vulcam.pipeline.avatar.mannequin import capsules_of
 from vulcam.pipeline.effects.draw_list import DrawList
 from vulcam.pipeline.rig.body import Body
-from vulcam.pipeline.rig.humanoid import BONES, FINGERS, HEIGHT, ROWS, Array
+from vulcam.pipeline.rig.humanoid import BONES, FINGERS, HEIGHT, ROWS
 
 _DARK, _WHITE = 0x202020, 0xFFFFFF
 _SHIFTS = np.array([16, 8, 0])  # of red, green and blue in a colour

@@ -16,14 +16,13 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from vulcam.models.vectors import Array
 from vulcam.pipeline.frame import USUAL_INTERVAL
 from vulcam.pipeline.sinks.clashes import folded
 from vulcam.pipeline.sinks.file import FileSink, partial_name, writing
 from vulcam.pipeline.sinks.timeline import Timeline
 
 logger = logging.getLogger(__name__)
-
-_Array = NDArray[np.float64]
 
 _SHORTEST_STAY = 1.0  # seconds, for all but the person who is seen longest
 _LONGEST_LEAD = 60.0  # seconds for which the others' files wait for them, so that a long clip's stay small
@@ -69,9 +68,9 @@ class FrameChunk(NamedTuple):
     """Consecutive frames of a file. Each is `before + share * (after - before)`."""
 
     first: int  # the number of its first frame in the file
-    before: _Array  # frames x values: the person's recorded rows on either side of each frame's time
-    after: _Array
-    share: _Array  # frames x 1. In a long gap it stays 0 until the last half second.
+    before: Array  # frames x values: the person's recorded rows on either side of each frame's time
+    after: Array
+    share: Array  # frames x 1. In a long gap it stays 0 until the last half second.
     is_unseen: NDArray[np.bool_]  # before the person first appears, and within a long gap
 
 
