@@ -6,6 +6,7 @@ from typing import NamedTuple
 from vulcam.pipeline.measuring.repetitions import Counters, jointed_things
 from vulcam.pipeline.result import Result
 from vulcam.pipeline.rig.body import Body
+from vulcam.pipeline.rig.rig import Rig
 from vulcam.pipeline.settings import Names, Settings
 
 
@@ -25,8 +26,13 @@ class Measurer:
     def __init__(self) -> None:
         self._counted: Names = ()
         self._counters = Counters(())
+        self._scale: tuple[float | None, float | None] = None, None
+        self._rig = Rig()
 
     def measure(self, result: Result, settings: Settings, *, solves_rig: bool) -> Measurements:
         if settings.count != self._counted:
             self._counted, self._counters = settings.count, Counters(settings.count)
-        return Measurements(self._counters.update(result.timestamp, jointed_things(result)), ())
+        if (scale := (settings.height, settings.fov)) != self._scale:
+            self._scale, self._rig = scale, Rig(*scale)
+        counts = self._counters.update(result.timestamp, jointed_things(result))
+        return Measurements(counts, self._rig.solve(result) if solves_rig else ())

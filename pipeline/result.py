@@ -194,6 +194,7 @@ class Result:
         """Plain numbers, lists and text: a line of `--json`, but for its source. It holds no pictures."""
         record: dict[str, Any] = {"frame": self.index, "time": round(self.timestamp, _TIME_DECIMALS)}
         record |= {"width": self.width, "height": self.height, "poses": []}
+        record |= {"mirrored": True} if self.mirrored else {}
         record |= {kind: [thing.to_dict() for thing in getattr(self, kind)] for kind in self.kinds}
         skeleton = self.poses[0].skeleton if self.poses else self.skeleton
         if skeleton is not None and skeleton.names != COCO.names:

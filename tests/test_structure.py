@@ -74,6 +74,8 @@ def test_one_file_imports_wgpus_insides():
 def test_the_public_names():
     errors = {name for name in vars(vulcam.errors) if name.endswith("Error")}
     others = {
+        "Body",
+        "Rig",
         "Job",
         "Model",
         "Pipeline",

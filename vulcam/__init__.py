@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from vulcam.pipeline.measuring.repetitions import RepetitionCounter
     from vulcam.pipeline.pipeline import Pipeline
     from vulcam.pipeline.result import DetectedObject, Pose, Result
+    from vulcam.pipeline.rig.body import Body
+    from vulcam.pipeline.rig.rig import Rig
     from vulcam.pipeline.saved.comparison import compare_results
     from vulcam.pipeline.saved.loading import load_results
     from vulcam.pipeline.saved.saving import save_results
@@ -44,6 +46,7 @@ if _onnxruntime := sys.modules.get("onnxruntime"):
 __version__ = "0.2.0"
 
 __all__ = [
+    "Body",
     "DetectedObject",
     "Detections",
     "DeviceError",
@@ -58,6 +61,7 @@ __all__ = [
     "Pose",
     "RepetitionCounter",
     "Result",
+    "Rig",
     "Skeleton",
     "SourceError",
     "TextureInput",
@@ -77,6 +81,7 @@ __all__ = [
 
 # Imported on first use, so that `vulcam --help` does not wait for NumPy, onnx and wgpu.
 _HOMES = {
+    "Body": "pipeline.rig.body",
     "DetectedObject": "pipeline.result",
     "Detections": "models.detections",
     "GpuTensor": "backends.device.tensor",
@@ -86,6 +91,7 @@ _HOMES = {
     "Pose": "pipeline.result",
     "RepetitionCounter": "pipeline.measuring.repetitions",
     "Result": "pipeline.result",
+    "Rig": "pipeline.rig.rig",
     "Skeleton": "models.skeleton",
     "TextureInput": "backends.resident",
     "Worker": "backends.worker",

@@ -99,6 +99,7 @@ def _result(record: dict[str, Any]) -> Result:
         outputs=tuple(things),
         skeleton=skeleton,
         preview=WITHOUT_FRAME,
+        mirrored=_checked("mirrored", record.get("mirrored", False), bool),
     )
 
 

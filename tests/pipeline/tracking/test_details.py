@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
-from vulcam import Detections, Pipeline
+from vulcam import Detections, Pipeline, Result, Rig, load_results, save_results
 from vulcam.models.coco import COCO
 from vulcam.models.families.mediapipe.skeletons import BODY
 from vulcam.pipeline.sources import open_source
@@ -83,3 +83,21 @@ def test_slowed_footage_gives_what_it_would_at_its_real_speed(pair):
         real, slowed = pipeline.tracker(), pipeline.variant(slow=4).tracker()
         for number, frame in enumerate(pair):
             assert slowed.process(frame, number / 8).to_dict() == real.process(frame, number / 32).to_dict()
+
+
+def test_a_stream_solves_each_frame_once_and_as_a_rig_of_ones_own_does(pair):
+    """An update has the frames that are under way drawn again."""
+    with Pipeline(outputs=["poses"], rig=True, height=1.8, backend="cpu") as pipeline:
+        rig, results = Rig(height=1.8), []
+        for result in pipeline.stream(pair):
+            pipeline.update(blur_strength=1 + result.index % 2)
+            results.append(result)
+    for result in results:
+        assert [body.id for body in result.bodies] == [pose.id for pose in result.poses] != []
+        for body, own in zip(result.bodies, rig.solve(result), strict=True):
+            assert np.array_equal(body.quaternions, own.quaternions)
+
+
+def test_a_saved_result_says_whether_it_is_mirrored(tmp_path):
+    save_results([Result(n, n, 8, 8, mirrored=bool(n)) for n in range(2)], tmp_path / "poses.jsonl")
+    assert [result.mirrored for result in load_results(tmp_path / "poses.jsonl")] == [False, True]
