@@ -15,7 +15,7 @@ _USUAL_DISTANCE, _LEAST_RADIUS = 3.0, 2.0  # metres
 _EYE_DISTANCE = 2.4  # in radii of the floor, so that none of it is ever behind the eye
 # From the floor's centre, the corners of the space in which people are expected.
 _WALKED = np.array([(x, y, z) for x in (-1.0, 1) for y in (0, 2) for z in (-1, 1)])
-_FILLED = 0.88  # of the picture, which leaves room for labels
+_FILLED = 0.85  # of the picture, which leaves room for labels
 _RADIANS_A_PIXEL = 0.008
 _STEEPEST = 1.55  # radians. Straight down, the picture would have no up.
 _ZOOMS = (0.5, 8.0)
@@ -68,9 +68,10 @@ class Orbit:
         lens = CameraModel("eye", extent, np.eye(3), np.zeros(5), np.zeros(3), np.zeros(3))
         at_start = lens.placed(Orbit()._extrinsics(floor, cameras[0]))
         seen = at_start.project([*(camera.centre for camera in cameras), *(floor.centre + _WALKED)])
-        focal = _FILLED * (np.divide(extent, 2) / np.nanmax(np.abs(seen), axis=0)).min()
+        low, high = np.nanmin(seen, axis=0), np.nanmax(seen, axis=0)
+        focal = _FILLED * (extent / (high - low)).min()
         matrix = np.diag([self.zoom * focal, self.zoom * focal, 1])
-        matrix[:2, 2] = np.divide(extent, 2) + np.multiply(self.shift, self.zoom)
+        matrix[:2, 2] = (extent - focal * (low + high)) / 2 + np.multiply(self.shift, self.zoom)
         return replace(lens, matrix=matrix).placed(self._extrinsics(floor, cameras[0]))
 
     def _extrinsics(self, floor: Floor, first: CameraModel) -> Doubles:

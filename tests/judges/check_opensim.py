@@ -15,10 +15,11 @@ from vulcam.pipeline.room.trc import TrcSink
 READ = """
 import json, sys, opensim
 table, data = opensim.TimeSeriesTableVec3(sys.argv[1]), opensim.MarkerData(sys.argv[1])
+flat = table.flatten()  # Its matrix is only a view of it.
 print(json.dumps({
     "names": list(table.getColumnLabels()),
     "times": list(table.getIndependentColumn()),
-    "places": table.flatten().getMatrix().to_numpy().tolist(),
+    "places": flat.getMatrix().to_numpy().tolist(),
     "units": table.getTableMetaDataAsString("Units"),
     "scaling": [data.getNumFrames(), data.getNumMarkers(), data.getDataRate()],
 }))
