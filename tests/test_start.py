@@ -57,6 +57,16 @@ def test_it_installs_once_and_again_when_the_dependencies_change(start):
     assert start.installs == 2
 
 
+def test_an_extra_is_installed_when_a_command_first_needs_it(start, monkeypatch):
+    asked, pip_install = [], start.pip_install
+    monkeypatch.setattr(start, "pip_install", lambda text: asked.append(text) or pip_install(text))
+    for name in ("provide", "hand_over"):
+        monkeypatch.setattr(start, name, lambda *_: None)
+    for command in ("run a --plot=a.png", "run a", "run b --plot b.png", "calibrate a b"):
+        start.vulcam(command.split())
+    assert asked == [f"{start.ROOT}[plot]", f"{start.ROOT}[calibrate]"]
+
+
 @pytest.mark.parametrize(
     ("said", "cause"),
     [

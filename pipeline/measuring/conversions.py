@@ -12,6 +12,7 @@ from vulcam.models.families.mediapipe.fields import table_values
 from vulcam.models.family import KINDS
 from vulcam.models.skeleton import SURE_SCORE
 from vulcam.pipeline.result import DetectedObject, Pose, Result
+from vulcam.pipeline.tracking.details import WITH_FEET
 from vulcam.pipeline.values import cells_of, column_names
 
 _CLASS_NAMES = {"poses": "person", "hands": "hand", "faces": "face"}
@@ -59,11 +60,13 @@ def to_dataframe(results: Iterable[Result], angles: str | Sequence[str] = ()) ->
     rows, values, skeletons = [], [], {}
     for result in results:
         skeletons.update(result.skeletons)
+        feet = feet_by_id(result)
+        skeletons.update({WITH_FEET: pose.skeleton for pose in feet.values()})
         for kind in result.kinds:
             for thing in getattr(result, kind):
                 first = (result.index, result.timestamp, kind.removesuffix("s"), thing.id, thing.score)
                 row = dict(zip(_COLUMNS, (*first, thing.bridged, *thing.box.tolist()), strict=True))
-                rows.append(row | _own_cells(thing, joints))
+                rows.append(row | _own_cells(thing, feet.get(thing.id) if kind == "poses" else None, joints))
                 values.append(cells_of(table_values(vars(thing))))
     chosen_angles(joints if skeletons else (), skeletons.values())  # It refuses a misspelt joint.
     table = pandas.DataFrame(rows, columns=None if rows else _COLUMNS)
@@ -79,7 +82,7 @@ def _stacked_values(things: Sequence[Pose | DetectedObject]) -> dict[str, Any]:
     }
 
 
-def _own_cells(thing: Pose | DetectedObject, joints: Sequence[str]) -> dict[str, object]:
+def _own_cells(thing: Pose | DetectedObject, feet: Pose | None, joints: Sequence[str]) -> dict[str, object]:
     if isinstance(thing, DetectedObject):
         return {"class_id": thing.class_id, "label": thing.label}
     cells: dict[str, object] = {
@@ -93,9 +96,19 @@ def _own_cells(thing: Pose | DetectedObject, joints: Sequence[str]) -> dict[str,
             names = (f"{name}_{axis}" for name in thing.skeleton.names for axis in axes)
             cells.update(zip(names, points.ravel().tolist(), strict=True))
     for joint in dict.fromkeys([*angle_names(thing.skeleton), *joints]):
-        if has_angle(thing.skeleton, joint) and (joint in joints or ALL_ANGLES in joints):
-            cells[f"{joint}_angle"] = np.nan if (angle := thing.angle(joint)) is None else angle
+        if (joint in joints or ALL_ANGLES in joints) and (pose := pose_with(joint, thing, feet)):
+            cells[f"{joint}_angle"] = np.nan if (angle := pose.angle(joint)) is None else angle
     return cells
+
+
+def feet_by_id(result: Result) -> dict[int, Pose]:
+    """The poses again, with the feet that were found only for an ankle's angle."""
+    return {pose.id: pose for pose in result.private.get(WITH_FEET, ())}
+
+
+def pose_with(joint: str, *things: object) -> Pose | None:
+    """The first that has an angle at this joint."""
+    return next((each for each in things if isinstance(each, Pose) and has_angle(each.skeleton, joint)), None)
 
 
 def _checked(kind: str, known: Iterable[str]) -> str:

@@ -13,13 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vulcam.errors import OutputError, UsageError
-from vulcam.models.angles import has_angle
 from vulcam.models.coco import COCO, COCO_CATEGORY_IDS
 from vulcam.models.families.mediapipe.fields import table_values
 from vulcam.models.families.mediapipe.skeletons import BODY, HAND, PART_SKELETONS
+from vulcam.pipeline.measuring.conversions import feet_by_id, pose_with
 from vulcam.pipeline.result import DetectedObject, Pose, Result
 from vulcam.pipeline.sinks.table import TableSink
-from vulcam.pipeline.tracking.details import WITH_FEET
 from vulcam.pipeline.values import Cell, cells_of, column_names
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
@@ -77,7 +76,7 @@ class CsvSink(TableSink):
             cells = [(name, at) for name, shape in result.value_shapes.items() for at in np.ndindex(shape)]
             cells += [cell for _, thing in things for cell in cells_of(table_values(thing))]
             self._value_cells = [*dict.fromkeys(cells)]
-        feet = {pose.id: pose for pose in result.private.get(WITH_FEET, ())}
+        feet = feet_by_id(result)
         angles = [
             _angles_of(thing, feet.get(thing.id) if kind == "poses" else None, self._angles)
             for kind in result.kinds
@@ -136,11 +135,7 @@ def _columns_for(result: Result) -> list[_Columns]:
 
 def _angles_of(thing: Pose | DetectedObject, feet: Pose | None, joints: Sequence[str]) -> list[float | None]:
     """None where the joint is unsure, or is not one of this kind of thing. `feet` is the pose with those."""
-    poses = [each for each in (thing, feet) if isinstance(each, Pose)]
-    angles = (
-        next((pose.angle(joint) for pose in poses if has_angle(pose.skeleton, joint)), None)
-        for joint in joints
-    )
+    angles = (pose.angle(joint) if (pose := pose_with(joint, thing, feet)) else None for joint in joints)
     return [angle and round(angle, 2) for angle in angles]
 
 

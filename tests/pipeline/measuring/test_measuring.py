@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from tests.support.command import vulcam as command
+from tests.support.movements import LEG, bent
 from vulcam import (
     DetectedObject,
     Pipeline,
@@ -22,22 +23,15 @@ from vulcam import (
 )
 from vulcam.models.coco import COCO
 from vulcam.models.detections import Detections
+from vulcam.models.families.openmmlab.skeletons import HALPE
 from vulcam.pipeline.effects.draw_list import DrawList
 from vulcam.pipeline.effects.overlays import draw_angles
 from vulcam.pipeline.result import things_from
 from vulcam.pipeline.settings import Settings
 from vulcam.pipeline.sinks.table_formats import CsvSink, MotSink
+from vulcam.pipeline.tracking.details import WITH_FEET
 
-LEG = [COCO.index(f"left_{name}") for name in ("hip", "knee", "ankle")]
 DOG = DetectedObject(7, 0.5, np.array([10, 20, 40, 60], np.float32), 16, "dog")
-
-
-def bent(degrees, turn=0.0, score=0.9, id=1):
-    """A pose of which only the left leg is sure, with its knee at this angle."""
-    keypoints = np.zeros((17, 3), np.float32)
-    leg = 200 + 200j + np.exp(1j * turn) * np.array([90, 0, 60 * np.exp(1j * np.radians(degrees))])
-    keypoints[LEG] = np.column_stack([leg.real, leg.imag, [0.9, 0.9, score]])
-    return Pose(id, 0.75, keypoints)
 
 
 @pytest.mark.parametrize("degrees", [0, 0.5, 37, 90, 179.5, 180])
@@ -179,6 +173,13 @@ def test_a_run_converts_to_pandas():
     assert poses["left_hip_x"].tolist() == [290, 290] and poses["right_knee_angle"].isna().all()
     assert table.loc[3, ["time", "label", "x1"]].tolist() == [0.5, "dog", 40]
     assert "id" in to_dataframe([])
+
+
+def test_a_table_has_the_trunk_and_the_ankles_of_private_feet():
+    body = np.random.default_rng(0).uniform(1, 99, (26, 3)).astype(np.float32)
+    pose, feet = Pose(1, 1, body[:17]), Pose(1, 1, body, skeleton=HALPE)
+    table = to_dataframe([Result(0, 0, 99, 99, [pose], private={WITH_FEET: [feet]})], ["trunk", "left_ankle"])
+    assert table.iloc[0, -2:].tolist() == [pose.angle("trunk"), feet.angle("left_ankle")]
 
 
 def test_neither_package_is_required():
