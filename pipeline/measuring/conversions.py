@@ -60,8 +60,8 @@ def to_dataframe(results: Iterable[Result], angles: str | Sequence[str] = ()) ->
     rows, values, skeletons = [], [], {}
     for result in results:
         skeletons.update(result.skeletons)
-        feet = feet_by_id(result)
-        skeletons.update({WITH_FEET: pose.skeleton for pose in feet.values()})
+        if feet := feet_by_id(result):
+            skeletons[WITH_FEET] = result.private[WITH_FEET][0].skeleton
         for kind in result.kinds:
             for thing in getattr(result, kind):
                 first = (result.index, result.timestamp, kind.removesuffix("s"), thing.id, thing.score)

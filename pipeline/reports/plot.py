@@ -2,6 +2,7 @@
 
 import logging
 import os
+import textwrap
 import threading
 import warnings
 from collections.abc import Sequence
@@ -30,11 +31,11 @@ MOST_PANELS = 24
 _PANELS_IN_A_COLUMN, _MOST_COLUMNS = 6, 3
 _NUMBERS_ACROSS = 24  # of repetitions, that fit side by side on a page
 _LEAST_DEGREES_SHOWN = 40  # so that the noise of someone who stands still does not look like movement
+_TITLE_LETTERS = 60  # in a line
 _LINE, _GREY = "#1f5fa8", "#555555"
 _STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.titlelocation": "left",
     "axes.grid": True,
     "axes.grid.axis": "y",
     "grid.color": "#e2e2e2",
@@ -99,7 +100,7 @@ def plot_angles(log: AngleLog, title: str) -> "Figure":
     columns = min(ceil(len(panels) / _PANELS_IN_A_COLUMN), _MOST_COLUMNS)
     rows = ceil(len(panels) / columns)
     figure = Figure((4 + 5 * columns, 2 + 2.2 * rows), layout="constrained")
-    figure.suptitle(title, fontsize="x-large", fontweight="bold", wrap=True)
+    figure.suptitle(textwrap.fill(title, _TITLE_LETTERS), fontsize="x-large", fontweight="bold")
     for place, (id, name) in enumerate(panels):
         axes = figure.add_subplot(rows, columns, place + 1)
         _draw_panel(axes, log, id, name, is_one_of_several=len(everyone) > 1, room=_NUMBERS_ACROSS // columns)
@@ -131,7 +132,8 @@ def _draw_panel(
     if log.span[0] < log.span[1]:
         axes.set_xlim(log.span)
     if not len(frames):
-        axes.set(title=f"{heading}: never seen clearly", ylim=(0, 180))
+        axes.set_title(f"{heading}: never seen clearly", loc="left")
+        axes.set_ylim(0, 180)
         return
     # In a group, a darker shade of the person's colour in the video.
     colour = tuple(colour_of(id)[::-1] / 255 * 0.75) if is_one_of_several else _LINE
@@ -148,7 +150,7 @@ def _draw_panel(
         repetitions = log.repetitions(name, id)
         heading += f": {len(repetitions)} repetition{'s' * (len(repetitions) != 1)}"
         _mark(axes, repetitions, colour, room)
-    axes.set_title(heading)
+    axes.set_title(heading, loc="left")
     axes.set_title(f"{lowest:.0f}° to {highest:.0f}°", loc="right", color=_GREY, fontsize="medium")
 
 

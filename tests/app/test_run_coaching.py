@@ -3,6 +3,7 @@
 import csv
 import json
 import sys
+from fractions import Fraction
 from pathlib import Path
 
 import av
@@ -62,7 +63,7 @@ def test_a_slowed_copy_of_the_squats_gives_the_times_that_her_frames_show(data):
     """Model-labelled: her head is at its height until frames 2, 26 and 51, and again from 18 and 42."""
     with av.open(data / "video/pose_squats.mp4") as clip:
         pictures = [frame.to_ndarray(format="bgr24", width=360, height=640) for frame in clip.decode(video=0)]
-    write_clip(Path("slow.mp4"), pictures=pictures, rate=1.25, milliseconds=range(0, 65 * 800, 800))
+    write_clip(Path("slow.mp4"), pictures=pictures, rate=Fraction(5, 4))
     more = ("--angle", "left_ankle", "--angle", "trunk", "--angle", "all", "--csv", "all.csv")
     outputs = ("--reps", "reps.csv", "-o", "out.mp4", *more)
     result = vulcam("run", "slow.mp4", "--backend", "cpu", "--slow", 4, "--count", "left_knee", *outputs)

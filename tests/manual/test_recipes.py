@@ -39,7 +39,7 @@ def recipe(request, photo):
             assert old in text
             text = text.replace(old, new)
         script, python = ("".join(match[1] for match in code_blocks(text, kind)) for kind in ("sh", "python"))
-        assert not re.search(r"://|\.local|:9527\b", script + python), "A test uses only its own addresses."
+        assert not re.search(r"://|\.local|:(9527|39539)\b", script + python), "A test uses only its own addresses."
         return SimpleNamespace(text=text, commands=vulcam_commands(script), python=python)
 
     return read
@@ -94,19 +94,28 @@ def test_cut_out_a_person(recipe):
         assert 0.03 < (cutout[..., 3] > 127).mean() < 0.15
 
 
-def test_count_squats_and_plot_a_knee_s_angle(recipe, data, monkeypatch):
-    monkeypatch.setenv("MPLBACKEND", "agg")
+def test_count_squats_and_plot_a_knee_s_angle(recipe, data):
+    """Model-labelled: her head is at its height until frames 2, 26 and 51, and again from 18 and 42."""
     shutil.copy(data / "video/pose_squats.mp4", "squats.mp4")
     code = recipe()
     [command] = code.commands
-    assert f"`{vulcam(*command).stdout.strip()}`" in code.text
-    with Path("knees.csv").open(encoding="utf-8-sig") as table:
-        in_picture = [float(row["left_knee_angle"] or "nan") for row in csv.DictReader(table)]
-    variables = run_example(code.python)
-    assert variables["plt"].gca().get_title() == "3 squats" and cv2.imread("knee.png").std() > 0
-    variables["plt"].close()
-    for angles in (in_picture, np.array(variables["angles"], float)):
-        assert np.nanmin(angles) < 120 and np.nanmax(angles) > 150
+    assert f"`{vulcam(*command, '--backend', 'cpu').stdout.strip()}`" in code.text
+    with Path("reps.csv").open(encoding="utf-8-sig") as table:
+        frames = [5 * float(row[key]) for row in csv.DictReader(table) for key in ("start", "end")]
+    assert frames == pytest.approx([2, 18, 26, 42, 51, 64], abs=1.01)
+    assert cv2.imread("knee.png").std() > 10
+    before, after = (frames_of(name)[44] for name in ("squats.mp4", "annotated.mp4"))
+    assert (cv2.absdiff(before, after)[190:250, 450:600].max(axis=2) > 40).mean() > 0.4  # the count
+
+
+def test_count_people_across_a_line_or_in_a_zone(recipe, photo, capsys):
+    """He crosses the door to the right, reaches the counter, and goes back."""
+    places = [*range(-60, 261, 40), *range(220, -61, -40)]
+    moves = (np.float32([[1, 0, x], [0, 1, 0]]) for x in places)
+    pictures = [cv2.warpAffine(photo, move, (640, 360), borderMode=cv2.BORDER_REPLICATE) for move in moves]
+    write_clip(Path("shop.mp4"), pictures=pictures)
+    assert run_example(recipe().python)["door"].in_count == 1
+    assert capsys.readouterr().out == "1 went right, 1 went left, and 1 came to the counter\n"
 
 
 def test_anonymise_a_video(recipe, photo):
@@ -121,7 +130,16 @@ def test_anonymise_a_video(recipe, photo):
         assert cv2.absdiff(frame[200:], photo[200:]).mean() < 6
 
 
-def test_drive_an_avatar_or_touchdesigner(recipe, camera):
+def test_drive_an_avatar(recipe, camera):
+    with Receiver() as receiver:
+        live, run = recipe({"127.0.0.1:39539": receiver.address}).commands
+        vulcam(*live, "--no-window", "--frames", 2, "--backend", "cpu")
+        assert b"/VMC/Ext/" in receiver.recv(65536)
+    vulcam(*run, "--backend", "cpu")
+    assert Path("dance.glb").read_bytes().startswith(b"glTF")
+
+
+def test_drive_touchdesigner(recipe, camera):
     def first_message(which, address):
         with Receiver() as receiver:
             vulcam(*recipe({"127.0.0.1:9527": receiver.address}).commands[which], "--frames", 2)
