@@ -14,6 +14,17 @@ from vulcam.pipeline.settings import NO_EFFECT, SETTINGS, Settings
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+# The headings of --help, with their options' names. An option that is under none comes first.
+_SECTIONS = {
+    "Outputs": "output json csv coco mot masks mask_kind mute osc osc_format virtual_camera overwrite resume",
+    "Effects": "effect background blur_strength feather cover uncover review mirror",
+    "Angles and repetitions": "angle count reps plot slow",
+    "Avatars and 3D": "vmc animation height fov cameras trc",
+    "What is found": "single person max_poses max_objects classes min_score mask_threshold smooth",
+    "Models": "model detector decoder size quality stride model_dir card",
+    "Hardware": "backend adapter precision budget_ms processes gpus ray",
+}
+
 
 def option_group(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     """One decorator that adds several options, in the order given."""
@@ -24,6 +35,20 @@ def option_group(*options: Callable[[Any], Any]) -> Callable[[Command], Command]
         return command
 
     return add
+
+
+class SectionedCommand(click.Command):
+    """Lists its many options under headings."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {title: [] for title in ("Options", *_SECTIONS)}
+        for option in self.get_params(ctx):
+            if isinstance(option, click.Option) and (row := option.get_help_record(ctx)):
+                titles = (title for title, names in _SECTIONS.items() if option.name in names.split())
+                sections[next(titles, "Options")].append(row)
+        for title, rows in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(rows)
 
 
 def _with_saved_hiding(

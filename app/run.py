@@ -14,7 +14,7 @@ from click.core import ParameterSource
 
 from vulcam.app.capture.options import cameras_option, check_capture_options
 from vulcam.app.decoder_file import decoder_from, decoder_importer
-from vulcam.app.options import option_group, processing_options
+from vulcam.app.options import SectionedCommand, option_group, processing_options
 from vulcam.app.reporting import CRASHED, exit_code
 from vulcam.app.supervisor import supervised
 from vulcam.backends.choice import open_ahead
@@ -48,7 +48,7 @@ def _seconds(text: object) -> float:
         raise ValueError(f"give seconds, such as 90.5, or [hours:]minutes:seconds, not {text!r}.") from None
 
 
-@click.command()
+@click.command(cls=SectionedCommand)
 @click.argument("inputs", nargs=-1, required=True, type=_PATH)
 @cameras_option
 @_sink_options

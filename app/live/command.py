@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from vulcam.app.capture.options import cameras_option, check_capture_options
-from vulcam.app.options import processing_options
+from vulcam.app.options import SectionedCommand, processing_options
 from vulcam.app.supervisor import supervised
 from vulcam.pipeline.sinks.registry import SINKS
 
@@ -23,7 +23,7 @@ def _size(context: click.Context, option: click.Parameter, text: str | None) -> 
     raise click.BadParameter(f"give WxH, such as 1920x1080, not {text!r}.")
 
 
-@click.command()
+@click.command(cls=SectionedCommand)
 @click.argument("sources", nargs=-1, metavar="[SOURCE]...")
 @cameras_option
 @click.option(
