@@ -17,7 +17,8 @@ class LabelLayout:
 
     def __init__(self, extent: Extent, count: int) -> None:
         self._extent = extent
-        self._taken = np.empty((count, 2, 2), int)  # for each axis, where a label starts and stops
+        # For each label and axis, where it starts and stops.
+        self._taken: NDArray[np.int_] = np.empty((count, 2, 2), np.int_)
         self._count = 0
 
     def place(self, corner: tuple[int, int], size: tuple[int, int]) -> tuple[int, int] | None:
@@ -25,7 +26,7 @@ class LabelLayout:
         last = [max(side - own, 0) for side, own in zip(self._extent, size, strict=True)]
         left, top = (min(max(wanted, 0), most) for wanted, most in zip(corner, last, strict=True))
         # For each axis, how far this label would have to move to be just before and just after each other.
-        moves = self._taken[: self._count] - (
+        moves: NDArray[np.int_] = self._taken[: self._count] - (
             (left + size[0] + _GAP, left - _GAP),
             (top + size[1] + _GAP, top - _GAP),
         )

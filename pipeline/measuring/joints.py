@@ -47,7 +47,7 @@ def parse_angles(given: object) -> tuple[str, ...]:
     names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     if not all(isinstance(name, str) and name for name in names):
         raise UsageError(f"A joint is given by its name, such as left_knee, not as {given!r}.")
-    return tuple(dict.fromkeys(names))
+    return tuple(dict.fromkeys(map(str, names)))
 
 
 def parse_counts(given: object) -> tuple[str, ...]:

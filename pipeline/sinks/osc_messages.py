@@ -141,7 +141,8 @@ class PoseOscMessages:
 
 def count_messages(frame: int, counts: Mapping[str, Mapping[int, int]]) -> Iterator[Message]:
     for joint, by_id in counts.items():
-        yield from (("/vulcam/count", [frame, int(id), count, _text(joint)]) for id, count in by_id.items())
+        for id, count in by_id.items():
+            yield "/vulcam/count", [frame, int(id), count, _text(joint)]
 
 
 def _coco_keypoints(pose: Pose) -> ArrayLike:

@@ -39,7 +39,9 @@ def recipe(request, photo):
             assert old in text
             text = text.replace(old, new)
         script, python = ("".join(match[1] for match in code_blocks(text, kind)) for kind in ("sh", "python"))
-        assert not re.search(r"://|\.local|:(9527|39539)\b", script + python), "A test uses only its own addresses."
+        assert not re.search(r"://|\.local|:(9527|39539)\b", script + python), (
+            "A test uses only its own addresses."
+        )
         return SimpleNamespace(text=text, commands=vulcam_commands(script), python=python)
 
     return read
