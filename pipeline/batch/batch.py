@@ -162,6 +162,8 @@ class Batch:
             effect = model_set.overlay(settings)
         elif settings.effects and not is_shown:
             logger.warning("Effects show only in the video or picture of -o, and there is none.")
+        if is_shown and settings.angle and "angles" not in effect and not places.keys() & {"csv", "plot"}:
+            logger.warning("These effects draw no angles. Add --effect angles.")
         pictures, rig = None if is_shown else (), settings.rig or "animation" in places
         return pipeline.variant(
             outputs=outputs, effect=effect, pictures=pictures, rig=rig, angle=settings.angle

@@ -147,6 +147,12 @@ def test_what_cannot_be_reported_is_refused_before_any_work(options, message):
     assert {*Path().iterdir()} == before
 
 
+def test_angles_that_would_show_nowhere_are_warned_of():
+    command = ("run", "in", *POSE, "--angle", "trunk", "-o", "out/", "--overwrite")
+    assert "--effect angles" in vulcam(*command, "--effect", "boxes").stderr
+    assert "--effect angles" not in vulcam(*command).stderr
+
+
 def test_only_the_plot_needs_matplotlib(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert "pip install matplotlib" in vulcam("run", "in", *CURLS, "--plot", "plots", code=2).stderr
