@@ -79,25 +79,26 @@ def calibrate(
     """
     if find_spec("scipy") is None:  # A bare pip may be another Python's.
         raise UsageError(f'Calibration needs one more package: "{sys.executable}" -m pip install scipy')
-    from vulcam.pipeline.cameras import calibration, recording
+    from vulcam.app.calibration_views import files_among, from_cameras, from_files
+    from vulcam.pipeline.cameras import calibration
     from vulcam.pipeline.cameras.files import camera_names, cameras_for, read_cameras, write_cameras
     from vulcam.pipeline.cameras.sound import sound_offsets
     from vulcam.pipeline.pipeline import Pipeline
     from vulcam.pipeline.sources import is_url
 
     Settings().changed(height=height)
-    files = recording.files_among(sources)
+    files = files_among(sources)
     sources = files or sources
     _check_output(output, [*sources, *filter(None, [lenses])], overwrite)
     _check_counts(sources, lenses, fov)
     known = cameras_for(sources, read_cameras(lenses, lenses_only=True)) if lenses else None
     with Pipeline(outputs=["poses"], pictures=(), **settings) as pipeline:
         if files:
-            results = recording.from_files(pipeline, files, seconds or _FILE_SECONDS)
+            results = from_files(pipeline, files, seconds or _FILE_SECONDS)
             offsets = sound_offsets(files)
         else:
             options = {"camera_size": camera_size, "camera_rate": camera_rate}
-            results = recording.from_cameras(pipeline, sources, seconds or _LIVE_SECONDS, **options)
+            results = from_cameras(pipeline, sources, seconds or _LIVE_SECONDS, **options)
             offsets = [None if any(map(is_url, sources)) else 0.0] * len(
                 sources
             )  # A stream may lag by seconds.

@@ -178,7 +178,7 @@ class _Pair:
         if self._essential is None:
             distances = self._fitted_distances(a, b, is_seen.reshape(len(a), -1))
         else:
-            distances = self._distances(a, b, self._essential)[0]
+            distances = self._distances(a, b, self._essential)
         errors = np.minimum(distances.reshape(is_seen.shape) / _OUTLIER, 1)
         counts = is_seen.sum(axis=-1)
         by_person = np.where(counts > 3, (errors * is_seen).sum(axis=-1) / np.maximum(counts, 1), np.inf)
@@ -187,24 +187,29 @@ class _Pair:
         means = np.where(has_partner, by_moment, 0).sum(axis=1) / np.maximum(has_partner.sum(axis=1), 1)
         return np.where(has_partner.mean(axis=1) >= _LEAST_OVERLAP, means, 1.0)
 
-    def _distances(self, a: Doubles, b: Doubles, matrices: Doubles) -> tuple[Doubles, Doubles]:
-        """Sampson's distances in people's sizes, and what divides b . F a to give them."""
+    def _distances(self, a: Doubles, b: Doubles, matrices: Doubles) -> Doubles:
+        """Sampson's distances, in people's sizes."""
         in_b, in_a = a @ np.swapaxes(matrices, -1, -2), b @ matrices
-        slopes = np.sqrt(
-            (in_a[..., 0] ** 2 + in_a[..., 1] ** 2) * self._sampled.size**2
-            + (in_b[..., 0] ** 2 + in_b[..., 1] ** 2) * self._other.size**2
-            + 1e-24
-        )
-        return np.abs(np.einsum("...i,...i", in_b, b)) / slopes, slopes
+        slopes = (in_a[..., 0] ** 2 + in_a[..., 1] ** 2) * self._sampled.size**2
+        slopes += (in_b[..., 0] ** 2 + in_b[..., 1] ** 2) * self._other.size**2
+        return np.asarray(np.abs(np.einsum("...i,...i", in_b, b)) / np.sqrt(slopes + 1e-24))
 
     def _fitted_distances(self, a: Doubles, b: Doubles, is_seen: Doubles) -> Doubles:
-        """The eight-point algorithm for all shifts at once, reweighted against outliers."""
+        """Taubin's fit of a fundamental matrix, for all shifts at once, reweighted against outliers.
+
+        It minimises the sum of (b . F a)^2 over the sum of its squared slopes. The plain eight-point
+        algorithm leaves the slopes out, and a few swapped limbs then lead it to a matrix that has none.
+        """
         rows = (b[..., :, None] * a[..., None, :]).reshape(len(a), -1, 9)
-        weights = is_seen
-        for _ in range(3):
-            scatter = (rows * weights[..., None]).transpose(0, 2, 1) @ rows
-            distances, _ = self._distances(a, b, np.linalg.eigh(scatter)[1][..., 0].reshape(-1, 3, 3))
-            weights = is_seen / (1 + (3 * distances / _OUTLIER) ** 2) ** 2
+        weights, flat = is_seen, np.diag([1.0, 1, 0])
+        for reach in (1, 1 / 2, 1 / 3, 1 / 3):
+            scatter = (rows * weights[..., None]).transpose(0, 2, 1) @ rows + 1e-9 * np.eye(9)
+            of_a, of_b = scatter[:, 6:, 6:], scatter[:, 2::3, 2::3]  # since each point's third number is 1
+            slopes = np.kron(of_b, flat) * self._sampled.size**2 + np.kron(flat, of_a) * self._other.size**2
+            whitening = np.linalg.inv(np.linalg.cholesky(scatter))
+            best = np.linalg.eigh(whitening @ slopes @ whitening.transpose(0, 2, 1))[1][:, None, :, -1]
+            distances = self._distances(a, b, (best @ whitening).reshape(-1, 3, 3))
+            weights = is_seen / (1 + (distances / (reach * _OUTLIER)) ** 2) ** 2
         return distances
 
 

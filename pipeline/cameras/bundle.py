@@ -23,16 +23,15 @@ _CELL = 0.5  # of a person's size. A joint that stays in such a cube adds no evi
 # A model makes like errors in like poses, and lenses are not ideal. Real errors are this many times those that
 # independent noise would give.
 _REPEATED = 2.0
-_LIMB_NOISE = 2.0  # times a keypoint's: a length has the errors of both ends, and of depth
+_LIMB_NOISE = 1.5  # times a keypoint's: how far all views together misplace the ends of a limb
+_CAUCHY = 2.4  # times the noise: the error at which trust halves. It is the textbook's, for 95% efficiency.
 
 
 @dataclass(frozen=True, eq=False)
 class Bundle:
-    """Cameras, and what they see. A person's size is that of `Trajectories.size`, in 3D."""
+    """Cameras, and what they see. A person's size is that of `Trajectories.size`."""
 
-    seen: (
-        Doubles  # views x moments x keypoints x 2, normalised with a first guess at each lens; NaN if unseen
-    )
+    seen: Doubles  # views x moments x keypoints x 2, normalised by a guess at each lens; NaN if unseen
     limbs: NDArray[np.intp]  # kinds x sides x 2 keypoints
     has_known_lenses: bool
     extrinsics: Doubles  # views x 3 x 4
@@ -47,16 +46,48 @@ class Bundle:
         return triangulate(self.extrinsics, points, self.trust)
 
     @cached_property
+    def depths(self) -> Doubles:
+        """Views x moments x keypoints."""
+        return reproject(self.extrinsics, self.joints)[1]
+
+    @cached_property
     def size(self) -> float:
-        known = self.joints[np.isfinite(self.joints[..., 0]).sum(axis=1) > 2]
-        return float(np.median(np.sqrt(np.nanvar(known, axis=1).sum(axis=1)))) if len(known) else np.nan
+        """In the room's unit. It is taken from the pictures, which a wrong guess at depth cannot stretch."""
+        has_pose = np.isfinite(self.seen[..., 0] + self.depths).sum(axis=-1) > 2
+        spreads = np.sqrt(
+            np.nanvar((self.seen / self.zooms[:, None, None, None])[has_pose], axis=1).sum(axis=1)
+        )
+        return float(np.median(spreads * np.abs(np.nanmean(self.depths[has_pose], axis=1))))
+
+    @cached_property
+    def misses(self) -> Doubles:
+        """From each keypoint to its joint's image, in people's sizes."""
+        misses = reproject(self.extrinsics, self.joints)[0] - self.seen / self.zooms[:, None, None, None]
+        return np.asarray(misses * self.depths[..., None] / self.size)
 
     @cached_property
     def errors(self) -> Doubles:
-        """Views x moments x keypoints: how far each keypoint is from its joint, in people's sizes."""
-        found, depths = reproject(self.extrinsics, self.joints)
-        lengths = np.linalg.norm(found - self.seen / self.zooms[:, None, None, None], axis=-1)
-        return np.where((depths <= 0) & np.isfinite(self.seen[..., 0]), np.inf, lengths * depths / self.size)
+        """The lengths of `misses`. Infinite for a joint that is behind a camera which sees it."""
+        is_behind = (self.depths <= 0) & np.isfinite(self.seen[..., 0])
+        return np.where(is_behind, np.inf, np.linalg.norm(self.misses, axis=-1))
+
+    @cached_property
+    def lengths(self) -> Doubles:
+        """Of the limbs: moments x kinds x sides."""
+        ends = self.joints[:, self.limbs]
+        return np.asarray(np.linalg.norm(ends[..., 0, :] - ends[..., 1, :], axis=-1) + 1e-12)
+
+    @cached_property
+    def usual_lengths(self) -> Doubles:
+        """Kinds x 1."""
+        known = [kind[np.isfinite(kind)] for kind in self.lengths.swapaxes(0, 1)]
+        return np.array([[np.median(kind) if len(kind) else np.nan] for kind in known])
+
+    @property
+    def misfit(self) -> float:
+        """What ranks two solutions: the keypoints' errors, and the changes in the limbs' lengths."""
+        changes = np.abs(self.lengths - self.usual_lengths) / self.size
+        return self.noise + float(np.nanmedian(changes)) / _LIMB_NOISE
 
     @cached_property
     def noise(self) -> float:
@@ -67,15 +98,25 @@ class Bundle:
     @property
     def is_sound(self) -> bool:
         """Whether most of the joints are in front of the cameras, as they must be for it to be adjusted."""
-        return bool(np.isfinite(self.errors).sum() > 0.75 * np.count_nonzero(~np.isnan(self.errors)))
+        depths = self.depths[np.isfinite(self.seen[..., 0] + self.depths)]
+        return bool(np.isfinite(self.lengths).any() and np.mean(depths > 0) > 0.75)
 
     def every(self, step: int) -> Self:
         """With fewer moments."""
         return replace(self, seen=self.seen[:, ::step], trust=self.trust[:, ::step])
 
+    def reversed(self) -> Self:
+        """With near and far exchanged, which distant cameras see almost alike, as in Necker's cube."""
+        middle, flip = np.nanmedian(self.joints, axis=(0, 1)), np.diag([1, 1, -1])
+        rotations = self.extrinsics[:, :, :3]
+        flipped = flip @ rotations @ flip
+        return replace(
+            self, extrinsics=np.dstack([flipped, self.extrinsics[:, :, 3] + (rotations - flipped) @ middle])
+        )
+
     def reweighted(self) -> Self:
         """With less trust in the keypoints that lie far from their joints."""
-        trust = 1 / (1 + np.minimum(self.errors / (3 * self.noise), 100) ** 2)
+        trust = 1 / (1 + np.minimum(self.errors / (_CAUCHY * self.noise), 100) ** 2)
         return replace(self, trust=np.nan_to_num(trust))
 
 
@@ -104,18 +145,15 @@ class Adjustment:
         _, cell, counts = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
         novelty = 1 / counts[cell].reshape(cells.shape[:2])
         self._is_used = np.isfinite(bundle.errors)
-        depths = reproject(bundle.extrinsics, bundle.joints)[1]
-        weights = np.sqrt(bundle.trust * novelty) * depths / bundle.zooms[:, None, None]
+        weights = np.sqrt(bundle.trust * novelty) * bundle.depths / bundle.zooms[:, None, None]
         self._weights = np.where(self._is_used, weights / (bundle.size * bundle.noise), 0)[..., None]
 
-        self._start_lengths = lengths = self._lengths(bundle)
-        known = [kind[np.isfinite(kind)] for kind in lengths.swapaxes(0, 1)]
-        usual = np.array([[np.median(kind) if len(kind) else np.nan] for kind in known])
-        spread = _LIMB_NOISE * bundle.noise * bundle.size
-        trust = 1 / (1 + ((lengths - usual) / (2 * spread)) ** 2)
-        self._limb_weights = np.nan_to_num(
-            trust * novelty[:, bundle.limbs].mean(axis=-1) * (usual / spread) ** 2
+        lengths, usual = bundle.lengths, bundle.usual_lengths
+        self._limb_trust = (
+            (bundle.trust * self._is_used)[:, :, bundle.limbs].min(axis=-1).transpose(1, 2, 3, 0)
         )
+        trust = 1 / (1 + np.log(lengths / usual) ** 2 / (4 * self._limb_variances(bundle)))
+        self._limb_weights = np.nan_to_num(trust * novelty[:, bundle.limbs].mean(axis=-1))
 
     def solve(self, steps: int) -> Bundle:
         self._found = least_squares(self._residuals, self._start[self._is_free], max_nfev=steps, ftol=1e-3)
@@ -142,20 +180,31 @@ class Adjustment:
         bundle = self._bundle_at(free)
         found = reproject(bundle.extrinsics, bundle.joints)[0] * bundle.zooms[:, None, None, None]
         pictured = ((found - bundle.seen) * self._weights)[self._is_used]
-        weights = self._limb_weights
-        lengths = np.log(np.where(weights > 0, self._lengths(bundle), 1))
+        weights = np.nan_to_num(self._limb_weights / self._limb_variances(bundle))
+        lengths = np.log(np.where(self._limb_weights > 0, bundle.lengths, 1))
         usual = (lengths * weights).sum(axis=(0, 2), keepdims=True) / (
             weights.sum(axis=(0, 2), keepdims=True) + 1e-12
         )
-        growth = (lengths - np.log(self._start_lengths))[weights > 0].sum(keepdims=True)
+        growth = (lengths - np.log(self._bundle.lengths))[self._limb_weights > 0].sum(keepdims=True)
         zooms = np.log(bundle.zooms)
         unlike = ((zooms[[*group]] - zooms[[*group]].mean()) / _ALIKE_SPREAD for group in bundle.alike)
         parts = pictured, (lengths - usual) * np.sqrt(weights), growth, zooms / _ZOOM_SPREAD, *unlike
         # A joint that has moved behind a camera is an outlier, not a reason to stop.
         return np.asarray(np.nan_to_num(np.concatenate([part.ravel() for part in parts]), nan=10.0))
 
-    @staticmethod
-    def _lengths(bundle: Bundle) -> Doubles:
-        """Moments x kinds x sides."""
-        ends = bundle.joints[:, bundle.limbs]
-        return np.asarray(np.linalg.norm(ends[..., 0, :] - ends[..., 1, :], axis=-1) + 1e-12)
+    def _limb_variances(self, bundle: Bundle) -> Doubles:
+        """Of the logarithms of the limbs' lengths. They are greatest along the views' lines of sight.
+
+        With fixed ones, the solver would flatten the room in that direction, to shrink the noise.
+        """
+        start, end = np.moveaxis(np.nan_to_num(bundle.joints)[:, bundle.limbs], -2, 0)
+        rays = start[..., None, :] + np.einsum(
+            "vij,vi->vj", bundle.extrinsics[..., :3], bundle.extrinsics[..., 3]
+        )
+        weighted = rays * (self._limb_trust / (np.einsum("...i,...i", rays, rays) + 1e-12))[..., None]
+        information = (self._limb_trust.sum(axis=-1) + 1e-6)[..., None, None] * np.eye(3)
+        information -= weighted.swapaxes(-1, -2) @ rays
+        along = (end - start) / bundle.lengths[..., None]
+        spread = np.einsum("...i,...i", along, np.linalg.solve(information, along[..., None])[..., 0])
+        noises = self._bundle.noise * self._bundle.size / self._bundle.usual_lengths
+        return np.asarray((2 * spread + _LIMB_NOISE**2) * noises**2)

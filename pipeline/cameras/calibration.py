@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import numpy as np
 
@@ -13,8 +12,9 @@ from vulcam.pipeline.cameras.alignment import LIMB_JOINTS
 from vulcam.pipeline.cameras.bundle import Adjustment, Bundle
 from vulcam.pipeline.cameras.camera import CameraModel, Doubles, Size
 from vulcam.pipeline.cameras.floor import find_floor, standing_height
-from vulcam.pipeline.cameras.matching import WALK, follow_subject, shared_moments
+from vulcam.pipeline.cameras.matching import follow_subject, shared_moments
 from vulcam.pipeline.cameras.placement import first_guesses
+from vulcam.pipeline.cameras.subject import WALK, movers
 from vulcam.pipeline.cameras.trajectories import Trajectories
 from vulcam.pipeline.cameras.verdicts import Verdict, floor_warnings, judge, pair_warnings
 from vulcam.pipeline.result import Result
@@ -24,7 +24,6 @@ _ENDS = ("nose", "head", "neck", *(f"{side}_{name}" for name in ("ear", "heel", 
 _LIMBS = (("shoulder", "elbow"), ("elbow", "wrist"), ("hip", "knee"), ("knee", "ankle"))
 _USUAL_FOV = 65.0  # degrees, as a phone's main lens or a webcam has
 _POSES = 640  # in all views together. More add time and no accuracy, since a model's errors repeat.
-_STARTS = 3
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ def calibrate(
         _first_lens(name, _size_of(name, view), lenses[number] if lenses else _USUAL_FOV)
         for number, (name, view) in enumerate(views.items())
     ]
-    paths = {each.name: Trajectories.of(views[each.name], skeleton.names).through(each) for each in cameras}
+    paths = {each.name: movers(views[each.name], each, skeleton.names) for each in cameras}
     people, found_offsets = follow_subject(paths, offsets or [None] * len(views))
     seen = shared_moments(people, found_offsets, int(np.clip(_POSES / len(views), 60, 160)))
 
@@ -105,21 +104,27 @@ def _first_lens(name: str, size: Size, known: CameraModel | float) -> CameraMode
 def _rough(
     seen: Doubles, people: list[Trajectories], skeleton: Skeleton, *, has_known_lenses: bool
 ) -> Bundle:
-    """The best of a few starts, each adjusted on a part of the moments. One may end with depth reversed."""
+    """The best of a few starts, each adjusted on a part of the moments."""
     limbs = np.array(
         [[[skeleton.index(f"{side}_{end}") for end in ends] for side in SIDES] for ends in _LIMBS]
     )
-    trust, tried = np.ones(seen.shape[:3]), []
-    for extrinsics in islice(first_guesses(seen, np.array([each.size for each in people])), _STARTS):
-        bundle = Bundle(seen, limbs, has_known_lenses, extrinsics, np.ones(len(seen)), trust)
-        if bundle.is_sound:
-            bundle = bundle.every(3)
-            for _ in range(2):
-                bundle = Adjustment(bundle.reweighted()).solve(8)
-            tried.append(replace(bundle, seen=seen, trust=trust))
-    if not (tried := [bundle for bundle in tried if bundle.is_sound]):
+    zooms, trust = np.ones(len(seen)), np.ones(seen.shape[:3])
+    tried: list[Bundle] = []
+
+    def attempt(start: Bundle) -> None:
+        bundle = start.every(3)
+        for _ in range(2):
+            bundle = Adjustment(bundle.reweighted()).solve(8) if bundle.is_sound else bundle
+        if (whole := replace(bundle, seen=seen, trust=trust)).is_sound:
+            tried.append(whole)
+            tried.sort(key=lambda each: each.misfit)
+
+    for extrinsics in first_guesses(seen, np.array([each.size for each in people])):
+        attempt(Bundle(seen, limbs, has_known_lenses, extrinsics, zooms, trust))
+    if not tried:
         raise SourceError(f"The views share too little of the person to place the cameras. {WALK}")
-    return min(tried, key=lambda bundle: bundle.noise).reweighted()
+    attempt(tried[0].reversed())
+    return tried[0].reweighted()
 
 
 def _alike(

@@ -8,13 +8,9 @@ import numpy as np
 from vulcam.errors import SourceError
 from vulcam.pipeline.cameras.alignment import TimeShift, chained_offsets, time_shift
 from vulcam.pipeline.cameras.camera import Doubles
-from vulcam.pipeline.cameras.subject import is_still, movers
+from vulcam.pipeline.cameras.subject import WALK
 from vulcam.pipeline.cameras.trajectories import Trajectories
 
-WALK = "Walk about the whole space for 20 seconds, in view of all cameras, and move your arms."
-
-_LEAST_RATE = 6  # frames a second. With fewer, a limb is not on the line between its places in two.
-_LEAST_FRAMES = 10
 _SAME = 0.05  # of a person's size: views whose keypoints are this close are one
 
 
@@ -23,11 +19,10 @@ def listed(names: Sequence[str]) -> str:
 
 
 def follow_subject(
-    views: Mapping[str, Trajectories], hints: Sequence[float | None]
+    views: Mapping[str, list[Trajectories]], hints: Sequence[float | None]
 ) -> tuple[list[Trajectories], list[float]]:
-    """The person who moves about, in each view; and the seconds to add to its times to get the first's."""
-    names = list(views)
-    choices = [_candidates(name, view) for name, view in views.items()]
+    """Of each view's `movers`, the one whom all see; and the seconds to add to get the first's times."""
+    names, choices = list(views), list(views.values())
     alone = [number for number, each in enumerate(choices) if len(each) == 1]
     if len(alone) < len(views) / 2:
         crowded = [name for number, name in enumerate(names) if number not in alone]
@@ -72,24 +67,6 @@ def shared_moments(people: Sequence[Trajectories], offsets: Sequence[float], cou
     travelled = np.cumsum((motion / (motion.sum(axis=1, keepdims=True) + 1e-12)).sum(axis=0))
     times = np.interp((np.arange(count) + 0.5) / count * travelled[-1], travelled, times)
     return np.array([each.at(times - offset)[:, 0] for each, offset in zip(people, offsets, strict=True)])
-
-
-def _candidates(name: str, view: Trajectories) -> list[Trajectories]:
-    if len(view.times) < _LEAST_FRAMES:
-        raise SourceError(f"{name} has too few frames to calibrate from. Give a video. {WALK}")
-    if (rate := 1 / np.median(np.diff(view.times))) < _LEAST_RATE:
-        raise SourceError(
-            f"{name} has only {rate:.1f} frames a second. If it is live, this computer is too slow for "
-            "so many cameras at once: record a file with each, and calibrate from those."
-        )
-    people = movers(view)
-    if not people or np.count_nonzero(people[0].motion) < _LEAST_FRAMES:
-        raise SourceError(
-            f"{name} hardly ever shows a whole person. Aim it at the space, or leave it out. {WALK}"
-        )
-    if not (moving := [each for each in people if not is_still(each)]):
-        raise SourceError(f"Nobody moves in {name}, and one pose cannot place a camera. {WALK}")
-    return moving
 
 
 def _check_distinct(names: list[str], people: list[Trajectories], offsets: list[float]) -> None:

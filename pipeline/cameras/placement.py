@@ -1,7 +1,7 @@
 """A first guess at where the cameras stand, from OpenCV's solvers, for bundle adjustment to improve."""
 
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, cycle
 
 import cv2
 import numpy as np
@@ -10,11 +10,12 @@ from vulcam.pipeline.cameras.camera import Doubles
 from vulcam.pipeline.cameras.triangulation import triangulate
 
 _LEAST_POINTS = 30
-_INLIER = 0.1  # of a person's size. It is generous, since the lenses are only guessed.
+_INLIERS = (0.05, 0.025, 0.1)  # of a person's size: how far RANSAC lets a point stray, in each attempt
+_PLACED_INLIER = 0.3  # likewise, for a further camera. It is generous, since the lenses are only guessed.
 
 
 def first_guesses(seen: Doubles, sizes: Doubles) -> Iterator[Doubles]:
-    """Extrinsics (views x 3 x 4) that each start from another pair of views, the most promising first.
+    """Extrinsics (views x 3 x 4) from a few attempts, which start from the most promising pairs of views.
 
     `seen` is views x ... x 2, normalised, and `sizes` the person's in each view.
     """
@@ -25,11 +26,12 @@ def first_guesses(seen: Doubles, sizes: Doubles) -> Iterator[Doubles]:
         points = seen[list(pair)][:, is_seen[list(pair)].all(axis=0)]
         return len(points[0]) * _parallax(*points)
 
-    for first, second in sorted(combinations(range(len(seen)), 2), key=promise, reverse=True):
+    pairs = sorted(combinations(range(len(seen)), 2), key=promise, reverse=True)
+    for (first, second), inlier in zip(cycle(pairs), _INLIERS):
         a, b = seen[[first, second]][:, is_seen[first] & is_seen[second]]
         if len(a) < _LEAST_POINTS:
-            return
-        reach = _INLIER * float(sizes[first] + sizes[second]) / 2
+            continue
+        reach = inlier * float(sizes[first] + sizes[second]) / 2
         essential, inliers = cv2.findEssentialMat(a, b, np.eye(3), cv2.USAC_ACCURATE, 0.999, reach)
         if essential is not None:
             _, rotation, translation, _ = cv2.recoverPose(essential[:3], a, b, np.eye(3), mask=inliers)
@@ -63,7 +65,7 @@ def _with_the_rest(placed: dict[int, Doubles], seen: Doubles, sizes: Doubles) ->
             seen[view, is_shared[view]],
             np.eye(3),
             np.zeros(4),
-            reprojectionError=3 * _INLIER * sizes[view],
+            reprojectionError=_PLACED_INLIER * sizes[view],
             flags=cv2.SOLVEPNP_SQPNP,
         )
         if not is_found:

@@ -9,10 +9,16 @@ import numpy as np
 
 from vulcam.models.skeleton import SURE_SCORE
 from vulcam.pipeline.cameras.camera import CameraModel, Doubles
-from vulcam.pipeline.result import Result
+from vulcam.pipeline.result import Pose, Result
 
 _LONGEST_GAP = 0.26  # seconds between two frames, beyond which nothing is known of the time between them
 _STRIDE = 0.2  # seconds over which motion is measured: long enough for it to exceed the keypoints' noise
+
+
+def sure_points(pose: Pose, names: Sequence[str]) -> Doubles:
+    """The named keypoints' pixels, with NaN for those that are unsure."""
+    keypoints = pose.keypoints[[pose.skeleton.index(name) for name in names]].astype(np.float64)
+    return np.where(keypoints[:, 2:] >= SURE_SCORE, keypoints[:, :2], np.nan)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +46,11 @@ class Trajectories:
             places = {pose.id: places[pose.id] if pose.id in places else next(free) for pose in poses}
             found += [(len(times), places[pose.id], pose) for pose in poses]
             times.append(result.timestamp)
-        points = np.full((len(times), max((each[1] for each in found), default=0) + 1, len(names), 3), np.nan)
+        count = max((place for _, place, _ in found), default=0) + 1
+        points = np.full((len(times), count, len(names), 2), np.nan)
         for frame, place, pose in found:
-            points[frame, place] = pose.keypoints[[pose.skeleton.index(name) for name in names]]
-        return cls(np.array(times), np.where(points[..., 2:] >= SURE_SCORE, points[..., :2], np.nan))
+            points[frame, place] = sure_points(pose, names)
+        return cls(np.array(times), points)
 
     def at(self, times: Doubles) -> Doubles:
         """... x people x keypoints x 2, interpolated between frames."""
@@ -57,10 +64,7 @@ class Trajectories:
 
     def through(self, camera: CameraModel) -> Self:
         """From pixels to that camera's normalised coordinates."""
-        return self.with_points(camera.undistorted(self.points))
-
-    def with_points(self, points: Doubles) -> Self:
-        return replace(self, points=points)
+        return replace(self, points=camera.undistorted(self.points))
 
     @cached_property
     def size(self) -> float:

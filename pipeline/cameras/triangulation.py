@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from vulcam.pipeline.cameras.camera import CameraModel, Doubles
 
 _RIDGE = 1e-12 * np.eye(3)  # keeps the equations of a point that no two views fix solvable
-_LEAST_ANGLE = 25  # degrees. Lines of sight that cross at less leave depth 3 times as uncertain.
+_LEAST_ANGLE = 35  # degrees. Lines of sight that cross at less leave depth twice as uncertain.
 
 
 def triangulate(extrinsics: Doubles, points: Doubles, weights: ArrayLike) -> Doubles:

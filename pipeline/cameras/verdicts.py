@@ -10,7 +10,8 @@ from scipy.spatial.transform import Rotation
 from vulcam.errors import SourceError
 from vulcam.pipeline.cameras.bundle import Bundle
 from vulcam.pipeline.cameras.camera import CameraModel, Doubles
-from vulcam.pipeline.cameras.matching import WALK, listed
+from vulcam.pipeline.cameras.matching import listed
+from vulcam.pipeline.cameras.subject import WALK
 from vulcam.pipeline.cameras.triangulation import poor_pair
 
 _GOOD_DEGREES, _FAIR_DEGREES, _MOST_DEGREES = 1.25, 2.0, 3.0  # of doubt in a camera's direction
