@@ -19,14 +19,15 @@ logger = logging.getLogger(__name__)
 # A view's doubt, in seconds, grows while it disagrees, and shrinks half as fast while it agrees.
 _LEFT_OUT, _MOST_DOUBT = 0.4, 0.6
 _LEAST_TWINS = 4  # A pose with fewer may find no partner in a view that fits.
-_TURN_SECONDS = 1.0  # the evidence for a turn is averaged over this long
-_MOST_SHIFT = (
-    0.09  # metres by which a turn may move a view's rays at the people. A fair calibration has 0.04.
-)
-#: A turn that changes the misses by less than about a tenth of what it moves the rays cannot be told from
-#: the network's own errors. This is that share squared, and damps the estimate.
-_LEAST_EVIDENCE = 0.01
-_AS_LIKELY = 0.95  # A turn of another camera that explains this share as much may be the true one.
+_TURN_SECONDS = 2.0  # the evidence for a turn is averaged over this long
+# Metres by which a turn may move a view's rays at the people. A mediocre calibration has 0.06. Two views
+# tell it less exactly than more do.
+_MOST_SHIFT, _MOST_PAIR_SHIFT = 0.09, 0.14
+_BACK = 0.75  # the share of that under which a view fits again
+#: A turn that changes the misses by less than a twentieth of what it moves the rays cannot be told from the
+#: network's own errors. This is that share squared, and damps the estimate.
+_LEAST_EVIDENCE = 0.0025
+_AS_LIKELY = 0.93  # A turn of another camera that explains this share as much may be the true one.
 _INSIDE = 0.8  # of the way from a picture's middle to its edge
 
 
@@ -39,9 +40,7 @@ class FitCheck:
         #: Whose pictures have shifted since they began.
         self.moved = np.zeros(len(names), bool)
         self._doubts, self._fitted = np.zeros((2, len(names)))  # in seconds
-        # For each view's turn: the normal equations, and how far a turn moves its rays.
-        self._normals, self._metrics = np.zeros((2, len(names), 3, 3))
-        self._gradients = np.zeros((len(names), 3))
+        self._sums: list[Doubles] = []  # of `_turn_equations`
         self._poor_pairs: dict[str, None] = {}
 
     def distrust(self, views: NDArray[np.bool], timestamp: float) -> None:
@@ -95,24 +94,19 @@ class FitCheck:
         Level cameras' rays meet somewhere however they are panned, so the misses alone would not show it.
         """
         kept = math.exp(-seconds / _TURN_SECONDS)
-        for total, new in zip(
-            (self._normals, self._gradients, self._metrics),
-            _turn_equations(people, places, judges),
-            strict=True,
-        ):
-            total[:] = total * kept + new
-        damped = self._normals + _LEAST_EVIDENCE * self._metrics + 1e-9 * np.eye(3)
-        turns = np.linalg.solve(damped, self._gradients[..., None])[..., 0]
-        gains = np.vecdot(turns, self._gradients) * judges
-        # A turn about X or Y moves each ray by its depth, so the metric's trace is twice their squares.
-        squared_depths = np.trace(self._metrics, axis1=1, axis2=2) / 2
-        squared_shifts = np.vecdot(turns, (self._metrics @ turns[..., None])[..., 0])
-        depths = np.array([_usual_depth(each, places) for each in people.extrinsics])
-        is_far = squared_shifts * depths**2 > _MOST_SHIFT**2 * squared_depths
-        is_likely = gains >= _AS_LIKELY * gains.max()
-        if judges.sum() == 2:  # Nothing tells which of the two it was.
-            is_likely = judges
-        return np.asarray(is_far & ~judges | is_likely & judges & (is_far & is_likely).any())
+        news = _turn_equations(people, places, judges)
+        self._sums = [kept * old + new for old, new in zip(self._sums, news, strict=True)] if self._sums else news
+        normals, gradients, metrics, weights = self._sums
+        damped = normals + _LEAST_EVIDENCE * metrics + 1e-9 * np.eye(3)
+        turns = np.linalg.solve(damped, gradients[..., None])[..., 0]
+        shifts = np.sqrt(np.vecdot(turns, (metrics @ turns[..., None])[..., 0]) / (weights + 1e-9))
+        is_pair = np.count_nonzero(judges & (weights > weights.max() / 10)) == 2
+        most = np.where(judges & is_pair, _MOST_PAIR_SHIFT, _MOST_SHIFT)
+        is_far = shifts > most * np.where(self.trusted, 1, _BACK)
+        gains = np.vecdot(turns, gradients) * judges
+        # Of two views, nothing tells which one it was.
+        is_likely = judges & (is_pair | (gains >= _AS_LIKELY * gains.max()))
+        return np.asarray(is_far & ~judges | is_likely & (is_far & is_likely).any())
 
     def _conclude(self, timestamp: float) -> None:
         trusted = np.where(self.trusted, self._doubts < _LEFT_OUT, self._doubts == 0) & ~self.moved
@@ -121,7 +115,8 @@ class FitCheck:
             return
         self.trusted = trusted
         self._doubts[lost] = _MOST_DOUBT
-        self._normals[:], self._gradients[:], self._metrics[:] = 0, 0, 0
+        if trusted.sum() > 1:  # Other views are the judges now.
+            self._sums = []
         if self._is_quiet:
             return
         outcome = "Left out" if trusted.sum() > 1 else "Nobody can be measured"
@@ -158,8 +153,12 @@ class FitCheck:
 
 def _turn_equations(
     people: Observations, places: Doubles, judges: NDArray[np.bool]
-) -> tuple[Doubles, Doubles, Doubles]:
-    """One step of bundle adjustment for each view's turn alone, with the points eliminated, in metres."""
+) -> list[Doubles]:
+    """One step of bundle adjustment for each view's turn alone, with the points eliminated, in metres.
+
+    By view: the normal matrix, the gradient, the matrix that tells how far a turn moves the rays, and the
+    points' total weight.
+    """
     views = len(judges)
     projected, depths = reproject(people.extrinsics, places.reshape(-1, 3))
     errors = (people.points.reshape(views, -1, 2) - projected) * depths[..., None]
@@ -175,12 +174,8 @@ def _turn_equations(
     covariances = np.linalg.inv((by_place.swapaxes(2, 3) @ by_place).sum(axis=0) + 1e-9 * np.eye(3))
     metrics = (by_turn.swapaxes(2, 3) @ by_turn).sum(axis=1)
     normals = metrics - (across @ covariances @ across.swapaxes(2, 3)).sum(axis=1)
-    return normals, (by_turn * roots * errors[..., None]).sum(axis=(1, 2)), metrics
-
-
-def _usual_depth(extrinsics: Doubles, places: Doubles) -> float:
-    depths = places[np.isfinite(places[..., 0])] @ extrinsics[2, :3] + extrinsics[2, 3]
-    return float(depths.mean()) if len(depths) else 0.0
+    gradients = (by_turn * roots * errors[..., None]).sum(axis=(1, 2))
+    return [normals, gradients, metrics, np.square(roots).sum(axis=(1, 2, 3))]
 
 
 def _is_mirrored(people: Observations, layout: JointLayout) -> NDArray[np.bool]:
