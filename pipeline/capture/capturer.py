@@ -2,8 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -20,6 +19,10 @@ from vulcam.pipeline.settings import Settings
 from vulcam.pipeline.tracking.selection import absence
 
 logger = logging.getLogger(__name__)
+
+Record = TypeVar("Record")
+#: For each of a result's lists, the field that holds a person's id.
+_PERSON_FIELDS = {"poses": "id", "objects": "id", "hands": "owner", "faces": "owner"}
 
 
 class Capturer:
@@ -159,7 +162,7 @@ class Capturer:
             self._counters = settings.count, Counters(settings.count)
         if settings.count:
             things = {"poses": take.poses, "hands": take.hands}
-            take = replace(take, counts=self._counters[1].update(take.timestamp, things))
+            take = _changed(take, counts=self._counters[1].update(take.timestamp, things))
         return take
 
 
@@ -178,23 +181,18 @@ def _view(sample: ViewSample, people: Mapping[int, int], is_filtered: bool) -> R
     """Its result, with the room's ids in place of its own. `is_filtered` drops the other people."""
     result = sample.nearest
     assert result is not None
-    if not sample.is_current:
-        return replace(result, poses=[], hands=[], faces=[], objects=[], private={})
+    lists: dict[str, Any] = {kind: [] for kind in _PERSON_FIELDS}
+    for kind, field in _PERSON_FIELDS.items() if sample.is_current else ():
+        for thing in getattr(result, kind):
+            if (id := getattr(thing, field)) is None or getattr(thing, "label", "person") != "person":
+                lists[kind].append(thing)
+            elif id in people or not is_filtered:
+                lists[kind].append(_changed(thing, **{field: people.get(id, UNMATCHED)}))
+    return _changed(result, **lists)
 
-    def renamed(things: Sequence[Any], field: str) -> list[Any]:
-        ids = [getattr(thing, field) for thing in things]
-        is_other = [
-            id is None or getattr(thing, "label", "person") != "person"
-            for thing, id in zip(things, ids, strict=True)
-        ]
-        return [
-            thing if stays else replace(thing, **{field: people.get(id, UNMATCHED)})
-            for thing, id, stays in zip(things, ids, is_other, strict=True)
-            if stays or id in people or not is_filtered
-        ]
 
-    fields = {"poses": "id", "objects": "id", "hands": "owner", "faces": "owner"}
-    lists: dict[str, Any] = {
-        kind: renamed(things, name) for kind, name in fields.items() if (things := getattr(result, kind))
-    }
-    return replace(result, **lists)
+def _changed(record: Record, **changes: Any) -> Record:
+    """Like `dataclasses.replace`, at a tenth of its cost."""
+    other = object.__new__(type(record))
+    vars(other).update(vars(record), **changes)
+    return other

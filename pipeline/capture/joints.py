@@ -47,10 +47,9 @@ def located(people: Observations, layout: JointLayout, expected: Doubles) -> Roo
         off[:, is_suspect] = _consensus(
             extrinsics, points[:, is_suspect], weights[:, is_suspect], expected[is_suspect]
         )
-    for _ in range(2):
-        robust = weights / np.square(1 + np.square(off / _SOFT))
-        places = triangulate(extrinsics, points, robust)
-        off = misses(extrinsics, points, places)
+    robust = weights / np.square(1 + np.square(off / _SOFT))
+    places = triangulate(extrinsics, points, robust)
+    off = misses(extrinsics, points, places)
     is_inlier = (off < _WRONG) & (scores > 0)
     rays = places + (extrinsics[:, None, :, 3] @ extrinsics[..., :3])[:, None]
     rays = np.where(is_inlier[..., None], rays / np.sqrt(np.vecdot(rays, rays))[..., None], 0)

@@ -19,6 +19,8 @@ _LENGTH_SECONDS = 10.0  # A bone's length is averaged over this long,
 _LENGTH_SPREAD = 0.03  # and a measurement that is this many metres off counts half.
 #: The variance of a bone's length, in that of one view's ray. It is not 0, since a network's joints slide.
 _BONE_VARIANCE = 0.25
+#: Likewise. Without it, a short bone would stretch far along a line that two facing cameras share.
+_LEAST_PRECISION = 0.3
 
 
 @dataclass
@@ -100,7 +102,7 @@ class RoomTracker:
         columns = layout.bone_columns
         # People x joints x bones x 3: how each length changes with each joint.
         slopes = layout.bone_signs[..., None] * directions[:, None]
-        gains = slopes @ np.linalg.inv(precisions[:, columns] + 1e-3 * np.eye(3))
+        gains = slopes @ np.linalg.inv(precisions[:, columns] + _LEAST_PRECISION * np.eye(3))
         variances = (gains @ slopes.swapaxes(2, 3)).sum(axis=1) + _BONE_VARIANCE * np.eye(len(starts))
         pulls = np.linalg.solve(variances, (errors - steps)[..., None])
         places = places.copy()

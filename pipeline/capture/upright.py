@@ -18,11 +18,11 @@ _Z = np.array([0.0, 0.0, 1.0])
 
 
 class Uprighting:
-    """The people are asked again each time that their poses have doubled, so the answer soon settles."""
+    """The people are asked again each time that their poses have grown fourfold, so the answer soon settles."""
 
     def __init__(self) -> None:
         self._poses: list[Doubles] = []
-        self._next_count = 1
+        self._next_count, self._is_settled = 1, False
         self._transform: Doubles | None = None
 
     def transform(self, cameras: Sequence[CameraModel]) -> Doubles:
@@ -36,16 +36,16 @@ class Uprighting:
 
     def add(self, places: Doubles, skeleton: Skeleton) -> None:
         """People x keypoints x 3, with NaN where unknown."""
-        if self._next_count <= _MOST_POSES:
+        if len(self._poses) < _MOST_POSES and not self._is_settled:
             self._poses += [*places[:, : len(skeleton)]]
             if len(self._poses) >= self._next_count:
-                self._next_count = 2 * len(self._poses)
+                self._next_count = min(4 * len(self._poses), _MOST_POSES)
                 self._estimate(skeleton)
 
     def settle(self, skeleton: Skeleton) -> None:
         """Keep the floor that the poses so far give, if they give one."""
         if self._poses and self._estimate(skeleton):
-            self._next_count = _MOST_POSES + 1
+            self._is_settled = True
 
     def _estimate(self, skeleton: Skeleton) -> bool:
         poses = np.array(self._poses)
