@@ -1,0 +1,226 @@
+"""Capture from several cameras: its accuracy, Pose2Sim's beside it, and a long scene with many people.
+
+\b
+    python -m benchmarks.capture accuracy DATA
+    python -m benchmarks.capture peer DATA OTHER_VENV/bin/python
+    python -m benchmarks.capture scale
+"""
+
+import json
+import os
+import resource
+import subprocess
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import combinations, islice
+from pathlib import Path
+
+import click
+import cv2
+import numpy as np
+
+from tests.support.clips import write_clip
+from tests.support.stages import Stage, crowd, errors
+from tests.support.walks import ring
+from vulcam import Pipeline, Result
+from vulcam.models.coco import COCO
+from vulcam.pipeline.cameras.camera import CameraModel
+from vulcam.pipeline.cameras.files import read_cameras, write_cameras
+from vulcam.pipeline.capture.capturer import Capturer
+from vulcam.pipeline.capture.layout import RIGID_BONES
+from vulcam.pipeline.capture.take import Take
+from vulcam.pipeline.settings import Settings
+from vulcam.pipeline.sources import open_source
+
+LIMBS = np.array([COCO.pair(bone) for bone in RIGID_BONES[:8]])  # upper arms, forearms, thighs and shins
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+
+
+def files_in(scene: Path) -> list[Path]:
+    return sorted(scene.glob("cam*.mp4"))
+
+
+def results_in(scene: Path, **settings: object) -> list[list[Result]]:
+    with Pipeline(outputs=["poses"], all_keypoints=True, **settings) as pipeline:
+        return [[replace(each, preview=None) for each in pipeline.stream(path)] for path in files_in(scene)]
+
+
+def takes_of(
+    views: Sequence[Sequence[Result]], cameras: Sequence[CameraModel], smooth: bool = True
+) -> list[Take]:
+    """From results that are in step."""
+    names = [camera.name for camera in cameras]
+    capturer = Capturer(names, cameras, Settings(smooth=smooth), offsets=[0.0] * len(views))
+    moments = zip(*views, strict=True)
+    takes = [take for results in moments for each in enumerate(results) for take in capturer.add(*each)]
+    return [*takes, *capturer.finish()]
+
+
+def paths_of(takes: Sequence[Take]) -> list[np.ndarray]:
+    """For each id: takes x 17 x 3, with NaN for what is unknown."""
+    paths: dict[int, np.ndarray] = {}
+    for row, take in enumerate(takes):
+        for pose in take.poses:
+            own = paths.setdefault(pose.id, np.full((len(takes), 17, 3), np.nan))
+            own[row] = np.where(pose.room[:17, 3:] > 0, pose.room[:17, :3], np.nan)
+    return list(paths.values())
+
+
+def against_truth(paths: Sequence[np.ndarray], scene: Path, first: int = 0) -> str:
+    """Each true person is compared with the one id that is nearest to them over the whole clip."""
+    misses = []
+    for person in json.loads((scene / "truth.json").read_text())["people"]:
+        truth = np.array(person["joints"])[first : first + len(paths[0])]
+        misses.append(
+            min(
+                (np.linalg.norm(path[:, 5:] - truth, axis=2) for path in paths),
+                key=lambda each: np.nan_to_num(each, nan=1).mean(),
+            )
+        )
+    return f"{np.nanmean(misses) * 1000:.1f} mm, {np.isfinite(misses).mean():.1%} known, {len(paths)} ids"
+
+
+def bone_spread(paths: Iterable[np.ndarray]) -> str:
+    """The standard deviations of the limbs' lengths, for the person who moves most."""
+    path = max(paths, key=lambda each: np.nansum(np.abs(np.diff(each[::10], axis=0))))
+    spreads = np.nanstd(np.linalg.norm(path[:, LIMBS[:, 0]] - path[:, LIMBS[:, 1]], axis=2), axis=0) * 1000
+    return f"bones vary by {spreads.mean():.1f} mm on average, and {spreads.max():.1f} at most"
+
+
+def cut_copies(scene: Path, folder: Path) -> list[Path]:
+    """They start 0.5, 0, 1.5 and 0.9 s in. The last is smaller, and has every other frame: 15 a second."""
+    copies = []
+    for path, first, every in zip(files_in(scene), (15, 0, 45, 27), (1, 1, 1, 2), strict=True):
+        with open_source(path) as file:
+            size = (960, 540) if every == 1 else (640, 360)
+            frames = islice(file, first, None, every)
+            pictures = [cv2.resize(each.to_bgr(), size, interpolation=cv2.INTER_AREA) for each in frames]
+        copies.append(write_clip(folder / path.name, pictures=pictures, rate=30 // every))
+    return copies
+
+
+@click.group(help=__doc__)
+def main() -> None:
+    pass
+
+
+@main.command()
+@click.argument("data", type=FOLDER)
+@click.option("--backend", default="auto")
+def accuracy(data: Path, backend: str) -> None:
+    """Errors of the twelve joints from shoulders to ankles, with the given cameras."""
+    rendered, lab = data / "mocap/rendered", data / "mocap/lab"
+    with Pipeline(backend=backend) as pipeline, tempfile.TemporaryDirectory() as folder:
+
+        def paths(files: list[Path], place: Path) -> list[np.ndarray]:
+            return paths_of(list(pipeline.capture(files, cameras=place / "cameras.toml")))
+
+        for scene in (rendered / "solo", rendered / "pair"):
+            click.echo(f"rendered/{scene.name}: {against_truth(paths(files_in(scene), rendered), scene)}")
+        cut = paths(cut_copies(rendered / "solo", Path(folder)), rendered)
+        click.echo(f"rendered/solo, cut: {against_truth(cut, rendered / 'solo', first=15)}")
+        click.echo(f"lab/solo: {bone_spread(paths(files_in(lab / 'solo'), lab))}")
+    views, cameras = results_in(rendered / "solo", backend=backend), read_cameras(rendered / "cameras.toml")
+    for pair in combinations(range(len(views)), 2):
+        takes = takes_of([views[each] for each in pair], [cameras[each] for each in pair])
+        click.echo(
+            f"rendered/solo, {' and '.join(takes[0].names)}: {against_truth(paths_of(takes), rendered / 'solo')}"
+        )
+
+
+@main.command()
+@click.argument("data", type=FOLDER)
+@click.argument("python", type=click.Path(exists=True))
+@click.option("--backend", default="auto")
+def peer(data: Path, python: str, backend: str) -> None:
+    """Both get the same unsmoothed keypoints. Times are the processor's, for matching and triangulating."""
+    for name in ("lab/solo", "lab/pair", "rendered/solo", "rendered/pair"):
+        scene = data / "mocap" / name
+        views, cameras = (
+            results_in(scene, backend=backend, smooth=False),
+            read_cameras(scene.parent / "cameras.toml"),
+        )
+        start = time.process_time()
+        rows = {"Vulcam, smooth=False": paths_of(takes_of(views, cameras, smooth=False))}
+        ours = time.process_time() - start
+        rows["Vulcam"] = paths_of(takes_of(views, cameras))
+        with tempfile.TemporaryDirectory() as folder:
+            report = run_pose2sim(python, Path(folder), views, cameras)
+            for title, is_filtered in (("Pose2Sim", False), ("Pose2Sim, filtered", True)):
+                files = [
+                    each
+                    for each in Path(folder).glob("pose-3d/*.trc")
+                    if ("_filt" in each.name) == is_filtered
+                ]
+                rows[title] = [read_trc(each, len(views[0])) for each in files]
+        theirs, each = report["seconds"], 1000 / len(views[0])
+        click.echo(
+            f"{name}: {ours * each:.2f} ms a frame; Pose2Sim {report['version']}: {theirs * each:.1f} ms, {theirs / ours:.0f}x"
+        )
+        for title, paths in rows.items():
+            truth = f"; {against_truth(paths, scene)}" if (scene / "truth.json").exists() else ""
+            click.echo(f"  {title}: {bone_spread(paths)}{truth}")
+
+
+def run_pose2sim(python: str, folder: Path, views: list[list[Result]], cameras: list[CameraModel]) -> dict:
+    write_cameras(folder / "calibration/cameras.toml", cameras)
+    for camera, view in zip(cameras, views, strict=True):
+        (own := folder / f"pose/{camera.name}_json").mkdir(parents=True)
+        for result in view:
+            people = [
+                {"person_id": [-1], "pose_keypoints_2d": each.keypoints.ravel().tolist()}
+                for each in result.poses
+            ]
+            (own / f"{camera.name}_{result.index:06}.json").write_text(
+                json.dumps({"version": 1.3, "people": people})
+            )
+    command = [
+        Path(python).absolute(),
+        Path(__file__).with_name("pose2sim_script.py").resolve(),
+        str(round(1 / views[0][1].timestamp)),
+    ]
+    environment = os.environ | {"MPLBACKEND": "agg", "PYTHONPATH": "", "PYTHONSAFEPATH": "1"}
+    output = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    if output.returncode:
+        raise click.ClickException(output.stderr[-2000:])
+    return json.loads(output.stdout.splitlines()[-1])
+
+
+def read_trc(path: Path, frames: int) -> np.ndarray:
+    """As `paths_of` gives a person, with Z up. The face stays unknown."""
+    markers = path.read_text().splitlines()[3].split()[2:]
+    table = np.genfromtxt(path, delimiter="\t", skip_header=5, ndmin=2)
+    places, joints = table[:, 2:].reshape(len(table), -1, 3)[..., [2, 0, 1]], np.full((frames, 17, 3), np.nan)
+    for column, name in enumerate(COCO.names[5:], 5):
+        side, joint = name.split("_")
+        joints[table[:, 0].astype(int), column] = places[:, markers.index(side[0].upper() + joint.title())]
+    return joints
+
+
+@main.command()
+@click.option("--cameras", default=8)
+@click.option("--people", default=6)
+@click.option("--minutes", default=10)
+def scale(cameras: int, people: int, minutes: int) -> None:
+    """Generated people at 30 frames a second, through a whole pipeline whose model is a look-up."""
+    stage = Stage(ring(*np.arange(cameras) * 360 / cameras), crowd(people))
+    sources = [stage.frames(view, 60 * minutes) for view in range(cameras)]
+    with stage.pipeline() as pipeline:
+        takes, ids = pipeline.capture(sources, cameras=stage.cameras), Counter[int]()
+        for minute in range(1, minutes + 1):
+            misses = []
+            for take in islice(takes, 60 * 30):
+                ids.update(pose.id for pose in take.poses)
+                misses += [errors([take], stage.people)[0]] if take.index % 10 == 0 else []
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+            click.echo(
+                f"minute {minute}: {np.mean(misses) * 1000:.1f} mm, {len(ids)} ids, {peak:.0f} MB at most"
+            )
+    click.echo(f"Takes by id: {dict(ids.most_common(3 * people))}")
+
+
+if __name__ == "__main__":
+    main()
