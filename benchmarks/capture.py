@@ -126,9 +126,8 @@ def accuracy(data: Path, backend: str) -> None:
     views, cameras = results_in(rendered / "solo", backend=backend), read_cameras(rendered / "cameras.toml")
     for pair in combinations(range(len(views)), 2):
         takes = takes_of([views[each] for each in pair], [cameras[each] for each in pair])
-        click.echo(
-            f"rendered/solo, {' and '.join(takes[0].names)}: {against_truth(paths_of(takes), rendered / 'solo')}"
-        )
+        figures = against_truth(paths_of(takes), rendered / "solo")
+        click.echo(f"rendered/solo, {' and '.join(takes[0].names)}: {figures}")
 
 
 @main.command()
@@ -158,7 +157,8 @@ def peer(data: Path, python: str, backend: str) -> None:
                 rows[title] = [read_trc(each, len(views[0])) for each in files]
         theirs, each = report["seconds"], 1000 / len(views[0])
         click.echo(
-            f"{name}: {ours * each:.2f} ms a frame; Pose2Sim {report['version']}: {theirs * each:.1f} ms, {theirs / ours:.0f}x"
+            f"{name}: {ours * each:.2f} ms a frame; "
+            f"Pose2Sim {report['version']}: {theirs * each:.1f} ms, {theirs / ours:.0f}x"
         )
         for title, paths in rows.items():
             truth = f"; {against_truth(paths, scene)}" if (scene / "truth.json").exists() else ""

@@ -21,7 +21,6 @@ import numpy as np
 
 from vulcam import Pipeline
 from vulcam.pipeline.avatar.vmc import VmcSink
-from vulcam.pipeline.capture.session import capture
 from vulcam.pipeline.frame import Frame, Frames
 from vulcam.pipeline.sources import open_source
 from vulcam.pipeline.sources.live import LiveSource
@@ -74,7 +73,7 @@ def measure(pipeline: Pipeline, sources: list[Paced], cameras: Path, warm_up: fl
         sockets = receivers(stack)
         sink = stack.enter_context(closing(VmcSink(f"127.0.0.1:{sockets[0].getsockname()[1]}")))
         start = processor = 0.0
-        for take in stack.enter_context(closing(capture(pipeline, sources, cameras))):
+        for take in stack.enter_context(closing(pipeline.capture(sources, cameras=cameras))):
             sink.write("room", take)
             people = sum(map(has_received, sockets[: len(take.bodies) + 1]))
             now = time.perf_counter()
@@ -85,9 +84,10 @@ def measure(pipeline: Pipeline, sources: list[Paced], cameras: Path, warm_up: fl
                 processor = processor or time.process_time()
                 rows.append(((now - take.arrival) * 1000, people, len(sources) - len(take.left_out)))
     latencies, people, views = np.transpose(rows)
+    cores = (time.process_time() - processor) / seconds
     median, p95, p99 = np.percentile(latencies, [50, 95, 99])
     return (
-        f"{len(rows) / seconds:.1f} takes a second on {(time.process_time() - processor) / seconds:.2f} cores, "
+        f"{len(rows) / seconds:.1f} takes a second on {cores:.2f} cores, "
         f"with {people.mean():.2f} people and {views.mean():.2f} views; last frame to VMC: "
         f"median {median:.1f} ms, 95th percentile {p95:.1f} ms, 99th {p99:.1f} ms"
     )

@@ -1,6 +1,6 @@
 """Runs in Pose2Sim's own environment: matches, triangulates and filters a folder's keypoints.
 
-It has the settings of Pose2Sim's demo for several people, and prints the seconds that the first two steps took.
+It has the settings of Pose2Sim's demo for several people, and prints the first two steps' seconds.
 """
 
 import json

@@ -15,6 +15,7 @@ from vulcam.pipeline.capture.take import UNMATCHED, RoomPose, Take
 from vulcam.pipeline.capture.timing import Instant, Synchroniser, ViewSample
 from vulcam.pipeline.measuring.repetitions import Counters
 from vulcam.pipeline.result import Result
+from vulcam.pipeline.rig.rig import Rig
 from vulcam.pipeline.settings import Settings
 from vulcam.pipeline.tracking.selection import absence
 
@@ -48,6 +49,7 @@ class Capturer:
         self._synchroniser = Synchroniser(len(names), offsets, is_live=is_live)
         self._smoother = RoomSmoother(waits=not is_live)
         self._counters = settings.count, Counters(settings.count)
+        self._rig = settings.height, Rig(settings.height)
         self._subject: int | None = None  # under `single`
         self._people: set[int] = set()
         self._unused = np.ones(len(names), bool)  # views that have had no frame at any take's time
@@ -163,6 +165,10 @@ class Capturer:
         if settings.count:
             things = {"poses": take.poses, "hands": take.hands}
             take = _changed(take, counts=self._counters[1].update(take.timestamp, things))
+        if self._rig[0] != settings.height:
+            self._rig = settings.height, Rig(settings.height)
+        if settings.rig or "avatar" in settings.effects:
+            take = _changed(take, bodies=self._rig[1].solve(take))
         return take
 
 

@@ -95,7 +95,9 @@ class FitCheck:
         """
         kept = math.exp(-seconds / _TURN_SECONDS)
         news = _turn_equations(people, places, judges)
-        self._sums = [kept * old + new for old, new in zip(self._sums, news, strict=True)] if self._sums else news
+        self._sums = (
+            [kept * old + new for old, new in zip(self._sums, news, strict=True)] if self._sums else news
+        )
         normals, gradients, metrics, weights = self._sums
         damped = normals + _LEAST_EVIDENCE * metrics + 1e-9 * np.eye(3)
         turns = np.linalg.solve(damped, gradients[..., None])[..., 0]
@@ -151,9 +153,7 @@ class FitCheck:
             logger.warning("%s", first)
 
 
-def _turn_equations(
-    people: Observations, places: Doubles, judges: NDArray[np.bool]
-) -> list[Doubles]:
+def _turn_equations(people: Observations, places: Doubles, judges: NDArray[np.bool]) -> list[Doubles]:
     """One step of bundle adjustment for each view's turn alone, with the points eliminated, in metres.
 
     By view: the normal matrix, the gradient, the matrix that tells how far a turn moves the rays, and the

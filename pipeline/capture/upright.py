@@ -18,7 +18,7 @@ _Z = np.array([0.0, 0.0, 1.0])
 
 
 class Uprighting:
-    """The people are asked again each time that their poses have grown fourfold, so the answer soon settles."""
+    """The people are asked again whenever their poses have grown fourfold, so the answer soon settles."""
 
     def __init__(self) -> None:
         self._poses: list[Doubles] = []

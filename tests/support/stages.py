@@ -1,4 +1,4 @@
-"""Generated people for a whole pipeline: each frame holds only its number, and a decoder looks its poses up."""
+"""Generated people for a whole pipeline: a frame holds its number, and a decoder looks its poses up."""
 
 from functools import lru_cache, partial
 
@@ -26,7 +26,7 @@ def crowd(count, radius=1.5):
 
 
 def errors(takes, people, start=0.0):
-    """Takes x people: the mean error in metres of the nearest pose's known joints, or inf; and its id, or 0."""
+    """Takes x people: the nearest pose's mean error in metres, or inf; and its id, or 0."""
     rows = []
     for take in takes:
         rows.append([])
