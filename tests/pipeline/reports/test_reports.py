@@ -47,6 +47,17 @@ def test_someone_who_rests_bent_is_timed_from_there():
     assert times_of(angles) == pytest.approx(np.array(times), abs=0.21)
 
 
+def test_any_movement_has_a_row_for_each_count_and_no_two_overlap():
+    random = np.random.default_rng(3)
+    for _ in range(200):
+        turns = random.uniform(*np.sort(random.uniform(1, 220, 2)), 12).clip(max=179)
+        angles = np.interp(np.arange(80), np.cumsum(random.integers(1, 12, 12)), turns)
+        angles[random.random(80) < 0.2] = np.nan
+        log = log_of(results_of(angles, rate=random.choice([2, 10, 60])))
+        times = [time for each in log.repetitions("left_knee", 1) for time in each[:3]]
+        assert len(times) == 3 * log.counters["left_knee"].total and times == sorted(times)
+
+
 def test_the_table_has_each_person_and_ends_an_unfinished_return_with_the_clip(tmp_path):
     angles = np.interp(np.arange(61), [10, 20, 30, 40, 50, 60], [170, 90, 170, 170, 80, 130])
     with closing(RepetitionSink(tmp_path / "a.csv", counts=["left_knee"])) as sink:
