@@ -6,7 +6,7 @@ import numpy as np
 
 from vulcam.models.detections import Floats
 from vulcam.models.vectors import Array
-from vulcam.pipeline.avatar.mannequin import capsules_of
+from vulcam.pipeline.avatar.mannequin import IS_EYE, capsules_of
 from vulcam.pipeline.effects.draw_list import DrawList
 from vulcam.pipeline.rig.body import Body
 from vulcam.pipeline.rig.humanoid import BONES, FINGERS, HEIGHT, ROWS
@@ -14,11 +14,10 @@ from vulcam.pipeline.rig.humanoid import BONES, FINGERS, HEIGHT, ROWS
 _DARK, _WHITE = 0x202020, 0xFFFFFF
 _SHIFTS = np.array([16, 8, 0])  # of red, green and blue in a colour
 _THINNEST = 0.6  # a radius, in pixels
-_HEIGHTS = np.array([0.25, 0.85])  # the least and the most for a standing figure, as shares of the picture's
+_SHORTEST, _TALLEST = 0.25, 0.85  # a standing figure's height, as shares of the picture's shorter side
 _DISTANCE = 0.5  # from the middle of the person to that of the figure, in the figure's heights
 _RIGHTMOST = 0.7  # The figure is on the right, unless the person is beyond this share of the picture's width.
 _HEAD, _FACE_RADIUS = ROWS["head"], 0.09  # The features lie on a cylinder around the head's bone.
-_IS_FACE = np.array([bone == "jaw" or bone.endswith("Eye") for bone in BONES])  # drawn from expressions
 _IS_FINGER = np.array([any(finger in bone for finger in FINGERS) for bone in BONES])
 _ALONG_MOUTH = np.linspace(-1, 1, 5)
 
@@ -26,7 +25,7 @@ _ALONG_MOUTH = np.linspace(-1, 1, 5)
 def draw_avatar(draw: DrawList, body: Body, box: Floats, colour: int) -> None:
     """`box` is the person's. The figure has their size, as far as it then fits into the picture."""
     turns, joints, capsules = body.orientations(), body.joints() - body.position, capsules_of(body)
-    bones, ends, radii = (each[~_IS_FACE[capsules.bones]] for each in capsules)
+    bones, ends, radii = (each[~IS_EYE] for each in capsules)  # `_face` draws the eyes.
     ends = joints[bones, None] + ends @ turns[bones].mT
     outline = max(draw.radius / 2, 1)
     scale, origin = _placement(draw, ends[..., :2] * (1, -1), radii, box, body.height, outline + 2)
@@ -64,7 +63,8 @@ def _placement(
     low = (ends - radii[:, None, None]).min(axis=(0, 1))
     high = (ends + radii[:, None, None]).max(axis=(0, 1))
     # A crouch lowers the box and the figure alike, and so leaves the scale as it is.
-    scale = np.clip((box[3] - box[1]) / (high[1] - low[1]), *(_HEIGHTS * picture[1] / height))
+    limits = np.multiply((_SHORTEST, _TALLEST), picture.min() / height)
+    scale = np.clip((box[3] - box[1]) / (high[1] - low[1]), *limits)
     scale = max(min(scale, *((picture - 1 - 2 * margin) / (high - low))), 0)
     middle = (box[0] + box[2]) / 2
     distance = max(_DISTANCE * height * scale, (box[2] - box[0]) / 2)

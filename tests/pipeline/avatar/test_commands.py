@@ -1,7 +1,9 @@
 """`--animation` and `--vmc` on the command line."""
 
+from itertools import islice
 from pathlib import Path
 
+import av
 import pytest
 
 from tests.support.bodies import posed
@@ -98,3 +100,25 @@ def test_an_empty_clip_is_said_and_costs_no_other_output(cast):
 def test_what_cannot_work_is_refused(cast, words, advice):
     Path("a-2.mp4").write_bytes(Path("a.mp4").read_bytes())
     assert advice in command(words, 2)
+
+
+@pytest.mark.parametrize(
+    ("options", "raised", "lowered"), [((), "Left", "Right"), (("--mirror",), "Right", "Left")]
+)
+def test_a_real_persons_raised_left_hand_is_the_avatars_left(data, tmp_path, options, raised, lowered):
+    with av.open(data / "video/walk.mkv") as clip:  # She raises her right hand, so her reflection its left.
+        pictures = [
+            each.to_ndarray(format="bgr24")[:, ::-1].copy() for each in islice(clip.decode(video=0), 10, 14)
+        ]
+    clip = write_clip(tmp_path / "a.mp4", pictures=pictures, rate=30)
+    with Stage(1) as stage:
+        vulcam("run", clip, "--vmc", stage.address, "--single", "--backend", "cpu", *options)
+        (avatar,) = stage.marionettes()
+    assert len(avatar.times) == 4
+    assert (
+        avatar.joint(f"{raised}MiddleDistal")[1]
+        > avatar.joint("Chest")[1]
+        > avatar.joint(f"{lowered}MiddleDistal")[1]
+    )
+    assert avatar.joint("LeftHand")[0] < avatar.joint("Hips")[0] < avatar.joint("RightHand")[0]
+    assert {"Blink_L", "A", "JawOpen"} < avatar.weights.keys()
