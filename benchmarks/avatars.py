@@ -3,7 +3,8 @@
 python -m benchmarks.avatars DATA [--backend gpu] [--seconds 5] [--model blazepose,hands,face-expressions]
 
 DATA holds the photo from which the frames are made. Whole commands run in a process of their own, so for
-them the figure is the time from one frame's last datagram to the next's.
+them the figure is the time from one frame's last datagram to the next's. `run` works in batches, so read its
+mean.
 """
 
 import argparse
@@ -72,7 +73,7 @@ def show(name, samples):
 
 
 def through_tracker(frames, models, backend, seconds):
-    pipeline = vulcam.Pipeline(models, backend=backend, rig=True, single=True)
+    pipeline = vulcam.Pipeline(models, backend=backend, outputs=(), rig=True, single=True)
     with (
         pipeline,
         pipeline.tracker() as tracker,
