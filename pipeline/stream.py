@@ -32,7 +32,7 @@ from vulcam.pipeline.tracking.lookahead import (
 from vulcam.pipeline.tracking.parts import Owners
 from vulcam.pipeline.tracking.people import SharedIds, TrackingState
 from vulcam.pipeline.tracking.repair import MOST_FRAMES, REPAIR_SECONDS, Repairer
-from vulcam.pipeline.tracking.selection import absence, people_in
+from vulcam.pipeline.tracking.selection import first_absence, people_in
 from vulcam.pipeline.tracking.smoothing import LOOK_AHEAD_SECONDS, MOST_AHEAD, Smoother
 from vulcam.pipeline.tracking.thumbnail import Thumbnail
 
@@ -286,8 +286,7 @@ class Stream:
 
     def absence(self) -> UsageError | None:
         """At its end: the error for an id that the settings name, and that nobody has had."""
-        ids = self.resolved.settings.person, self.resolved.settings.uncover
-        return next((absence(id, self._people) for id in ids if id and id not in self._people), None)
+        return first_absence((self.resolved.settings.person, self.resolved.settings.uncover), self._people)
 
     def rewind(self, oldest: PendingFrame | Ending) -> None:
         """Forget that this frame, and all after it, were tracked."""

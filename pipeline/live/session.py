@@ -18,7 +18,7 @@ from vulcam.pipeline.pipeline import Pipeline
 from vulcam.pipeline.result import Result
 from vulcam.pipeline.settings import Settings
 from vulcam.pipeline.sources.live import LiveSource
-from vulcam.pipeline.tracking.selection import absence
+from vulcam.pipeline.tracking.selection import first_absence
 
 logger = logging.getLogger(__name__)
 
@@ -211,9 +211,9 @@ class Session:
 
     def _finish(self) -> None:
         """End the session of its own accord. It fails if the settings name an id that nobody has had."""
-        for id in (self.switcher.settings.person, self.switcher.settings.uncover):
-            if id and id >= self._first_id and id not in self._people:
-                self._failure = absence(id, self._people)
+        named = self.switcher.settings.person, self.switcher.settings.uncover
+        # Ids from before a crash are known to be gone.
+        self._failure = first_absence((id for id in named if id and id >= self._first_id), self._people)
         self._is_over = True
 
     def _results(

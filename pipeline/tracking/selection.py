@@ -1,6 +1,6 @@
 """Keeping one person, for the settings `person` and `single`. Everybody is still found and tracked."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -61,6 +61,11 @@ def only(person: int | None, lead: str, tracked: Mapping[str, Tracked]) -> dict[
             things = things.where(np.isin(np.arange(len(owners)), rows[: PARTS[kind]]).tolist())
         kept[kind] = things
     return kept
+
+
+def first_absence(named: Iterable[int | None], seen: Collection[int]) -> UnknownPersonError | None:
+    """The error for the first of the ids that settings have `named` which nobody has had, if there is one."""
+    return next((absence(id, seen) for id in named if id and id not in seen), None)
 
 
 def absence(person: int, seen: Collection[int]) -> UnknownPersonError:
