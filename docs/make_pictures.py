@@ -48,13 +48,13 @@ def tile(frame, caption, model=None, **settings):
     return picture
 
 
-def save_sheet(tiles, across, name):
+def save_sheet(tiles, across, name, credit=CREDIT):
     width, height = tiles[0].width + GAP, tiles[0].height + GAP
     sheet = Image.new("RGB", (across * width - GAP, len(tiles) // across * height + 16), "white")
     for place, picture in enumerate(tiles):
         sheet.paste(picture, (place % across * width, place // across * height))
     ImageDraw.Draw(sheet).text(
-        (sheet.width - GAP, sheet.height - 4), CREDIT, "dimgrey", ImageFont.load_default(14), "rd"
+        (sheet.width - GAP, sheet.height - 4), credit, "dimgrey", ImageFont.load_default(14), "rd"
     )
     sheet.save(DOCS / name, quality=85, optimize=True)
 

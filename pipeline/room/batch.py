@@ -63,7 +63,7 @@ class CaptureBatch(Batch):
             writers: list[Any] = [
                 MontageSink(sink, montage) if kind == "output" else sink for kind, sink in files.items()
             ]
-            progress = Progress(1, current_length=first.frame_count, pipeline=pipeline)
+            progress = Progress(1, current_length=first.frame_count, pipeline=views.variant(rig=False))
             take: Any
             for take in cleanup.enter_context(closing(capture(views, videos, self._cameras))):
                 for sink in (*sinks, *writers):
