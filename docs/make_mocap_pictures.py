@@ -20,7 +20,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Wedge
 from PIL import Image
 
-CREDIT = "Mannequin and motion: Mesh2Motion, CC0"
+CREDIT = "Filmed mannequin: Mesh2Motion, CC0"
 FRAMES, RATE = (20, 60, 100, 140, 180), 30
 TILE = (198, 264)
 
