@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from vulcam.models.coco import SIDES
 from vulcam.models.skeleton import Skeleton
-from vulcam.models.vectors import Array, cross, unit
+from vulcam.models.vectors import Array, Flags, cross, unit
 
 #: The keypoints that are used.
 POINTS = (
@@ -101,12 +101,12 @@ def point_rows(skeleton: Skeleton) -> NDArray[np.intp]:
     return np.array([rows.get(name, -1) for name in POINTS])
 
 
-def has_both_ends(has_point: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def has_both_ends(has_point: Flags) -> Flags:
     """For each segment, whether all of its points are among these."""
     return np.asarray(MIDDLES @ has_point > 0.99)
 
 
-def lift(rays: Array, is_sure: NDArray[np.bool_], guesses: Array, errors: Array) -> Lifted:
+def lift(rays: Array, is_sure: Flags, guesses: Array, errors: Array) -> Lifted:
     """`rays` are unit vectors from the camera to `POINTS`. The rest have a row for each segment.
 
     `guesses` are unit vectors, and `errors` those of their parts along the line of sight. The length of a

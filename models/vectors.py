@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
+Flags = NDArray[np.bool_]
 
 #: Row i and column j hold the cross product of axes i and j.
 CROSS: Array = np.cross(np.eye(3)[:, None], np.eye(3)).astype(np.float64)

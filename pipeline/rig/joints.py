@@ -22,7 +22,7 @@ _JOINTS = {
     "neck|head": (_Y, _X, -45, 45, -40, 40, -25, 25),
     "jaw|Eye": (_Z, _X, 0, 0, -30, 30, -35, 35),  # bends down, turns to the right
     "UpperLeg": (-_Y, _X, -80, 80, -155, 60, -50, 100),  # bends backwards, turns outwards
-    "LowerLeg": (-_Y, _X, 0, 0, -10, 160, -15, 15),
+    "LowerLeg": (-_Y, _X, -15, 15, -10, 160, -15, 15),
     "Foot|Toes": (_Z, _X, -30, 30, -45, 60, -40, 40),  # bends down, turns inwards
     "Shoulder": (_X, -_Y, 0, 0, -25, 25, -45, 20),  # bends forwards, turns down
     "UpperArm": (_X, -_Y, -150, 120, -90, 150, -125, 135),  # twists inwards

@@ -7,27 +7,37 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vulcam.models.coco import SIDES
-from vulcam.models.lifting import MIDDLES, VECTORS, has_both_ends, point_rows
+from vulcam.models.lifting import MIDDLES, POINTS, SHOULDERS, SPINE, VECTORS, has_both_ends, point_rows
 from vulcam.models.skeleton import Skeleton
-from vulcam.models.vectors import Array, unit
+from vulcam.models.vectors import Array, Flags, unit
 from vulcam.pipeline.result import Pose, Result
 from vulcam.pipeline.rig.face import shapes_of
+from vulcam.pipeline.rig.hands import HAND_POINTS, HAND_VECTORS
 
-HAND_POINTS = 21
+ANKLES = [POINTS.index(f"{side}_ankle") for side in SIDES]
 _FURTHEST = 1e6  # in metres or pixels. A point beyond it is an error.
 
 
+class Places(NamedTuple):
+    """Where a person is seen, in metres."""
+
+    middles: Array  # of the segments
+    ankles: Array
+    camera: Array | None = None  # With only one, where it stands. Distances from it are then rough.
+    ankle_level: float | None = None  # With only one, the height at which ankles have usually stood.
+
+
 class Observation(NamedTuple):
-    """Y is up. The first three have a row for each segment of `models.lifting`."""
+    """Y is up. `directions`, `is_seen` and `lengths` have a row for each segment of `models.lifting`."""
 
     directions: Array
-    middles: Array  # in metres
-    is_seen: NDArray[np.bool_]
-    hands: Array  # 2 x 21 x 3, the left first, each in any place and unit
-    has_hands: NDArray[np.bool_]
+    is_seen: Flags
+    hands: Array  # the `HAND_VECTORS` of the left and of the right, in any unit
+    has_hands: Flags
     shapes: Array | None  # the face's blend shapes
-    camera: Array | None = None  # With only one, where it stands. The floor's level is then unknown.
-    lengths: Array | None = None  # With several, each segment's in metres, or 0.
+    places: Places | None = None  # None if too little is seen to tell
+    lengths: Array | None = None  # With several cameras, in metres, or 0 where unknown.
+    hand_seconds: Array | None = None  # over which each hand needs averaging
 
 
 class PointsInRoom(Protocol):
@@ -67,7 +77,7 @@ def face_shapes(face: Pose | None, *, mirrored: bool = False) -> Array | None:
 
 
 def observe_in_room(pose: PointsInRoom, take: SeveralViews, faces: Sequence[Pose]) -> Observation:
-    """`faces` are those of all views. The one that is seen most nearly from the front gives the expression."""
+    """`faces` are those of all views. The one that is seen most squarely gives the expression."""
     rows = point_rows(pose.skeleton)
     points = usable(pose.y_up()[rows])
     vectors = VECTORS @ points[:, :3]
@@ -78,5 +88,9 @@ def observe_in_room(pose: PointsInRoom, take: SeveralViews, faces: Sequence[Pose
             hands[side := SIDES.index(hand.side)], has_hands[side] = own[:, :3], own[:, 3].all()
     own_faces = (face for face in faces if face.owner == pose.id and face.head is not None)
     face = max(own_faces, key=lambda face: np.asarray(face.head)[2, 2], default=None)
-    middles, lengths = MIDDLES @ points[:, :3], np.sqrt(np.vecdot(vectors, vectors)) * is_seen
-    return Observation(unit(vectors), middles, is_seen, hands, has_hands, face_shapes(face), None, lengths)
+    has_trunk = is_seen[SPINE : SHOULDERS + 1].any()
+    places = Places(MIDDLES @ points[:, :3], points[ANKLES, :3]) if has_trunk else None
+    lengths = np.sqrt(np.vecdot(vectors, vectors)) * is_seen
+    return Observation(
+        unit(vectors), is_seen, HAND_VECTORS @ hands, has_hands, face_shapes(face), places, lengths
+    )

@@ -11,7 +11,7 @@ from vulcam.pipeline.rig.humanoid import PARENTS, ROWS
 from vulcam.pipeline.rig.joints import AXES, angles_of
 from vulcam.pipeline.rig.rotations import frames_of, quaternions_of
 
-NOSE_DROP = 0.15  # In a level head, the tip of the nose lies below the ears by this share of its distance.
+NOSE_DROP = 0.2  # In a level head, the tip of the nose lies below the ears by this share of its distance.
 
 _TRUNK = ("hips", "spine", "chest", "upperChest", "neck", "head")
 _PAIRED = ("UpperArm", "UpperLeg", "LowerArm", "LowerLeg", "Shoulder", "Foot", "Hand")

@@ -1,19 +1,19 @@
 """`Rig`: the people of each frame, as humanoid skeletons."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from vulcam.errors import UsageError
-from vulcam.models.lifting import POINTS, SHOULDERS, SPINE, point_rows
+from vulcam.models.lifting import FACE, POINTS, point_rows
 from vulcam.models.skeleton import Skeleton
-from vulcam.pipeline.result import Result
+from vulcam.pipeline.result import Pose, Result
 from vulcam.pipeline.rig.body import Body
 from vulcam.pipeline.rig.humanoid import HEIGHT
 from vulcam.pipeline.rig.observation import Observation, SeveralViews, observe_in_room
-from vulcam.pipeline.rig.one_camera import CameraView
+from vulcam.pipeline.rig.one_camera import CameraView, PersonView
 from vulcam.pipeline.rig.person import RiggedPerson
-from vulcam.pipeline.rig.proportions import Proportions, proportions_of
+from vulcam.pipeline.rig.proportions import proportions_of
 from vulcam.pipeline.settings import SETTINGS
 
 WEBCAM_FOV = 65.0  # degrees
@@ -22,12 +22,10 @@ _LONGEST_GAP = 1.0  # seconds. After a longer one, a person's motion starts afre
 _MOST_ABSENT = 256  # people whose proportions are remembered
 
 
-@dataclass
-class _Known:
-    proportions: Proportions
+class _Known(NamedTuple):
     person: RiggedPerson
-    time: float
-    body: Body | None = None
+    view: PersonView | None  # with one camera
+    time: float  # when they were last seen
 
 
 class Rig:
@@ -48,7 +46,7 @@ class Rig:
         self._timestamp = -np.inf
 
     def solve(self, result: Result | SeveralViews) -> list[Body]:
-        """A body for each pose of a result or a take, from the first frame that shows their trunk or head."""
+        """A body for each person of a result or a take, once their trunk, head or a hand has been seen."""
         if not isinstance(result, Result) and not hasattr(result, "views"):
             raise UsageError(f"A rig solves one result or take at a time, not a {type(result).__name__}.")
         time = result.timestamp
@@ -61,21 +59,26 @@ class Rig:
         return [body for body in bodies if body is not None]
 
     def _from_result(self, result: Result) -> list[Body | None]:
-        result, bodies = result.with_private(depth=True), []
-        for pose in result.poses:
-            _check(pose.skeleton)
-            known, seconds = self._recent(pose.id)
-            seen = self._camera.observe(pose, result, known and known.person.seen, seconds)
-            bodies.append(self._body(pose.id, seen))
+        result = result.with_private(depth=True)
+        people: dict[int, Pose | None] = {pose.id: pose for pose in result.poses}
+        parts = [*result.hands, *result.faces]
+        people |= {part.owner: None for part in parts if part.owner is not None and part.owner not in people}
+        if parts and not people:  # They are taken for those of whoever was seen last.
+            people[next(reversed(self._known), 1)] = None
+        bodies = []
+        for id, pose in people.items():
+            if pose is not None:
+                _check(pose.skeleton)
+            known, seconds = self._recent(id)
+            view = (known and known.view) or PersonView(self._camera)
+            bodies.append(self._body(id, view.observe(id, pose, result, seconds), view))
         return bodies
 
     def _from_take(self, take: SeveralViews) -> list[Body | None]:
-        faces, bodies = [face for view in take.views for face in view.with_private().faces], []
+        faces = [face for view in take.views for face in view.with_private().faces]
         for pose in take.poses:
             _check(pose.skeleton)
-            seen = observe_in_room(pose, take, faces)
-            bodies.append(self._body(pose.id, seen if seen.is_seen[SPINE : SHOULDERS + 1].any() else None))
-        return bodies
+        return [self._body(pose.id, observe_in_room(pose, take, faces)) for pose in take.poses]
 
     def _recent(self, id: int) -> tuple[_Known | None, float]:
         """The person, if they were seen lately, and the seconds since."""
@@ -84,22 +87,23 @@ class Rig:
             return None, _USUAL_STEP
         return known, seconds if seconds > 1e-4 else _USUAL_STEP
 
-    def _body(self, id: int, seen: Observation | None) -> Body | None:
-        known, seconds = self._recent(id)
-        if seen is None:  # They keep their pose for a moment.
-            return known and known.body
-        earlier = self._known.pop(id, None)
-        if known is None:
-            proportions = earlier.proportions if earlier else proportions_of(self._height, seen.lengths)
-            known = _Known(proportions, RiggedPerson(id, proportions), self._timestamp)
-        known.time, known.body = self._timestamp, known.person.solve(seen, seconds)
-        self._known[id] = known
-        return known.body
+    def _body(self, id: int, seen: Observation, view: PersonView | None = None) -> Body | None:
+        recent, seconds = self._recent(id)
+        has_parts = view is not None and (
+            seen.has_hands.any() or seen.is_seen[FACE] or seen.shapes is not None
+        )
+        if recent is None and seen.places is None and not has_parts:
+            return None
+        known = self._known.pop(id, None)
+        proportions = known.person.proportions if known else proportions_of(self._height, seen.lengths)
+        person = recent.person if recent else RiggedPerson(id, proportions)
+        self._known[id] = _Known(person, view, self._timestamp)
+        return person.solve(seen, seconds)
 
 
 def _check(skeleton: Skeleton) -> None:
     if point_rows(skeleton)[POINTS.index("left_shoulder")] < 0:
         raise UsageError(
-            f"A rig needs keypoints with COCO's names, such as left_shoulder, and the skeleton {skeleton.name!r} "
-            "has none. Use a model of the human body."
+            f"A rig needs keypoints with COCO's names, such as left_shoulder, and {skeleton.name!r} has none. "
+            "Use a model of the human body."
         )

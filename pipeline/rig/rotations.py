@@ -36,7 +36,7 @@ def quaternions_of(matrices: Array) -> Array:
 
 
 def frames_of(first: Array, second: Array) -> Array:
-    """... x 3 x 3 rotations. The columns are `first`, what lies at right angles to it of `second`, and a third."""
+    """... x 3 x 3 rotations. The first column lies along `first`, and the next is nearest to `second`."""
     frames = np.empty((*first.shape, 3))
     frames[..., 0] = first = unit(first)
     # The small part keeps the result a rotation even if the two are parallel.
