@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, suppress
+from itertools import pairwise
 from queue import Empty, SimpleQueue
 
 from vulcam.pipeline.frame import Frame
@@ -14,6 +15,8 @@ from vulcam.pipeline.stream import Ending, PendingFrame, Stream, UploadedFrame, 
 from vulcam.threads import LONGEST_WAIT
 
 _PATIENCE, _FILE_WAIT = 0.5, 0.001  # seconds
+# Seconds. A batch waits at most the first for cameras whose frames are due within the second.
+_GATHERING, _DUE_SOON = 0.003, 0.001
 # A decoder gives its frames in bursts, and its threads idle until the last of a burst has been taken.
 _LEAST_STORED_ROOM = 4
 
@@ -33,6 +36,7 @@ class SourceReader:
         self.stream, self._news, self.room = stream, news, max(room, _LEAST_STORED_ROOM)
         self.ready: deque[UploadedFrame | Ending] = deque()
         self._read = self._taken = 0  # Each is written by one thread.
+        self._arrivals = deque[float](maxlen=3)  # of a live source's last frames
         self._wake_ups, self._wakers, self._is_closed = SimpleQueue[None](), ExitStack(), False
         self._thread = threading.Thread(target=self._run, args=(opener,), name="vulcam-reader", daemon=True)
         self._thread.start()
@@ -41,11 +45,19 @@ class SourceReader:
         """Admit the oldest of the `ready` arrivals. Returns the window that it completes, if it does."""
         arrival = self.ready.popleft()
         window = self.stream.add(arrival)
+        if isinstance(arrival, UploadedFrame) and arrival.frame.arrival:
+            self._arrivals.append(arrival.frame.arrival)
         self._taken += _weight(arrival)
         # Waking the thread costs about as much as a frame, so it then makes up for several.
         if self._read - self._taken <= self.room / 2 and self._wake_ups.empty():
             self._wake_ups.put(None)
         return window
+
+    def is_due(self, now: float) -> bool:
+        """Whether a live source's next frame should be here by now. One that has stalled is not."""
+        # The shorter interval, since a longer one has had a frame dropped.
+        interval = min([later - earlier for earlier, later in pairwise(self._arrivals)], default=0)
+        return interval > 0 and -_DUE_SOON < now - self._arrivals[-1] - interval < interval
 
     def close(self) -> None:
         """A thread that is stuck in a stalled source closes that source when it comes back."""
@@ -89,7 +101,7 @@ class Intake:
     """Takes frames from each of its readers in turn, until a batch is full.
 
     With `waits`, as for files, it waits for each reader, so batches are full and follow from the files alone.
-    Otherwise a batch holds what is ready, and no source delays another.
+    Otherwise a batch holds what is ready, and no source delays another by more than a moment.
     """
 
     def __init__(self, batch_weight: float, *, waits: bool) -> None:
@@ -105,6 +117,8 @@ class Intake:
         """As `FrameLoop.run` takes them. `top_up` may open further sources."""
         top_up()
         while self.readers:
+            if any(reader.ready for reader in self.readers):
+                self._wait_for_due()
             batch = yield from self._next_batch(top_up)
             yield batch
             if not batch and not any(reader.ready for reader in self.readers):
@@ -116,6 +130,15 @@ class Intake:
             reader.close()
         for reader in self.readers:
             reader.join(deadline)
+
+    def _wait_for_due(self) -> None:
+        """Cameras that run in step then share a batch, which takes half as long as two in turn."""
+        began = time.perf_counter()
+        for reader in self.readers:
+            while not reader.ready and reader.is_due(began):
+                if (left := began + _GATHERING - time.perf_counter()) <= 0:
+                    return
+                self._wait(left)
 
     def _next_batch(self, top_up: Callable[[], object]) -> Generator[None, None, Window]:
         batch: Window = []

@@ -3,8 +3,10 @@
 import gc
 import threading
 from collections import defaultdict
-from contextlib import closing
+from contextlib import closing, nullcontext
 from itertools import count, cycle, islice
+from queue import SimpleQueue
+from time import monotonic
 
 import numpy as np
 import pytest
@@ -18,6 +20,7 @@ from vulcam.backends.device.transfer import Transfer
 from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.inference.network import Network
 from vulcam.pipeline.loop import FrameLoop
+from vulcam.pipeline.scheduling.reading import SourceReader
 from vulcam.pipeline.sources.camera import Camera
 from vulcam.pipeline.sources.video import VideoSource
 
@@ -245,3 +248,19 @@ def test_cameras_are_opened_on_the_callers_thread_and_one_that_is_missing_fails_
     with pytest.raises(SourceError, match="No such camera"):
         names.extend(name for name, _ in pipeline.streams({"camera": 0, "list": walk((96, 64), 20)}))
     assert (threads, names) == ([threading.current_thread()], ["list"] * 6)
+
+
+def test_a_camera_is_waited_for_only_while_its_next_frame_is_due():
+    """Its frames come 20 ms apart, and the last but one was dropped."""
+    frames = [
+        Frame((picture,), arrival=time)
+        for picture, time in zip(walk((96, 64), 20, 3), (5, 5.02, 5.06), strict=True)
+    ]
+    with Pipeline(dot_model(), backend="cpu", size=65) as pipeline:
+        news = SimpleQueue()
+        reader = SourceReader(pipeline._new_stream(), lambda wakers: nullcontext(frames), news, room=9)
+        reader.join(monotonic() + 60)
+        assert not reader.is_due(5.02)
+        for _ in frames:
+            reader.take()
+    assert [reader.is_due(now) for now in (5.07, 5.08, 5.09, 5.11)] == [False, True, True, False]
