@@ -165,6 +165,8 @@ class PeopleFileSink(FileSink):
             ranked = sorted(self._people.items(), key=lambda person: -person[1].frames(rate))
             for place, (id, seen) in enumerate(ranked):
                 if place and seen.frames(rate) < _SHORTEST_STAY * rate:
+                    left_out = len(ranked) - place
+                    logger.info("%s leaves out those seen for under a second: %d.", self.path, left_out)
                     break
                 path = person_path(self.path, id) if place else self.path
                 clip = PersonClip(id, seen, self._spool, rate, is_main=not place)

@@ -81,13 +81,15 @@ def test_someone_who_is_unseen_holds_still_and_then_moves_to_where_they_return(t
     assert rows[:, 0] == pytest.approx(np.interp(times, [1, 2, 4.5, 5, 6], [1, 2, 2, 5, 6]))
 
 
-def test_each_person_who_stays_gets_a_file_that_lines_up_with_the_clip(tmp_path):
+def test_each_person_who_stays_gets_a_file_that_lines_up_with_the_clip(tmp_path, caplog):
+    caplog.set_level(logging.INFO, "vulcam")
     record(tmp_path / "a.bvh", visits(5, p1=(0, 0.9), p2=(2, 3), p7=(1, 5)))
     assert names(tmp_path) == ["a-2.bvh", "a.bvh"]
     main, other = (read_bvh(tmp_path / name)[1] for name in ("a.bvh", "a-2.bvh"))
     assert main[25, :3].tolist() == [2.5, 1, 7]
     assert other[25, :3].tolist() == [2.5, 1, 2]
     assert (len(main), len(other)) == (50, 30)
+    assert "seen for under a second: 1." in caplog.text
 
 
 def test_dropped_frames_do_not_shorten_a_stay(tmp_path):
