@@ -135,14 +135,14 @@ def _check_output(output: Path, inputs: list[str | Path], overwrite: bool) -> No
 
 def _report(found: "Calibration", *, has_files: bool) -> None:
     rows: list[list[object]] = [
-        ["camera", "lens", "above floor", "distance", "starts", "fit", "aim", "verdict"]
+        ["camera", "lens", "above floor", "distance", "starts", "fit", "doubt", "verdict"]
     ]
     for camera, offset, verdict in zip(found.cameras, found.offsets, found.verdicts, strict=True):
         x, y, z = camera.centre
         places = f"{camera.fov:.0f} deg", f"{z:.2f} m", f"{math.hypot(x, y):.2f} m", f"{offset:+.3f} s"
-        quality = f"{verdict.pixels:.1f} px", f"+-{verdict.degrees:.1f} deg"
+        quality = f"{verdict.pixels:.1f} px", f"{verdict.degrees:.1f} deg, {verdict.zoom:.0%}"
         rows.append(
-            [camera.name, *places, *quality, ": ".join(filter(None, [verdict.grade, verdict.reason]))]
+            [camera.name, *places, *quality, ". ".join(filter(None, [verdict.grade, verdict.reason]))]
         )
     if not has_files:
         rows[0][4] = "leads"

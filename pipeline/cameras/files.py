@@ -13,7 +13,7 @@ import numpy as np
 
 from vulcam.errors import UsageError, distinct_names
 from vulcam.pipeline.cameras.camera import CameraModel, Doubles
-from vulcam.pipeline.sinks.file import partial_name, publish, writing
+from vulcam.pipeline.sinks.file import partial_name, publish, refuse_to_replace, writing
 
 _MOST_BYTES = 1 << 22  # A calibration has a few thousand, so a larger file is a video given by mistake.
 _DISTORTION_COUNTS = (4, 5, 8)
@@ -63,6 +63,8 @@ def write_cameras(
         for number, camera in enumerate(cameras)
     }
     path = Path(path)
+    if not overwrite and os.path.lexists(path):
+        raise refuse_to_replace(path)
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         text = tomlkit.dumps(tables | {"metadata": dict(metadata or {})})

@@ -12,11 +12,12 @@ from vulcam.errors import SourceError
 from vulcam.pipeline.cameras.camera import Doubles
 from vulcam.pipeline.sources.ffmpeg import open_media
 
-_RATE = 4000  # samples a second: enough for speech, steps and claps, and for a hundredth of a frame
+_RATE = 8000  # samples a second: enough for speech, steps and claps, and for a hundredth of a frame
 _SECONDS = 120  # of each file
-_BLOCK = _RATE // 10  # samples whose loudness is levelled together
+_BANDS = 512  # of 8 Hz each
 _ECHO = _RATE // 5  # A room's echoes give lesser peaks within this many samples of the true one.
-_CLEAR = 1.6  # times any other peak. Unrelated sounds give about 1.1, and so do hum and a steady beat.
+_CLEAR = 1.5  # times any other peak. A steady beat gives several that are alike.
+_AGREEMENT = 6.0  # standard deviations. By chance, the best of a million lags has about 5.
 _LEAST_OVERLAP = _RATE // 2
 
 
@@ -39,7 +40,7 @@ def sound_offsets(paths: Sequence[str | os.PathLike[str]]) -> list[float | None]
 
 
 def _read(path: Path) -> tuple[float, Doubles] | None:
-    """The time of the first sample on the file's clock, and the samples in mono."""
+    """The time of the first sample on the file's clock, and the samples in mono, whitened."""
     if not path.is_file():  # A pipe can be read only once.
         return None
     samples, start, end = np.zeros(_SECONDS * _RATE), math.nan, 0
@@ -62,32 +63,28 @@ def _read(path: Path) -> tuple[float, Doubles] | None:
     except (av.FFmpegError, SourceError, ValueError):  # What was read serves; the video's reader reports.
         pass
     samples = np.nan_to_num(samples[:end], posinf=0, neginf=0)
-    return (start, samples) if len(samples) > _LEAST_OVERLAP and np.ptp(samples) else None
+    return (start, _whitened(samples)) if len(samples) > _LEAST_OVERLAP and np.ptp(samples) else None
 
 
 def _lag(first: Doubles, second: Doubles) -> float | None:
     """Seconds into `first` at which `second` begins: the peak of their cross-correlation, if it is clear."""
     size = 1 << (len(first) + len(second)).bit_length()
-    cross = np.fft.rfft(_levelled(first), size) * np.fft.rfft(_levelled(second), size).conj()
-    # The phase transform (GCC-PHAT) lets every pitch count alike, so a hum or a microphone's tone does not.
-    strength = np.abs(np.fft.irfft(cross / (np.abs(cross) + 1e-12), size))
     lags = np.arange(_LEAST_OVERLAP - len(second), len(first) - _LEAST_OVERLAP)
-    strength = strength[lags]
+    strength = np.abs(np.fft.irfft(np.fft.rfft(first, size) * np.fft.rfft(second, size).conj(), size))[lags]
     best = lags[strength.argmax()]
     others = strength[np.abs(lags - best) > _ECHO]
-    return float(best / _RATE) if others.size and strength.max() > _CLEAR * others.max() else None
+    # Any two knocks give a clear peak. Only the same sound agrees in sign, sample after sample.
+    a, b = first[max(best, 0) :], second[max(-best, 0) :]
+    products = a[: len(b)] * b[: len(a)]
+    agrees = abs(products.sum()) > _AGREEMENT * np.linalg.norm(products)
+    return float(best / _RATE) if agrees and others.size and strength.max() > _CLEAR * others.max() else None
 
 
-def _levelled(samples: Doubles) -> Doubles:
-    """With loud moments turned down and the ends faded.
-
-    Any two knocks match, and so do the clicks of two recordings' ends. This leaves a knock too little weight
-    to be believed unless its echoes, or other sounds, match too.
-    """
-    samples = np.diff(samples, prepend=samples[0])
-    window = np.hanning(_BLOCK // 10)
-    loudness = np.sqrt(np.convolve(samples**2, window / window.sum(), "same"))
-    usual = np.median(loudness[loudness > 0])
-    places = np.arange(len(samples))
-    fade = np.minimum(np.minimum(places, places[::-1]) / _BLOCK, 1)
-    return np.asarray(samples / np.maximum(loudness, usual) * fade, np.float64)
+def _whitened(samples: Doubles) -> Doubles:
+    """With every pitch made about as loud, so that neither a hum nor a microphone's tone counts."""
+    size = 1 << len(samples).bit_length()
+    spectrum = np.fft.rfft(samples, size)[:-1].reshape(_BANDS, -1)
+    levels = np.sqrt(np.mean(np.abs(spectrum) ** 2, axis=1, keepdims=True))
+    # A band that the encoder has emptied is not raised.
+    whitened = np.fft.irfft((spectrum / np.maximum(levels, np.median(levels))).ravel(), size)
+    return np.asarray(whitened[: len(samples)], np.float64)

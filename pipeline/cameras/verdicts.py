@@ -14,10 +14,17 @@ from vulcam.pipeline.cameras.matching import listed
 from vulcam.pipeline.cameras.subject import WALK
 from vulcam.pipeline.cameras.triangulation import poor_pair
 
-_GOOD_DEGREES, _FAIR_DEGREES, _MOST_DEGREES = 1.25, 2.0, 3.0  # of doubt in a camera's direction
+_GOOD_DOUBT, _FAIR_DOUBT, _MOST_DOUBT = 1.25, 2.0, 3.0  # degrees in a camera's direction
+_ZOOM_A_DEGREE = 0.05  # A focal length that is so far off does about as much harm as a degree.
 _OUTLIER = 0.15  # of a person's size, so about 7 cm
 _GOOD_OUTLIERS, _MOST_OUTLIERS = 0.1, 0.25  # shares of a view's keypoints
+# A model's errors point every way. If a whole pose is off in one direction, the camera's model is wrong.
+_SHIFTED = 0.9  # times the view's median error, from which a shift is more than chance
+_GOOD_SHIFT, _MOST_SHIFT = 0.012, 0.025  # of a person's size
 _LEAST_SPREAD = 0.15  # metres: the standard deviation of the person's path, in its narrowest direction
+
+_STEADY = "A camera must not move or zoom, and a lens that bends straight lines needs --lenses."
+_FURTHER = "To do better, walk through more of its picture, near and far."
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,7 @@ class Verdict:
     grade: str  # good, fair or poor
     reason: str  # why it is not good, and what to do
     degrees: float  # how far its direction may be off
+    zoom: float  # by what share its focal length may be off
     pixels: float  # the median distance between its keypoints and the joints that all views give
 
 
@@ -34,40 +42,38 @@ def judge(
     cameras: Sequence[CameraModel], bundle: Bundle, alternatives: Sequence[Bundle], poor: Mapping[str, str]
 ) -> list[Verdict]:
     """Raises `SourceError` if a camera does not fit, or is not fixed. `poor` is from `pair_warnings`."""
-    errors = np.ma.masked_array(bundle.errors, np.isnan(bundle.errors)).reshape(len(cameras), -1)
-    outliers = (errors > _OUTLIER).mean(axis=1).filled(1)
-    if outliers.max() > _MOST_OUTLIERS:
-        worst = [each.name for each in cameras] if len(cameras) == 2 else [cameras[outliers.argmax()].name]
+    names = np.array([camera.name for camera in cameras])
+    outliers, shifts, pixels = np.array([_fit(bundle, number) for number in range(len(cameras))]).T
+    if (faults := np.maximum(outliers / _MOST_OUTLIERS, shifts / _MOST_SHIFT)).max() > 1:
+        worst = names if len(names) == 2 else names[[faults.argmax()]]  # Of two, either may be the cause.
         raise SourceError(
-            f"No place for {listed(worst)} fits the person: {outliers.max():.0%} of the keypoints are off. "
-            "A camera must not move, zoom or mirror its picture, and a very wide lens needs --lenses. "
-            "Record again, with one person."
+            f"No one place and lens for {listed([*worst])} fits the whole recording. {_STEADY} It must not "
+            "mirror its picture, and all must film one person at one time."
         )
-    doubts = _doubts(alternatives)
-    if loose := [each.name for each, doubt in zip(cameras, doubts, strict=True) if not doubt < _MOST_DEGREES]:
-        raise SourceError(
-            f"The motion covers too little of the picture to fix {listed(loose)}, whose direction may be "
-            f"{doubts.max():.0f} degrees off. {' '.join(dict.fromkeys([*poor.values(), WALK]))}"
-        )
+    degrees, zooms = (
+        _direction_doubts(alternatives),
+        np.log([each.zooms for each in alternatives]).std(axis=0),
+    )
+    doubts = np.maximum(degrees, zooms / _ZOOM_A_DEGREE)
+    if not doubts.max() < _MOST_DOUBT:
+        loose = listed([*names[~(doubts < _MOST_DOUBT)]])
+        advice = " ".join(dict.fromkeys([*poor.values(), WALK]))
+        raise SourceError(f"The motion is too little to fix the lens and place of {loose}. {advice}")
     verdicts = []
-    for camera, seen, zoom, doubt, share in zip(
-        cameras, bundle.seen, bundle.zooms, doubts, outliers, strict=True
-    ):
-        misses = np.linalg.norm(camera.undistorted(camera.project(bundle.joints)) - seen / zoom, axis=-1)
-        if camera.name in poor:
-            grade, reason = "poor", "no other camera sees the person from its side"
-        elif doubt > _FAIR_DEGREES:
-            grade, reason = "poor", "lengths may be 15% off. Walk through more of its picture, near and far"
-        elif share > _GOOD_OUTLIERS:
-            grade, reason = (
+    for number, camera in enumerate(cameras):
+        faults_found = [
+            (camera.name in poor, "poor", "No other camera sees the person from the side."),
+            (shifts[number] > _GOOD_SHIFT, "poor", f"It fits only a part of the recording. {_STEADY}"),
+            (doubts[number] > _FAIR_DOUBT, "poor", f"Lengths may be 15% off. {_FURTHER}"),
+            (
+                outliers[number] > _GOOD_OUTLIERS,
                 "fair",
-                f"{share:.0%} of its keypoints are far off: give it more light, or a clear view",
-            )
-        elif doubt > _GOOD_DEGREES:
-            grade, reason = "fair", "to do better, walk through more of its picture, near and far"
-        else:
-            grade, reason = "good", ""
-        verdicts.append(Verdict(grade, reason, float(doubt), float(np.nanmedian(misses)) * camera.focal))
+                "Many keypoints are off. Give it light and a clear view.",
+            ),
+            (doubts[number] > _GOOD_DOUBT, "fair", _FURTHER),
+        ]
+        grade, reason = next((fault[1:] for fault in faults_found if fault[0]), ("good", ""))
+        verdicts.append(Verdict(grade, reason, degrees[number], zooms[number], pixels[number] * camera.focal))
     return verdicts
 
 
@@ -84,12 +90,24 @@ def floor_warnings(joints: Doubles) -> list[str]:
     path = np.nanmean(joints[np.isfinite(joints[..., 0]).mean(axis=1) > 0.5, :, :2], axis=1)
     if len(path) > 2 and np.linalg.eigvalsh(np.cov(path.T))[0] > _LEAST_SPREAD**2:
         return []
-    return [
-        "The person kept to one spot or line, so the floor may tilt by a few degrees. Walk a loop to fix it."
-    ]
+    return ["The person kept to one spot or line, so the floor may be tilted. Walk a loop to level it."]
 
 
-def _doubts(alternatives: Sequence[Bundle]) -> Doubles:
+def _fit(bundle: Bundle, view: int) -> tuple[float, float, float]:
+    """A view's share of outliers, how far its whole poses are shifted, and its median error, normalised."""
+    errors, is_known = bundle.errors[view], np.isfinite(bundle.errors[view])
+    poses = bundle.misses[view, is_known.mean(axis=1) > 0.5]
+    if not len(poses):
+        return 1.0, 0.0, 0.0
+    shift = float(np.quantile(np.linalg.norm(np.nanmedian(poses, axis=1), axis=-1), 0.75))
+    return (
+        float(np.mean(errors[~np.isnan(errors)] > _OUTLIER)),
+        shift if shift > _SHIFTED * np.median(errors[is_known]) else 0.0,
+        float(np.median(errors[is_known] * bundle.size / bundle.depths[view, is_known])),
+    )
+
+
+def _direction_doubts(alternatives: Sequence[Bundle]) -> Doubles:
     """Degrees by which each camera's direction varies, against the person's joints."""
     is_known = np.isfinite([each.joints for each in alternatives]).all(axis=(0, 3))
     shapes = [each.joints[is_known] - each.joints[is_known].mean(axis=0) for each in alternatives]
