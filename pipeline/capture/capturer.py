@@ -1,12 +1,14 @@
 """`Capturer`: it is given the views' results as they come, and gives takes."""
 
 import logging
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
 from vulcam.errors import UsageError
+from vulcam.models.angles import chosen_angles
 from vulcam.models.coco import SIDES
 from vulcam.pipeline.cameras.camera import CameraModel
 from vulcam.pipeline.capture.measuring import RoomMeasurer
@@ -17,10 +19,12 @@ from vulcam.pipeline.measuring.repetitions import Counters
 from vulcam.pipeline.result import Result
 from vulcam.pipeline.rig.rig import Rig
 from vulcam.pipeline.settings import Settings
+from vulcam.pipeline.tracking.id_tracker import MEMORY_SECONDS
 from vulcam.pipeline.tracking.selection import absence
 
 logger = logging.getLogger(__name__)
 
+_STALL = 0.5  # seconds for which a live view may be missing without a warning
 Record = TypeVar("Record")
 #: For each of a result's lists, the field that holds a person's id.
 _PERSON_FIELDS = {"poses": "id", "objects": "id", "hands": "owner", "faces": "owner"}
@@ -48,11 +52,14 @@ class Capturer:
         self.moves: list[list[tuple[float, bool]]] = [[] for _ in names]
         self._synchroniser = Synchroniser(len(names), offsets, is_live=is_live)
         self._smoother = RoomSmoother(waits=not is_live)
-        self._counters = settings.count, Counters(settings.count)
+        self._counters: tuple[object, Counters] = (), Counters(())
         self._rig = settings.height, Rig(settings.height)
         self._subject: int | None = None  # under `single`
+        self._subject_seen = -math.inf
         self._people: set[int] = set()
+        self._is_live = is_live
         self._unused = np.ones(len(names), bool)  # views that have had no frame at any take's time
+        self._absent_since: dict[int, float] = {}  # by view, or inf once that has been said
 
     def add(self, view: int, result: Result) -> Iterator[Take]:
         self._synchroniser.add(view, result)
@@ -87,11 +94,21 @@ class Capturer:
             self._follow_moves(instant)
             measurement = self.measurer.measure(instant, smooth=self.settings.smooth)
             self._people.update(measurement.ids)
-            self._unused &= [not sample.is_current for sample in instant.samples]
-            measurement = self._chosen(measurement)
+            self._note_absences(instant)
             smooth = self.settings.smooth
             due = self._smoother.add(measurement) if smooth else [*self._smoother.flush(), measurement]
             yield from map(self._take, due)
+
+    def _note_absences(self, instant: Instant) -> None:
+        for view, sample in enumerate(instant.samples):
+            if sample.is_current:
+                self._unused[view] = False
+                self._absent_since.pop(view, None)
+            elif self._is_live and instant.time - self._absent_since.setdefault(view, instant.time) > _STALL:
+                self._absent_since[view] = math.inf
+                logger.warning(
+                    "%s has stalled, and is left out until its frames come again.", self.names[view]
+                )
 
     def _follow_moves(self, instant: Instant) -> None:
         for view, (moves, sample) in enumerate(zip(self.moves, instant.samples, strict=True)):
@@ -106,7 +123,10 @@ class Capturer:
         """With only the person that `person` or `single` keeps."""
         if not (self.settings.person or self.settings.single):
             return measurement
-        if self._subject not in self.measurer.tracker and measurement.ids:
+        if self._subject in measurement.ids:
+            self._subject_seen = measurement.instant.time
+        elif measurement.ids and measurement.instant.time - self._subject_seen > MEMORY_SECONDS:
+            self._subject_seen = measurement.instant.time
             sizes = [_size_in(measurement.instant.samples, links) for links in measurement.links]
             self._subject = measurement.ids[int(np.argmax(sizes))]
         rows = [
@@ -116,7 +136,7 @@ class Capturer:
         return measurement._replace(ids=ids, links=links, room=measurement.room[rows])
 
     def _take(self, measurement: Measurement) -> Take:
-        instant, ids, links, room, left_out, layout = measurement
+        instant, ids, links, room, left_out, layout = self._chosen(measurement)
         cameras = self.measurer.cameras
         upright = self.measurer.uprighting.transform(cameras)
         poses, hands = [], []
@@ -148,6 +168,7 @@ class Capturer:
             self.names,
             cameras,
             upright,
+            everyone=sorted(measurement.ids),
             left_out=left_out,
             skeletons=layout.skeletons if layout else {},
             duration=used[0].duration,
@@ -160,7 +181,8 @@ class Capturer:
     def _completed(self, take: Take) -> Take:
         """With the counts and the bodies, where the settings ask for them."""
         settings = self.settings
-        if self._counters[0] != settings.count:
+        if take.skeletons and self._counters[0] != settings.count:
+            chosen_angles(settings.joints, take.skeletons.values())
             self._counters = settings.count, Counters(settings.count)
         if settings.count:
             things = {"poses": take.poses, "hands": take.hands}

@@ -12,7 +12,7 @@ from vulcam.pipeline.cameras.camera import CameraModel, Doubles
 from vulcam.pipeline.cameras.triangulation import poor_pair, reproject, triangulate
 from vulcam.pipeline.capture.layout import HIPS, SHOULDERS, JointLayout
 from vulcam.pipeline.capture.matching import OUTLIER
-from vulcam.pipeline.capture.observations import Groups, Observations
+from vulcam.pipeline.capture.observations import Groups, Observations, mean_by, misses
 
 logger = logging.getLogger(__name__)
 
@@ -200,7 +200,22 @@ def _is_mirrored(people: Observations, layout: JointLayout) -> NDArray[np.bool]:
         )
         is_backwards |= along < -lengths / 2
         is_forwards |= along > 0
-    return np.asarray(is_pair & is_backwards & ~is_forwards)
+    if not (is_suspect := is_pair & is_backwards & ~is_forwards).any():
+        return np.asarray(is_suspect)
+    # One view's swapped sides may look mirrored too. Then the rays meet better with them exchanged.
+    is_first = (people.scores.any(axis=2).cumsum(axis=0) == 1)[..., None]
+    crossed = np.where(is_first[..., None], people.points[:, :, layout.opposites], people.points)
+    weights = people.scores * people.scores[..., layout.opposites]
+    straight_misses, crossed_misses = (
+        mean_by(
+            np.minimum(
+                misses(people.extrinsics, each, triangulate(people.extrinsics, each, weights)), OUTLIER
+            ),
+            weights,
+        ).sum(axis=0)
+        for each in (people.points, crossed)
+    )
+    return np.asarray(is_suspect & (straight_misses < crossed_misses))
 
 
 def _shows(camera: CameraModel, points: Doubles) -> bool:

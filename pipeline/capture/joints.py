@@ -16,7 +16,8 @@ from vulcam.pipeline.capture.observations import FAR, Observations, mean_by, mis
 _SUSPECT = 0.06  # Networks place joints 1 to 3 cm off, so from here on the views are compared.
 _SOFT = 0.08  # At this, a view has a quarter of its weight.
 _WRONG = 0.12  # Past this, it has not seen the joint.
-_SWAP_COST = 0.01  # what exchanging a limb's sides in one view must gain, for each of its joints
+_SWAP_COST = 0.005  # what exchanging a limb's sides in one view must gain, for each of its joints
+_HINT = 0.02  # It is tried if it brings them this much nearer to where they were expected.
 _MOST_SURPRISE = 0.3  # A joint counts as no further than this from where it was expected,
 _SURPRISE_WEIGHT = 0.3  # and that counts as this many views.
 _LEAST_SINE = np.sin(np.radians(3))  # Rays that are nearer to one line give no depth.
@@ -74,7 +75,7 @@ def _swaps(
     weights = people.scores * (np.maximum(straight, crossed) < FAR)
     totals = weights @ layout.limbs + 1e-9
     gains = (np.minimum(straight, _MOST_SURPRISE) - np.minimum(crossed, _MOST_SURPRISE)) * weights
-    hints = gains @ layout.limbs > 2 * _SWAP_COST * totals
+    hints = gains @ layout.limbs > _HINT * totals
     is_suspect = hints | ((np.minimum(off, _WRONG) * weights) @ layout.limbs > _SUSPECT * totals)
     swaps = np.zeros(hints.shape, bool)
     if len(rows := is_suspect.any(axis=(0, 2)).nonzero()[0]):

@@ -18,7 +18,7 @@ _SIDE = 240  # pixels: about the long side of the pictures that are compared
 _MOST_SHIFT = 0.01  # of the long side, which is about 0.8 degrees
 _CORNERS, _LEAST_CORNERS = 60, 12
 _LEAST_COVER = 0.25  # The corners that agree must span this share of the picture, or they may be a person's.
-_LEAST_SHARE = 0.4  # and be this share of all
+_LEAST_SHARE = 0.33  # and be this share of all
 
 
 class MovementWatch:
@@ -39,7 +39,7 @@ class MovementWatch:
             return
         self._looked, grey = frame.timestamp, _small_grey(frame)
         if self._first is None or self._first.shape != grey.shape or len(self._corners) < _LEAST_CORNERS:
-            corners = cv2.goodFeaturesToTrack(grey, _CORNERS, 0.01, max(grey.shape) / 16)
+            corners = cv2.goodFeaturesToTrack(grey, _CORNERS, 0.001, max(grey.shape) / 16)
             self._first, self._corners = grey, self._corners[:0] if corners is None else corners
         elif (has_moved := self._verdict(self._first, grey)) not in (None, self._has_moved):
             self._has_moved = bool(has_moved)
@@ -49,7 +49,16 @@ class MovementWatch:
         """None where the corners do not tell, as when someone stands before the lens."""
         # A camera that starts up, or a cloud, changes the brightness, which the search cannot bear.
         levelled = cv2.convertScaleAbs(grey, alpha=(cv2.mean(first)[0] + 1) / (cv2.mean(grey)[0] + 1))
-        found, is_found, _ = cv2.calcOpticalFlowPyrLK(first, levelled, self._corners, None, winSize=(11, 11))
+        # The search reaches only a few pixels, so it starts where the whole picture has gone.
+        shift, _ = cv2.phaseCorrelate(
+            first.astype(np.float32),
+            levelled.astype(np.float32),
+            cv2.createHanningWindow(grey.shape[::-1], cv2.CV_32F),
+        )
+        guesses, flags = self._corners + np.float32(shift), cv2.OPTFLOW_USE_INITIAL_FLOW
+        found, is_found, _ = cv2.calcOpticalFlowPyrLK(
+            first, levelled, self._corners, guesses, maxLevel=0, winSize=(15, 15), flags=flags
+        )
         before, now = self._corners[is_found[:, 0] > 0], found[is_found[:, 0] > 0]
         least = max(_LEAST_CORNERS, _LEAST_SHARE * len(self._corners))
         shifts = np.linalg.norm(now - before, axis=-1)[:, 0] / (_MOST_SHIFT * max(grey.shape))

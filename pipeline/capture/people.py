@@ -40,10 +40,6 @@ class RoomTracker:
         self._next_id = first_id
         self._tracks: dict[int, _RoomTrack] = {}
 
-    def __contains__(self, id: object) -> bool:
-        """Whether someone with this id is in view, or may come back."""
-        return id in self._tracks
-
     def expect(self, places: Doubles, links: Sequence[Links], time: float) -> None:
         """Fill in where these people's joints should be, as far as they have just been seen."""
         for row, own in enumerate(links):

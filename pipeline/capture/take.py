@@ -81,6 +81,7 @@ class Take:
     bodies: Sequence[Body] = field(default_factory=list, repr=False)  # with the setting `rig`
     #: With the setting `count`: by joint and then by id, the repetitions so far.
     counts: Mapping[str, Mapping[int, int]] = field(default_factory=dict, repr=False)
+    everyone: Sequence[int] = field(default=(), repr=False)  # ids, also those that `person` leaves out
     #: By source, why its view was not used, in a few words.
     left_out: Mapping[str, str] = field(default_factory=dict)
     #: Those of the poses and, if they were asked for, the hands, even where there are none.

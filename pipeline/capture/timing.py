@@ -11,6 +11,7 @@ from vulcam.pipeline.result import Result
 
 # In seconds:
 _PATIENCE = 0.1  # a live source that is this late, and over two frames, has stalled
+_OPENING = 1.0  # for so long, takes wait for the first source to begin
 _BRIDGED_GAP = 0.11  # frames this far apart are interpolated between, even where some were dropped
 _LONGEST_GAP = 0.5  # and those of a slow source up to this
 _ROUNDING = 1e-4
@@ -52,6 +53,7 @@ class Synchroniser:
         self._gaps = [deque([USUAL_INTERVAL], maxlen=5) for _ in range(count)]
         self._ended: set[int] = set()
         self._began, self._newest = math.inf, -math.inf
+        self._shift = 0.0  # keeps live timestamps rising, as when the first source opens late
         self._last = Instant(-math.inf, -1, -math.inf, [])
 
     def add(self, view: int, result: Result) -> None:
@@ -81,7 +83,9 @@ class Synchroniser:
             index, timestamp = (result.index, result.timestamp) if view == 0 else (0, time - self._offsets[0])
             if self._is_live:
                 index = max(index, self._last.frame + 1)
-                timestamp = max(timestamp, self._last.timestamp + _ROUNDING)
+                if timestamp + self._shift <= self._last.timestamp:
+                    self._shift = self._last.timestamp + time - self._last.time - timestamp
+                timestamp += self._shift
             self._last = Instant(time, index, timestamp, samples)
             yield self._last
         if 0 in self._ended and not self._is_live:
@@ -94,7 +98,8 @@ class Synchroniser:
             for frame in frames:
                 if frame.time > self._last.time + (frame.interval / 2 if view else 0):
                     return view, frame
-            if not (self._is_live and (view in self._ended or self._has_stalled(view))):
+            is_opening = not frames and self._newest - self._began < _OPENING
+            if not (self._is_live and (view in self._ended or (self._has_stalled(view) and not is_opening))):
                 break
         return None
 

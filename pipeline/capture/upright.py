@@ -18,7 +18,7 @@ _Z = np.array([0.0, 0.0, 1.0])
 
 
 class Uprighting:
-    """The people are asked again whenever their poses have grown fourfold, so the answer soon settles."""
+    """The people are asked again whenever their poses have doubled, so the answer soon settles."""
 
     def __init__(self) -> None:
         self._poses: list[Doubles] = []
@@ -39,7 +39,7 @@ class Uprighting:
         if len(self._poses) < _MOST_POSES and not self._is_settled:
             self._poses += [*places[:, : len(skeleton)]]
             if len(self._poses) >= self._next_count:
-                self._next_count = min(4 * len(self._poses), _MOST_POSES)
+                self._next_count = min(2 * len(self._poses), _MOST_POSES)
                 self._estimate(skeleton)
 
     def settle(self, skeleton: Skeleton) -> None:
