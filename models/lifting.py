@@ -6,6 +6,7 @@ tells both roughly, and anatomy rules some slopes out. Each of a row of slopes i
 their mean is taken. Unlike a search for the best fit, that has no wrong minimum to fall into.
 """
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -13,7 +14,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vulcam.models.coco import SIDES
-from vulcam.models.skeleton import Skeleton
 from vulcam.models.vectors import Array, Flags, cross, unit
 
 #: The keypoints that are used.
@@ -52,7 +52,8 @@ def _shares(end: str) -> Array:
     return np.asarray(is_part / is_part.sum())
 
 
-_STARTS, _ENDS = (np.array([_shares(segment[n]) for segment in _SEGMENTS]) for n in (0, 1))
+_STARTS = np.array([_shares(start) for start, _, _, _ in _SEGMENTS])
+_ENDS = np.array([_shares(end) for _, end, _, _ in _SEGMENTS])
 #: Times the points, these give each segment's vector and its middle.
 VECTORS, MIDDLES = _ENDS - _STARTS, (_STARTS + _ENDS) / 2
 LENGTHS, _LENGTH_ERRORS = (np.array([segment[n] for segment in _SEGMENTS]) for n in (2, 3))
@@ -70,21 +71,36 @@ _TO_MIDDLES = MIDDLES @ CHAINS * LENGTHS
 
 _SLOPES = np.radians(np.linspace(-84, 84, 17))
 _COSINES, _SINES = _PARTS = np.stack([np.cos(_SLOPES), np.sin(_SLOPES)])
-_SCALES = np.exp(np.linspace(-0.3, 0.3, 13))  # the distances that are tried, over the first estimate
+_SCALES = np.exp(np.linspace(-0.25, 0.25, 11))  # the distances that are tried, over the first estimate
+_SHARPNESS = 1 / (np.sqrt(2) * _LENGTH_ERRORS)
+_SHORTENED = (LENGTHS * _SHARPNESS)[:, None] * _COSINES
+_ONES = np.ones(len(_SLOPES))
+# A slope and its opposite look alike. Times the chances of all slopes, this gives those of the first half.
+_FOLD = np.maximum(np.eye(len(_SLOPES)), np.eye(len(_SLOPES))[::-1])[:, : len(_SLOPES) // 2 + 1].copy()
 #: The error of BlazePose's guess at the sine of each segment's slope.
 GUESS_ERRORS = np.array([0.3] * 4 + [0.25] * 4 + [0.25] * 2 + [0.15, 0.25, 0.15, 0.15, 0.15])
-# The errors of an arm's two guesses tend to agree, and those of a leg's to cancel.
-_ERROR_COUPLING = np.array([0.5, 0.5, -0.5, -0.5])[:, None, None]
+
 # Anatomy, as log probabilities, for the segments of the limbs. Elbows stay clear of the trunk, legs stay
 # under it, forearms and thighs are mostly held forwards, and knees bend only backwards.
-_OUTWARDS = np.array([1, 1, -1, -1] * 2)[:, None]
-_USUAL_OUT = np.array([0.25, 0] * 2 + [0.1] * 4)[:, None]
-_IF_FURTHER_IN = np.array([20, 0] * 2 + [5] * 4)[:, None]
-_IF_FURTHER_OUT = np.array([0] * 4 + [5] * 4)[:, None]
-_IF_FORWARDS = np.array([0, 2] * 2 + [2, 0] * 2)[:, None]
-_IF_KNEE_REVERSED = 30
+_OUTWARDS, _USUAL_OUT, _IF_FURTHER_IN, _IF_FURTHER_OUT, _IF_FORWARDS = np.array(
+    [
+        [1, 1, -1, -1] * 2,
+        [0.25, 0] * 2 + [0.1] * 4,
+        [20, 0] * 2 + [5] * 4,
+        [0] * 4 + [5] * 4,
+        [0, 2] * 2 + [2, 0] * 2,
+    ]
+)[:, :, None].repeat(len(_SLOPES), axis=2)
+_IF_KNEE_REVERSED = 30.0
 # A limb that looks straight mostly is, since a bend is hidden only from the few places in its own plane.
-_IF_STRAIGHT, _STRAIGHT_WITHIN = 6, np.radians(7)
+_IF_STRAIGHT, _STRAIGHT_WITHIN = 6.0, math.radians(7)
+# The errors of an arm's two guesses tend to agree, and those of a leg's to cancel.
+_ERROR_COUPLING = np.array([0.5, 0.5, -0.5, -0.5])[:, None]
+# For every pair of a limb's two slopes: which each is, and the products of their cosines and sines.
+_PAIRS = np.vstack([np.kron(np.eye(len(_SLOPES)), _ONES), np.kron(_ONES, np.eye(len(_SLOPES)))])
+_PAIR_PRODUCTS = np.kron(_PARTS, _PARTS)
+_PAIR_PARTS = np.vstack([np.kron(_PARTS, _ONES), np.kron(_ONES, _PARTS)]).T
+_UNLIKELY = -60.0  # `exp` is slow where it underflows
 
 
 class Lifted(NamedTuple):
@@ -95,15 +111,15 @@ class Lifted(NamedTuple):
 
 
 @lru_cache(16)
-def point_rows(skeleton: Skeleton) -> NDArray[np.intp]:
-    """The skeleton's row of each of `POINTS`, or -1 if it has none."""
-    rows = {name.replace("foot_index", "big_toe"): row for row, name in enumerate(skeleton.names)}
+def point_rows(names: tuple[str, ...]) -> NDArray[np.intp]:
+    """The position of each of `POINTS` among a skeleton's names, or -1 if it has none."""
+    rows = {name.replace("foot_index", "big_toe"): row for row, name in enumerate(names)}
     return np.array([rows.get(name, -1) for name in POINTS])
 
 
 def has_both_ends(has_point: Flags) -> Flags:
     """For each segment, whether all of its points are among these."""
-    return np.asarray(MIDDLES @ has_point > 0.99)
+    return np.asarray(MIDDLES.dot(has_point) > 0.99)
 
 
 def lift(rays: Array, is_sure: Flags, guesses: Array, errors: Array) -> Lifted:
@@ -112,54 +128,61 @@ def lift(rays: Array, is_sure: Flags, guesses: Array, errors: Array) -> Lifted:
     `guesses` are unit vectors, and `errors` those of their parts along the line of sight. The length of a
     segment that is not sure is ignored, but at least one must be sure.
     """
-    sights, gaps = unit(MIDDLES @ rays), VECTORS @ rays
+    sights, gaps = unit(MIDDLES.dot(rays)), VECTORS.dot(rays)
     spans = np.sqrt(np.vecdot(gaps, gaps)) + 1e-9
     sines = np.vecdot(guesses, sights)
     misses = (_SINES - sines[:, None]) / errors[:, None]
     priors = -0.5 * misses * misses
 
-    weights = is_sure / _LENGTH_ERRORS**2
-    nearness = np.vecdot(_TO_MIDDLES @ guesses, sights)
-    nearness -= nearness @ weights / weights.sum()
-    distances = _distance(spans, sines, nearness, weights, priors) + nearness
-    shown = spans * distances
-    logs = priors - 0.5 * weights[:, None] * (shown[:, None] - LENGTHS[:, None] * _COSINES) ** 2
-
-    # Where a segment is seen end on, the picture hardly shows which way it leans.
-    across = gaps * (distances / np.hypot(shown, _LENGTH_ERRORS / 2))[:, None]
-    axes = np.stack([across, sights], axis=1)
-    chances = np.exp(logs - logs.max(axis=1, keepdims=True))
-    directions = unit(np.vecdot(axes, (chances @ _PARTS.T)[:, :, None], axis=1))
-    chances = _limb_chances(axes[LIMBS], logs[LIMBS], misses[LIMBS], directions)
-    directions[LIMBS] = unit(np.vecdot(axes[LIMBS], (chances @ _PARTS.T)[:, :, None], axis=1))
-    return Lifted(directions, sights * distances[:, None])
-
-
-def _distance(spans: Array, sines: Array, nearness: Array, weights: Array, priors: Array) -> float:
-    """How far away the body is, if its segments have their usual lengths and span these angles."""
-    expected = LENGTHS * np.sqrt(np.maximum(1 - sines * sines, 0.05))
-    first = (weights * expected) @ expected / ((weights * expected) @ spans)
-    shown = spans * (first * _SCALES[:, None] + nearness)
-    misfits = (shown[:, :, None] - LENGTHS[:, None] * _COSINES) ** 2 * (0.5 * weights[:, None])
+    sharpness, shortened = _SHARPNESS * is_sure, _SHORTENED * is_sure[:, None]
+    weights, nearness = sharpness * sharpness, np.vecdot(_TO_MIDDLES.dot(guesses), sights)
+    nearness -= nearness.dot(weights) / sharpness.dot(sharpness)
+    # A first estimate of the body's distance is from the guesses. Others near it are weighed over all slopes.
+    expected, sharp_spans = LENGTHS * np.sqrt(1.02 - np.minimum(sines * sines, 1.0)), spans * sharpness
+    weights *= expected
+    tried = weights.dot(expected) / weights.dot(spans) * _SCALES
+    misfits = ((tried[:, None] + nearness) * sharp_spans)[:, :, None] - shortened[:, : _FOLD.shape[1]]
+    fits = np.vecdot(np.exp(-np.minimum(misfits * misfits, -_UNLIKELY)), np.exp(priors).dot(_FOLD))
     # The constant keeps a misplaced keypoint from deciding alone.
-    logs = np.log(np.exp(priors - misfits).sum(axis=2) + 0.02).sum(axis=1)
-    chances = np.exp(logs - logs.max())
-    return float(first * (chances @ _SCALES) / chances.sum())
+    chances = (fits + 0.02).prod(axis=1)
+    distances = chances.dot(tried) / chances.sum() + nearness
+
+    misfits = (distances * sharp_spans)[:, None] - shortened
+    logs = priors - misfits * misfits
+    # Where a segment is seen end on, the picture hardly shows which way it leans.
+    shown = spans * distances
+    flat = gaps * (distances / np.hypot(shown, _LENGTH_ERRORS / 2))[:, None]
+    axes = np.concatenate((flat, sights), axis=1).reshape(-1, 2, 3)
+    parts = _chances(logs).dot(_PARTS.T)
+    trunk = unit((parts[SPINE:EARS, None] @ axes[SPINE:EARS])[:, 0])
+    limbs = np.concatenate((gaps[LIMBS] / spans[LIMBS, None], sights[LIMBS]), axis=1).reshape(-1, 2, 3)
+    parts[LIMBS] = _limb_parts(limbs, logs[LIMBS], misses[LIMBS], trunk)
+    return Lifted(unit((parts[:, None] @ axes)[:, 0]), sights * distances[:, None])
 
 
-def _limb_chances(axes: Array, logs: Array, misses: Array, directions: Array) -> Array:
-    """For the limbs' segments, the chance of each slope, given anatomy and the limb's other segment."""
-    left = unit(directions[SHOULDERS] + 0.5 * directions[HIPS])
-    out = axes @ left @ _PARTS * _OUTWARDS - _USUAL_OUT
-    logs = logs + _IF_FORWARDS * (axes @ cross(left, directions[SPINE]) @ _PARTS)
-    logs -= np.where(out < 0, _IF_FURTHER_IN, _IF_FURTHER_OUT) * out * out
-    pairs = (
-        logs[::2, :, None] + logs[1::2, None] + _ERROR_COUPLING * misses[::2, :, None] * misses[1::2, None]
-    )
-    bends = _PARTS.T @ (cross(axes[4::2, :, None], axes[5::2, None]) @ left) @ _PARTS
-    pairs[2:] -= _IF_KNEE_REVERSED * np.minimum(bends, 0) ** 2
-    axes = unit(axes)
-    cosines = _PARTS.T @ (axes[::2] @ axes[1::2].mT) @ _PARTS
-    chances = np.exp(pairs - pairs.max(axis=(1, 2), keepdims=True))
-    chances *= 1 + _IF_STRAIGHT * np.exp((cosines - 1) / _STRAIGHT_WITHIN**2)
-    return np.concatenate([chances.sum(axis=2), chances.sum(axis=1)], axis=1).reshape(logs.shape)
+def _chances(logs: Array) -> Array:
+    """For each row, numbers in proportion to the probabilities."""
+    return np.asarray(np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), _UNLIKELY)))
+
+
+def _limb_parts(axes: Array, logs: Array, misses: Array, trunk: Array) -> Array:
+    """For each of the limbs' segments, a multiple of its slope's mean cosine and sine, given anatomy.
+
+    `axes` are its way in the picture, and the line of sight. `trunk` is the spine, hips and shoulders.
+    """
+    left = trunk[2] + 0.5 * trunk[1]
+    left /= math.sqrt(left.dot(left)) + 1e-9
+    flat = axes.reshape(-1, 3)
+    crossed = cross(left, flat)
+    out = flat.dot(left).reshape(-1, 2).dot(_PARTS) * _OUTWARDS - _USUAL_OUT
+    logs = logs - _IF_FORWARDS * crossed.dot(trunk[0]).reshape(-1, 2).dot(_PARTS)
+    logs -= np.where(out < 0.0, _IF_FURTHER_IN, _IF_FURTHER_OUT) * out * out
+    pairs = logs.reshape(4, -1).dot(_PAIRS)
+    pairs += ((_ERROR_COUPLING * misses[::2])[:, :, None] * misses[1::2, None]).reshape(4, -1)
+    uppers, lowers = axes[::2], axes[1::2].mT
+    bends = (crossed.reshape(axes.shape)[4::2] @ lowers[2:]).reshape(2, 4).dot(_PAIR_PRODUCTS)
+    np.minimum(bends, 0.0, out=bends)
+    pairs[2:] -= _IF_KNEE_REVERSED * bends * bends
+    straightness = ((uppers @ lowers).reshape(4, 4).dot(_PAIR_PRODUCTS) - 1.0) / _STRAIGHT_WITHIN**2
+    chances = _chances(pairs) * (1 / _IF_STRAIGHT + np.exp(np.maximum(straightness, _UNLIKELY)))
+    return np.asarray(chances.dot(_PAIR_PARTS).reshape(-1, 2))

@@ -1,4 +1,4 @@
-"""Vectors in 3D, along the last axis. On a few vectors these take a fraction of the time of NumPy's own."""
+"""Rows of vectors in 3D. On a few rows these take a fraction of the time of NumPy's own functions."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,9 +6,13 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
-#: Row i and column j hold the cross product of axes i and j.
-CROSS: Array = np.cross(np.eye(3)[:, None], np.eye(3)).astype(np.float64)
-_FLAT_CROSS = CROSS.reshape(9, 3)
+_EYE = np.eye(3)
+_NEXT, _LAST = np.roll(_EYE, 1, axis=0), np.roll(_EYE, 2, axis=0)
+_FIRSTS, _SECONDS, _DIFFERENCES = (
+    np.hstack([_NEXT, _LAST]),
+    np.hstack([_LAST, _NEXT]),
+    np.vstack([_EYE, -_EYE]),
+)
 
 
 def unit(vectors: Array) -> Array:
@@ -17,5 +21,4 @@ def unit(vectors: Array) -> Array:
 
 
 def cross(first: Array, second: Array) -> Array:
-    products = first[..., :, None] * second[..., None, :]
-    return products.reshape(*products.shape[:-2], 9) @ _FLAT_CROSS
+    return np.asarray((first.dot(_FIRSTS) * second.dot(_SECONDS)).dot(_DIFFERENCES))

@@ -1,36 +1,29 @@
-"""`Easing`: follows what is seen, and lets what is out of view come to rest."""
+"""`Easing`: how fast parts follow what is seen, and come to rest when they are out of view."""
 
-import numpy as np
+import math
+from collections.abc import Sequence
 
-from vulcam.models.vectors import Array, Flags
-
-_HOLD = 0.25  # seconds for which a part that is lost stays still, and in which one that is found catches up
-_SETTLING = 0.3  # seconds: the time constant of coming to rest
+_HOLD = 0.15  # seconds for which a part that is lost stays still, and in which one that is found catches up
+_SETTLING = 0.25  # seconds: the time constant of coming to rest
 
 
 class Easing:
-    """It has a row of values for each part. A part that only flickers into view hardly moves."""
+    """A part that only flickers into view hardly moves, and nor does one that flickers out of it."""
 
     def __init__(self) -> None:
-        self.values: Array = np.empty(0)
-        #: For each part, from -1 if it has long been out of view, to 1 if it has long been seen.
-        self.trust: Array = np.empty(0)
+        # For each part, from -1 if it has long been out of view, to 1 if it has long been seen.
+        self._trust: list[float] = []
 
-    def follow(
-        self, seen: Array, rest: Array, is_seen: Flags, seconds: float, slowness: Array | None = None
-    ) -> Array:
-        """The new values, after this time. The rows of `seen` count only where `is_seen`.
-
-        `slowness` is a time constant for each part while it is seen. By default there is none.
-        """
-        targets = np.where(is_seen[:, None], seen, rest)
-        if not self.values.size:
-            self.values, self.trust = targets, np.where(is_seen, 1.0, -1.0)
-            return targets
-        step = seconds / _HOLD
-        trust = np.where(is_seen, np.maximum(self.trust, 0) + step, self.trust - step)
-        self.trust = trust = np.minimum(np.maximum(trust, -1), 1)
-        settling = np.minimum(trust, 0) * np.expm1(-seconds / _SETTLING)
-        following = trust * trust if slowness is None else -trust * trust * np.expm1(-seconds / slowness)
-        self.values = self.values + np.where(is_seen, following, settling)[:, None] * (targets - self.values)
-        return self.values
+    def rates(self, is_seen: Sequence[bool], seconds: float) -> list[float]:
+        """The share of the way that each part goes in this time: to where it is seen, or else to its rest."""
+        if not self._trust:
+            self._trust = [1.0 if each else -1.0 for each in is_seen]
+            return [1.0] * len(is_seen)
+        step, settling, rates = seconds / _HOLD, math.expm1(-seconds / _SETTLING), []
+        for part, trust in enumerate(self._trust):
+            if not is_seen[part]:
+                self._trust[part] = trust = max(trust - step, -1.0)
+            elif trust < 1:
+                self._trust[part] = trust = min(max(trust, 0.0) + step, 1.0)
+            rates.append(trust * trust if is_seen[part] else min(trust, 0.0) * settling)
+        return rates

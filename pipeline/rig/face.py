@@ -1,11 +1,14 @@
 """VRM 1's expressions and the gaze, from ARKit's blend shapes."""
 
 from collections.abc import Mapping
+from itertools import repeat
 
 import numpy as np
 
 from vulcam.models.families.mediapipe.fields import BLENDSHAPES
 from vulcam.models.vectors import Array
+from vulcam.pipeline.result import Pose
+from vulcam.pipeline.rig.easing import Easing
 
 SHAPES = BLENDSHAPES[1:]  # The first is not ARKit's.
 # Each preset is a sum of blend shapes, less a threshold that a face at rest stays under. A name without its
@@ -34,24 +37,37 @@ def _weights(terms: Mapping[str, float]) -> list[float]:
 
 
 _NAMES = (*_PRESETS, *SHAPES)
-_TO_EXPRESSIONS = np.vstack([[_weights(terms) for _, terms in _PRESETS.values()], np.eye(len(SHAPES))])
-_THRESHOLDS = np.array([threshold for threshold, _ in _PRESETS.values()] + [0] * len(SHAPES))
-_TO_GAZE = np.array([*map(_weights, _GAZE)])
+_SUMS = np.array([*(_weights(terms) for _, terms in _PRESETS.values()), *map(_weights, _GAZE)])
 _MIRRORED = tuple(
     name.replace("Left", "Right") if "Left" in name else name.replace("Right", "Left") for name in SHAPES
 )
 
 
-def shapes_of(blendshapes: Mapping[str, float], *, mirrored: bool) -> Array:
-    """The values of `SHAPES`."""
-    return np.array([blendshapes.get(name, 0.0) for name in (_MIRRORED if mirrored else SHAPES)], np.float64)
+def shapes_of(face: Pose | None, *, mirrored: bool = False) -> Array | None:
+    """The face's values of `SHAPES`, if it has them."""
+    if face is None or not face.blendshapes:
+        return None
+    values = np.array(
+        [*map(face.blendshapes.get, _MIRRORED if mirrored else SHAPES, repeat(0.0))], np.float64
+    )
+    return np.fmin(np.fmax(values, 0.0), 1.0)  # These take a NaN for 0.
 
 
-def expressions_of(shapes: Array) -> dict[str, float]:
-    values = np.minimum(np.maximum(_TO_EXPRESSIONS @ shapes - _THRESHOLDS, 0), 1)
-    return dict(zip(_NAMES, values.tolist(), strict=True))
+class Expression:
+    """One person's. It relaxes when their face is lost."""
 
+    def __init__(self) -> None:
+        self._easing, self._shapes = Easing(), np.zeros(0)
 
-def gaze_of(shapes: Array) -> tuple[float, float]:
-    left, up = (_TO_GAZE @ shapes).tolist()
-    return left, up
+    def follow(self, shapes: Array | None, seconds: float) -> tuple[dict[str, float], tuple[float, float]]:
+        """The expressions and the gaze, as a `Body` has them."""
+        if shapes is None and not self._shapes.size:
+            return {}, (0.0, 0.0)
+        (rate,) = self._easing.rates([shapes is not None], seconds)
+        target = np.zeros(len(SHAPES)) if shapes is None else shapes
+        self._shapes = target if rate == 1 else self._shapes + rate * (target - self._shapes)
+        *sums, left, up = _SUMS.dot(self._shapes).tolist()
+        presets = [
+            min(max(each - least, 0.0), 1.0) for each, (least, _) in zip(sums, _PRESETS.values(), strict=True)
+        ]
+        return dict(zip(_NAMES, presets + self._shapes.tolist(), strict=True)), (left, up)

@@ -1,210 +1,193 @@
 """`Footing`: where the hips are, with the feet on the floor, and held still while they are planted."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from vulcam.models.lifting import CHAINS, FEET, HIPS, LEGS, MIDDLES, SPINE
-from vulcam.models.vectors import Array, unit
 from vulcam.pipeline.rig.humanoid import END_SITES, OFFSETS, ROWS
 from vulcam.pipeline.rig.observation import Observation, Places
+from vulcam.pipeline.rig.proportions import Proportions
+from vulcam.pipeline.rig.vector import ZERO, Vector, rows_of
 
 # How much each segment's place tells of the hips'. Arms and head count only if nothing else is seen.
 _WEIGHTS = np.array([0] * 4 + [0.5, 0.25] * 2 + [0, 0, 2, 2, 1, 0, 0]) + 1e-6
-_TO_MIDDLES = MIDDLES @ CHAINS
-_SIDES = np.array([[0.5], [-0.5]])
-_EYE, _LEVEL = np.eye(3), np.array([1.0, 0, 1])
 
 # Lengths are in metres, for a typical adult.
 _ANKLE = float(OFFSETS[[0, *(ROWS[f"left{bone}"] for bone in ("UpperLeg", "LowerLeg", "Foot"))], 1].sum())
 _TOES, _HEEL = float(OFFSETS[ROWS["leftToes"], 2] + END_SITES["leftToes"][2]), 0.05  # from the ankle
 _HEAD, _KNEE, _SEAT = 0.3, 0.05, 0.1  # how far the body reaches beyond shoulders, knees and hips
-_STILL, _LOW = 0.35, 0.06  # A foot is planted when it is slower and lower than these.
+_STILL, _LOW = 0.35, 0.06  # A foot is planted when it moves less in a second, and is lower, than these.
 _STEP, _ROUGH_STEP = 0.03, 0.05  # It is let go when it has moved this far, for several cameras and for one.
-_STRETCH = 0.2  # by which a planted foot may be held from where its leg would put it
-_RELEASE = 0.08  # seconds: the time constant with which a foot that is let go rejoins its leg
-_SLIP_SECONDS = 0.2  # and that with which the body returns to where it is seen
+_STRETCH = 0.2  # or when it is held this far from where its leg would put it
+# Time constants in seconds: of a foot's taking hold and letting go, and of the hips' return to their place.
+_RELEASE, _SLIP_SECONDS = 0.08, 0.2
+# Whoever walks in and sits down would stay far from the origin, at which a receiver's camera looks.
+_HOMING_SECONDS = 3.0
 _LONGEST_LEAP = 0.8  # seconds. Whoever stays above the floor for longer stands on something.
 _DAMPING = 0.003  # square metres. It keeps a straight knee from snapping.
-# Seconds over which one camera's distance is averaged, with feet in view and without.
+# Seconds over which one camera's distance is averaged, with legs in view and without.
 _DEPTH_SECONDS, _SEATED_SECONDS = 0.12, 0.4
 _SIZE_ERROR, _ANKLE_ERROR = 0.035, 0.02  # of the distance that a body's size gives; of an ankle's height
 _OFF_THE_FLOOR = 0.15  # A foot whose two distances differ by this share stands on something else.
 
 
-class _Plant(NamedTuple):
-    seen: list[float]  # where the ankle was seen to land
-    held: Array  # where the body's own is kept
+@dataclass(slots=True)
+class _Foot:
+    is_seen: bool = False
+    drop: float = 0.0  # from the ankle down to the sole
+    reach: Vector = ZERO  # from between the hips to the ankle
+    ankle: Vector | None = None  # where that was last seen
+    landing: Vector | None = None  # While it is planted: where the ankle was seen to land,
+    held: Vector = ZERO  # and where the skeleton's own is kept.
+    shift: Vector = ZERO  # by which it is moved from where its leg would put it
+    flatness: float = 0.0  # from 0 to 1: how surely it is planted
 
 
 class Footing:
-    """`lengths` are those of the person's segments, and `scale` is their height over the typical one."""
-
-    def __init__(self, lengths: Array, scale: float) -> None:
-        self._lengths, self._scale = lengths[:, None], scale
-        self._place: Array | None = None  # where the point between the hips was last seen
+    def __init__(self, proportions: Proportions) -> None:
+        self._lengths, self._scale = proportions.lengths.tolist(), proportions.scale
+        self._to_middles = MIDDLES @ CHAINS * proportions.lengths
+        self._feet = _Foot(), _Foot()
+        self._place: Vector | None = None  # where the point between the hips was last seen
+        self._slip = ZERO  # by which it is moved for the planted feet
+        self._home = ZERO  # what is taken off it to bring someone at a desk to the origin
         self._speed = 0.0  # away from the camera
         self._by_floor = 0.0  # the share that the floor adds to the distance
-        self._ankles: list[list[float]] | None = None  # as they were last seen
         self._floor: float | None = None  # the height at which this person's soles are seen when they stand
         self._aloft = self._lift = 0.0  # for how many seconds, and by how many metres
-        self._plants: list[_Plant | None] = [None, None]
-        self._slip, self._shifts = (
-            np.zeros(3),
-            np.zeros((2, 3)),
-        )  # by which hips and feet were moved for those
-        #: For each foot, from 0 to 1: how surely it is planted.
-        self.flatness = np.zeros(2)
 
-    def place(self, seen: Observation, directions: Array, left: Array, seconds: float) -> Array:
+    @property
+    def flatness(self) -> list[float]:
+        """For each foot, from 0 to 1: how surely its sole lies on the floor."""
+        return [foot.flatness for foot in self._feet]
+
+    def place(self, seen: Observation, directions: list[Vector], left: Vector, seconds: float) -> Vector:
         """The point between the hips. The `directions` of legs and feet are changed to suit it.
 
         `left` is the pelvis's axis.
         """
         easing = 1.0 if self._place is None else -math.expm1(-seconds / _RELEASE)
-        drops = self._flatten(directions[FEET])
-        hips = _SIDES * self._lengths[HIPS] * left
-        legs, lengths = directions[LEGS].reshape(2, 2, 3), self._lengths[LEGS].reshape(2, 2, 1)
-        reaches = hips + np.vecdot(legs, lengths, axis=1)
-        has_feet = seen.is_seen[LEGS][1::2].tolist()
-        if seen.places is None:
-            place, self._plants, self._lift = (
-                np.zeros(3) if self._place is None else self._place,
-                [None, None],
-                0,
-            )
-        else:
-            place, ankles = self._measure(seen, seen.places, directions, drops, seconds)
-            own = place + self._slip + reaches
-            self._find_contacts(ankles, has_feet, drops, own, seen.places.camera, seconds)
-        planted = [foot for foot, plant in enumerate(self._plants) if plant]
-        self.flatness += ([plant is not None for plant in self._plants] - self.flatness) * easing
+        thigh, shin = self._lengths[LEGS][:2]
+        hips = [left * (sign * self._lengths[HIPS]) for sign in (0.5, -0.5)]
+        rows = LEGS.start, LEGS.start + 2
+        for side, (foot, row) in enumerate(zip(self._feet, rows, strict=True)):
+            foot.is_seen = seen.is_seen[row + 1] and seen.places is not None
+            foot.reach = hips[side].plus(thigh, directions[row]).plus(shin, directions[row + 1])
+            directions[FEET.start + side] = self._flattened(foot, directions[FEET.start + side])
+        ankles = [] if seen.places is None else self._measure(seen, seen.places, directions, seconds)
+        place = (self._place or ZERO).plus(math.exp(-seconds / _SLIP_SECONDS), self._slip)
+        lowest, soles = min(foot.reach.y - foot.drop for foot in self._feet), []
+        overhang = max(lowest - self._lowest_part(directions), 0)
+        self._find_contacts(ankles, place, seen.places and seen.places.camera, overhang, seconds)
 
         # The body gives way to its planted feet, and the legs make up what is left.
-        is_rough = seen.lengths is None
-        self._slip *= math.exp(-seconds / _SLIP_SECONDS)
-        shifts = self._shifts * (1 - easing)
-        for foot, plant in enumerate(self._plants):
-            if plant:
-                shifts[foot] = plant.held - place - self._slip - reaches[foot]
-        if planted:
-            step = (shifts[planted[0]] + shifts[planted[-1]]) * (_LEVEL * (easing if is_rough else 1) / 2)
-            self._slip += step
-            shifts[planted] -= step
-        soles = reaches[:, 1] - drops
-        shifts[:, 1] = (min(soles) - soles) * self.flatness if is_rough else 0
-        self._shifts = shifts
-        if any(has_feet) or planted:
-            _reach(legs, lengths, reaches - hips + shifts)
-            soles = (hips + np.vecdot(legs, lengths, axis=1))[:, 1] - drops
-        x, _, z = (place + self._slip).tolist()
-        return np.array([x, self._lift + self._depth_below(soles, directions), z])
+        if planted := [foot.held - foot.reach for foot in self._feet if foot.landing]:
+            place = place.plus(easing if seen.is_rough else 1, (planted[0] + planted[-1]) * 0.5 - place)
+        self._slip = place - (self._place or ZERO)
+        for foot, hip, row in zip(self._feet, hips, rows, strict=True):
+            foot.flatness += (bool(foot.landing) - foot.flatness) * easing
+            shift = foot.held - place - foot.reach if foot.landing else foot.shift * (1 - easing)
+            # One camera's errors of depth would leave one of two planted feet in the air.
+            sink = (lowest - foot.reach.y + foot.drop) * foot.flatness * seen.is_rough
+            foot.shift = Vector(shift.x, sink, shift.z)
+            leg = _reaching(directions[row] * thigh, directions[row + 1] * shin, foot.shift)
+            directions[row : row + 2] = leg
+            soles.append(hip.y + thigh * leg[0].y + shin * leg[1].y - foot.drop)
+        if seen.is_rough and not seen.is_seen[SPINE]:
+            self._home = self._home.plus(-math.expm1(-seconds / _HOMING_SECONDS), place - self._home)
+        place -= self._home
+        return Vector(place.x, self._lift - min(*soles, self._lowest_part(directions)), place.z)
 
-    def _flatten(self, feet: Array) -> Array:
-        """Lay planted feet flat, unless they are clearly on their toes. Returns each ankle's height over its sole."""
-        drops = []
-        for foot, ((x, y, z), flatness) in enumerate(zip(feet.tolist(), self.flatness.tolist(), strict=True)):
-            y *= 1 - flatness * min(max(3 - 5 * abs(y), 0), 1)
-            size = math.hypot(x, y, z) + 1e-12
-            feet[foot] = x / size, y / size, z / size
-            drops.append((_ANKLE * math.hypot(x, z) + max(_HEEL * y, -_TOES * y)) / size)
-        return self._scale * np.array(drops)
+    def _lowest_part(self, directions: list[Vector]) -> float:
+        """Its height over the hips. Whoever kneels, sits or is upside down rests on it, not on their feet."""
+        head = directions[SPINE].y * (self._lengths[SPINE] + _HEAD * self._scale)
+        knee = self._lengths[LEGS.start] * min(thigh.y for thigh in directions[LEGS][::2])
+        return float(min(head, knee - _KNEE * self._scale, -_SEAT * self._scale))
+
+    def _flattened(self, foot: _Foot, direction: Vector) -> Vector:
+        """A planted foot lies flat, unless it is clearly on its toes. This sets its `drop`."""
+        kept = 1 - foot.flatness * min(max(3 - 5 * abs(direction.y), 0), 1)
+        flat = Vector(direction.x, direction.y * kept, direction.z).unit()
+        foot.drop = self._scale * (_ANKLE * math.hypot(flat.x, flat.z) + max(_HEEL * flat.y, -_TOES * flat.y))
+        return flat
 
     def _measure(
-        self, seen: Observation, places: Places, directions: Array, drops: Array, seconds: float
-    ) -> tuple[Array, Array]:
-        """Where the point between the hips is, and the ankles. One camera's distance is mended here."""
+        self, seen: Observation, places: Places, directions: list[Vector], seconds: float
+    ) -> list[Vector]:
+        """Find the point between the hips, and return the ankles. One camera's distance is mended here."""
         weights, camera, ankles = _WEIGHTS * seen.is_seen, places.camera, places.ankles
-        place = weights @ (places.middles - _TO_MIDDLES @ (directions * self._lengths)) / weights.sum()
-        if camera is not None and self._place is not None:
-            gain = -math.expm1(-seconds / (_DEPTH_SECONDS if seen.is_seen[LEGS].all() else _SEATED_SECONDS))
-            heights = [ankles[foot, 1] - drops[foot] for foot, plant in enumerate(self._plants) if plant]
-            if heights and places.ankle_level is not None:
-                # The line of sight to a planted foot meets the floor. The steeper it is, the more that tells.
-                below = camera[1] - places.ankle_level + _ANKLE * self._scale
-                share = below / max(camera[1] - min(heights), 1e-3) - 1
-                weight = below**2 / (below**2 + (_ANKLE_ERROR / _SIZE_ERROR) ** 2)
-                self._by_floor = share * weight / (1 + (share / _OFF_THE_FLOOR) ** 6)
-            else:
-                self._by_floor *= 1 - gain / 4
-            # An alpha-beta filter, along the line of sight alone.
-            distance = math.dist(place, camera)
-            expected = math.dist(self._place, camera) + self._speed * seconds
-            surprise = distance * (1 + self._by_floor) - expected
-            self._speed += gain * gain / (2 - gain) * surprise / seconds
-            ratio = (expected + gain * surprise) / distance
-            place, ankles = camera + (place - camera) * ratio, camera + (ankles - camera) * ratio
-        self._place = place
-        return place, ankles
+        total = weights.dot(places.middles - self._to_middles.dot(rows_of(directions)))
+        before, self._place = self._place, Vector(*total.tolist()) * (1 / sum(weights.tolist()))
+        if camera is None or before is None:
+            return ankles
+        gain = -math.expm1(-seconds / (_DEPTH_SECONDS if all(seen.is_seen[LEGS]) else _SEATED_SECONDS))
+        soles = [ankle.y - foot.drop for ankle, foot in zip(ankles, self._feet, strict=True) if foot.landing]
+        if soles and places.ankle_level is not None:
+            # The line of sight to a planted foot meets the floor. The steeper it is, the more that tells.
+            below = camera.y - places.ankle_level + _ANKLE * self._scale
+            share = below / max(camera.y - min(soles), 1e-3) - 1
+            weight = below**2 / (below**2 + (_ANKLE_ERROR / _SIZE_ERROR) ** 2)
+            self._by_floor = share * weight / (1 + (share / _OFF_THE_FLOOR) ** 6)
+        else:
+            self._by_floor *= 1 - gain / 4
+        # An alpha-beta filter, along the line of sight alone.
+        sight, expected = self._place - camera, abs(before - camera) + self._speed * seconds
+        surprise = abs(sight) * (1 + self._by_floor) - expected
+        self._speed += gain * gain / (2 - gain) * surprise / seconds
+        ratio = (expected + gain * surprise) / (abs(sight) + 1e-9)
+        self._place = camera.plus(ratio, sight)
+        return [camera.plus(ratio, ankle - camera) for ankle in ankles]
 
     def _find_contacts(
-        self,
-        ankles: Array,
-        has_feet: list[bool],
-        drops: Array,
-        own: Array,
-        camera: Array | None,
-        seconds: float,
+        self, ankles: list[Vector], place: Vector, camera: Vector | None, overhang: float, seconds: float
     ) -> None:
-        """Plant and release the feet. `ankles` are where they are seen, and `own` where the legs put them."""
-        points, soles = ankles.tolist(), (ankles[:, 1] - drops).tolist()
-        before, self._ankles = self._ankles or points, points
-        if not any(has_feet):
-            self._plants, self._floor, self._lift = (
-                [None, None],
-                None,
-                self._lift * math.exp(-seconds / _RELEASE),
-            )
-            return
-        lowest = min(sole for sole, is_seen in zip(soles, has_feet, strict=True) if is_seen)
+        """Plant and release the feet, and find how far the body is above the floor.
+
+        `overhang` is how far another part reaches below the lower sole.
+        """
+        soles = [ankle.y - foot.drop for ankle, foot in zip(ankles, self._feet, strict=False) if foot.is_seen]
+        lowest, low = min(soles, default=0.0), _LOW * self._scale
         floor = 0.0 if camera is None else lowest if self._floor is None else self._floor
-        sights = [[0.0] * 3] * 2 if camera is None else unit(ankles - camera).tolist()
+        for side, foot in enumerate(self._feet):
+            if not foot.is_seen:
+                foot.ankle = foot.landing = None
+                continue
+            ankle, own = ankles[side], place + foot.reach
+            step = ankle - (foot.landing or foot.ankle or ankle)
+            # One camera hardly sees a step along its line of sight.
+            moved = abs(step if camera is None else step.cross((ankle - camera).unit())) / self._scale
+            if foot.landing:
+                stretch = math.hypot(foot.held.x - own.x, foot.held.z - own.z) / self._scale
+                if moved > (_STEP if camera is None else _ROUGH_STEP) or stretch > _STRETCH:
+                    foot.landing = None
+            elif moved < _STILL * seconds and ankle.y - foot.drop < min(lowest + low, floor + 2 * low):
+                foot.landing, foot.held = ankle, own + foot.shift
+            foot.ankle = ankle
 
-        def moved(foot: int, start: list[float]) -> float:
-            """How far, leaving out the part along one camera's line of sight."""
-            (x, y, z), (u, v, w) = (a - b for a, b in zip(points[foot], start, strict=True)), sights[foot]
-            return (
-                math.hypot(y * w - z * v, z * u - x * w, x * v - y * u)
-                if camera is not None
-                else math.hypot(x, y, z)
-            )
-
-        low, step = _LOW * self._scale, _STEP if camera is None else _ROUGH_STEP
-        for foot, plant in enumerate(self._plants):
-            if not has_feet[foot]:
-                self._plants[foot] = None
-            elif plant:
-                stretch = math.dist(plant.held[::2], own[foot, ::2])
-                if max(moved(foot, plant.seen) / step, stretch / _STRETCH) > self._scale:
-                    self._plants[foot] = None
-            elif soles[foot] < min(lowest + low, floor + 2 * low) and (
-                moved(foot, before[foot]) < _STILL * self._scale * seconds
-            ):
-                self._plants[foot] = _Plant(points[foot], own[foot] + self._shifts[foot])
-
-        stands = any(self._plants)
+        stands = not soles or any(foot.landing for foot in self._feet)
         self._aloft = 0 if stands or lowest < floor + low else self._aloft + seconds
         if camera is not None and not 0 < self._aloft < _LONGEST_LEAP:
             floor += (lowest - floor) * -math.expm1(-seconds / (0.1 if stands or lowest < floor else 0.4))
-        height = 0 if stands else max(lowest - floor, 0)
-        self._floor = floor
+        self._floor, height = floor if soles else None, 0 if stands else max(lowest - overhang - floor, 0)
         # A small height is taken for an error.
         self._lift = min(max(2 * height - low, 0), height) or self._lift * math.exp(-3 * seconds / _RELEASE)
 
-    def _depth_below(self, soles: Array, directions: Array) -> float:
-        """How far the body reaches below the hips, whether it stands, kneels, sits or is upside down."""
-        ups, lengths = directions[:, 1].tolist(), self._lengths[:, 0].tolist()
-        head = ups[SPINE] * (lengths[SPINE] + _HEAD * self._scale)
-        knee = min(ups[LEGS][::2]) * lengths[LEGS.start] - _KNEE * self._scale
-        return -float(min(*soles, head, knee, -_SEAT * self._scale))
 
-
-def _reach(legs: Array, lengths: Array, targets: Array) -> None:
-    """Turn 2 x 2 segments as little as brings each leg's end to its target: damped least squares."""
-    stiffness = (float(lengths[0, 0, 0] ** 2 + lengths[0, 1, 0] ** 2) + _DAMPING) * _EYE
+def _reaching(thigh: Vector, shin: Vector, shift: Vector) -> list[Vector]:
+    """The directions of a leg that is turned as little as shifts its ankle: damped least squares."""
+    target, first, second = thigh + shin + shift, thigh @ thigh, shin @ shin
     for _ in range(2):
-        vectors = legs * lengths
-        misses = targets - vectors[:, 0] - vectors[:, 1]
-        pulls = np.linalg.solve(stiffness - vectors.mT @ vectors, misses[:, :, None])
-        legs[:] = unit(legs + lengths * (pulls.mT - (legs @ pulls) * legs))
+        if abs(shift) < 5e-4:
+            break
+        # Woodbury's identity leaves two equations, for the parts of the pull along the two bones.
+        shared, along_thigh, along_shin = thigh @ shin, thigh @ shift, shin @ shift
+        determinant = (first + _DAMPING) * (second + _DAMPING) - shared * shared
+        on_thigh = ((first + _DAMPING) * along_thigh + shared * along_shin) / determinant
+        on_shin = ((second + _DAMPING) * along_shin + shared * along_thigh) / determinant
+        pull = shift.plus(on_thigh, thigh).plus(on_shin, shin) * (1 / (first + second + _DAMPING))
+        thigh = (thigh * (1 - on_thigh)).plus(first, pull).unit() * math.sqrt(first)
+        shin = (shin * (1 - on_shin)).plus(second, pull).unit() * math.sqrt(second)
+        shift = target - thigh - shin
+    return [thigh.unit(), shin.unit()]

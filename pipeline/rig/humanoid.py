@@ -62,7 +62,8 @@ def _tables() -> tuple[dict[str, tuple[str, Array]], dict[str, Array]]:
         names = finger_bones("*", finger)
         rows |= dict(zip(names, zip(["*Hand", *names[:2]], offsets, strict=True), strict=True))
         ends[names[-1]] = tip
-    bones, sites = {}, {}
+    bones: dict[str, tuple[str, Array]] = {}
+    sites: dict[str, Array] = {}
     for side, mirror in zip(SIDES, np.array([[1.0, 1, 1], [-1, 1, 1]]), strict=True):
         for name, (parent, offset) in rows.items():
             bones[name.replace("*", side)] = parent.replace("*", side), mirror * offset + 0.0  # never -0.0

@@ -20,10 +20,10 @@ _JOINTS = {
     "hips": (_Y, _X, -180, 180, -180, 180, -180, 180),
     "spine|[cC]hest": (_Y, _X, -25, 25, -25, 35, -25, 25),  # bends forwards, turns to the left
     "neck|head": (_Y, _X, -45, 45, -40, 40, -25, 25),
-    "jaw|Eye": (_Z, _X, 0, 0, -30, 30, -35, 35),  # bends down, turns to the right
+    "jaw|Eye": (_Z, _X, 0, 0, -30, 30, -35, 35),  # bends down, turns outwards
     "UpperLeg": (-_Y, _X, -80, 80, -155, 60, -50, 100),  # bends backwards, turns outwards
     "LowerLeg": (-_Y, _X, -15, 15, -10, 160, -15, 15),
-    "Foot|Toes": (_Z, _X, -30, 30, -45, 60, -40, 40),  # bends down, turns inwards
+    "Foot|Toes": (_Z, _X, -30, 30, -45, 60, -40, 40),  # bends down, turns outwards
     "Shoulder": (_X, -_Y, 0, 0, -25, 25, -45, 20),  # bends forwards, turns down
     "UpperArm": (_X, -_Y, -150, 120, -90, 150, -125, 135),  # twists inwards
     "LowerArm": (_X, -_Y, -120, 120, -12, 155, -15, 15),
@@ -44,27 +44,34 @@ AXES = frames_of(
     np.array([row[1] for row in _ROWS]) * np.where(_IS_RIGHT, -_MIRRORS, 1),
 )
 #: 55 x 3: the least and the greatest of each angle.
-LOWEST, HIGHEST = (np.radians([row[start::2] for row in _ROWS]) for start in (2, 3))
+LOWEST, HIGHEST = (np.radians(np.array([row[start::2] for row in _ROWS], float)) for start in (2, 3))
 _SIGNS = np.where(_IS_RIGHT, [-1.0, 1, -1], 1)
+_HALVES = _SIGNS / 2
+_TO_T_POSE = np.tile(np.eye(4), (len(BONES), 1, 1))
+_TO_T_POSE[:, :3, :3] = AXES
 
 
-def angles_of(quaternions: Array, bones: np.ndarray) -> Array:
+def angles_of(matrices: Array, bones: np.ndarray) -> Array:
     """From these bones' rotations, each given in its own `AXES`."""
-    # As two complex numbers, a swing and then a twist of t are cos(s / 2) e^(it / 2) and swing e^(-it / 2).
-    along, across = quaternions[:, [3, 0, 1, 2]].copy().view(np.complex128).T
-    size, cosine = np.abs(across) + 1e-12, np.abs(along) + 1e-12
-    swings = across * along * (2 * np.arctan2(size, cosine) / (size * cosine))
-    angles = np.empty((len(bones), 3))
-    angles[:, 0], angles[:, 1], angles[:, 2] = np.angle(along * along), swings.real, swings.imag
-    return np.asarray(angles * _SIGNS[bones])
+    xx, _, _, yx, yy, yz, zx, zy, zz = matrices.reshape(-1, 9).T
+    sines = np.hypot(yx, zx) + 1e-12
+    swings = np.arctan2(sines, xx) / sines
+    return np.asarray(
+        np.array([np.arctan2(zy - yz, yy + zz), -zx * swings, yx * swings]).T * _SIGNS.take(bones, 0)
+    )
 
 
 def quaternions_from(angles: Array) -> Array:
     """55 x 4, in the axes of the T-pose, from the angles of all bones."""
-    twists, bends, turns = (angles * _SIGNS / 2).T
-    sizes, twisting = np.hypot(bends, turns) + 1e-12, np.exp(1j * twists)
-    along, across = np.cos(sizes) * twisting, (bends + 1j * turns) * (np.sin(sizes) / sizes) / twisting
-    quaternions = np.empty((len(angles), 4))
-    quaternions[:, :3] = np.vecdot(AXES, np.array([along.imag, across.real, across.imag]).T[:, None])
-    quaternions[:, 3] = along.real
-    return quaternions
+    twists, bends, turns = (angles * _HALVES).T
+    swings = np.hypot(bends, turns) + 1e-12
+    cosines, sines, scales = np.cos(twists), np.sin(twists), np.sin(swings) / swings
+    straight, bends, turns = np.cos(swings), bends * scales, turns * scales
+    # The swing times the twist, in each bone's own axes.
+    own = (
+        straight * sines,
+        bends * cosines + turns * sines,
+        turns * cosines - bends * sines,
+        straight * cosines,
+    )
+    return np.asarray(np.vecdot(_TO_T_POSE, np.array(own).T[:, None]))

@@ -90,7 +90,7 @@ class Rig:
     def _body(self, id: int, seen: Observation, view: PersonView | None = None) -> Body | None:
         recent, seconds = self._recent(id)
         has_parts = view is not None and (
-            seen.has_hands.any() or seen.is_seen[FACE] or seen.shapes is not None
+            any(seen.has_hands) or seen.is_seen[FACE] or seen.shapes is not None
         )
         if recent is None and seen.places is None and not has_parts:
             return None
@@ -102,8 +102,8 @@ class Rig:
 
 
 def _check(skeleton: Skeleton) -> None:
-    if point_rows(skeleton)[POINTS.index("left_shoulder")] < 0:
+    if point_rows(skeleton.names)[POINTS.index("left_shoulder")] < 0:
         raise UsageError(
-            f"A rig needs keypoints with COCO's names, such as left_shoulder, and {skeleton.name!r} has none. "
-            "Use a model of the human body."
+            f"A rig needs keypoints with COCO's names, such as left_shoulder, and {skeleton.name!r} has "
+            "none. Use a model of the human body."
         )

@@ -1,33 +1,40 @@
 """`Tilt`: which way is up for a camera, learnt from the people whom it has seen so far."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from vulcam.models.lifting import LEGS, SPINE
-from vulcam.models.vectors import Array, Flags, unit
+from vulcam.models.lifting import LEGS, LENGTHS, SPINE
+from vulcam.models.vectors import Array
+from vulcam.pipeline.rig.vector import UP, ZERO, Vector
 
 _MEMORY = 30.0  # seconds
 _FIRST_FRAME = 0.3  # the seconds that it counts for
 # Radians by which a camera is usually rolled and pitched, and by which people seem to lean.
 _ROLL, _PITCH, _STANDING_LEAN, _TRUNK_LEAN = np.radians([8, 20, 4, 12]).tolist()
-_LEVEL = np.diag([_ROLL**-2, 0, _PITCH**-2])
 _FOOT_ERROR = 0.03  # metres
 _FLOOR_ERROR = math.radians(1.5)  # However far people walk, the floor's slope is known no better.
 # A foot is on other ground if it lies above or below the usual by this many metres, and by this slope.
 _STEP, _SLOPE = 0.12, 0.1
-_EYE = np.eye(3)
+# Times the segments: the way from between the ankles to between the shoulders, over its length when standing.
+_STANDING = np.zeros(len(LENGTHS))
+_STANDING[LEGS], _STANDING[SPINE] = -LENGTHS[LEGS] / 2, LENGTHS[SPINE]
+_STANDING /= np.abs(_STANDING).sum()
+# A sum of squared errors is `up @ matrix @ up`. These are such a matrix's xx, xy, xz, yz and zz.
+_LEVEL = np.array([_ROLL**-2, 0, 0, 0, _PITCH**-2])
 
 
+@dataclass
 class Ground:
     """Where one person's lower ankle has been, on average, since they came onto their present level.
 
     Each has their own, since one camera takes a child for an adult on a floor further off.
     """
 
-    def __init__(self) -> None:
-        self.middle: Array | None = None
-        self.seconds = 0.0
+    middle: Vector | None = None
+    seconds: float = 0.0
 
 
 class Tilt:
@@ -37,52 +44,60 @@ class Tilt:
     """
 
     def __init__(self) -> None:
-        #: 3 x 3, from the camera's axes to level ones. Its second row is up.
+        self.up = UP
+        #: Rows of vectors in the camera's axes, times this, are in level ones.
         self.to_room: Array = np.eye(3)
         self._seconds = 0.0
-        # For each of the two, the sum of squared errors is `up @ matrix @ up`.
-        self._leans, self._steps = np.zeros((2, 3, 3))
+        self._leans, self._steps = np.zeros((2, len(_LEVEL)))
 
-    def update(self, vectors: Array, ankles: Array, is_seen: Flags, ground: Ground, seconds: float) -> None:
+    def update(
+        self,
+        directions: Array,
+        is_seen: Sequence[bool],
+        ankles: Sequence[Vector],
+        ground: Ground,
+        seconds: float,
+    ) -> None:
         """Take in one person's segments and ankles, which have lasted this long."""
-        if not is_seen[SPINE]:
-            return
-        up, spine, legs = self.to_room[1], vectors[SPINE], vectors[LEGS]
-        has_legs = is_seen[LEGS].all()
-        axis, error = (spine - legs.sum(axis=0) / 2, _STANDING_LEAN) if has_legs else (spine, _TRUNK_LEAN)
-        if has_legs and axis @ axis < (0.9 * sum(map(math.hypot, *np.vstack([spine, legs[:2]]).T))) ** 2:
-            return  # They sit or crouch.
-        if (axis := unit(axis)) @ up < 0.75:
-            return  # They lie, bend or tumble.
+        has_legs = all(is_seen[LEGS])
+        axis = Vector(*(_STANDING.dot(directions) if has_legs else directions[SPINE]).tolist())
+        if not is_seen[SPINE] or abs(axis) < 0.9 or axis @ self.up < 0.75 * abs(axis):
+            return  # They sit, crouch, lie or tumble.
         weight = min(seconds, _FIRST_FRAME) if self._seconds else _FIRST_FRAME
-        kept = math.exp(-weight / _MEMORY)
+        kept, error = math.exp(-weight / _MEMORY), _STANDING_LEAN if has_legs else _TRUNK_LEAN
         self._seconds = kept * self._seconds + weight
-        self._leans = kept * self._leans + (_EYE - axis[:, None] * axis) * (weight / error**2)
-        self._steps *= kept
+        self._leans = kept * self._leans + _products(axis.unit(), -weight / error**2, less=1)
         # A person's errors persist, so time averages them but adds little certainty.
         errors = _LEVEL + self._leans / (self._seconds + _FIRST_FRAME) ** 0.75
-        if has_legs:
-            self._add_step(ankles[(ankles @ up).argmin()], _best_up(errors), ground, weight)
-        spread = self._steps.trace() * _FLOOR_ERROR**2
-        x, y, z = _best_up(errors + self._steps / (self._seconds * _FOOT_ERROR**2 + spread))
-        flat = math.hypot(x, y)
-        self.to_room = np.array([[y / flat, -x / flat, 0], [x, y, z], [-x * z / flat, -y * z / flat, flat]])
-
-    def _add_step(self, ankle: Array, upright: list[float], ground: Ground, weight: float) -> None:
-        step = np.zeros(3) if ground.middle is None else ankle - ground.middle
-        if ground.middle is None or abs(step @ upright) > _STEP + _SLOPE * math.hypot(*step):
-            ground.seconds -= 10 * weight  # A jump is soon over, but on a stair they start afresh.
-            if ground.seconds <= 0:
-                ground.middle, ground.seconds = ankle, weight
-            return
-        ground.seconds = min(ground.seconds + weight, _MEMORY / 3)
-        ground.middle = ground.middle + step * (weight / ground.seconds)
-        self._steps += weight * step[:, None] * step
+        step = (
+            _step(min(ankles, key=self.up.__matmul__), _best_up(errors), ground, weight) if has_legs else ZERO
+        )
+        self._steps = kept * self._steps + _products(step, weight)
+        spread = (self._steps.item(0) + self._steps.item(4)) * _FLOOR_ERROR**2
+        self.up = up = _best_up(errors + self._steps / (self._seconds * _FOOT_ERROR**2 + spread))
+        x, y, z, flat = up.x, up.y, up.z, math.hypot(up.x, up.y)
+        self.to_room = np.array([[y / flat, x, -x * z / flat], [-x / flat, y, -y * z / flat], [0, z, flat]])
 
 
-def _best_up(errors: Array) -> list[float]:
+def _step(ankle: Vector, up: Vector, ground: Ground, seconds: float) -> Vector:
+    """From the ground's middle to the ankle, which is taken into it. Zero if they are not on one level."""
+    step = ankle - (ground.middle or ankle)
+    if ground.middle is None or abs(step @ up) > _STEP + _SLOPE * abs(step):
+        ground.seconds -= 10 * seconds  # A jump is soon over, but on a stair they start afresh.
+        if ground.seconds <= 0:
+            ground.middle, ground.seconds = ankle, seconds
+        return ZERO
+    ground.seconds = min(ground.seconds + seconds, _MEMORY / 3)
+    ground.middle = ground.middle.plus(seconds / ground.seconds, step)
+    return step
+
+
+def _products(vector: Vector, weight: float, less: float = 0) -> Array:
+    x, y, z = vector.x, vector.y, vector.z
+    return np.array([weight * each for each in (x * x - less, x * y, x * z, y * z, z * z - less)])
+
+
+def _best_up(errors: Array) -> Vector:
     """With up as (a, 1, b), the least squares are two linear equations."""
-    (xx, xy, xz), _, (_, zy, zz) = errors.tolist()
-    up = [xz * zy - xy * zz, xx * zz - xz * xz, xz * xy - zy * xx]
-    size = math.hypot(*up)
-    return [each / size for each in up]
+    xx, xy, xz, yz, zz = errors.tolist()
+    return Vector(xz * yz - xy * zz, xx * zz - xz * xz, xz * xy - yz * xx).unit()

@@ -7,12 +7,12 @@ import numpy as np
 
 from vulcam.models.coco import SIDES
 from vulcam.models.lifting import EARS, FEET, LEGS, LENGTHS, POINTS, SHOULDERS, SPINE, VECTORS, has_both_ends
-from vulcam.models.skeleton import SURE_SCORE
+from vulcam.models.skeleton import SURE_SCORE, Skeleton
 from vulcam.models.vectors import Array, Flags
 from vulcam.pipeline.result import Pose, Result
 
 #: For each of `POINTS`, the one on the other side.
-TWINS = np.array([POINTS.index(name.replace(*SIDES[:: 1 if "left" in name else -1])) for name in POINTS])
+TWINS = np.array(Skeleton(POINTS).opposites)
 # A model puts joints that are out of the picture just inside its edge, and guesses those behind a desk. So
 # a joint needs this score, and this many metres from the edge, unless the next one along its limb has them.
 _NEEDS = {
@@ -33,29 +33,30 @@ _NEXT = np.array(
     ]
 )
 _IS_ON_HEAD = np.isin(_JOINTS, ("ear", ""))
-_RULERS = np.array([SPINE, SHOULDERS, EARS])
+_HANGS_FROM = [SPINE] * 4 + [LEGS.start + 1, LEGS.start + 3]
 
 
-def segments_in_view(points: Array, size: Array) -> tuple[Flags, Flags, Flags]:
+def segments_in_view(points: Array, size: tuple[int, int]) -> tuple[Flags, Flags, list[bool]]:
     """The points that are sure, the segments that are, and the segments whose direction is known.
 
     `points` are the x, y and score of `POINTS` in a picture of this size.
     """
-    pixels, scores = points[:, :2], points[:, 2]
-    across, down = np.minimum(pixels, size - 1 - pixels).T
-    margins, spans = np.minimum(across, down), np.hypot(*(VECTORS @ pixels).T)
-    is_inside = (margins > 0) & (scores > 0)
-    is_likely = is_inside & (scores >= SURE_SCORE)
-    pixels_a_metre = (spans * has_both_ends(is_likely) / LENGTHS)[_RULERS].max()
-    is_clear = (scores >= _SCORES) & (margins > _MARGINS * pixels_a_metre)
-    is_sure = is_clear | is_likely & is_clear[_NEXT]
-    has_length = spans > 1e-3
+    x, y, scores = points.T
+    margins = np.minimum(np.minimum(x, size[0] - x), np.minimum(y, size[1] - y))
+    spans = np.hypot(VECTORS.dot(x), VECTORS.dot(y))
+    scores = scores * (margins > 0.0)
+    is_likely, has_length = scores >= SURE_SCORE, spans > 1e-3
+    rulers = (spans * has_both_ends(is_likely) / LENGTHS).tolist()
+    needed = _MARGINS * max(rulers[SPINE], rulers[SHOULDERS], rulers[EARS])
+    margins *= scores >= _SCORES
+    is_sure = is_likely & (np.maximum(margins, margins.take(_NEXT)) > needed)
     sure_segments = has_both_ends(is_sure) & has_length
     # A model places a joint well enough that is hidden only by the rest of the body.
-    is_hidden = is_inside & (_IS_ON_HEAD | is_sure[TWINS] & sure_segments[SPINE])
-    is_known = has_both_ends(is_sure | is_hidden) & has_length
-    is_known[LEGS] &= is_known[SPINE]  # A leg without its hip is a false one.
-    is_known[FEET] &= is_known[LEGS][1::2]
+    may_be_hidden = _IS_ON_HEAD | is_sure.take(TWINS) if sure_segments[SPINE] else _IS_ON_HEAD
+    is_known = (has_both_ends(is_sure | may_be_hidden & (scores > 0.0)) & has_length).tolist()
+    # A leg without its hip, or a foot without its shin, is a false one.
+    for row in range(LEGS.start, FEET.stop):
+        is_known[row] &= is_known[_HANGS_FROM[row - LEGS.start]]
     return is_sure, sure_segments, is_known
 
 

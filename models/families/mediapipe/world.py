@@ -17,7 +17,7 @@ from vulcam.models.lifting import (
 from vulcam.models.skeleton import SURE_SCORE
 from vulcam.models.vectors import unit
 
-_ROWS = point_rows(BODY)
+_ROWS = point_rows(BODY.names)
 _FOCAL = 1.6  # in the crop's sides: that of a camera about 3.5 m away
 # The network leans arms and the trunk towards the camera, and shins away. This is added to each segment's z.
 _LEAN = np.outer([0.08, 0.15] * 2 + [0, -0.08] * 2 + [0, 0, 0.08, 0, 0, 0, 0], [0, 0, 1])
@@ -30,9 +30,8 @@ def _carried() -> Floats:
     for name, segments in zip(POINTS, CHAINS[:, LIMBS].round(), strict=True):
         side, _, joint = name.partition("_")
         if name in BODY.names:
-            carried[[*map(BODY.index, [name, *(f"{side}_{end}" for end in _JOINTS.get(joint, ()))])]] = (
-                segments
-            )
+            moved = [name, *(f"{side}_{end}" for end in _JOINTS.get(joint, ()))]
+            carried[[*map(BODY.index, moved)]] = segments
     return carried
 
 
@@ -51,6 +50,6 @@ def mend_limbs(world: Floats, keypoints: Floats, side: int) -> None:
         rays[:, 2] = 1
         directions = lift(unit(rays), is_sure, unit(unit(vectors) + _LEAN), GUESS_ERRORS).directions
         changes = directions * np.linalg.norm(vectors, axis=1, keepdims=True) - vectors
-        # A joint's share grows with its score, so that it does not jump as it comes into view.
+        # The change grows with the scores of both ends, so that a joint does not jump as it comes into view.
         shares = np.clip(np.abs(VECTORS) @ np.minimum(points[:, 2] / SURE_SCORE - 1, 1).clip(0) - 1, 0, 1)
         world += _CARRIED @ (changes * shares[:, None])[LIMBS]
