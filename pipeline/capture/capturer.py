@@ -57,7 +57,7 @@ class Capturer:
         self._subject: int | None = None  # under `single`
         self._subject_seen = -math.inf
         self._people: set[int] = set()
-        self._is_live = is_live
+        self.is_live = is_live
         self._unused = np.ones(len(names), bool)  # views that have had no frame at any take's time
         self._absent_since: dict[int, float] = {}  # by view, or inf once that has been said
 
@@ -104,7 +104,7 @@ class Capturer:
             if sample.is_current:
                 self._unused[view] = False
                 self._absent_since.pop(view, None)
-            elif self._is_live and instant.time - self._absent_since.setdefault(view, instant.time) > _STALL:
+            elif self.is_live and instant.time - self._absent_since.setdefault(view, instant.time) > _STALL:
                 self._absent_since[view] = math.inf
                 logger.warning(
                     "%s has stalled, and is left out until its frames come again.", self.names[view]

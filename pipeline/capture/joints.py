@@ -13,8 +13,8 @@ from vulcam.pipeline.capture.layout import JointLayout
 from vulcam.pipeline.capture.observations import FAR, Observations, mean_by, misses
 
 # In metres, by which a ray misses a joint:
-_SUSPECT = 0.06  # Networks place joints 1 to 3 cm off, so from here on the views are compared.
-_SOFT = 0.08  # At this, a view has a quarter of its weight.
+_SUSPECT = 0.06  # Networks place joints 1 to 3 cm off, so a limb this far off may have its sides swapped.
+_SOFT = 0.08  # At this, a view has a quarter of its weight, and the views are compared in pairs.
 _WRONG = 0.12  # Past this, it has not seen the joint.
 _SWAP_COST = 0.005  # what exchanging a limb's sides in one view must gain, for each of its joints
 _HINT = 0.02  # It is tried if it brings them this much nearer to where they were expected.
@@ -43,7 +43,7 @@ def located(people: Observations, layout: JointLayout, expected: Doubles) -> Roo
         places = triangulate(extrinsics, points, scores * scores)
         off = misses(extrinsics, points, places)
     weights = scores * scores
-    is_suspect = ((off > _SUSPECT) & (scores > 0)).any(axis=0) & (np.count_nonzero(scores, axis=0) > 2)
+    is_suspect = ((off > _SOFT) & (scores > 0)).any(axis=0) & (np.count_nonzero(scores, axis=0) > 2)
     if is_suspect.any():
         off[:, is_suspect] = _consensus(
             extrinsics, points[:, is_suspect], weights[:, is_suspect], expected[is_suspect]

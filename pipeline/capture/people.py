@@ -54,7 +54,10 @@ class RoomTracker:
                 track.glimpsed = time
         tracks = [each for each in self._tracks.values() if time - each.glimpsed < MEMORY_SECONDS]
         self._tracks = {track.id: track for track in tracks}
-        known = dict(greedy_pairs(self._likeness(tracks, links, places, time), 0)) if tracks and links else {}
+        same = {track.links: row for row, track in enumerate(tracks) if track.links}
+        known = {row: same[own] for row, own in enumerate(links) if own in same}
+        if tracks and len(known) < len(links):
+            known = dict(greedy_pairs(self._likeness(tracks, links, places, time), 0))
         ids = []
         for row, (own, place) in enumerate(zip(links, places, strict=True)):
             if row in known:

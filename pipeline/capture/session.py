@@ -95,7 +95,7 @@ def _listed(cameras: Cameras) -> list[CameraModel]:
     return listed
 
 
-def _view_settings(pipeline: ViewPipeline) -> dict[str, Any]:
+def _view_settings(pipeline: ViewPipeline, is_live: bool = False) -> dict[str, Any]:
     """Each view finds everybody, with all keypoints. What goes by a person is done in the room."""
     settings = pipeline.settings
     if settings.uncover:
@@ -108,6 +108,8 @@ def _view_settings(pipeline: ViewPipeline) -> dict[str, Any]:
     asked = pipeline._model_set.listed_kinds(settings) if settings.outputs is None else settings.outputs
     effects = [NO_EFFECT if name == "avatar" else name for name in settings.effect]
     own = {"all_keypoints": True, "person": None, "single": False, "rig": False, "count": (), "angle": ()}
+    # Repairing and smoothing each view takes as long as its networks, and live it gains no accuracy.
+    own["smooth"] = settings.smooth and not is_live
     return vars(settings) | own | {"outputs": {"poses", *asked}, "effect": effects}
 
 
@@ -128,6 +130,7 @@ def _takes(
             for view, source in enumerate(footage)
         ]
         capturer, lockstep = _started(pipeline.settings, views, sources, names, cameras, first_id)
+        views.update(**_view_settings(pipeline, capturer.is_live))
         feeds = [
             feed_of(source, partial(_frames, capturer, lockstep, view), WHOLE if view else span)
             for view, source in enumerate(sources)
@@ -139,7 +142,7 @@ def _takes(
             yield take
             if pipeline.settings is not capturer.settings:
                 settings = pipeline.settings
-                views.update(**_view_settings(pipeline))
+                views.update(**_view_settings(pipeline, capturer.is_live))
                 capturer.settings = settings
 
 

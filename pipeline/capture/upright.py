@@ -65,8 +65,7 @@ def _transform(up: Doubles, level: float) -> Doubles:
     axis = np.cross(up, _Z)
     sine = float(np.linalg.norm(axis))
     to_z_up = np.eye(4)
-    to_z_up[:3, :3] = cv2.Rodrigues((axis / sine if sine > 1e-9 else np.eye(3)[0]) * np.arctan2(sine, up[2]))[
-        0
-    ]
+    axis = axis / sine if sine > 1e-9 else np.eye(3)[0]
+    to_z_up[:3, :3] = cv2.Rodrigues(axis * np.arctan2(sine, up[2]))[0]
     to_z_up[2, 3] = -level
-    return FROM_Z_UP @ to_z_up
+    return np.asarray(FROM_Z_UP @ to_z_up)
