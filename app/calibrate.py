@@ -99,9 +99,8 @@ def calibrate(
         else:
             options = {"camera_size": camera_size, "camera_rate": camera_rate}
             results = from_cameras(pipeline, sources, seconds or _LIVE_SECONDS, **options)
-            offsets = [None if any(map(is_url, sources)) else 0.0] * len(
-                sources
-            )  # A stream may lag by seconds.
+            # A stream may lag by seconds.
+            offsets = [None if any(map(is_url, sources)) else 0.0] * len(sources)
     views = dict(zip(camera_names(sources), results, strict=True))
     angles = fov * (len(sources) // len(fov)) if fov else None
     found = calibration.calibrate(views, height, known or angles, offsets)

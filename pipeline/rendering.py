@@ -34,7 +34,8 @@ def start_result(pending: PendingFrame) -> Callable[[], Result]:
     if resolved.lists_everyone:
         people = people_in(pending.things[resolved.tracking.lead])
         everyone = things_from(resolved.tracking.lead, people.ids, people.found, mirror_width)
-    contents = resolved.contents(things) | {"slow": slow, "mirrored": resolved.settings.mirror}
+    contents = resolved.contents(things)
+    contents.update(slow=slow, mirrored=resolved.settings.mirror)
     measurements = _measurements(pending, contents)
     covers = _covers(pending) if "anonymise" in resolved.drawn else None
     drawn: Callable[[], dict[str, Any]] = dict

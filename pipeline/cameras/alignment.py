@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vulcam.models.coco import COCO
 from vulcam.pipeline.cameras.camera import CameraModel, Doubles
@@ -22,12 +23,13 @@ _STEP = 1 / 15  # seconds between the shifts that are tried first
 _SLACK = 0.15  # seconds by which an offset from sound may be off: sound is slow, and phones skew their tracks
 _ASIDE = 0.3  # seconds from the best shift, at which the fit must be clearly worse
 _CLEARLY = 1.25  # times the best misfit
+_ROUGH, _FINE, _FINAL = 32, 200, 600  # poses compared: at every shift, at the best few, and at the best
 _LEAST_OVERLAP = 0.4  # of the motion in the view that has less
 _OUTLIER = 0.15  # of `Trajectories.size`: a keypoint that is further from its line counts as this far
 # Shares of `_OUTLIER`. Views of one motion have a misfit of 0.1 to 0.25. A calibration's own error adds to
 # that, and a fitted matrix takes from that of unrelated views.
 _MOST_MISFIT, _MOST_FITTED_MISFIT = 0.6, 0.4
-_CHUNK = 1 << 17  # keypoints at a time, which bounds the memory
+_CHUNK = 1 << 14  # keypoints at a time, which fit in the CPU's cache
 
 
 class TimeShift(NamedTuple):
@@ -95,7 +97,7 @@ def fitted_cameras(cameras: Sequence[CameraModel], views: Sequence[Sequence[Resu
         pair = _Pair(
             _normalised(views[0], first), _normalised(views[number], second), _essential(first, second)
         )
-        return float(pair.misfits(pair.shifts(), 48).min(initial=1.0))
+        return float(pair.misfits(pair.shifts(), _ROUGH).min(initial=1.0))
 
     totals = []
     for first in choices[0]:
@@ -113,18 +115,18 @@ def time_shift(
     """The one shift at which two views agree, if there is one. Without `essential`, each has one person."""
     pair = _Pair(first, second, essential)
     shifts = pair.shifts() if near is None else near + np.linspace(-_SLACK, _SLACK, 7)
-    misfits = pair.misfits(shifts, 48)
+    misfits = pair.misfits(shifts, _ROUGH)
     found: list[TimeShift] = []
     while len(found) < 4 and misfits.min(initial=1.0) < 1:
         rough = shifts[misfits.argmin()]
         misfits[np.abs(shifts - rough) < _ASIDE + _STEP] = 1
-        found.append(pair.refined(rough, 1.5 * _STEP, 200))
+        found.append(pair.refined(rough, 1.5 * _STEP, _FINE))
     best, *others = sorted(found, key=lambda shift: shift.misfit) or [TimeShift(0.0, 1.0)]
-    beside = pair.misfits(best.seconds + np.array([-_ASIDE, _ASIDE]), 200)
+    beside = pair.misfits(best.seconds + np.array([-_ASIDE, _ASIDE]), _FINE)
     rival = min(*beside, *(each.misfit for each in others if abs(each.seconds - best.seconds) > _ASIDE))
     most = _MOST_FITTED_MISFIT if essential is None else _MOST_MISFIT
     if best.misfit < most and rival > _CLEARLY * best.misfit + 0.005:
-        return pair.refined(best.seconds, _STEP / 3, 600)
+        return pair.refined(best.seconds, _STEP / 3, _FINAL)
     return None
 
 
@@ -185,7 +187,7 @@ class _Pair:
         by_moment = by_person.min(axis=-1)
         has_partner = np.isfinite(by_moment)
         means = np.where(has_partner, by_moment, 0).sum(axis=1) / np.maximum(has_partner.sum(axis=1), 1)
-        return np.where(has_partner.mean(axis=1) >= _LEAST_OVERLAP, means, 1.0)
+        return np.asarray(np.where(has_partner.mean(axis=1) >= _LEAST_OVERLAP, means, 1.0))
 
     def _distances(self, a: Doubles, b: Doubles, matrices: Doubles) -> Doubles:
         """Sampson's distances, in people's sizes."""
@@ -194,14 +196,14 @@ class _Pair:
         slopes += (in_b[..., 0] ** 2 + in_b[..., 1] ** 2) * self._other.size**2
         return np.asarray(np.abs(np.einsum("...i,...i", in_b, b)) / np.sqrt(slopes + 1e-24))
 
-    def _fitted_distances(self, a: Doubles, b: Doubles, is_seen: Doubles) -> Doubles:
+    def _fitted_distances(self, a: Doubles, b: Doubles, is_seen: NDArray[np.bool]) -> Doubles:
         """Taubin's fit of a fundamental matrix, for all shifts at once, reweighted against outliers.
 
         It minimises the sum of (b . F a)^2 over the sum of its squared slopes. The plain eight-point
         algorithm leaves the slopes out, and a few swapped limbs then lead it to a matrix that has none.
         """
         rows = (b[..., :, None] * a[..., None, :]).reshape(len(a), -1, 9)
-        weights, flat = is_seen, np.diag([1.0, 1, 0])
+        weights, flat = is_seen.astype(np.float64), np.diag([1.0, 1, 0])
         for reach in (1, 1 / 2, 1 / 3, 1 / 3):
             scatter = (rows * weights[..., None]).transpose(0, 2, 1) @ rows + 1e-9 * np.eye(9)
             of_a, of_b = scatter[:, 6:, 6:], scatter[:, 2::3, 2::3]  # since each point's third number is 1

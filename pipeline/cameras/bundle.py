@@ -20,8 +20,8 @@ _ZOOM_SPREAD = 0.35  # of a focal length's logarithm, around the usual one: lens
 _ALIKE_SPREAD = 0.005  # likewise, among cameras of one make
 _LEAST_NOISE = 0.01  # of a person's size: no model's keypoints are better
 _CELL = 0.5  # of a person's size. A joint that stays in such a cube adds no evidence.
-# A model makes like errors in like poses, and lenses are not ideal. Real errors are this many times those that
-# independent noise would give.
+# A model makes like errors in like poses, and lenses are not ideal. Real errors are this many times those
+# that independent noise would give.
 _REPEATED = 2.0
 _LIMB_NOISE = 1.5  # times a keypoint's: how far all views together misplace the ends of a limb
 _CAUCHY = 2.4  # times the noise: the error at which trust halves. It is the textbook's, for 95% efficiency.

@@ -58,7 +58,7 @@ class CameraModel:
     @cached_property
     def centre(self) -> Doubles:
         """Where it stands in the room."""
-        return -self.translation @ self.orientation
+        return np.asarray(-self.translation @ self.orientation)
 
     @cached_property
     def focal(self) -> float:

@@ -109,7 +109,7 @@ def _fit(bundle: Bundle, view: int) -> tuple[float, float, float]:
 
 def _direction_doubts(alternatives: Sequence[Bundle]) -> Doubles:
     """Degrees by which each camera's direction varies, against the person's joints."""
-    is_known = np.isfinite([each.joints for each in alternatives]).all(axis=(0, 3))
+    is_known = np.isfinite(np.array([each.joints for each in alternatives])).all(axis=(0, 3))
     shapes = [each.joints[is_known] - each.joints[is_known].mean(axis=0) for each in alternatives]
     directions = np.array(
         [

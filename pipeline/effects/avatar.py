@@ -25,7 +25,8 @@ _ALONG_MOUTH = np.linspace(-1, 1, 5)
 def draw_avatar(draw: DrawList, body: Body, box: Floats, colour: int) -> None:
     """`box` is the person's. The figure has their size, as far as it then fits into the picture."""
     turns, joints, capsules = body.orientations(), body.joints() - body.position, capsules_of(body)
-    bones, ends, radii = (each[~IS_EYE] for each in capsules)  # `_face` draws the eyes.
+    kept = ~IS_EYE  # `_face` draws the eyes.
+    bones, ends, radii = capsules.bones[kept], capsules.ends[kept], capsules.radii[kept]
     ends = joints[bones, None] + ends @ turns[bones].mT
     outline = max(draw.radius / 2, 1)
     scale, origin = _placement(draw, ends[..., :2] * (1, -1), radii, box, body.height, outline + 2)

@@ -40,7 +40,7 @@ def draw_skeleton(draw: DrawList, pose: Pose, colour: int) -> None:
     (sure,) = (keypoints[..., 2] >= SURE_SCORE).all(axis=1).nonzero()
     radius = draw.radius
     if draw.settings.joints:  # Whoever measures a small person must see their limbs under the lines.
-        radius = min(radius, (pose.box[2:] - pose.box[:2]).max() / _RADII_ALONG_A_PERSON)
+        radius = min(radius, float((pose.box[2:] - pose.box[:2]).max()) / _RADII_ALONG_A_PERSON)
     radii = np.maximum(scales[sure] * radius, _THINNEST)
     draw.lines(keypoints[sure, :, :2], np.where(is_joint[sure], _WHITE, colour), radii)
     if pose.gesture:

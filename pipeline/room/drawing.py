@@ -54,7 +54,8 @@ def draw_room(draw: DrawList, take: Take, orbit: Orbit, *, shows_ids: bool) -> N
         if "angles" in effects:
             draw_angles(draw, shown, colour)
         if shows_ids and len(sure := shown.keypoints[shown.keypoints[:, 2] >= SURE_SCORE]):
-            _label(draw, str(pose.id), sure[:, 0].mean(), sure[:, 1].min() - 4 * draw.radius, colour)
+            x, top = float(sure[:, 0].mean()), float(sure[:, 1].min())
+            _label(draw, str(pose.id), x, top - 4 * draw.radius, colour)
     draw_counts(draw, {"poses": list(seen.values())})
 
 

@@ -114,7 +114,7 @@ REFUSALS = {
     ],
     "motion in cam2 does not match.* mirror": lambda: with_second(mirrored),
     "for cam2 fits the whole recording": lambda: with_second(
-        lambda points, time: points + [*[40 * (time > 6)] * 2, 0]
+        lambda points, time: points + np.array([40, 40, 0]) * (time > 6)
     ),
     "motion is too little to fix": lambda: [
         filmed(each, partial(walker, reach=0), seconds=1) for each in PAIR
