@@ -10,17 +10,19 @@ import json
 import os
 import resource
 import subprocess
+import sys
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import combinations, islice
+from itertools import combinations, islice, permutations
 from pathlib import Path
 
 import click
 import cv2
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from tests.support.clips import write_clip
 from tests.support.stages import Stage, crowd, errors
@@ -83,6 +85,18 @@ def against_truth(paths: Sequence[np.ndarray], scene: Path, first: int = 0) -> s
     return f"{np.nanmean(misses) * 1000:.1f} mm, {np.isfinite(misses).mean():.1%} known, {len(paths)} ids"
 
 
+def after_rigid_fit(paths: Sequence[np.ndarray], scene: Path) -> float:
+    """Metres from the truth, after the turn and the shift that fit best. Each person must have one path."""
+    truth = np.array([each["joints"] for each in json.loads((scene / "truth.json").read_text())["people"]])
+    misses = []
+    for order in permutations(paths):
+        joints = np.array(order)[:, :, 5:]
+        ours, theirs = (each[np.isfinite(joints[..., 0])] for each in (joints, truth))
+        ours, theirs = ours - ours.mean(axis=0), theirs - theirs.mean(axis=0)
+        misses.append(np.linalg.norm(Rotation.align_vectors(theirs, ours)[0].apply(ours) - theirs, axis=1))
+    return float(np.mean(misses, axis=1).min())
+
+
 def bone_spread(paths: Iterable[np.ndarray]) -> str:
     """The standard deviations of the limbs' lengths, for the person who moves most."""
     path = max(paths, key=lambda each: np.nansum(np.abs(np.diff(each[::10], axis=0))))
@@ -111,7 +125,7 @@ def main() -> None:
 @click.argument("data", type=FOLDER)
 @click.option("--backend", default="auto")
 def accuracy(data: Path, backend: str) -> None:
-    """Errors of the twelve joints from shoulders to ankles, with the given cameras."""
+    """Errors of the twelve joints from shoulders to ankles, with the given cameras and with our own."""
     rendered, lab = data / "mocap/rendered", data / "mocap/lab"
     with Pipeline(backend=backend) as pipeline, tempfile.TemporaryDirectory() as folder:
 
@@ -120,8 +134,20 @@ def accuracy(data: Path, backend: str) -> None:
 
         for scene in (rendered / "solo", rendered / "pair"):
             click.echo(f"rendered/{scene.name}: {against_truth(paths(files_in(scene), rendered), scene)}")
-        cut = paths(cut_copies(rendered / "solo", Path(folder)), rendered)
-        click.echo(f"rendered/solo, cut: {against_truth(cut, rendered / 'solo', first=15)}")
+        cut = cut_copies(rendered / "solo", Path(folder))
+        click.echo(f"rendered/solo, cut: {against_truth(paths(cut, rendered), rendered / 'solo', first=15)}")
+        for name, files in (("solo", files_in(rendered / "solo")), ("the cut solo", cut)):
+            options = [
+                "-o",
+                Path(folder, "cameras.toml"),
+                "--overwrite",
+                "--height=1.8",
+                "--backend",
+                backend,
+            ]
+            subprocess.run([sys.executable, "-m", "vulcam.app", "calibrate", *files, *options], check=True)
+            metres = after_rigid_fit(paths(files_in(rendered / "pair"), Path(folder)), rendered / "pair")
+            click.echo(f"rendered/pair, calibrated from {name}: {metres * 1000:.1f} mm")
         click.echo(f"lab/solo: {bone_spread(paths(files_in(lab / 'solo'), lab))}")
     views, cameras = results_in(rendered / "solo", backend=backend), read_cameras(rendered / "cameras.toml")
     for pair in combinations(range(len(views)), 2):
