@@ -2,7 +2,7 @@
 
 python -m benchmarks.rig DATA [--backend gpu] [--camera 1] [--kalidokit FOLDER]
 
-DATA holds avatars/cmu_01_01.bvh, mocap/rendered and video/walk.mkv. FOLDER is one in which
+DATA holds avatars/cmu_01_01.bvh, mocap/ and video/walk.mkv. FOLDER is one in which
 `npm install kalidokit@1.1.5` was run.
 """
 
@@ -156,14 +156,21 @@ def _kalidokit(results: Sequence[Result], folder: Path) -> Array:
     return np.stack([limbs[key] for key in sorted(limbs)], axis=1) * (1, -1, 1)
 
 
-def _one_camera(options: argparse.Namespace, number: int) -> list[float]:
-    folder = options.data / "mocap/rendered"
-    camera, (truth, height) = read_cameras(folder / "cameras.toml")[number - 1], read_truth(folder / "solo")
+def _triangulated(options: argparse.Namespace, folder: Path) -> Array:
+    """The joints of the largest person from all four views, in place of a truth."""
+    with vulcam.Pipeline(backend=options.backend, single=True) as pipeline:
+        takes = pipeline.capture(sorted(folder.glob("solo/*.mp4")), cameras=folder / "cameras.toml")
+        return np.array([take.poses[0].y_up()[5:17, :3] for take in takes])
+
+
+def _one_camera(options: argparse.Namespace, folder: Path, truth: Array, height: float, number: int) -> list:
+    camera = read_cameras(folder / "cameras.toml")[number - 1]
     fov = math.degrees(2 * math.atan(max(camera.size) / 2 / camera.matrix[0, 0]))
     in_camera = limbs_of(truth) @ FROM_Z_UP[:3, :3] @ cv2.Rodrigues(np.asarray(camera.rotation))[0].T
 
     def results_of(model: str | None = None, **settings: object) -> list[Result]:
-        with vulcam.Pipeline(model, backend=options.backend, outputs=["poses"], **settings) as pipeline:
+        settings |= {"backend": options.backend, "outputs": ["poses"], "single": True}
+        with vulcam.Pipeline(model, **settings) as pipeline:
             return list(pipeline.stream(folder / f"solo/cam{number}.mp4"))
 
     def world_error(results: list[Result]) -> float:
@@ -244,9 +251,12 @@ def main() -> None:
     _time("One camera, with both hands and a face", whole)
 
     numbers = options.camera or range(1, 5)
-    print("\n| |", *(f"cam{number} |" for number in numbers), "\n|---|" + "---|" * len(numbers))
-    for name, *figures in zip(_ROWS, *(_one_camera(options, number) for number in numbers), strict=True):
-        print(f"| {name} |", *(f"{figure:.1f} |" for figure in figures))
+    rendered, lab = options.data / "mocap/rendered", options.data / "mocap/lab"
+    for scene in ((rendered, *read_truth(rendered / "solo")), (lab, _triangulated(options, lab), 1.72)):
+        print(f"\n| {scene[0].name} |", *(f"cam{number} |" for number in numbers))
+        columns = (_one_camera(options, *scene, number) for number in numbers)
+        for name, *figures in zip(_ROWS, *columns, strict=True):
+            print(f"| {name} |", *(f"{figure:.1f} |" for figure in figures))
 
 
 if __name__ == "__main__":

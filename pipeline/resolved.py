@@ -6,7 +6,7 @@ from typing import Any
 
 from vulcam.backends.choice import Choice
 from vulcam.errors import UsageError
-from vulcam.models.angles import ALL_ANGLES, angle_names, chosen_angles
+from vulcam.models.angles import ALL_ANGLES, chosen_angles
 from vulcam.models.crop_model import attachment_of
 from vulcam.models.family import KINDS, Family
 from vulcam.models.skeleton import Skeleton
@@ -178,8 +178,8 @@ class ResolvedSettings:
         kinds = (*self._listed, *sorted(self._measured_kinds()))
         skeletons = [*filter(None, (self.providers[kind].skeleton for kind in kinds))]
         # "all" never has the feet, so naming an ankle beside it adds only that column.
-        of_feet = [joint for joint in joints if self.feet and joint in angle_names(self.feet)]
-        chosen = [[joint] if joint in of_feet else chosen_angles([joint], skeletons) for joint in joints]
+        with_feet = [*skeletons, self.feet] if self.feet else skeletons
+        chosen = [chosen_angles([each], skeletons if each == ALL_ANGLES else with_feet) for each in joints]
         return list(dict.fromkeys(name for names in chosen for name in names))
 
     def _measured_kinds(self) -> set[str]:

@@ -29,8 +29,7 @@ def read_cameras(path: str | os.PathLike[str], *, lenses_only: bool = False) -> 
             content = file.read(_MOST_BYTES + 1)
         if len(content) > _MOST_BYTES:
             raise UsageError("It is too large for a calibration. Give the TOML file of the cameras.")
-        is_utf16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))  # as Windows PowerShell writes
-        tables = _camera_tables(tomllib.loads(content.decode("utf-16" if is_utf16 else "utf-8-sig")))
+        tables = _camera_tables(tomllib.loads(content.decode("utf-8-sig")))
         return [_camera(key, table, lenses_only) for key, table in tables.items()]
     except OSError as error:
         raise UsageError(f"{path} cannot be read ({error.strerror}). Check the path.") from None

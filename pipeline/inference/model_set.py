@@ -107,7 +107,7 @@ class ModelSet:
     def default_poses(self, settings: Settings) -> Family:
         if settings.all_keypoints:
             return self._load(self._available(DEFAULT_MODELS["poses"], "poses"))
-        needs_feet = any(joint.endswith("_ankle") for joint in settings.joints)
+        needs_feet = any("ankle" in joint for joint in settings.joints)
         return self._default(DEFAULT_MODELS["poses"], "poses", keeps_all=needs_feet)
 
     def rig_models(self) -> dict[str, Family]:

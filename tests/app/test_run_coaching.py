@@ -147,6 +147,11 @@ def test_what_cannot_be_reported_is_refused_before_any_work(options, message):
     assert {*Path().iterdir()} == before
 
 
+def test_an_ankle_without_its_side_is_told_both(data):
+    said = vulcam("run", "in/a.mp4", "--count", "ankle", "--backend", "cpu", code=2).stderr
+    assert "trunk, left_ankle, right_ankle" in said
+
+
 def test_angles_that_would_show_nowhere_are_warned_of():
     command = ("run", "in", *POSE, "--angle", "trunk", "-o", "out/", "--overwrite")
     assert "--effect angles" in vulcam(*command, "--effect", "boxes").stderr

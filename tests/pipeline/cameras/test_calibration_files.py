@@ -42,7 +42,7 @@ FILES = {
 }
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize(("text", "names"), FILES.values(), ids=FILES)
 def test_other_tools_files(tmp_path, text, names, encoding):
     cameras = read(tmp_path, text.replace("\n", "\r\n"), encoding)
@@ -71,6 +71,11 @@ def test_other_tools_files(tmp_path, text, names, encoding):
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, text, cause):
     with pytest.raises(UsageError, match=rf"cameras\.toml.*{cause}"):
         read(tmp_path, text)
+
+
+def test_another_encoding_is_named(tmp_path):
+    with pytest.raises(UsageError, match="not TOML in UTF-8"):
+        read(tmp_path, table("a"), "utf-16")
 
 
 def test_lenses_need_no_place(tmp_path):
