@@ -16,7 +16,7 @@ from vulcam.models.family import KINDS
 from vulcam.models.stand_in import missing_models, with_detector
 from vulcam.pipeline.effect_table import BACKDROPS, EFFECTS, backdrop_among
 from vulcam.pipeline.effects.background import Background
-from vulcam.pipeline.inference.model_set import ALL_DEFAULTS, DEFAULT_MODELS
+from vulcam.pipeline.inference.model_set import DEFAULT_MODELS, JOB_DEFAULTS
 from vulcam.pipeline.live.outputs import LiveOutput, free_name
 from vulcam.pipeline.live.picker import Point
 from vulcam.pipeline.live.session import Session
@@ -73,7 +73,7 @@ class Controls:
         #: What the menu of cameras held when it was last opened.
         self.cameras: list[CameraInfo] = []
         #: The menu of models, in which each job's default comes first.
-        defaults = {ALIASES.get(name, name) for name in ALL_DEFAULTS}
+        defaults = {ALIASES.get(name, name) for name in JOB_DEFAULTS}
         self.jobs = {job: sorted(names, key=lambda name: name not in defaults) for job, names in JOBS.items()}
         self.jobs["Follow bodies, hands and faces"] = [*_COMBINATIONS]
         if self.model not in self.models:
@@ -192,7 +192,7 @@ class Controls:
         """Whether this entry of `models` needs no download. It is too slow to ask for each frame."""
         if name in (self.model, self._first.name):
             return True
-        chosen = ALL_DEFAULTS if name == AUTOMATIC else name.split(_AND)
+        chosen = JOB_DEFAULTS if name == AUTOMATIC else name.split(_AND)
         needed = [each for model in chosen for each in with_detector(model)]
         if self.hiding and needed == [name]:  # A detector guards its mask.
             needed.append(PERSON_DETECTOR)

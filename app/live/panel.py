@@ -67,13 +67,12 @@ class _Panel:
         controls = self._controls
         _heading("PICTURE")
         ids: tuple[str, bool, Action] = ("Ids", controls.shows_ids, partial(controls.toggle, "shows_ids"))
-        buttons = [*self._effects(*SHAPES), ids]
-        for first in range(0, len(buttons), 4):
-            self._row(buttons[first : first + 4])
+        shapes = self._effects(*SHAPES)
+        self._row([*shapes[:3], ids])  # Four fill a row, so further shapes share the last.
         self._row(self._effects(*(name for name in MAPS if name != "classes" or name in controls.offered)))
         rooms = {"Room": None, "Blur": "blur", "Replace": "replace", "Cut out": "transparent"}
         self._row([(n, controls.hiding == e, partial(controls.hide_room, e)) for n, e in rooms.items()])
-        self._row(self._effects("anonymise"))
+        self._row([*self._effects("anonymise"), *shapes[3:]])
         if controls.hiding == "blur":
             strength = self._settings.blur_strength
             self._slider("Blur", strength, *BLUR_STRENGTHS, lambda v: controls.change(blur_strength=v))

@@ -34,11 +34,10 @@ _REVIEWER = "bodypix"
 _HEAD_MODEL, _FACE_DETECTOR = "rtmpose-s", "yunet"
 _DEPTH_MODEL, _EXPRESSION_MODEL = "blazepose", "face-expressions"
 _USUAL_OUTPUTS = ("poses", "mask")
-#: What `vulcam models --download` fetches, with their detectors.
-ALL_DEFAULTS = (
-    *DEFAULT_MODELS.values(),
-    *(_HIDING_MODEL, _HEAD_MODEL, _FACE_DETECTOR, _DEPTH_MODEL, _EXPRESSION_MODEL),
-)
+#: What outputs and effects use where no model is named.
+JOB_DEFAULTS = (*DEFAULT_MODELS.values(), _HIDING_MODEL, _HEAD_MODEL, _FACE_DETECTOR)
+#: With those of the rig. `vulcam models --download` fetches them, and their detectors.
+ALL_DEFAULTS = (*JOB_DEFAULTS, _DEPTH_MODEL, _EXPRESSION_MODEL)
 
 
 class ModelSet:

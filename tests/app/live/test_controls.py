@@ -147,7 +147,7 @@ def test_every_model_in_the_menu_runs_or_is_refused_in_one_line(data, monkeypatc
     [
         ("automatic", "classes"),
         ("blazepose-lite", "classes parts people"),
-        ("selfie-landscape", "classes parts people skeleton angles boxes"),
+        ("selfie-landscape", "classes parts people skeleton angles boxes avatar"),
         ("face", "blur replace transparent mask classes parts people"),
     ],
 )

@@ -191,9 +191,11 @@ def test_a_calibration_with_z_up_keeps_its_floor():
 def test_a_bumped_camera_is_named_and_left_out_until_it_is_back(bump, caplog):
     views = views_of(seconds=6)
     views[2][30:90] = filmed(turned(CAMERAS[2], **bump), seconds=6)[30:90]
+    caplog.set_level("INFO", "vulcam")
     takes = captured(views)
-    (warning,) = caplog.messages
+    warning, relief = caplog.messages
     assert warning.startswith("cam3: the people seen do not fit")
+    assert relief.startswith("cam3: in use again")
     assert [takes[index].left_out for index in (29, 80, 179)] == [{}, {"cam3": "does not fit"}, {}]
     assert errors(takes[70:], [walker])[0].mean() < 0.02
 
