@@ -105,8 +105,8 @@ def test_the_mouse_turns_zooms_and_resets_the_3d_view(cameras, live, tmp_path, g
     with closing(Desktop(tmp_path)) as desktop:
         process = live(LIVE, CAMERAS, desktop.variables)
         desktop.window((960, 600))
-        desktop.do("key", "Tab", "h", "i")
-        eventually(lambda: desktop.screenshot()[500, 900].any())  # The views have taken the panel's place.
+        desktop.do("key", "h", "i", "Tab")
+        eventually(lambda: desktop.screenshot()[500, 900, 2] > 100)  # A view's floor is where the panel was.
         xs, heights = eventually(lambda: np.isfinite(found := people()).all() and [*found])
         drag(3, 60)
         eventually(lambda: np.allclose(people()[0], xs + 60, atol=5))
