@@ -10,6 +10,7 @@ from typing import Any
 
 from vulcam.errors import UsageError
 from vulcam.pipeline.settings import NO_DETECTOR, SETTINGS, Settings
+from vulcam.pipeline.toml_files import reading_toml
 
 PIPELINE_KEYS = tuple(name for name, each in SETTINGS.items() if each.help and each.is_saved)
 KEYS = (
@@ -26,17 +27,11 @@ _BACKSLASH_HINT = (
 def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The file's values, checked. A path in it that exists beside the file means that one."""
     path = Path(path)
-    try:
+    with reading_toml(path):
         table = _parsed(path.read_text(encoding="utf-8-sig"))
         values = {key.replace("-", "_"): value for key, value in table.items()}
         values = {key: _checked(key, value, path.parent) for key, value in values.items()}
         Settings().changed(**{key: value for key, value in values.items() if key in PIPELINE_KEYS})
-    except OSError as error:
-        raise UsageError(f"{path} cannot be read ({error.strerror}). Check the path.") from None
-    except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
-        raise UsageError(f"{path} is not TOML in UTF-8 ({error}). Correct it, or save it again.") from None
-    except UsageError as error:
-        raise UsageError(f"{path}: {error}") from None
     return values
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from vulcam.errors import UsageError, distinct_names
 from vulcam.pipeline.cameras.camera import CameraModel, Doubles
 from vulcam.pipeline.sinks.file import partial_name, publish, refuse_to_replace, writing
+from vulcam.pipeline.toml_files import reading_toml
 
 _MOST_BYTES = 1 << 22  # A calibration has a few thousand, so a larger file is a video given by mistake.
 _DISTORTION_COUNTS = (4, 5, 8)
@@ -24,19 +25,13 @@ def read_cameras(path: str | os.PathLike[str], *, lenses_only: bool = False) -> 
 
     Tables named `cam_0`, `cam_1` and so on are in the order of their numbers, and others in the file's.
     """
-    try:
+    with reading_toml(path):
         with Path(path).open("rb") as file:
             content = file.read(_MOST_BYTES + 1)
         if len(content) > _MOST_BYTES:
             raise UsageError("It is too large for a calibration. Give the TOML file of the cameras.")
         tables = _camera_tables(tomllib.loads(content.decode("utf-8-sig")))
         return [_camera(key, table, lenses_only) for key, table in tables.items()]
-    except OSError as error:
-        raise UsageError(f"{path} cannot be read ({error.strerror}). Check the path.") from None
-    except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
-        raise UsageError(f"{path} is not TOML in UTF-8 ({error}). Correct it, or save it again.") from None
-    except UsageError as error:
-        raise UsageError(f"{path}: {error}") from None
 
 
 def write_cameras(
