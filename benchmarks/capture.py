@@ -71,11 +71,15 @@ def paths_of(takes: Sequence[Take]) -> list[np.ndarray]:
     return list(paths.values())
 
 
+def true_joints(scene: Path) -> np.ndarray:
+    """People x frames x 12 x 3."""
+    return np.array([each["joints"] for each in json.loads((scene / "truth.json").read_text())["people"]])
+
+
 def against_truth(paths: Sequence[np.ndarray], scene: Path, first: int = 0) -> str:
     """Each true person is compared with the one id that is nearest to them over the whole clip."""
     misses = []
-    for person in json.loads((scene / "truth.json").read_text())["people"]:
-        truth = np.array(person["joints"])[first : first + len(paths[0])]
+    for truth in true_joints(scene)[:, first : first + len(paths[0])]:
         misses.append(
             min(
                 (np.linalg.norm(path[:, 5:] - truth, axis=2) for path in paths),
@@ -87,8 +91,7 @@ def against_truth(paths: Sequence[np.ndarray], scene: Path, first: int = 0) -> s
 
 def after_rigid_fit(paths: Sequence[np.ndarray], scene: Path) -> float:
     """Metres from the truth, after the turn and the shift that fit best. Each person must have one path."""
-    truth = np.array([each["joints"] for each in json.loads((scene / "truth.json").read_text())["people"]])
-    misses = []
+    truth, misses = true_joints(scene), []
     for order in permutations(paths):
         joints = np.array(order)[:, :, 5:]
         ours, theirs = (each[np.isfinite(joints[..., 0])] for each in (joints, truth))

@@ -166,7 +166,7 @@ def _triangulated(options: argparse.Namespace, folder: Path) -> Array:
 def _one_camera(options: argparse.Namespace, folder: Path, truth: Array, height: float, number: int) -> list:
     camera = read_cameras(folder / "cameras.toml")[number - 1]
     fov = math.degrees(2 * math.atan(max(camera.size) / 2 / camera.matrix[0, 0]))
-    in_camera = limbs_of(truth) @ FROM_Z_UP[:3, :3] @ cv2.Rodrigues(np.asarray(camera.rotation))[0].T
+    in_camera = limbs_of(truth) @ FROM_Z_UP[:3, :3] @ camera.orientation.T
 
     def results_of(model: str | None = None, **settings: object) -> list[Result]:
         settings |= {"backend": options.backend, "outputs": ["poses"], "single": True}
