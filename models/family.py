@@ -180,8 +180,7 @@ class Family:
         long = max(round(size / step), 1) * step
         if self.is_square_at_plain and quality == "plain":
             return long, long
-        sides = [ceil(long * share / step) * step for share in _SHORT_SIDES]
-        short = next(side for side in sides if side >= min(with_long_side(source, long)))
+        short = padded_side(min(with_long_side(source, long)), long, step)
         return (long, short) if source[0] >= source[1] else (short, long)
 
     def ownership(self, outputs: Outputs, size: Extent, people: Detections) -> Floats:
@@ -190,3 +189,9 @@ class Family:
         The people are in pixels of the network's input, and may have come from another model.
         """
         raise NotImplementedError
+
+
+def padded_side(length: float, longest: int, step: int) -> int:
+    """The side of an input that holds this many pixels of a picture: one of a few, up to `longest`."""
+    sides = (ceil(longest * share / step) * step for share in _SHORT_SIDES)
+    return next(side for side in sides if side >= round(length))

@@ -24,7 +24,8 @@ from vulcam.models.families.ultralytics.metadata import (
     is_export,
     read_metadata,
 )
-from vulcam.models.family import Decoding, Outputs
+from vulcam.models.families.ultralytics.sides import free_sides, sized_places
+from vulcam.models.family import Decoding, Outputs, padded_side
 from vulcam.models.geometry import Extent, with_long_side
 from vulcam.models.model import Model
 from vulcam.models.quantised import real_output, take_real_input
@@ -56,6 +57,8 @@ class Ultralytics(Detector):
         self._selects = self._checked_layout()
         if self._selects:
             self.overlap = None
+        can_shrink = self.card.layout == "nchw" and format_of(model) != "tflite"
+        self._places = sized_places(model.proto, self.fixed_size) if self.fixed_size and can_shrink else None
 
     @staticmethod
     def recognise(model: Model) -> CardSettings | None:
@@ -82,6 +85,8 @@ class Ultralytics(Detector):
         """Every layout becomes rows of box, score, class and the extras that are needed."""
         graph = Extension(self.model)
         masks = self.has_prototypes and not {"mask", "people"}.isdisjoint(needs)
+        if self._places:
+            free_sides(graph, self._places)
         take_real_input(graph)
         rows, is_wide = real_output(graph, self._outputs[0].name), masks or self.skeleton is not None
         if not self._selects:
@@ -96,10 +101,14 @@ class Ultralytics(Detector):
         return graph.finish(rows=rows, prototypes=prototypes)
 
     def input_size(self, source: Extent, size: int | Extent, quality: str) -> Extent:
-        """At `plain`, a dynamic export is padded as little as its stride allows, as its makers do."""
-        if self.fixed_size:
-            return self.fixed_size
+        """At `plain` its makers' rule holds: a dynamic export is padded as little as its stride allows."""
         step = self._export.stride
+        if self.fixed_size:
+            if quality == "plain" or not self._places:
+                return self.fixed_size
+            (width, height), step = self.fixed_size, max(self._places.grids.values())
+            scale = min(width / source[0], height / source[1])
+            return padded_side(source[0] * scale, width, step), padded_side(source[1] * scale, height, step)
         if isinstance(size, int) and quality == "plain":
             sides = with_long_side(source, max(round(size / step), 1) * step)
         else:
