@@ -1,15 +1,17 @@
 """Poses from a camera: each frame's crops come from the poses of the frame before, moved on by their motion.
 
-The detector runs on keyframes, to find newcomers, and whenever somebody has been lost. Besides those of
-`crops.py`, boxes and poses here have these extras:
+The detector runs on keyframes, to find newcomers, and on the frame after somebody has been lost. So most frames
+wait for one call of one network. Besides those of `crops.py`, boxes and poses here have these extras:
 
     previous     the person's row among the previous frames' poses, or -1 for a newcomer
     is_detected  whether the box is the detector's, on this frame
+    may_turn     whether other turns of its crop may be tried
     velocity     x and y in pixels a second; only finished poses have it
 """
 
 from collections.abc import Sequence
 from itertools import zip_longest
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,10 +28,21 @@ from vulcam.pipeline.inference.crops import (
 )
 from vulcam.pipeline.inference.full_pass import inside
 from vulcam.pipeline.inference.scene import Scene, shots_in
-from vulcam.pipeline.inference.tasks import Steps, together
+from vulcam.pipeline.inference.tasks import Steps
+from vulcam.pipeline.inference.turns import may_be_turned
 from vulcam.pipeline.tracking.id_tracker import PERSON
 
 _SAME_BOX = 0.4  # the overlap at which a detected box is somebody who is being followed
+# A box in which no turn showed anybody, such as a coat's, is not turned again for so long, unless it moves.
+_EMPTY_SECONDS, _UNMOVED = 1.0, 0.6
+
+
+class _Note(NamedTuple):
+    """What a frame leaves for the next."""
+
+    poses: Detections = NOTHING
+    needs_detector: bool = True
+    empty_boxes: Detections = NOTHING  # each with `extras["clock"]`, when it was tried
 
 
 def followed_poses(model: CropEstimator, kind: str, scenes: Sequence[Scene]) -> Steps[None]:
@@ -37,53 +50,46 @@ def followed_poses(model: CropEstimator, kind: str, scenes: Sequence[Scene]) -> 
     key = model.family, kind
     for positions in zip_longest(*shots_in(scenes)):
         wave = [scenes[position] for position in positions if position is not None]
-        earlier = []
+        notes: list[_Note] = []
         for scene in wave:
-            earlier.append((yield from scene.note_before(key)))
-        poses = yield from _next_poses(model, wave, earlier)
-        for scene, own in zip(wave, by_frame(poses, len(wave)), strict=True):
+            notes.append((yield from scene.note_before(key)) or _Note())
+        before = joined([note.poses for note in notes])
+        seconds = np.array([[scene.timing.seconds] for scene in wave], np.float32)
+        frames = np.arange(len(wave)).repeat([len(note.poses) for note in notes])
+        boxes = by_frame(_expected_boxes(before, frames, seconds), len(wave))
+        due = [frame for frame, note in enumerate(notes) if note.needs_detector or wave[frame].timing.detects]
+        detected = (yield from model.detect([wave[frame] for frame in due])) if due else ()
+        for frame, found in zip(due, detected, strict=True):
+            crops = _with_newcomers(boxes[frame], as_crops(found, frame, wave[frame]))
+            boxes[frame] = _with_turns_allowed(crops, notes[frame].empty_boxes)
+        poses = yield from model.poses(wave, joined(boxes), tries_turns=bool(due))
+        poses = _with_motion(distinct(_apart(poses, before)), before, seconds)
+        for frame, (scene, own, note) in enumerate(zip(wave, by_frame(poses, len(wave)), notes, strict=True)):
             scene.add(kind, inside(model.decoding.limited(own), scene.picture.extent), model.decoding)
-            scene.notes[key] = scene.found[kind]
+            shown = scene.found[kind]
+            if frame in due:
+                empty = _empty_boxes(note.empty_boxes, boxes[frame], shown, scene.timing.clock)
+                scene.notes[key] = _Note(shown, False, empty)
+            else:
+                scene.notes[key] = _Note(shown, len(shown) < len(note.poses), note.empty_boxes)
 
 
-def _next_poses(
-    model: CropEstimator, scenes: Sequence[Scene], notes: list[Detections | None]
-) -> Steps[Detections]:
-    """`notes` has each scene's previous poses, or None where this model did not see that frame."""
-    earlier = [each or NOTHING for each in notes]
-    before, counts = joined(earlier), [*map(len, earlier)]
-    seconds = np.array([[scene.timing.seconds] for scene in scenes], np.float32)
-    expected = _expected_boxes(before, np.arange(len(scenes)).repeat(counts), seconds)
-    is_due = np.array(
-        [scene.timing.detects or each is None for scene, each in zip(scenes, notes, strict=True)]
-    )
+def _with_turns_allowed(boxes: Detections, empty: Detections) -> Detections:
+    if not boxes:
+        return boxes
+    is_new = overlaps(boxes_of(boxes), boxes_of(empty)).max(axis=1, initial=0) < _UNMOVED
+    return with_extras(boxes, may_turn=is_new | (boxes.extras["previous"] >= 0))
 
-    def follow() -> Steps[Detections]:
-        """In the frames that are not keyframes. Those that have lost somebody are done again."""
-        boxes = expected.where(~is_due[expected.extras["frame"]]) if expected else NOTHING
-        poses = yield from model.poses(scenes, boxes, tries_turns=False)
-        # A crop that shows a neighbour counts too: the detector would not see who is behind them either.
-        frames = poses.extras["frame"] if poses else np.zeros(0, np.intp)
-        is_lost = ~is_due & (
-            np.bincount(frames, poses.scores >= model.decoding.min_score, len(scenes)) < counts
-        )
-        if not is_lost.any():
-            return distinct(_apart(poses, before))
-        return distinct(joined([_apart(poses.where(~is_lost[frames]), before), (yield from detect(is_lost))]))
 
-    def detect(is_wanted: np.ndarray) -> Steps[Detections]:
-        frames, known = is_wanted.nonzero()[0].tolist(), by_frame(expected, len(scenes))
-        found = zip(frames, (yield from model.detect([scenes[frame] for frame in frames])), strict=True)
-        boxes = joined(
-            [_with_newcomers(known[frame], as_crops(each, frame, scenes[frame])) for frame, each in found]
-        )
-        return _apart((yield from model.poses(scenes, boxes, tries_turns=True)), before)
-
-    if is_due.any():
-        poses = distinct(joined((yield from together([follow(), detect(is_due)]))))
-    else:
-        poses = yield from follow()
-    return _with_motion(poses, before, seconds)
+def _empty_boxes(earlier: Detections, boxes: Detections, shown: Detections, clock: float) -> Detections:
+    """Those of the `earlier` ones that still count, and the newcomers' boxes that have given no pose."""
+    if earlier:
+        earlier = earlier.where(clock - earlier.extras["clock"] < _EMPTY_SECONDS)
+    if not boxes:
+        return earlier
+    people, extras = shown.extras[PERSON] if shown else (), boxes.extras
+    empty = boxes.where(may_be_turned(boxes) & (extras["previous"] < 0) & ~np.isin(extras[PERSON], people))
+    return joined([earlier, empty.changed(extras={"clock": np.full(len(empty), clock)})])
 
 
 def _apart(poses: Detections, before: Detections) -> Detections:
@@ -105,6 +111,7 @@ def _expected_boxes(before: Detections, frames: np.ndarray, seconds: Floats) -> 
         "frame": frames,
         "previous": np.arange(len(before)),
         "is_detected": np.zeros(len(before), bool),
+        "may_turn": np.zeros(len(before), bool),
     }
     return Detections(scores=unconfirmed(before), boxes=boxes, extras=extras)
 

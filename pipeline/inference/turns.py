@@ -47,8 +47,12 @@ def turns_to_try(poses: Detections) -> tuple[NDArray[np.intp], NDArray[np.intp],
     may_lie = is_doubtful & (heights < _STANDING * widths)
     is_indicated = ((upright_turns(poses) - cropped) % 4)[:, None] == (1, 2, 3)
     is_tried = np.array([may_lie, is_doubtful, may_lie]).T | is_indicated
-    rows, columns = (is_tried & (poses.extras["box_score"] > _TRUSTED_BOX)[:, None]).nonzero()
+    rows, columns = (is_tried & may_be_turned(poses)[:, None]).nonzero()
     return rows, columns + 1, scores[rows] * np.where(is_indicated[rows, columns], 1, np.float32(_GAIN))
+
+
+def may_be_turned(boxes: Detections) -> NDArray[np.bool]:
+    return np.asarray((boxes.extras["box_score"] > _TRUSTED_BOX) & boxes.extras.get("may_turn", True))
 
 
 def sureness(poses: Detections) -> Floats:
