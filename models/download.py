@@ -4,10 +4,11 @@ import hashlib
 import logging
 import os
 import shutil
+import time
 import zipfile
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeGuard
@@ -21,6 +22,8 @@ from vulcam.models.transfers import SERVER_SILENCE_LIMIT, SILENCE_LIMIT, Hosts, 
 from vulcam.models.zips import ZippedEntry
 
 logger = logging.getLogger(__name__)
+
+_COARSEST_FILE_TIME = 2  # seconds, on FAT
 
 
 class DownloadError(ModelError):
@@ -213,5 +216,17 @@ def _check_file(entry: CatalogueEntry, file: Path) -> None:
     if not file.is_file():
         raise ModelError(f"{file.name} is missing")
     pins = entry.pins.get(file.name), entry.in_wheel and entry.in_wheel.sha256
-    if pins[0] and hashlib.sha256(file.read_bytes()).hexdigest() not in pins:
+    if pins[0] and _sha256(file) not in pins:
         raise ModelError(f"{file.name} is not the published file: its SHA-256 differs")
+
+
+def _sha256(file: Path) -> str:
+    """A start asks twice. A file that was just written may change again without getting another time."""
+    status = file.stat()
+    is_settled = time.time() - status.st_mtime > _COARSEST_FILE_TIME
+    return _sha256_at(file.absolute(), (status.st_size, status.st_mtime_ns) if is_settled else object())
+
+
+@lru_cache(64)
+def _sha256_at(file: Path, version: object) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()

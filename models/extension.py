@@ -9,7 +9,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from vulcam.models.formats.onnx import default_opset
-from vulcam.models.graph import Array
+from vulcam.models.graph import PRECISE, Array
 from vulcam.models.model import Model
 from vulcam.models.structure import extract, infer_types, sort_nodes
 
@@ -55,6 +55,12 @@ class Extension:
         for node in self.proto.graph.node:
             node.input[:] = [new if name == old else name for name in node.input]
         sort_nodes(self.proto.graph)
+
+    def keep_precise(self, x: str) -> None:
+        """Have a GPU compute this tensor in f32, and all that follows from it up to the next convolution."""
+        for node in self.proto.graph.node:
+            for names in (node.input, node.output):
+                names[:] = [PRECISE + name if name == x else name for name in names]
 
     def free_sides(self) -> None:
         """Let an NCHW network that was exported at one size take any."""

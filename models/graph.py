@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Shape = tuple[int, ...]
 
+#: A tensor whose name starts so stays in f32 on a GPU that runs the rest in f16.
+PRECISE = "vulcam/precise/"
+
 
 @dataclass(frozen=True)
 class StaticSpec:

@@ -36,7 +36,8 @@ class FrameBatch:
 
     def __init__(self, items: Window, schedule: Schedule) -> None:
         self.items, self.frames = items, [item for item in items if isinstance(item, PendingFrame)]
-        self.task = Task(self._find(), schedule, is_live=any(item.stream.is_live for item in items))
+        is_live = schedule != "ahead" or any(item.stream.is_live for item in items)
+        self.task = Task(self._find(), schedule, is_live=is_live)
         self.error: Exception | None = None
 
     def _find(self) -> Steps[None]:

@@ -26,8 +26,8 @@ class Measurer:
     def __init__(self) -> None:
         self._counted: Names = ()
         self._counters = Counters(())
-        self._scale: tuple[float | None, float | None] = None, None
-        self._rig = Rig()
+        self._scale: tuple[float | None, float | None] | None = None
+        self._rig: Rig
 
     def measure(self, result: Result, settings: Settings, *, solves_rig: bool) -> Measurements:
         if settings.count != self._counted:

@@ -3,11 +3,11 @@
 import logging
 import threading
 from collections.abc import Collection, Iterable
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
-from vulcam.backends.choice import Choice, choose
+from vulcam.backends.choice import Choice, choose, open_ahead
 from vulcam.backends.worker import Worker
 from vulcam.errors import UnsupportedModelError, UsageError
 from vulcam.models.family import Decoding, Family
@@ -32,13 +32,19 @@ class ProgramCache:
         self._settings = settings
         #: The caller's own wgpu device, or None.
         self.device = device
-        self._choice = choose(settings.backend, settings.adapter, device)
+        if device is None:
+            open_ahead(settings.backend, settings.adapter)
         self._lock = threading.Lock()
         self._recent = Cache(_MOST_IDLE_NETWORKS)
         self._instances = InstanceCache()
         self._networks: WeakSet[Network] = WeakSet()
         self._gpu_memory: SharedGpuMemory | None = None
         self._is_closed = False
+
+    @cached_property
+    def _choice(self) -> Choice:
+        """It is first needed once the models have been read, and the GPU opens meanwhile."""
+        return choose(self._settings.backend, self._settings.adapter, self.device)
 
     def network(
         self,

@@ -68,28 +68,33 @@ def _is_mapped(staged: StagedData) -> bool:
 class Recording:
     """Steps that run again and again, such as a network's, with a command buffer ready for their next run.
 
-    A command buffer runs only once. The few steps before and after them are recorded ahead too, once the
-    same ones have been seen twice, as happens with a camera's frames.
+    A command buffer runs only once. Where the same few steps come before and after them again, as happens
+    with a camera's frames, one command buffer holds all three, since each costs as much as ten dispatches.
     """
 
     def __init__(self, gpu: Gpu, steps: Sequence[Step]) -> None:
         self.gpu, self.steps = gpu, steps
         self._spares: list[wgpu.GPUCommandBuffer] = []
-        self._around: dict[tuple[Step, ...], list[wgpu.GPUCommandBuffer]] = {}
+        self._joined: dict[tuple[object, ...], list[wgpu.GPUCommandBuffer]] = {}
         self._taken: deque[tuple[Sequence[Step], list[wgpu.GPUCommandBuffer]]] = deque(maxlen=_MOST_AHEAD)
 
-    def take(self, around: tuple[Step, ...] | None = None) -> wgpu.GPUCommandBuffer:
-        """The commands for its own steps, or for those that come before or after them this time."""
-        steps, spares = (self.steps, self._spares) if around is None else (around, self._around.get(around))
-        if spares is None:
-            if len(self._around) >= _MOST_AHEAD:
-                self._around = {}
-            self._around[tuple(steps)] = []
+    def take(self, before: Sequence[Step], after: Sequence[Step]) -> list[wgpu.GPUCommandBuffer]:
+        """The commands for one run, between these steps."""
+        device, joined = self.gpu.device, self._joined.get(key := (*before, None, *after))
+        if joined is None:
+            if len(self._joined) >= _MOST_AHEAD:
+                self._joined = {}
+            self._joined[key] = []
         else:
-            self._taken.append((steps, spares))
+            self._taken.append(([*before, *self.steps, *after], joined))
             with suppress(IndexError):
-                return spares.pop()
-        return record(self.gpu.device, steps)
+                return [joined.pop()]
+        self._taken.append((self.steps, self._spares))
+        try:
+            own = self._spares.pop()
+        except IndexError:
+            return [record(device, [*before, *self.steps, *after])]
+        return [record(device, before), own, *([record(device, after)] if after else [])]
 
     def replenish(self) -> None:
         """Record again what has been taken, while the GPU runs it. A thread would cost more in GIL waits."""
@@ -129,8 +134,7 @@ class Transfer:
             for span, place in zip(commands.downloads, self._reads, strict=True):
                 after.append(Copy(span, Span(buffer, place.start, span.size)))
         if recording := commands.recording:
-            buffers = [recording.take((*copies, *commands.before)), recording.take()]
-            buffers += [recording.take(tuple(after))] if after else []
+            buffers = recording.take([*copies, *commands.before], after)
         else:
             buffers = [record(gpu.device, [*copies, *commands.before, *after])]
         self._submission: Submission = gpu.submit(buffers, [each.buffer for each in staged] + self._readable)

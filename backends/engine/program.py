@@ -1,5 +1,6 @@
 """A compiled graph on a device: its shaders and its weights."""
 
+import threading
 from collections.abc import Callable, Mapping
 from typing import Any, Generic
 
@@ -26,13 +27,16 @@ class Program(Generic[Memory]):
             tensor.array = weights.array  # so that the host, too, keeps one copy for all shapes
         #: The driver's compiled shaders. A device shares one only for as long as somebody holds it.
         self._pipelines: list[object] = []
+        self._loading = threading.Lock()
 
     def load(self, cores: int | None = None) -> None:
         """Have the driver compile the shaders, and upload the weights that are not on the GPU yet."""
         if self._pipelines:
             return
         # The driver's compiler runs outside the GIL, so the shaders compile while the weights are packed.
-        with ThreadPool(cores, "vulcam-compile") as compilers:
+        with self._loading, ThreadPool(cores, "vulcam-compile") as compilers:
+            if self._pipelines:  # Another thread was quicker.
+                return
             distinct = {shader.source: shader for shader in self.compiled.shaders}
             pipelines = compilers.map(self._compile_shader, distinct.values())
             upload(self.target, self.weights.values())

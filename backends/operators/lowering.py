@@ -9,7 +9,7 @@ from vulcam.backends.operators.arithmetic import wrapped
 from vulcam.backends.operators.support import check_supported, static_inputs
 from vulcam.backends.values.value import Constant, Value
 from vulcam.errors import ModelError, UnsupportedModelError
-from vulcam.models.graph import Array, Graph, Node
+from vulcam.models.graph import PRECISE, Array, Graph, Node
 from vulcam.models.passes.windows import CONVOLUTIONS
 
 __all__ = ["check_supported", "lower", "static_inputs"]
@@ -19,7 +19,7 @@ def lower(graph: Graph, inputs: Mapping[str, Value]) -> dict[str, Value]:
     """The value of each tensor of a graph whose model has passed `check_supported`."""
     values, seen = dict(inputs), set(inputs.values())
     is_mixed = any(spec.dtype == np.float16 for spec in graph.specs.values())
-    exact = _computed_from_indices(graph)
+    exact = _kept_precise(graph)
 
     def value_of(name: str) -> Value:
         if name not in values:
@@ -39,9 +39,9 @@ def lower(graph: Graph, inputs: Mapping[str, Value]) -> dict[str, Value]:
     return values
 
 
-def _computed_from_indices(graph: Graph) -> set[str]:
-    """Indices that a search finds, and the coordinates made from them. f16 counts only up to 2,048."""
-    exact: set[str] = set()
+def _kept_precise(graph: Graph) -> set[str]:
+    """What follows from a `PRECISE` tensor, or from the indices of a search: f16 counts only up to 2,048."""
+    exact = {name for name in graph.specs if name.startswith(PRECISE)}
     for node in graph.nodes:
         # What an index picks from a computed tensor is no more exact than that tensor.
         picks_features = node.op.startswith("Gather") and node.inputs[0] not in graph.constants

@@ -48,6 +48,7 @@ JOBS = {
         {
             "vulcam": partial(players.vulcam_alone, model=YOLO_POSE),
             "ultralytics": players.ultralytics_pytorch,
+            "cuda-graph": players.cuda_graph,
             "ultralytics-compiled": partial(players.ultralytics_pytorch, compile="reduce-overhead"),
         },
         on_request=("ultralytics-compiled",),

@@ -56,7 +56,6 @@ def ultralytics_model() -> Any:
 
 
 def ultralytics_pytorch(frames: Frames, **options: Any) -> Player:
-    """It pads a 16:9 frame only to 640 x 384, where the ONNX file takes 640 x 640."""
     import torch
 
     yolo, torch.backends.cudnn.benchmark = ultralytics_model(), True
@@ -68,6 +67,36 @@ def ultralytics_pytorch(frames: Frames, **options: Any) -> Player:
         return len(result.keypoints.data.cpu().numpy())
 
     return Player(step, f"PyTorch {torch.__version__}, {options}")
+
+
+def cuda_graph(frames: Frames) -> Player:
+    """As an expert would write it for one card: resizing and network as one CUDA graph, and no suppression."""
+    import torch
+
+    network, torch.backends.cudnn.benchmark = ultralytics_model().model, True
+    network = network.cuda().half().to(memory_format=torch.channels_last)
+    pinned = torch.from_numpy(next(frames)).pin_memory()
+    picture = pinned.cuda()
+
+    @torch.inference_mode()
+    def best_rows() -> Any:
+        planes = picture.permute(2, 0, 1)[None].half()
+        small = torch.nn.functional.interpolate(planes, (360, 640), mode="bilinear").flip(1)
+        rows = network(torch.nn.functional.pad(small, (0, 0, 12, 12), value=114) / 255)[0][0].T
+        return rows[rows[:, 4].topk(300).indices]
+
+    for _ in range(3):  # cuDNN chooses its kernels, which it may not do inside a graph.
+        best_rows()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        rows = best_rows()
+
+    def step() -> int:
+        pinned.copy_(torch.from_numpy(next(frames)))
+        picture.copy_(pinned, non_blocking=True)
+        graph.replay()
+        return int((rows.cpu().numpy()[:, 4] > 0.25).sum())
+
+    return Player(step, f"PyTorch {torch.__version__}; it counts candidates, not people")
 
 
 def _rtmlib_models(on_webgpu: bool) -> SimpleNamespace:

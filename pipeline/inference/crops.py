@@ -11,6 +11,7 @@ Boxes and poses here span a batch's frames, and have these extras:
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from math import pi
 from typing import Any
@@ -57,6 +58,10 @@ class CropEstimator:
 
     def opening(self, timing: FrameTiming) -> Sequence[FullFramePass]:
         return [self.detector] if self.detector and timing.detects else []
+
+    @cached_property
+    def crop_input(self) -> tuple[Network, Extent]:
+        return self.network, self.family.input_size((3, 4), self.family.default_size, self.decoding.quality)
 
     @property
     def detecting(self) -> Decoding:
@@ -115,8 +120,7 @@ class CropEstimator:
         self, scenes: Sequence[Scene], boxes: Detections, views: Sequence[tuple[float, bool]] = ((1, False),)
     ) -> Steps[Detections]:
         """The pose in each view of each box, with the box and its extras. `extras["row"]` is its box's."""
-        family, count = self.family, len(boxes)
-        size = family.input_size((3, 4), family.default_size, self.decoding.quality)
+        family, count, (_, size) = self.family, len(boxes), self.crop_input
         regions = np.concatenate([self._regions(boxes, size, *view) for view in views])
         pictures = [scenes[frame].picture for frame in boxes.extras["frame"].tolist()]
         outputs = yield [Run(self.network, size, pictures * len(views), regions)]

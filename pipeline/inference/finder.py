@@ -1,11 +1,13 @@
 """A finder is one way to get some of a frame's outputs. It remembers nothing, so all streams share it."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from vulcam.models.geometry import Extent
 from vulcam.pipeline.inference.full_pass import FullFramePass
-from vulcam.pipeline.inference.network import Network
+from vulcam.pipeline.inference.network import Network, load_side_by_side
 from vulcam.pipeline.inference.scene import FrameTiming, Scene, run_full_passes, shots_in
 from vulcam.pipeline.inference.tasks import Steps, together, until
 
@@ -23,6 +25,11 @@ class Finder(ABC):
     def opening(self, timing: FrameTiming) -> Sequence[FullFramePass]:
         """The passes that it will need on a frame whatever earlier frames held. They start at once."""
         return ()
+
+    @property
+    def crop_input(self) -> tuple[Network, Extent] | None:
+        """The network that will run on whomever those find, and its input's size."""
+        return None
 
 
 class BatchFinder(Finder):
@@ -60,14 +67,12 @@ class SideBySide(FrameFinder):
 
 def find_all(finders: Sequence[Finder], scenes: Sequence[Scene]) -> Steps[None]:
     """Run the finders on a batch, in which each stream's scenes are in order. Streams go side by side."""
-    yield from run_full_passes(
-        [
-            (scene, full_pass)
-            for scene in scenes
-            for finder in finders
-            for full_pass in finder.opening(scene.timing)
-        ]
-    )
+    passes = [
+        (scene, full_pass) for scene in scenes for each in finders for full_pass in each.opening(scene.timing)
+    ]
+    if any(crops[0].is_unused for each in finders if (crops := each.crop_input)):
+        _load_first_calls(finders, passes, len(scenes))
+    yield from run_full_passes(passes)
     in_order = [finder for finder in finders if isinstance(finder, FrameFinder)]
 
     def at_once() -> Steps[None]:
@@ -84,3 +89,11 @@ def find_all(finders: Sequence[Finder], scenes: Sequence[Scene]) -> Steps[None]:
     yield from together([*map(frame_by_frame, shots_in(scenes) if in_order else ()), at_once()])
     for scene in scenes:
         scene.notes.is_final = True
+
+
+def _load_first_calls(finders: Sequence[Finder], passes: list[tuple[Scene, FullFramePass]], frames: int) -> None:
+    """A model of crops is loaded beside its detector, not after it, for one crop in each frame."""
+    runs = [run for scene, full_pass in passes for run in full_pass.runs(scene.picture)]
+    counts = Counter([(run.network, run.size) for run in runs])
+    counts.update({each.crop_input: frames for each in finders if each.crop_input})
+    load_side_by_side([(network, size, network.batches(n, size)[0]) for (network, size), n in counts.items()])

@@ -23,17 +23,19 @@ from vulcam.threads import ThreadPool
 
 if TYPE_CHECKING:
     from vulcam.backends.engine.instance import Instance
+    from vulcam.backends.engine.program import Program
     from vulcam.pipeline.inference.memory import SharedMemory
 
 _MOST_BATCH_PIXELS = 4_000_000
 _MOST_HOST_BATCH = 16  # where the host holds the inputs
 _MOST_WORKING_BYTES = 2**30  # of all the instances that a pipeline keeps
 _INSTANCE_BYTES = 2**22  # what each counts for besides, with its shaders and bindings
-# Starting another process takes about as long as compiling a network, so fewer gain nothing from it.
-_FEWEST_SIDE_BY_SIDE = 3
+# Starting another process takes about as long as compiling two networks, so fewer gain nothing from it.
+_FEWEST_IN_PROCESSES = 4
 _LOADING_SHARE = 0.15  # of the time that compiling takes: what loading from the cache folder takes
 _LIVE_SHARE = 0.05  # A live source gets a size once it has lost this share of what that costs.
 _BACKGROUND_CORES = max((os.cpu_count() or 1) // 4, 1)  # More would be taken from the live picture.
+_loaders = ThreadPool(4, "vulcam-loader")
 
 
 class InstanceCache(Cache):
@@ -89,9 +91,11 @@ class Network:
             self.grids = ()
         self._instances, self._name = instances, object()  # Its keys there must not keep it alive.
         self._compiler = ThreadPool(min(_BACKGROUND_CORES, 2), "vulcam-compiler")
-        self._loading = threading.Lock()
         self._planners: dict[Extent, BatchPlanner] = {}
         self._coming: set[tuple[Extent, int]] = set()  # being compiled in the background
+        self._started: set[tuple[Extent, int]] = set()  # being loaded for a frame that will wait for them
+        #: Whether no call of it has been planned yet.
+        self.is_unused = True
         self._cpu_worker = cache(partial(Worker, backend="cpu", threads=1))
 
     def run_on_cpu(self, model: Model, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -103,6 +107,7 @@ class Network:
 
         All sizes but the first are compiled in the background, and sooner for a source that `is_live`.
         """
+        self.is_unused = False
         if not self._takes_batches or (count == 1 and (self._name, size, 1) in self._instances):
             return [1] * count
         max_batch, choice = max(_MOST_BATCH_PIXELS // (size[0] * size[1]), 1), self.worker.choice
@@ -111,7 +116,7 @@ class Network:
         sizes = tuple(each for each in BATCH_SIZES if each <= max_batch)
         if choice.backend != "compute":
             return cover(count, tuple(each for each in sizes if each <= _MOST_HOST_BATCH), _MOST_HOST_BATCH)
-        ready = tuple(each for each in sizes if (self._name, size, each) in self._instances)
+        ready = tuple(each for each in sizes if not self.lacks(size, each))
         planner = self._planners.get(size) or self._planners.setdefault(
             size, BatchPlanner(sizes, self.worker.engine.cores)
         )
@@ -126,8 +131,16 @@ class Network:
         return batches
 
     def lacks(self, size: Extent, batch: int) -> bool:
-        """Whether `instance` would have to make this one."""
-        return (self._name, size, batch) not in self._instances and self.worker.choice.backend == "compute"
+        """Whether this instance has yet to be made, and `start_loading` has not begun on it."""
+        is_there = (self._name, size, batch) in self._instances or (size, batch) in self._started
+        return not is_there and self.worker.choice.backend == "compute"
+
+    def start_loading(self, size: Extent, batch: int) -> None:
+        """Write its shaders, and have the driver compile them on threads. `instance` raises any failure."""
+        self._program(size, batch)
+        self._started.add((size, batch))
+        loading = _loaders.submit(self.instance, size, batch)
+        loading.add_done_callback(lambda _: self._started.discard((size, batch)))
 
     def prepare(self, size: Extent, batch: int) -> None:
         """Have another process compile it, so that `instance` need only load it."""
@@ -148,14 +161,14 @@ class Network:
         with instances.lock:
             if key in instances:
                 return cast("Instance", instances[key])
-        shapes = self._shapes(size, batch)
-        program = self.worker.engine.program(
-            {name: np.broadcast_to(0, each) for name, each in shapes.items()}
-        )
-        with self._loading:  # Shapes that are ready go on meanwhile.
-            program.load(cores)
+        program = self._program(size, batch)
+        program.load(cores)  # Shapes that are ready go on meanwhile.
         with instances.lock:
             return instances.get(key, lambda: instances.memory.instance(program))
+
+    def _program(self, size: Extent, batch: int) -> "Program[Any]":
+        shapes = self._shapes(size, batch)
+        return self.worker.engine.program({name: np.broadcast_to(0, each) for name, each in shapes.items()})
 
     def _shapes(self, size: Extent, batch: int) -> dict[str, Shape]:
         """Of all the inputs. The state has the shapes that a first run gives."""
@@ -175,10 +188,12 @@ class Network:
         self.worker.close()
 
 
-def prepare_side_by_side(programs: Sequence[tuple[Network, Extent, int]]) -> None:
-    """Compile those that are new at the same time, if that is quicker than one after another."""
+def load_side_by_side(programs: Sequence[tuple[Network, Extent, int]]) -> None:
+    """Start on those that are new. The driver compiles each while Python writes the next."""
     new = [(network, size, batch) for network, size, batch in programs if network.lacks(size, batch)]
-    if len(new) >= _FEWEST_SIDE_BY_SIDE and _BACKGROUND_CORES > 1:
+    if len(new) >= _FEWEST_IN_PROCESSES and _BACKGROUND_CORES > 1:
         with ThreadPool(2 * _BACKGROUND_CORES, "vulcam-compiler") as threads:
-            for program in new:  # What fails here is raised by `instance`.
+            for program in new:  # What fails here fails again below.
                 threads.submit(Network.prepare, *program)
+    for program in new:
+        Network.start_loading(*program)

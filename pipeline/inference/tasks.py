@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from vulcam.models.family import Outputs
-from vulcam.pipeline.inference.network import prepare_side_by_side
+from vulcam.pipeline.inference.network import load_side_by_side
 from vulcam.pipeline.inference.ops import Inference, Run, Schedule
 from vulcam.threads import ThreadPool
 
@@ -126,7 +126,7 @@ def _start_batches(
         (run, places, run.network.batches(len(places), run.size, is_live=is_live))
         for run, places in _merged(runs)
     ]
-    prepare_side_by_side([(run.network, run.size, sizes[0]) for run, _, sizes in plans])
+    load_side_by_side([(run.network, run.size, sizes[0]) for run, _, sizes in plans])
     for run, places, sizes in plans:
         for batch, first in zip(sizes, accumulate(sizes, initial=0), strict=False):
             rows = slice(first, first + batch)

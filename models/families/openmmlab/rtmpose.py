@@ -7,6 +7,7 @@ the usual thresholds suit them: 0.5 for a pose, and `SURE_SCORE` for a keypoint.
 
 from collections.abc import Collection, Sequence
 from copy import copy
+from dataclasses import replace
 from math import isfinite
 from typing import Self
 
@@ -28,6 +29,7 @@ from vulcam.models.model import Model
 from vulcam.models.skeleton import Skeleton
 
 _AXES = ("simcc_x", "simcc_y")
+_MEASURED_IN_HALF = ("rtmpose-s",)  # docs/exports.md says how far its keypoints move
 _PEAKS = Extension.output("peaks")
 _BINS_PER_PIXEL = 2
 _SEEN = 0.2  # MMPose scores a pose by the mean of the keypoints above this
@@ -90,7 +92,11 @@ class RtmPose(CropModel):
             score, best = graph.largest(scores, axis=2)
             best = graph.floats(best)
             columns += [best, _shift(graph, logits, best, side * _BINS_PER_PIXEL), score]
-        return graph.finish(peaks=graph.add("Concat", *columns, axis=2))
+        for last in nodes_of(self.model, "Conv")[-1:]:  # Most of f16's error would arise in the head.
+            graph.keep_precise(last.output[0])
+        network = graph.finish(peaks=graph.add("Concat", *columns, axis=2))
+        is_safe = self.card.half_is_safe or self.model.name in _MEASURED_IN_HALF
+        return replace(network, card=replace(self.card, half_is_safe=is_safe))
 
     def decode_crops(self, crops: Sequence[Outputs], size: Extent, decoding: Decoding) -> Detections:
         peaks = np.concatenate([each[_PEAKS] for each in crops])
