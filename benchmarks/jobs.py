@@ -25,9 +25,12 @@ import numpy as np
 import vulcam
 from benchmarks.footage import write_clip
 from benchmarks.release import importing_from
-from benchmarks.tools.players import YOLO_POSE, data_file, ultralytics_model
+from benchmarks.tools.players import RTMPOSE, YOLO_POSE, data_file, ultralytics_model
+from vulcam.models.catalogue import CATALOGUE
 
-RTMPOSE = "models/openmmlab/rtmpose-s_halpe26.onnx"
+_STREET_FRAMES = 71
+# A release that has another default gets the same network as a file.
+MODEL = [] if "rtmpose-s" in CATALOGUE else [data_file(RTMPOSE)]
 
 
 def street(count):
@@ -44,8 +47,8 @@ def steady_rate(results):
     return (last - first) / (times[last] - times[first])
 
 
-def pipeline_of(options, model=RTMPOSE):
-    return vulcam.Pipeline(data_file(model), outputs=["poses"], backend=options.backend)
+def pipeline_of(options, model=MODEL):
+    return vulcam.Pipeline(*model, outputs=["poses"], backend=options.backend)
 
 
 def stream(options):
@@ -55,7 +58,7 @@ def stream(options):
 
 def yolo(options):
     """frames a second"""
-    return steady_rate(pipeline_of(options, YOLO_POSE).stream(options.clip))
+    return steady_rate(pipeline_of(options, [data_file(YOLO_POSE)]).stream(options.clip))
 
 
 def ultralytics(options):
@@ -74,7 +77,7 @@ def files(options):
 def command(options):
     """seconds"""
     with tempfile.TemporaryDirectory() as folder:
-        words = ["run", options.clip, "--model", data_file(RTMPOSE), "--backend", options.backend]
+        words = ["run", options.clip, *(f"--model={each}" for each in MODEL), "--backend", options.backend]
         began = time.perf_counter()
         subprocess.run(
             [sys.executable, "-P", "-m", "vulcam.app", *words, "--json", Path(folder, "poses.jsonl")],
@@ -86,9 +89,9 @@ def command(options):
 
 def camera(options, period=0.0):
     """mean ms for a frame, back to back"""
-    times, frames = [], list(street(71))
+    times, frames = [], list(street(min(options.frames, _STREET_FRAMES)))
     results = pipeline_of(options).stream(cycle(frames))
-    for _ in range(len(frames) * 2 if period else options.frames):
+    for _ in range(len(frames) * 4 if period else options.frames):
         began = time.perf_counter()
         next(results)
         times.append(time.perf_counter() - began)
@@ -103,17 +106,16 @@ def paced(options):
 
 def handing_over(options):
     """ms for `submit` and `latest` at 720p and 60 a second, at the 99th percentile"""
-    frames, times = [cv2.resize(frame, (1280, 720)) for frame in street(71)], []
+    frames, times = [cv2.resize(frame, (1280, 720)) for frame in street(_STREET_FRAMES)], []
     with pipeline_of(options).tracker() as tracker:
         tracker.process(frames[0])
-        for frame in islice(cycle(frames), 300):
+        for frame in islice(cycle(frames), min(options.frames, 300)):
             began = time.perf_counter()
             tracker.submit(frame)
             submitted = time.perf_counter()
             tracker.latest()
             times.append((submitted - began, time.perf_counter() - submitted))
             time.sleep(1 / 60)
-    print(1000 * np.percentile(times, [50, 99, 100], axis=0).T.round(6), file=sys.stderr)
     return 1000 * np.percentile(times, 99, axis=0).max()
 
 

@@ -2,8 +2,10 @@
 
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import jinja2
+if TYPE_CHECKING:
+    import jinja2
 
 
 def render(template: str, /, **values: object) -> str:
@@ -12,7 +14,9 @@ def render(template: str, /, **values: object) -> str:
 
 
 @cache
-def _environment() -> jinja2.Environment:
+def _environment() -> "jinja2.Environment":
+    import jinja2  # A start from the cache needs none.
+
     # `$$ for ...` statements stand on lines of their own, so a template still reads as WGSL.
     return jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),

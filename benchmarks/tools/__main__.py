@@ -35,25 +35,21 @@ def main(
     The jobs are yolo, six-people, one-body and two-cores. They need VULCAM_TEST_DATA and VULCAM_MODELS.
     """
     for name in jobs or JOBS:
-        job, medians = JOBS[name], {}
-        click.echo(f"\n{name}: {job.description}. Median (99th percentile) ms, back to back / paced.")
+        job, means = JOBS[name], {}  # A median would leave out the frames on which a detector runs.
+        click.echo(f"\n{name}: {job.description}. Mean (99th percentile) ms, back to back / paced.")
         with tempfile.TemporaryDirectory() as folder:
             np.save(frames := Path(folder, "frames.npy"), job.frames())
-            for tool in (
-                tool for tool in job.tools if tool in chosen or not (chosen or tool in job.on_request)
-            ):
+            for tool in (tool for tool in job.tools if tool in chosen or not chosen):
                 record = _trial([name, tool, frames, seconds, settling], dict(packages).get(tool))
                 if "times" not in record:
                     click.echo(f"  {tool}: {record['problem']}")
                     continue
-                medians[tool] = np.array([np.median(times) for times in record["times"]])
-                times = " / ".join(
-                    f"{np.median(t):.2f} ({np.percentile(t, 99):.2f})" for t in record["times"]
-                )
+                means[tool] = np.array([np.mean(times) for times in record["times"]])
+                times = " / ".join(f"{np.mean(t):.2f} ({np.percentile(t, 99):.2f})" for t in record["times"])
                 click.echo(f"  {tool}: {times}; {record['people']:g} people; {record['setting']}")
-        if (ours := medians.pop("vulcam", None)) is not None and medians:
-            ratios = np.min(list(medians.values()), axis=0) / ours
-            click.echo(f"  lead over the fastest peer: {' / '.join(f'{ratio:.1f}x' for ratio in ratios)}")
+        if (ours := means.pop("vulcam", None)) is not None:
+            for tool, theirs in means.items():
+                click.echo(f"  lead over {tool}: {' / '.join(f'{ratio:.1f}x' for ratio in theirs / ours)}")
 
 
 def _trial(arguments: list[object], packages: str | None) -> dict:

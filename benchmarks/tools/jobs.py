@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from benchmarks.tools import players
-from benchmarks.tools.players import RTMPOSE, YOLO_POSE, Player, data_file
+from benchmarks.tools.players import YOLO_POSE, Player, data_file
 
 _FULL_HD = 1920, 1080
 _CLIP_FRAMES = 24
@@ -19,7 +19,6 @@ class ToolJob:
     description: str
     frames: Callable[[], list[np.ndarray]]
     tools: Mapping[str, Callable[[Iterator[np.ndarray]], Player]]
-    on_request: tuple[str, ...] = ()  # tools that take minutes to start
     cores: int | None = None
 
 
@@ -46,18 +45,16 @@ JOBS = {
         "a 1080p frame to poses with YOLO11n-pose",
         _six_people,
         {
-            "vulcam": partial(players.vulcam_alone, model=YOLO_POSE),
+            "vulcam": partial(players.vulcam_alone, file=YOLO_POSE),
             "ultralytics": players.ultralytics_pytorch,
             "cuda-graph": players.cuda_graph,
-            "ultralytics-compiled": partial(players.ultralytics_pytorch, compile="reduce-overhead"),
         },
-        on_request=("ultralytics-compiled",),
     ),
     "six-people": ToolJob(
-        "a 1080p frame to six poses with YOLOX-nano and RTMPose-t",
+        "a 1080p frame to six poses with YOLOX-nano and RTMPose-s",
         _six_people,
         {
-            "vulcam": partial(players.vulcam_alone, model=RTMPOSE, detector="yolox-nano", quality="plain"),
+            "vulcam": partial(players.vulcam_alone, quality="plain"),
             "rtmlib": players.rtmlib_alone,
             "rtmlib-webgpu": partial(players.rtmlib_alone, on_webgpu=True),
         },
@@ -71,7 +68,7 @@ JOBS = {
         },
     ),
     "two-cores": ToolJob(
-        "one person followed through 720p frames, on two cores and no GPU",
+        "one person followed through 720p frames with RTMPose-s, on two cores and no GPU",
         partial(_squats, (1280, 720)),
         {"vulcam": partial(players.vulcam_following, backend="cpu"), "rtmlib": players.rtmlib_following},
         cores=2,

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-YOLO_POSE, RTMPOSE = "standins/yolo11n-pose.onnx", "standins/rtmpose-t.onnx"
+YOLO_POSE, RTMPOSE = "standins/yolo11n-pose.onnx", "models/openmmlab/rtmpose-s_halpe26.onnx"
+YOLOX_NANO, YOLOX_TINY = "models/yolox/yolox_nano.onnx", "models/openmmlab/yolox-tiny_humanart.onnx"
 Frames = Iterator[np.ndarray]
 
 
@@ -24,10 +25,10 @@ def data_file(name: str) -> Path:
     return Path(os.environ["VULCAM_TEST_DATA"], name).resolve(strict=True)
 
 
-def vulcam_alone(frames: Frames, model: str, **settings: Any) -> Player:
+def vulcam_alone(frames: Frames, file: str | None = None, **settings: Any) -> Player:
     import vulcam
 
-    pipeline = vulcam.Pipeline(data_file(model), **settings)
+    pipeline = vulcam.Pipeline(file and data_file(file), outputs="poses", **settings)
     return Player(lambda: len(pipeline.process(next(frames)).poses), str(pipeline.choice))
 
 
@@ -55,11 +56,11 @@ def ultralytics_model() -> Any:
     return yolo
 
 
-def ultralytics_pytorch(frames: Frames, **options: Any) -> Player:
+def ultralytics_pytorch(frames: Frames) -> Player:
     import torch
 
     yolo, torch.backends.cudnn.benchmark = ultralytics_model(), True
-    options |= {"device": 0, "quantize": 16} if torch.cuda.is_available() else {"device": "cpu"}
+    options = {"device": 0, "quantize": 16} if torch.cuda.is_available() else {"device": "cpu"}
     yolo.predict(next(frames), verbose=False, **options)
 
     def step() -> int:
@@ -70,7 +71,7 @@ def ultralytics_pytorch(frames: Frames, **options: Any) -> Player:
 
 
 def cuda_graph(frames: Frames) -> Player:
-    """As an expert would write it for one card: resizing and network as one CUDA graph, and no suppression."""
+    """As an expert writes it for one card: resizing and network in one CUDA graph, and no suppression."""
     import torch
 
     network, torch.backends.cudnn.benchmark = ultralytics_model().model, True
@@ -99,12 +100,12 @@ def cuda_graph(frames: Frames) -> Player:
     return Player(step, f"PyTorch {torch.__version__}; it counts candidates, not people")
 
 
-def _rtmlib_models(on_webgpu: bool) -> SimpleNamespace:
+def _rtmlib_models(detector_file: str, on_webgpu: bool = False) -> SimpleNamespace:
     """rtmlib has no setting for WebGPU or for threads, so its sessions are replaced."""
     import onnxruntime
     import rtmlib
 
-    detector = rtmlib.YOLOX(str(data_file("models/yolox/yolox_nano.onnx")), (416, 416), score_thr=0.3)
+    detector = rtmlib.YOLOX(str(data_file(detector_file)), (416, 416), score_thr=0.3)
     poser = rtmlib.RTMPose(str(data_file(RTMPOSE)))
     for model in (detector, poser):
         options = onnxruntime.SessionOptions()
@@ -121,7 +122,7 @@ def _rtmlib_models(on_webgpu: bool) -> SimpleNamespace:
 
 
 def rtmlib_alone(frames: Frames, on_webgpu: bool = False) -> Player:
-    models = _rtmlib_models(on_webgpu)
+    models = _rtmlib_models(YOLOX_NANO, on_webgpu)
 
     def step() -> int:
         frame = next(frames)
@@ -133,8 +134,8 @@ def rtmlib_alone(frames: Frames, on_webgpu: bool = False) -> Player:
 def rtmlib_following(frames: Frames) -> Player:
     import rtmlib
 
-    tracker = rtmlib.PoseTracker(lambda **_: _rtmlib_models(False), det_frequency=10, tracking=False)
-    return Player(lambda: len(tracker(next(frames))[0]), "its detector on every tenth frame")
+    tracker = rtmlib.PoseTracker(lambda **_: _rtmlib_models(YOLOX_TINY), det_frequency=10, tracking=False)
+    return Player(lambda: len(tracker(next(frames))[0]), "YOLOX-tiny on every tenth frame")
 
 
 def mediapipe_following(frames: Frames) -> Player:

@@ -28,8 +28,6 @@ def trial(name: str, tool: str, path: str, seconds: float, settling: float) -> d
         people.append(step())
 
     times = [time_calls(call, seconds, 0, settling / 4), time_calls(call, seconds, CAMERA_PERIOD, settling)]
-    # A median leaves out the frames on which a tracker runs its detector.
-    setting += f"; {1000 / np.mean(times[0]):.0f} frames a second"
     return {"times": times, "people": np.median(people), "setting": setting}
 
 

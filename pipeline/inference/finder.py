@@ -91,7 +91,9 @@ def find_all(finders: Sequence[Finder], scenes: Sequence[Scene]) -> Steps[None]:
         scene.notes.is_final = True
 
 
-def _load_first_calls(finders: Sequence[Finder], passes: list[tuple[Scene, FullFramePass]], frames: int) -> None:
+def _load_first_calls(
+    finders: Sequence[Finder], passes: list[tuple[Scene, FullFramePass]], frames: int
+) -> None:
     """A model of crops is loaded beside its detector, not after it, for one crop in each frame."""
     runs = [run for scene, full_pass in passes for run in full_pass.runs(scene.picture)]
     counts = Counter([(run.network, run.size) for run in runs])

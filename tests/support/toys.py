@@ -7,7 +7,7 @@ import numpy as np
 
 from tests.support.graphs import GraphBuilder
 from tests.support.models import RED_CARD
-from vulcam.models.loading import load_model
+from vulcam import Detections, Pipeline, load_model
 
 RGB = {"channel_order": "rgb", "mean": 0, "std": 255}
 RED, GREEN, YELLOW = (0, 0, 255), (0, 255, 0), (0, 255, 255)
@@ -84,3 +84,29 @@ def with_person(picture, left=40):
 
 def iou(first, second):
     return (first & second).sum() / (first | second).sum()
+
+
+def dot_in(outputs):
+    """The x and y of the dot in a network's input, or None."""
+    rows, columns = (outputs["segments"][0, 0] > 0).nonzero()
+    return (8 * columns.mean(), 8 * rows.mean()) if len(rows) else None
+
+
+def pose_of(outputs, size):
+    place = dot_in(outputs)
+    return Detections(scores=[1.0], keypoints=[[[*place, 1]]]) if place else Detections(scores=[])
+
+
+def two_stages(backend="cpu", misses=(), **settings):
+    """The detector misses the dot on these of its calls. Its list of calls comes with the pipeline."""
+
+    def box_of(outputs, size):
+        calls.append(place := dot_in(outputs))
+        if place is None or len(calls) - 1 in misses:
+            return Detections(scores=[])
+        return Detections(scores=[1.0], boxes=[np.add(place * 2, [-16, -16, 16, 16])])
+
+    calls, detector = [], dot_model()
+    models = {"decoder": pose_of, "detector": load_model(detector, decoder=box_of)}
+    fixed = {"size": 257, "smooth": False, "outputs": "poses", "precision": "f32"}
+    return Pipeline(dot_model(), backend=backend, **models, **fixed | settings), calls

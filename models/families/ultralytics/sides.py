@@ -57,13 +57,18 @@ def sized_places(proto: onnx.ModelProto, size: Extent) -> SizedPlaces | None:
                 reshapes[node.output[0]] = after[:-1], None
             elif before[-2:] in grids or counts.intersection(before):
                 return None
-        elif node.op_type == "Resize" and any(node.input[3:]):  # to a size, and not by a factor
-            return None
-        elif node.op_type == "TopK" and 2 * values.get(node.input[1], [anchors])[0] > anchors:
-            return None
-        elif any(counts.intersection(values.get(name, ())) for name in node.input):
+        elif _names_size(node, values, counts):
             return None
     return SizedPlaces(grids, reshapes, tables)
+
+
+def _names_size(node: onnx.NodeProto, values: Mapping[str, list[float]], counts: set[int]) -> bool:
+    """Whether a node may need the graph's own size. `counts` are those of each grid's cells, and of all."""
+    if node.op_type == "Resize":
+        return any(node.input[3:])  # to a size, and not by a factor
+    if node.op_type == "TopK":  # The smallest input has a little over half of the anchors.
+        return 2 * values.get(node.input[1], [max(counts)])[0] > max(counts)
+    return any(counts.intersection(values.get(name, ())) for name in node.input)
 
 
 def free_sides(graph: Extension, places: SizedPlaces) -> None:

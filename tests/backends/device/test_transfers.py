@@ -11,6 +11,7 @@ from vulcam.backends.device import native
 from vulcam.backends.device.sequence import CommandSequence
 from vulcam.backends.device.steps import Span
 from vulcam.backends.device.submit_thread import SubmitThread
+from vulcam.backends.device.transfer import Commands, Recording, StagingPool, Transfer
 
 PICTURE = np.random.default_rng(0).integers(0, 256, (701, 853, 3), np.uint8)
 VIEWS = [
@@ -80,3 +81,17 @@ def test_the_backends_have_no_finalisers():
     modules = list((Path(__file__).parents[3] / "backends").rglob("*.py"))
     assert modules
     assert [path.name for path in modules if re.search(r"__del__|finalize", path.read_text("utf-8"))] == []
+
+
+def test_commands_that_are_recorded_ahead_run_between_whatever_surrounds_them_this_time(gpu, monkeypatch):
+    monkeypatch.setattr(gpu, "submit_thread", SubmitThread())
+    first, second, middle, last = (Span.whole(gpu.buffer(16)) for _ in range(4))
+    pool, recording, sizes, submit = StagingPool(gpu), Recording(gpu, [middle.copy_to(last)]), [], gpu.submit
+    monkeypatch.setattr(
+        gpu, "submit", lambda buffers, *maps: sizes.append(len(buffers)) or submit(buffers, *maps)
+    )
+    for turn, source in enumerate([first] * 8 + [second, first] * 8):
+        values = np.full(16, turn, np.uint8)
+        commands = Commands([(source, values)], [source.copy_to(middle)], recording, downloads=[last])
+        np.testing.assert_array_equal(Transfer(pool, commands).downloads()[0], values)
+    assert 3 in sizes and sizes[-4:] == [1] * 4

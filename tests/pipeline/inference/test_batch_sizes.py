@@ -6,9 +6,10 @@ from unittest.mock import Mock
 import pytest
 
 from tests.support.batches import outcomes_of
-from tests.support.toys import dot_model, dots
+from tests.support.toys import dot_model, dots, two_stages
 from tests.support.waiting import eventually
 from vulcam import Pipeline
+from vulcam.backends.engine.program import Program
 from vulcam.backends.engine.runner import GpuRunner
 from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.inference import network as network_module
@@ -69,10 +70,40 @@ def test_a_live_source_never_waits_for_a_further_size(gpu, monkeypatch):
 
 
 def test_the_first_look_at_many_shapes_compiles_them_side_by_side(gpu, monkeypatch):
-    everyone = threading.Barrier(3, timeout=60)
+    everyone = threading.Barrier(4, timeout=60)
     monkeypatch.setattr(network_module, "_BACKGROUND_CORES", 2)
     monkeypatch.setattr(GpuRunner, "prepare", prepare := Mock(side_effect=lambda _: everyone.wait()))
     with Pipeline(dot_model(), backend="compute", size=65, outputs="poses") as pipeline:
-        frames = [Frame((dots(size, [(30, 30)], 7),)) for size in ((96, 64), (64, 96), (64, 64))]
+        frames = [Frame((dots(size, [(30, 30)], 7),)) for size in ((96, 64), (64, 96), (64, 64), (128, 48))]
         assert all(result.poses for result in outcomes_of(pipeline, frames, 2))
-    assert prepare.call_count == 3 and not everyone.broken
+    assert prepare.call_count == 4 and not everyone.broken
+
+
+def test_a_model_of_crops_is_loaded_beside_its_detector(gpu, monkeypatch):
+    both, load, met = threading.Barrier(2, timeout=60), Program.load, set()
+
+    def load_together(program, *cores):
+        if threading.current_thread().name == "vulcam-loader" and program not in met:
+            met.add(program)
+            both.wait()
+        load(program, *cores)
+
+    monkeypatch.setattr(Program, "load", load_together)
+    pipeline, _ = two_stages("compute")
+    assert pipeline.process(dots((256, 128), [(100, 64)], 5)).poses
+    eventually(lambda: len(met) == 2)
+    assert not both.broken
+
+
+def test_frames_that_are_waited_for_count_as_live(gpu, monkeypatch):
+    batches, flags = network_module.Network.batches, set()
+    monkeypatch.setattr(
+        network_module.Network,
+        "batches",
+        lambda *given, **live: flags.update(live.values()) or batches(*given),
+    )
+    frames = [dots((96, 64), [(30, 30)], 7)] * 2
+    with Pipeline(dot_model(), backend="compute", size=65, outputs="poses") as pipeline:
+        assert len(list(pipeline.stream(frames))) == 2 and flags == {False}
+        flags.clear()
+        assert len(list(pipeline.stream(iter(frames)))) == 2 and flags == {True}

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 import pytest
 
-from tests.support.toys import dot_model, dots
-from vulcam import Detections, Pipeline, load_model
+from tests.support.toys import dots, two_stages
+from vulcam import Pipeline
 from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.loop import FrameLoop
 from vulcam.pipeline.resolved import ResolvedSettings
@@ -26,32 +26,6 @@ class File(Source):
 
     def __iter__(self):
         return iter(self.frames)
-
-
-def dot_in(outputs):
-    """The x and y of the dot in a network's input, or None."""
-    rows, columns = (outputs["segments"][0, 0] > 0).nonzero()
-    return (8 * columns.mean(), 8 * rows.mean()) if len(rows) else None
-
-
-def pose_of(outputs, size):
-    place = dot_in(outputs)
-    return Detections(scores=[1.0], keypoints=[[[*place, 1]]]) if place else Detections(scores=[])
-
-
-def two_stages(backend="cpu", misses=(), **settings):
-    """The detector misses the dot on these of its calls. Its list of calls comes with the pipeline."""
-
-    def box_of(outputs, size):
-        calls.append(place := dot_in(outputs))
-        if place is None or len(calls) - 1 in misses:
-            return Detections(scores=[])
-        return Detections(scores=[1.0], boxes=[np.add(place * 2, [-16, -16, 16, 16])])
-
-    calls, detector = [], dot_model()
-    models = {"decoder": pose_of, "detector": load_model(detector, decoder=box_of)}
-    fixed = {"size": 257, "smooth": False, "outputs": "poses", "precision": "f32"}
-    return Pipeline(dot_model(), backend=backend, **models, **fixed | settings), calls
 
 
 def walk(places):
@@ -125,6 +99,13 @@ def test_somebody_whom_the_detector_loses_for_a_second_is_followed_on(source, we
     results = list(pipeline.stream(source(walk(path))))
     assert places_in(results) == pytest.approx(path, abs=2)
     assert {pose.id for result in results for pose in result.poses} == {1}
+
+
+def test_from_a_camera_the_detector_runs_on_the_frame_after_a_loss():
+    pipeline, calls = two_stages()
+    path = [60, 60, 200, 200, 200]
+    assert places_in(pipeline.stream(iter(walk(path)))) == pytest.approx([60, 60, None, 200, 200], abs=2)
+    assert len(calls) == 2
 
 
 def test_results_do_not_depend_on_the_size_of_a_batch(backend, monkeypatch):

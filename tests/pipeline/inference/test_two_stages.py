@@ -11,6 +11,7 @@ from tests.support.command import vulcam
 from vulcam import ModelError, Pipeline, UsageError, compare_results
 from vulcam.models.detections import boxes_around
 from vulcam.pipeline.frame import Frame, as_frame
+from vulcam.pipeline.inference.crops import CropEstimator
 from vulcam.pipeline.inference.full_pass import FullFramePass
 from vulcam.pipeline.inference.ops import Run
 from vulcam.pipeline.inference.tasks import Task
@@ -121,6 +122,34 @@ def test_a_person_who_lies_or_hangs_gets_the_right_joints(man, default, turns):
         picture = np.rot90(picture)
     (pose,) = default.process(picture).poses
     assert np.hypot(*(pose.keypoints[:, :2] - expected).T).max() < 10
+
+
+def test_a_newcomer_who_hangs_is_found_at_their_first_keyframe(man, default):
+    hanging = np.ascontiguousarray(man[::-1, ::-1])
+    empty = hanging.copy()
+    empty[:, 110:390] = hanging[:, 109:110]
+    results = list(default.stream(iter([empty] * 5 + [hanging] * 2)))
+    assert not results[4].poses
+    np.testing.assert_allclose(
+        results[6].poses[0].keypoints, default.process(hanging).poses[0].keypoints, atol=10
+    )
+
+
+def test_a_box_that_holds_nobody_is_turned_once_a_second(data, default, monkeypatch):
+    """The detector takes a close-up of a hand for a person."""
+    hand, turned, estimate = (
+        cv2.VideoCapture(str(data / "video/asl_hand.mp4")).read()[1],
+        [],
+        CropEstimator.estimate,
+    )
+
+    def noting_turns(estimator, scenes, boxes, *views):
+        turned.extend([scenes[0].timing.number] * bool(boxes.extras["angle"].any()))
+        return estimate(estimator, scenes, boxes, *views)
+
+    monkeypatch.setattr(CropEstimator, "estimate", noting_turns)
+    assert not any(result.poses for result in default.stream(iter([hand] * 45)))
+    assert len(turned) == 2 and turned[0] == 1 and turned[1] > 30
 
 
 def test_a_box_may_hang_off_the_picture(man, default):
