@@ -13,11 +13,12 @@ _TURNS = {1: cv2.ROTATE_90_CLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_COUNTE
 
 
 def to_bgr(luma: Pixels, chroma: Sequence[Pixels], matrix: NDArray[np.float64]) -> Pixels:
-    """`chroma` is U and V, in two planes or interleaved in one. It has the luma's size, or half of it."""
+    """`chroma` is U and V, in two planes or interleaved in one. It is 4:4:4, 4:2:2 or 4:2:0."""
     planes = list(chroma) if len(chroma) == 2 else cast(list[Pixels], cv2.split(chroma[0]))
     if planes[0].shape != luma.shape:
         # Repeating chroma, unlike interpolating it, comes back unchanged from `to_i420`.
-        doubled = [cv2.resize(plane, None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST) for plane in planes]
+        fy = 1 if len(planes[0]) == len(luma) else 2
+        doubled = [cv2.resize(plane, None, fx=2, fy=fy, interpolation=cv2.INTER_NEAREST) for plane in planes]
         planes = [cast(Pixels, plane[: luma.shape[0], : luma.shape[1]]) for plane in doubled]
     return cast(Pixels, cv2.transform(cv2.merge([luma, *planes]), matrix))
 

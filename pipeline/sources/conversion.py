@@ -2,29 +2,37 @@
 
 import io
 import struct
-import threading
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import av
 import numpy as np
-from av.video.plane import VideoPlane
 from av.video.reformatter import ColorPrimaries, ColorRange, ColorTrc
 
 from vulcam.errors import SourceError
 from vulcam.pipeline.frame import Format, Frame, Matrix, Orientation, Pixels, check_size
-from vulcam.pipeline.sources.ffmpeg import MATRICES_BT601, MATRIX_BT709, MATRIX_UNSPECIFIED, Filters
+from vulcam.pipeline.sources.ffmpeg import (
+    MATRICES_BT601,
+    MATRIX_BT709,
+    MATRIX_BT2020,
+    MATRIX_UNSPECIFIED,
+    SCALING,
+    WITHOUT_PROFILE,
+    Filters,
+    view_of,
+)
+from vulcam.pipeline.sources.reader import StartedFrame
 
 if TYPE_CHECKING:
     from PIL.ImageCms import ImageCmsTransform
+
+    from vulcam.pipeline.sources.tone_mapping import ToneMapper
 
 _UPLOADABLE: dict[str, Format] = {"yuv420p": "i420", "yuvj420p": "i420", "nv12": "nv12"}
 _HIGH_DYNAMIC_RANGE = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
 _WIDE_GAMUT = (ColorPrimaries.BT2020, ColorPrimaries.SMPTE431, ColorPrimaries.SMPTE432)
 # Unlike the usual curves, these are too far from sRGB's to be shown as they are.
 _UNUSUAL_CURVES = (ColorTrc.LINEAR, ColorTrc.SMPTE428)
-# The default intent burns out a sky. The perceptual one keeps it, but shows paper white at about 0.7.
-_RESTORE_MIDTONES = "curves=all=0/0 0.15/0.14 0.4/0.5 0.7/0.88 1/1:interp=pchip"
 _DOT_WITH_PROFILE = ["sidedata=mode=select:type=ICC_PROFILE", "scale=2:2:flags=neighbor", "format=rgb24"]
 
 
@@ -38,17 +46,25 @@ class Converter:
         self._rotation: int | None = None
         self._orientation = Orientation()
         self._profile: ImageCmsTransform | None = None  # from the stream's ICC profile to sRGB
+        self._tone_mapper: ToneMapper | None = None
         #: Why the colours may be wrong, in words that follow the stream's name.
         self.flaw: str | None = None
 
     def __call__(self, decoded: av.VideoFrame, **details: Any) -> Frame:
         """`details` are the frame's index, timestamp and duration."""
+        started = self.start(decoded, **details)
+        return started if isinstance(started, Frame) else started()
+
+    def start(self, decoded: av.VideoFrame, **details: Any) -> StartedFrame:
+        """Do the part of the conversion that must take the frames in order."""
         try:
             if self._rotation is None and not needs_conversion(decoded.color_primaries, decoded.color_trc):
                 self._read_profile(decoded)
-            picture = self._filters(self._tone_mapped(decoded))
+            picture = self._filters(decoded)
             if decoded.rotation != self._rotation:  # This is cheap to ask, but tells nothing of a reflection.
                 self._rotation, self._orientation = decoded.rotation, _orientation(decoded)
+            if decoded.color_trc in _HIGH_DYNAMIC_RANGE:
+                return self._start_tone_mapping(picture, orientation=self._orientation, **details)
         except av.FFmpegError:
             raise SourceError(
                 f"The colours of {self._name} cannot be converted. Export it as H.264."
@@ -57,8 +73,9 @@ class Converter:
             return Frame((self._bgr(picture),), orientation=self._orientation, **details)
         layout = _UPLOADABLE[picture.format.name]
         luma, *chroma = picture.planes
+        channels = (2,) if layout == "nv12" else ()
         return Frame(
-            (_view(luma), *(_view(plane, 2) if layout == "nv12" else _view(plane) for plane in chroma)),
+            (view_of(luma, np.uint8), *(view_of(plane, np.uint8, *channels) for plane in chroma)),
             layout,
             orientation=self._orientation,
             matrix=_matrix(picture),
@@ -97,16 +114,17 @@ class Converter:
         except ImageCms.PyCMSError:
             self.flaw = DAMAGED_PROFILE
 
-    def _tone_mapped(self, frame: av.VideoFrame) -> av.VideoFrame:
-        if frame.color_trc not in _HIGH_DYNAMIC_RANGE:
-            return frame
-        check_size(self._name, frame.width, frame.height)
-        with _tone_mapping_lock:
-            return _tone_mapping(frame)
+    def _start_tone_mapping(self, picture: av.VideoFrame, **details: Any) -> StartedFrame:
+        from vulcam.pipeline.sources.tone_mapping import ToneMapper  # OpenCV is slow to load.
+
+        self._tone_mapper = self._tone_mapper or ToneMapper()
+        return self._tone_mapper.start(picture, **details)
 
     def _plan(self, frame: av.VideoFrame) -> list[str]:
         width = max(1, round(frame.width * self._pixel_aspect))
         check_size(self._name, width, frame.height)
+        if frame.color_trc in _HIGH_DYNAMIC_RANGE:
+            return _plan_for_tone_mapper(frame, width)
         usual_matrix = frame.colorspace in (MATRIX_BT709, MATRIX_UNSPECIFIED, *MATRICES_BT601)
         is_usable = frame.format.name == "bgr24" or (frame.format.name in _UPLOADABLE and usual_matrix)
         to_srgb = needs_conversion(frame.color_primaries, frame.color_trc)
@@ -137,19 +155,21 @@ def _srgb_options(frame: av.VideoFrame) -> str:
 
 
 def _scale(frame: av.VideoFrame, width: int) -> str:
-    scale = f"scale={width}:{frame.height}:flags=bicubic+accurate_rnd+full_chroma_int"
+    scale = f"scale={width}:{frame.height}:{SCALING}"
     if frame.colorspace == MATRIX_UNSPECIFIED:
         scale += f":in_color_matrix={_matrix(frame)}"
     return scale
 
 
-def _plan_tone_mapping(frame: av.VideoFrame) -> list[str]:
-    scale = f"{_scale(frame, frame.width)}:out_transfer=bt709:out_primaries=bt709"
-    return [f"{scale}:intent=perceptual", "format=bgr24", _RESTORE_MIDTONES]
-
-
-# Shared by all videos: FFmpeg takes seconds to build its colour table, and a phone's clips need the same one.
-_tone_mapping, _tone_mapping_lock = Filters(_plan_tone_mapping), threading.Lock()
+def _plan_for_tone_mapper(frame: av.VideoFrame, width: int) -> list[str]:
+    """To square pixels, and from any YUV to 10-bit BT.2020, which is what a phone records."""
+    if frame.format.is_rgb:
+        return [_scale(frame, width)] * (width != frame.width)
+    chroma = frame.format.chroma_width(2), frame.format.chroma_height(2)
+    layout = {(2, 2): "yuv444p10le", (1, 2): "yuv422p10le"}.get(chroma, "yuv420p10le")
+    if (frame.format.name, frame.colorspace, frame.width) == (layout, MATRIX_BT2020, width):
+        return []
+    return [f"{_scale(frame, width)}:out_color_matrix=bt2020", f"format={layout}"]
 
 
 def _matrix(frame: av.VideoFrame) -> Matrix:
@@ -160,8 +180,7 @@ def _matrix(frame: av.VideoFrame) -> Matrix:
 
 def _orientation(frame: av.VideoFrame) -> Orientation:
     """Read the display matrix, which shows the stored point (x, y) at (a x + c y, b x + d y)."""
-    # PyAV frees the name of a colour profile twice if it is among the side data that is looked at.
-    plain = Filters(lambda frame: ["sidedata=mode=delete:type=ICC_PROFILE"])(frame)
+    plain = Filters(lambda frame: [WITHOUT_PROFILE])(frame)
     matrix = plain.side_data.get("DISPLAYMATRIX")
     if matrix is None:
         return Orientation()
@@ -170,11 +189,3 @@ def _orientation(frame: av.VideoFrame) -> Orientation:
     if reflected:
         a = -a  # The reflection comes last; without it, (a, b) is where the turn takes the x axis.
     return Orientation(round(np.arctan2(b, a) / (np.pi / 2)) % 4, reflected)
-
-
-def _view(plane: VideoPlane, *channels: int) -> Pixels:
-    """The plane's own memory, without the padding at the end of its rows."""
-    strides = (plane.line_size, *channels, 1)
-    return np.ndarray(
-        (plane.height, plane.width, *channels), np.uint8, cast(memoryview, plane), strides=strides
-    )

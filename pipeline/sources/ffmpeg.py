@@ -3,12 +3,15 @@
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import av
 import av.filter
+import numpy as np
 from av.container import InputContainer
 from av.stream import Disposition
+from av.video.plane import VideoPlane
+from numpy.typing import NDArray
 
 from vulcam.errors import SourceError
 from vulcam.pipeline.sources.source import opening
@@ -17,6 +20,12 @@ from vulcam.pipeline.sources.source import opening
 MATRIX_BT709 = 1
 MATRIX_UNSPECIFIED = 2
 MATRICES_BT601 = (5, 6)
+MATRIX_BT2020 = 9
+
+#: An option of the `scale` filter.
+SCALING = "flags=bicubic+accurate_rnd+full_chroma_int"
+#: A filter. PyAV frees the name of a colour profile twice if it is among the side data that is looked at.
+WITHOUT_PROFILE = "sidedata=mode=delete:type=ICC_PROFILE"
 
 # Titles and comments are often not UTF-8. PyAV 18, the last for Python 3.11, refuses such files unless it is
 # told otherwise. PyAV 19 takes them, and no longer has the option.
@@ -27,6 +36,7 @@ _STORED_PLAYLIST = {"live_start_index": "0", "m3u8_hold_counters": "2"}
 _MOST_GRAPHS = 8
 
 Filtered = TypeVar("Filtered")
+Sample = TypeVar("Sample", bound=np.generic)
 
 
 def file_url(path: Path) -> str:
@@ -57,10 +67,22 @@ def main_video(container: InputContainer) -> av.VideoStream | None:
     return max(streams, key=lambda s: (s.frames != 1, Disposition.default in s.disposition), default=None)
 
 
+def tags_of(frame: av.VideoFrame) -> tuple[int, ...]:
+    return frame.colorspace, frame.color_range, frame.color_trc, frame.color_primaries
+
+
 def kind_of(frame: av.VideoFrame) -> object:
     """A frame's size, pixel format and colour tags. One filter graph serves frames that share them."""
-    tags = (frame.colorspace, frame.color_range, frame.color_trc, frame.color_primaries)
-    return frame.width, frame.height, frame.format.name, tags
+    return frame.width, frame.height, frame.format.name, tags_of(frame)
+
+
+def view_of(plane: VideoPlane, sample: type[Sample], *channels: int) -> NDArray[Sample]:
+    """The plane's own memory, without the padding at the end of its rows."""
+    size = np.dtype(sample).itemsize
+    strides = (plane.line_size, *(size * count for count in channels), size)
+    return np.ndarray(
+        (plane.height, plane.width, *channels), sample, cast(memoryview, plane), strides=strides
+    )
 
 
 def ready_frames(pull: Callable[[], Filtered]) -> Iterator[Filtered]:

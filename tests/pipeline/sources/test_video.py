@@ -9,7 +9,7 @@ from PIL import Image, ImageCms
 from tests.support import ffmpeg
 from tests.support.clips import CORNERS, corners_of, number_in, scene, write_clip
 from vulcam.errors import SourceError, UsageError
-from vulcam.pipeline.sources import conversion, open_source
+from vulcam.pipeline.sources import open_source
 from vulcam.pipeline.sources.span import TimeSpan
 from vulcam.pipeline.sources.video import VideoSource
 
@@ -83,15 +83,11 @@ def test_untagged_video_is_read_as_players_read_it(clip, tmp_path, size, matrix)
 
 
 @pytest.mark.parametrize("transfer", ["arib-std-b67", "smpte2084"])
-def test_high_dynamic_range_is_not_washed_out(clip, tmp_path, monkeypatch, transfer):
+def test_high_dynamic_range_is_not_washed_out(clip, tmp_path, transfer):
     grade = f"zscale=tin=bt709:pin=bt709:t={transfer}:p=bt2020:m=bt2020nc:npl=203,format=yuv420p10le"
     tags = f"-color_trc {transfer} -color_primaries bt2020 -colorspace bt2020nc"
     (frame,) = read(ffmpeg.convert(clip, tmp_path / "hdr.mkv", f"-frames 1 -vf {grade} {tags} -c:v ffv1"))
     assert np.abs(corners_of(frame.to_bgr()) - CORNERS).mean() < 18  # Unconverted, it is 39 or more.
-
-    # The next video of the same kind finds the costly colour table ready.
-    monkeypatch.setattr(conversion._tone_mapping, "_plan", lambda frame: pytest.fail("It was built again."))
-    assert np.array_equal(read(tmp_path / "hdr.mkv")[0].to_bgr(), frame.to_bgr())
 
 
 @pytest.mark.parametrize("width", [1, 63, 641, 853])
