@@ -80,6 +80,17 @@ def test_every_colour_is_near_ffmpegs(curve, by_ffmpeg):
     assert np.percentile(errors, 99) <= 4
 
 
+def test_a_phones_video_is_near_ffmpegs_mapping(data):
+    path = data / "video/awkward/dolbyVision-hdr.MOV"
+    expected = Filters(lambda frame: tone_mapping._TONE_MAPPING)(decoded(path)[-1]).to_ndarray()
+    with open_source(path) as source:
+        *_, frame = source
+    assert frame.format == "i420"  # Half as much to upload as BGR.
+    errors = difference(frame.to_bgr(), np.rot90(expected, -1))
+    assert errors.mean() < 1
+    assert np.percentile(errors, 99) <= 4
+
+
 @pytest.mark.parametrize(("curve", "paper_white", "shown"), [(HLG, 721, 220), (PQ, 573, 202)])
 def test_greys_stay_grey_and_in_order(curve, paper_white, shown):
     ramp = np.tile(np.arange(1024), (2, 1))
