@@ -46,9 +46,9 @@ def test_at_its_own_size_the_freed_graph_gives_what_the_file_does(data, name):
         Worker(graph.finish(rows=output), "cpu"),
         np.random.default_rng(0).random((1, 3, 640, 640), "f"),
     )
-    (rows,) = freed.run(picture).values()
-    np.testing.assert_allclose(rows, Worker(model, "cpu").run(picture)[output], atol=1e-3)
-    (rows,) = freed.run(picture[:, :, :384]).values()
+    (rows,) = freed.run({"images": picture}).values()
+    np.testing.assert_allclose(rows, Worker(model, "cpu").run({"images": picture})[output], atol=1e-3)
+    (rows,) = freed.run({"images": picture[:, :, :384]}).values()
     assert rows.shape[2] == 48 * 80 + 24 * 40 + 12 * 20
 
 

@@ -18,7 +18,7 @@ from vulcam import Detections, DeviceError, ModelError, Pipeline, SourceError, U
 from vulcam.backends.device import native
 from vulcam.backends.device.transfer import Transfer
 from vulcam.pipeline.frame import Frame
-from vulcam.pipeline.inference.network import Network
+from vulcam.pipeline.gpu.ops import GpuOps
 from vulcam.pipeline.loop import FrameLoop
 from vulcam.pipeline.scheduling.reading import SourceReader
 from vulcam.pipeline.sources.camera import Camera
@@ -76,11 +76,11 @@ def test_two_stage_streams_equal_running_alone(data):
 
 def test_a_batch_of_many_streams_is_one_call_and_one_submit(gpu, monkeypatch):
     submits, batches = [], []
-    submit, instance = native.submit, Network.instance
+    submit, infer = native.submit, GpuOps.infer
     with Pipeline(dot_model(), backend="compute", size=65, outputs="poses") as pipeline:
         frames = [Frame((dots((96, 64), [(15 + 8 * n, 30)], 5),)) for n in range(8)]
         monkeypatch.setattr(native, "submit", lambda *given: submits.append(1) or submit(*given))
-        monkeypatch.setattr(Network, "instance", lambda *given: batches.append(given[2]) or instance(*given))
+        monkeypatch.setattr(GpuOps, "infer", lambda *given: batches.append(given[2]) or infer(*given))
         results = outcomes_of(pipeline, frames, 3)
     assert (batches, len(submits)) == ([8] * 3, 3)
     places = [result.poses[0].keypoints[0, 0] for result in results]
