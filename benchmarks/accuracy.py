@@ -5,7 +5,6 @@ python -m benchmarks.accuracy DATA [--model bodypix] [--quality best] [--size 76
 DATA holds coco/ (photos and person_keypoints.json), rooms/, photos/portrait.jpg and photos/portrait_mask.png.
 """
 
-import argparse
 import contextlib
 import io
 from itertools import islice, product
@@ -20,8 +19,9 @@ from pycocotools.cocoeval import COCOeval
 
 import vulcam
 from benchmarks.call_pictures import read, rooms
+from benchmarks.options import parser_for
 from vulcam.pipeline.body import KEYPOINTS
-from vulcam.pipeline.settings import QUALITIES, Settings
+from vulcam.pipeline.settings import QUALITIES
 
 MODELS = (
     "default",  # for poses, with no model named
@@ -84,12 +84,12 @@ def found_and_invented(judge: COCOeval) -> str:
     return f"{found}, {invented}"
 
 
-def on_coco(pipeline: vulcam.Pipeline, folder: Path) -> list[float | str | None]:
+def on_coco(pipeline: vulcam.Pipeline, folder: Path, limit: int | None) -> list[float | str | None]:
     """Keypoint AP, what default filtering finds and invents, its AP in mosaics, and the pooled IoU."""
     figures: list[float | str | None] = [None] * 4
     with contextlib.redirect_stdout(io.StringIO()):
         coco = COCO(folder / "person_keypoints.json")
-        ids = sorted(coco.imgs)
+        ids = sorted(coco.imgs)[:limit]
         photos = {id: read(folder / coco.imgs[id]["file_name"]) for id in ids}
         unfiltered = pipeline.variant(min_score=0, max_poses=20)
         results = {id: unfiltered.process(photo) for id, photo in photos.items()}
@@ -122,26 +122,26 @@ def on_portrait(pipeline: vulcam.Pipeline, folder: Path) -> tuple[float | None, 
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_for(__doc__, "cpu", limit=None)
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", action="append", help="repeatable")
     parser.add_argument("--quality", action="append", choices=QUALITIES, help="repeatable")
     parser.add_argument("--size", action="append", help="repeatable")
-    parser.add_argument("--mask-threshold", type=float, default=Settings.mask_threshold)
-    parser.add_argument("--backend", default="cpu")
     options = parser.parse_args()
 
     print("| model | quality | size | AP (each half) | found, invented | AP in mosaics | IoU ", end="")
     print("| poses in empty rooms | portrait: pose score | IoU | room shown |\n" + "|---" * 11 + "|")
     for model in options.model or MODELS:
-        settings = {"backend": options.backend, "mask_threshold": options.mask_threshold}
+        settings = {"backend": options.backend}
         settings |= {"outputs": ["poses"]} if model == "default" else {"model": model}
         with vulcam.Pipeline(**settings) as pipeline:
             for quality, size in product(options.quality or QUALITIES, options.size or [None]):
                 pipeline.update(quality=quality, size=size)
                 figures = (
-                    *on_coco(pipeline, options.data / "coco"),
-                    str(sum(len(pipeline.process(room).poses) for room in rooms(options.data))),
+                    *on_coco(pipeline, options.data / "coco", options.limit),
+                    str(
+                        sum(len(pipeline.process(room).poses) for room in rooms(options.data, options.limit))
+                    ),
                     *on_portrait(pipeline, options.data / "photos"),
                 )
                 cells = [f"{each:.3f}" if isinstance(each, float) else each or "" for each in figures]

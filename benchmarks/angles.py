@@ -5,7 +5,6 @@ RTMPose-s triangulated from all four views, so it is model-labelled and shares s
 A frame is "side" or "front" where the camera is within 30 degrees of that direction, as the hips face.
 """
 
-import argparse
 import json
 from collections import defaultdict
 from pathlib import Path
@@ -13,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import vulcam
+from benchmarks.options import parser_for
 from vulcam.models.angles import angle_at, has_angle
 from vulcam.models.coco import LIMB_ANGLES
 from vulcam.models.skeleton import SURE_SCORE
@@ -25,9 +25,11 @@ UP = (0, 0, 1)
 _WITHIN = np.cos(np.radians(30))
 
 
-def results_of(model, clips, backend):
-    with vulcam.Pipeline(model, outputs=["poses"], angle="left_ankle", backend=backend) as pipeline:
-        return [[result.with_private() for result in pipeline.stream(clip)] for clip in clips]
+def results_of(model, clips, options):
+    with vulcam.Pipeline(model, outputs=["poses"], angle="left_ankle", backend=options.backend) as pipeline:
+        return [
+            [result.with_private() for result in pipeline.stream(clip, end=options.end)] for clip in clips
+        ]
 
 
 def rendered_truth(folder):
@@ -88,9 +90,8 @@ def add_errors(errors, results, camera, skeleton, truth):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_for(__doc__, end=None)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--backend", default="auto")
     options = parser.parse_args()
     print("Mean and 90th percentile.\n\n| clips | model | view | knees measured |", " | ".join(JOINTS), "|")
     print("|---" * (4 + len(JOINTS)) + "|")
@@ -99,7 +100,7 @@ def main():
         for label, model in MODELS.items():
             errors = defaultdict(list)
             for take in takes:
-                views = results_of(model, sorted((root / take).glob("cam*.mp4")), options.backend)
+                views = results_of(model, sorted((root / take).glob("cam*.mp4")), options)
                 pairs = zip(read_cameras(root / "cameras.toml"), views, strict=True)
                 cameras = [camera.resized((view[0].width, view[0].height)) for camera, view in pairs]
                 if take not in truths:

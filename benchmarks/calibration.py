@@ -5,10 +5,9 @@ python -m benchmarks.calibration DATA [--backend cpu]
 DATA holds mocap/. Times are seconds on one core, once the poses are found.
 """
 
-import argparse
 import time
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 import vulcam
+from benchmarks.options import parser_for
 from tests.support.walks import HEIGHT, filmed, ring
 from vulcam.pipeline.cameras.calibration import calibrate
 from vulcam.pipeline.cameras.files import read_cameras
@@ -54,31 +54,32 @@ def cut(view, frames, every=1):
     return [replace(each, timestamp=each.timestamp - view[frames].timestamp) for each in view[frames::every]]
 
 
-def cases(data, find):
+def cases(options, find):
     """Each has a name, views, the given cameras, the person's height and the true offsets."""
     for scene, height in (("rendered", 1.8), ("lab", 1.72)):
-        given = read_cameras(data / f"mocap/{scene}/cameras.toml")
-        views = [find(data / f"mocap/{scene}/solo/{each.name}.mp4") for each in given]
+        given = read_cameras(options.data / f"mocap/{scene}/cameras.toml")
+        views = [find(options.data / f"mocap/{scene}/solo/{each.name}.mp4") for each in given]
         yield scene, views, given, height, 0
         if scene == "rendered":
             starts = np.array([0, 45, 20, 33])
             late = [cut(view, start, 1 + (start == 20)) for view, start in zip(views, starts, strict=True)]
             yield "rendered, up to 1.5 s apart", late, given, height, starts / 30
-        for pair in combinations(range(4), 2):
+        for pair in islice(combinations(range(4), 2), options.limit):
             name = f"{scene}, {given[pair[0]].name} and {given[pair[1]].name}"
             yield name, [views[each] for each in pair], [given[each] for each in pair], height, 0
-    for count, seconds in ((2, 90), (8, 20), (8, 90)):
+    for count in (2, 8)[: options.limit]:
+        seconds = options.end or 90
         given, starts = ring(*np.arange(count) * min(360 / count, 90)), np.arange(count) * 0.71
         views = [
             filmed(each, seconds=seconds, start=start) for each, start in zip(given, starts, strict=True)
         ]
-        yield f"generated, {count} cameras, {seconds} s", views, given, HEIGHT, starts
+        yield f"generated, {count} cameras, {seconds:g} s", views, given, HEIGHT, starts
 
 
-def report(data, find) -> None:
+def report(scenes) -> None:
     print("| scene | direction | place | focal length | scale | floor | tilt | offsets | time | verdicts |")
     print("|---" * 10 + "|")
-    for name, views, given, height, offsets in cases(data, find):
+    for name, views, given, height, offsets in scenes:
         started = time.process_time()
         try:
             found = calibrate({each.name: view for each, view in zip(given, views, strict=True)}, height)
@@ -98,12 +99,11 @@ def report(data, find) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_for(__doc__, end=None, limit=None)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--backend", default="auto")
     options = parser.parse_args()
     with vulcam.Pipeline("rtmpose-s", backend=options.backend, pictures=()) as pipeline:
-        report(options.data, lambda path: list(pipeline.stream(path)))
+        report(cases(options, lambda path: list(pipeline.stream(path, end=options.end))))
 
 
 if __name__ == "__main__":

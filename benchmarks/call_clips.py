@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from math import ceil
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ FOOTAGE = {
     "two in a laboratory": ("mocap/lab/pair/cam1.mp4", range(0, 100, 2)),
 }
 _LONG_SIDE = 768
+_SWAYING_FRAMES = 40
 _NOISE = 2.0  # levels, as of a webcam in good light
 _STILL_LEVELS = 3  # a place has not changed if its mean colour has moved by no more than this
 _MARGIN = 0.01  # of the long side: this near to the reference's edge, nothing counts as wrong
@@ -34,18 +36,23 @@ class Clip(NamedTuple):
     mattes: list[Any] | None  # if it was put together from them
 
 
-def clips(data: Path) -> Iterator[Clip]:
-    for name, (path, numbers) in FOOTAGE.items():
+def clips(data: Path, limit: int | None, end: float | None) -> Iterator[Clip]:
+    """`limit` real ones and as many portraits, each of at most `end` seconds."""
+    for name, (path, numbers) in [*FOOTAGE.items()][:limit]:
         video = cv2.VideoCapture(str(data / path))
-        rate, decoded = video.get(cv2.CAP_PROP_FPS), (video.read()[1] for _ in range(numbers.stop))
-        taken = [_smaller(each) for each in islice(decoded, numbers.start, None, numbers.step)]
-        yield Clip(name, _timed(taken, rate / numbers.step), None)
+        rate = video.get(cv2.CAP_PROP_FPS) / numbers.step
+        decoded = (video.read()[1] for _ in range(numbers.stop))
+        taken = islice(islice(decoded, numbers.start, None, numbers.step), end and ceil(end * rate))
+        yield Clip(name, _timed([*map(_smaller, taken)], rate), None)
     rooms, people = pictures.rooms(data), pictures.portraits(data)
-    for number, height in enumerate((0.9, 0.6, 0.9, 0.6, 0.9, 0.6)):
-        yield swaying(f"portrait {number + 1}", _smaller(rooms[3 * number]), people[number], height)
+    count = min(ceil(end * 30), _SWAYING_FRAMES) if end else _SWAYING_FRAMES
+    for number, height in enumerate((0.9, 0.6, 0.9, 0.6, 0.9, 0.6)[:limit]):
+        yield swaying(f"portrait {number + 1}", _smaller(rooms[3 * number]), people[number], height, count)
 
 
-def swaying(name: str, room: Any, portrait: pictures.Sample, height: float, count: int = 40) -> Clip:
+def swaying(
+    name: str, room: Any, portrait: pictures.Sample, height: float, count: int = _SWAYING_FRAMES
+) -> Clip:
     """A portrait that sways in a room, at 30 frames a second and with a camera's noise."""
     random = np.random.default_rng(0)
     samples = [pictures.set_in(room, portrait, height, 0.5 + 0.1 * np.sin(step / 8)) for step in range(count)]

@@ -16,13 +16,13 @@ def read(path: Path) -> Any:
     return cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
 
 
-def rooms(data: Path) -> list[Any]:
-    return [read(path) for path in sorted((data / "rooms").glob("*.jpg"))]
+def rooms(data: Path, limit: int | None = None) -> list[Any]:
+    return [read(path) for path in sorted((data / "rooms").glob("*.jpg"))[:limit]]
 
 
-def portraits(data: Path) -> list[Sample]:
+def portraits(data: Path, limit: int | None = None) -> list[Sample]:
     """Their mattes run from 0 to 255."""
-    paths = sorted((data / "portraits").glob("*.jpg"))
+    paths = sorted((data / "portraits").glob("*.jpg"))[:limit]
     return [(read(path), read(path.with_suffix(".png"))[..., 0]) for path in paths]
 
 
@@ -38,19 +38,19 @@ def set_in(room: Any, portrait: Sample, height: float, across: float = 0.5) -> S
     return picture, matte
 
 
-def far_portraits(data: Path) -> list[Sample]:
+def far_portraits(data: Path, limit: int | None = None) -> list[Sample]:
     """Each room with one of the portraits, a third as high as it, at the left, the middle or the right."""
     people = portraits(data)
     return [
         set_in(room, people[number % len(people)], 1 / 3, (0.2, 0.5, 0.8)[number // 2 % 3])
-        for number, room in enumerate(rooms(data))
+        for number, room in enumerate(rooms(data, limit))
     ]
 
 
-def coco(data: Path) -> Iterator[tuple[Any, list[dict[str, Any]]]]:
+def coco(data: Path, limit: int | None = None) -> Iterator[tuple[Any, list[dict[str, Any]]]]:
     """Each photo, with the annotations of its people."""
     labels = json.loads((data / "coco/person_keypoints.json").read_text(encoding="utf-8"))
-    for photo in sorted(labels["images"], key=lambda photo: photo["file_name"]):
+    for photo in sorted(labels["images"], key=lambda photo: photo["file_name"])[:limit]:
         people = [each for each in labels["annotations"] if each["image_id"] == photo["id"]]
         yield read(data / "coco" / photo["file_name"]), people
 
@@ -63,6 +63,6 @@ def shapes_of(picture: Any, people: list[dict[str, Any]]) -> Any:
     return np.array([np.atleast_3d(each).any(axis=2) for each in shapes])
 
 
-def coco_masks(data: Path) -> Iterator[Sample]:
-    for picture, people in coco(data):
+def coco_masks(data: Path, limit: int | None = None) -> Iterator[Sample]:
+    for picture, people in coco(data, limit):
         yield picture, shapes_of(picture, people).any(axis=0) * np.uint8(255)

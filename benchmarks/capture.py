@@ -1,9 +1,8 @@
 """Capture from several cameras: its accuracy, Pose2Sim's beside it, and a long scene with many people.
 
-\b
-    python -m benchmarks.capture accuracy DATA
-    python -m benchmarks.capture peer DATA OTHER_VENV/bin/python
-    python -m benchmarks.capture scale
+python -m benchmarks.capture accuracy DATA
+python -m benchmarks.capture peer DATA [OTHER_VENV/bin/python]
+python -m benchmarks.capture scale
 """
 
 import json
@@ -13,17 +12,19 @@ import subprocess
 import sys
 import tempfile
 import time
+from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import combinations, islice, permutations
+from itertools import combinations, groupby, islice, permutations
+from math import ceil
 from pathlib import Path
 
-import click
 import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from benchmarks.options import parser_for
 from tests.support.clips import write_clip
 from tests.support.stages import Stage, crowd, errors
 from tests.support.walks import ring
@@ -38,16 +39,16 @@ from vulcam.pipeline.settings import Settings
 from vulcam.pipeline.sources import open_source
 
 LIMBS = np.array([COCO.pair(bone) for bone in RIGID_BONES[:8]])  # upper arms, forearms, thighs and shins
-FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
 def files_in(scene: Path) -> list[Path]:
     return sorted(scene.glob("cam*.mp4"))
 
 
-def results_in(scene: Path, **settings: object) -> list[list[Result]]:
-    with Pipeline(outputs=["poses"], all_keypoints=True, **settings) as pipeline:
-        return [[replace(each, preview=None) for each in pipeline.stream(path)] for path in files_in(scene)]
+def results_in(scene: Path, options: Namespace, **settings: object) -> list[list[Result]]:
+    with Pipeline(outputs=["poses"], all_keypoints=True, backend=options.backend, **settings) as pipeline:
+        streams = (pipeline.stream(path, end=options.end) for path in files_in(scene))
+        return [[replace(each, preview=None) for each in stream] for stream in streams]
 
 
 def takes_of(
@@ -91,7 +92,7 @@ def against_truth(paths: Sequence[np.ndarray], scene: Path, first: int = 0) -> s
 
 def after_rigid_fit(paths: Sequence[np.ndarray], scene: Path) -> float:
     """Metres from the truth, after the turn and the shift that fit best. Each person must have one path."""
-    truth, misses = true_joints(scene), []
+    truth, misses = true_joints(scene)[:, : len(paths[0])], []
     for order in permutations(paths):
         joints = np.array(order)[:, :, 5:]
         ours, theirs = (each[np.isfinite(joints[..., 0])] for each in (joints, truth))
@@ -107,91 +108,63 @@ def bone_spread(paths: Iterable[np.ndarray]) -> str:
     return f"bones vary by {spreads.mean():.1f} mm on average, and {spreads.max():.1f} at most"
 
 
-def cut_copies(scene: Path, folder: Path) -> list[Path]:
+def cut_copies(scene: Path, folder: Path, end: float | None) -> list[Path]:
     """They start 0.5, 0, 1.5 and 0.9 s in. The last is smaller, and has every other frame: 15 a second."""
     copies = []
     for path, first, every in zip(files_in(scene), (15, 0, 45, 27), (1, 1, 1, 2), strict=True):
         with open_source(path) as file:
             size = (960, 540) if every == 1 else (640, 360)
-            frames = islice(file, first, None, every)
+            frames = islice(file, first, end and round(30 * (1.5 + end)), every)
             pictures = [cv2.resize(each.to_bgr(), size, interpolation=cv2.INTER_AREA) for each in frames]
         copies.append(write_clip(folder / path.name, pictures=pictures, rate=30 // every))
     return copies
 
 
-@click.group(help=__doc__)
-def main() -> None:
-    pass
-
-
-@main.command()
-@click.argument("data", type=FOLDER)
-@click.option("--backend", default="auto")
-def accuracy(data: Path, backend: str) -> None:
+def accuracy(options: Namespace) -> None:
     """Errors of the twelve joints from shoulders to ankles, with the given cameras and with our own."""
-    rendered, lab = data / "mocap/rendered", data / "mocap/lab"
-    with Pipeline(backend=backend) as pipeline, tempfile.TemporaryDirectory() as folder:
+    rendered = options.data / "mocap/rendered"
+    solo, pair = rendered / "solo", rendered / "pair"
+    with Pipeline(backend=options.backend) as pipeline, tempfile.TemporaryDirectory() as folder:
 
-        def paths(files: list[Path], place: Path) -> list[np.ndarray]:
-            return paths_of(list(pipeline.capture(files, cameras=place / "cameras.toml")))
+        def paths(files: list[Path], place: Path, end: float | None = options.end) -> list[np.ndarray]:
+            return paths_of(list(pipeline.capture(files, place / "cameras.toml", end=end)))
 
-        for scene in (rendered / "solo", rendered / "pair"):
-            click.echo(f"rendered/{scene.name}: {against_truth(paths(files_in(scene), rendered), scene)}")
-        cut = cut_copies(rendered / "solo", Path(folder))
-        click.echo(f"rendered/solo, cut: {against_truth(paths(cut, rendered), rendered / 'solo', first=15)}")
-        for name, files in (("solo", files_in(rendered / "solo")), ("the cut solo", cut)):
-            options = [
-                "-o",
-                Path(folder, "cameras.toml"),
-                "--overwrite",
-                "--height=1.8",
-                "--backend",
-                backend,
-            ]
-            subprocess.run([sys.executable, "-m", "vulcam.app", "calibrate", *files, *options], check=True)
-            metres = after_rigid_fit(paths(files_in(rendered / "pair"), Path(folder)), rendered / "pair")
-            click.echo(f"rendered/pair, calibrated from {name}: {metres * 1000:.1f} mm")
-        click.echo(f"lab/solo: {bone_spread(paths(files_in(lab / 'solo'), lab))}")
-    views, cameras = results_in(rendered / "solo", backend=backend), read_cameras(rendered / "cameras.toml")
-    for pair in combinations(range(len(views)), 2):
-        takes = takes_of([views[each] for each in pair], [cameras[each] for each in pair])
-        figures = against_truth(paths_of(takes), rendered / "solo")
-        click.echo(f"rendered/solo, {' and '.join(takes[0].names)}: {figures}")
+        for scene in (solo, pair):
+            print(f"rendered/{scene.name}: {against_truth(paths(files_in(scene), rendered), scene)}")
+        cut = cut_copies(solo, Path(folder), options.end)
+        print(f"rendered/solo, cut: {against_truth(paths(cut, rendered, None), solo, first=15)}")
+        words = ["calibrate", *files_in(solo), "-o", Path(folder, "cameras.toml"), "--height=1.8"]
+        words += ["--backend", options.backend, *[f"--seconds={ceil(options.end or 0)}"] * bool(options.end)]
+        subprocess.run([sys.executable, "-m", "vulcam.app", *words], check=True)
+        metres = after_rigid_fit(paths(files_in(pair), Path(folder)), pair)
+        print(f"rendered/pair, calibrated from solo: {metres * 1000:.1f} mm")
+    views, cameras = results_in(solo, options), read_cameras(rendered / "cameras.toml")
+    for two in combinations(range(len(views)), 2):
+        takes = takes_of([views[each] for each in two], [cameras[each] for each in two])
+        print(f"rendered/solo, {' and '.join(takes[0].names)}: {against_truth(paths_of(takes), solo)}")
 
 
-@main.command()
-@click.argument("data", type=FOLDER)
-@click.argument("python", type=click.Path(exists=True))
-@click.option("--backend", default="auto")
-def peer(data: Path, python: str, backend: str) -> None:
+def peer(options: Namespace) -> None:
     """Both get the same unsmoothed keypoints. Times are the processor's, for matching and triangulating."""
     for name in ("lab/solo", "lab/pair", "rendered/solo", "rendered/pair"):
-        scene = data / "mocap" / name
-        views, cameras = (
-            results_in(scene, backend=backend, smooth=False),
-            read_cameras(scene.parent / "cameras.toml"),
-        )
+        scene = options.data / "mocap" / name
+        views, cameras = results_in(scene, options, smooth=False), read_cameras(scene.parent / "cameras.toml")
         start = time.process_time()
         rows = {"Vulcam, smooth=False": paths_of(takes_of(views, cameras, smooth=False))}
-        ours = time.process_time() - start
+        ours, each = time.process_time() - start, 1000 / len(views[0])
         rows["Vulcam"] = paths_of(takes_of(views, cameras))
-        with tempfile.TemporaryDirectory() as folder:
-            report = run_pose2sim(python, Path(folder), views, cameras)
-            for title, is_filtered in (("Pose2Sim", False), ("Pose2Sim, filtered", True)):
-                files = [
-                    each
-                    for each in Path(folder).glob("pose-3d/*.trc")
-                    if ("_filt" in each.name) == is_filtered
-                ]
-                rows[title] = [read_trc(each, len(views[0])) for each in files]
-        theirs, each = report["seconds"], 1000 / len(views[0])
-        click.echo(
-            f"{name}: {ours * each:.2f} ms a frame; "
-            f"Pose2Sim {report['version']}: {theirs * each:.1f} ms, {theirs / ours:.0f}x"
-        )
+        print(f"{name}: {ours * each:.2f} ms a frame")
+        if options.python:
+            with tempfile.TemporaryDirectory() as folder:
+                report = run_pose2sim(options.python, Path(folder), views, cameras)
+                for path in sorted(Path(folder).glob("pose-3d/*.trc")):
+                    title = "Pose2Sim, filtered" if "_filt" in path.name else "Pose2Sim"
+                    rows.setdefault(title, []).append(read_trc(path, len(views[0])))
+            theirs = report["seconds"]
+            print(f"  Pose2Sim {report['version']}: {theirs * each:.1f} ms, {theirs / ours:.0f}x")
         for title, paths in rows.items():
             truth = f"; {against_truth(paths, scene)}" if (scene / "truth.json").exists() else ""
-            click.echo(f"  {title}: {bone_spread(paths)}{truth}")
+            print(f"  {title}: {bone_spread(paths)}{truth}")
 
 
 def run_pose2sim(python: str, folder: Path, views: list[list[Result]], cameras: list[CameraModel]) -> dict:
@@ -214,7 +187,7 @@ def run_pose2sim(python: str, folder: Path, views: list[list[Result]], cameras: 
     environment = os.environ | {"MPLBACKEND": "agg", "PYTHONPATH": "", "PYTHONSAFEPATH": "1"}
     output = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     if output.returncode:
-        raise click.ClickException(output.stderr[-2000:])
+        sys.exit(output.stderr[-2000:])
     return json.loads(output.stdout.splitlines()[-1])
 
 
@@ -229,26 +202,32 @@ def read_trc(path: Path, frames: int) -> np.ndarray:
     return joints
 
 
-@main.command()
-@click.option("--cameras", default=8)
-@click.option("--people", default=6)
-@click.option("--minutes", default=10)
-def scale(cameras: int, people: int, minutes: int) -> None:
-    """Generated people at 30 frames a second, through a whole pipeline whose model is a look-up."""
-    stage = Stage(ring(*np.arange(cameras) * 360 / cameras), crowd(people))
-    sources = [stage.frames(view, 60 * minutes) for view in range(cameras)]
+def scale(options: Namespace) -> None:
+    """Six generated people in eight cameras, through a whole pipeline whose model is a look-up."""
+    stage, seconds = Stage(ring(*np.arange(8) * 45), crowd(6)), options.end or 600
+    sources = [stage.frames(view, seconds) for view in range(len(stage.cameras))]
     with stage.pipeline() as pipeline:
         takes, ids = pipeline.capture(sources, cameras=stage.cameras), Counter[int]()
-        for minute in range(1, minutes + 1):
+        for minute, group in groupby(takes, lambda take: 1 + int(take.timestamp // 60)):
             misses = []
-            for take in islice(takes, 60 * 30):
+            for take in group:
                 ids.update(pose.id for pose in take.poses)
                 misses += [errors([take], stage.people)[0]] if take.index % 10 == 0 else []
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-            click.echo(
-                f"minute {minute}: {np.mean(misses) * 1000:.1f} mm, {len(ids)} ids, {peak:.0f} MB at most"
-            )
-    click.echo(f"Takes by id: {dict(ids.most_common(3 * people))}")
+            print(f"minute {minute}: {np.mean(misses) * 1000:.1f} mm, {len(ids)} ids, {peak:.0f} MB at most")
+    print(f"Takes by id: {dict(ids.most_common(3 * len(stage.people)))}")
+
+
+def main() -> None:
+    modes = {"accuracy": accuracy, "peer": peer, "scale": scale}
+    parser = parser_for(__doc__, end=None)
+    parser.add_argument("mode", choices=modes)
+    parser.add_argument("data", type=Path, nargs="?")
+    parser.add_argument("python", nargs="?", help="one that has Pose2Sim")
+    options = parser.parse_args()
+    if options.mode != "scale" and not options.data:
+        parser.error(f"{options.mode} needs DATA.")
+    modes[options.mode](options)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """Whether `anonymise` covers every head in a video, and how much else it covers.
 
-    python -m benchmarks.covers DATA [--clip tud] [--frames 300] [--cache FOLDER] [--sheets FOLDER]
+    python -m benchmarks.covers DATA [--clip tud] [--end 10] [--sheets FOLDER]
 
-For each clip in DATA, with the first so many frames of a long one:
+For each clip in DATA:
 
     faces   those of the poses and faces that `best` finds whose nose and eyes are all covered. A point
             outside the picture does not count, nor does one that scores under 0.3, which is a guess.
@@ -10,15 +10,13 @@ For each clip in DATA, with the first so many frames of a long one:
     area    the mean share of the picture that is covered, and that as a multiple of the share when the same
             frames, `--stills` of them, are given as lone pictures
 
-`--cache` keeps what `best` found, which takes most of the time. Delete it after a change to the models.
 `--sheets` gets a contact sheet of each clip, with a red dot on each point that is bare.
 """
 
-import argparse
 import json
 import tomllib
+from argparse import Namespace
 from contextlib import closing
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +24,7 @@ import cv2
 import numpy as np
 
 import vulcam
+from benchmarks.options import parser_for
 from vulcam.models.skeleton import SURE_SCORE
 from vulcam.pipeline.sources.video import VideoSource
 
@@ -34,17 +33,13 @@ _FACE_ROWS = [1, 33, 263]  # of MediaPipe's mesh: the nose's tip, and the outer 
 _SHEET_FRAMES, _SHEET_WIDTH, _SHEET_PIXELS = 40, 1920, 70_000  # the last is of each frame
 
 
-def best_faces(clip: Path, pipeline: vulcam.Pipeline, count: int, cache: Path | None) -> list[Any]:
+def best_faces(clip: Path, pipeline: vulcam.Pipeline, end: float | None) -> list[Any]:
     """For each frame, the x and y of each face's sure points."""
-    if cache and cache.exists():
-        return json.loads(cache.read_text(encoding="utf-8"))
     frames = []
-    for result in islice(pipeline.stream(clip), count):
+    for result in pipeline.stream(clip, end=end):
         faces = [pose.keypoints[:3] for pose in result.poses]
         faces += [face.keypoints[_FACE_ROWS] for face in result.faces]
         frames.append([face[face[:, 2] >= SURE_SCORE, :2].tolist() for face in faces])
-    if cache:
-        cache.write_text(json.dumps(frames), encoding="utf-8")
     return frames
 
 
@@ -82,14 +77,18 @@ def save_sheet(path: Path, pictures: list[Any]) -> None:
 
 
 def measure(
-    clip: Path, pipeline: vulcam.Pipeline, wanted: dict[str, Any], stills: int, sheet: Path | None
+    clip: Path, pipeline: vulcam.Pipeline, wanted: dict[str, Any], options: Namespace, sheet: Path | None
 ) -> str:
     """`wanted` has the faces of each frame, by the name of their column."""
     count, pictures, shares, compared = len(wanted["faces"]), [], [], []
     bare: dict[str, list[tuple[int, bool]]] = {name: [] for name in wanted}
-    as_stills, on_sheet = ({*np.linspace(0, count - 1, most).astype(int)} for most in (stills, _SHEET_FRAMES))
+    as_stills, on_sheet = (
+        {*np.linspace(0, count - 1, most).astype(int)} for most in (options.stills, _SHEET_FRAMES)
+    )
     with closing(VideoSource(clip)) as source:
-        for number, frame, result in zip(range(count), source, pipeline.stream(clip), strict=False):
+        for number, frame, result in zip(
+            range(count), source, pipeline.stream(clip, end=options.end), strict=False
+        ):
             picture, original = result.rendered, frame.to_bgr()
             is_covered, was_grey = covered_in(picture), covered_in(original)
             shares.append((is_covered & ~was_grey).mean())
@@ -116,17 +115,14 @@ def measure(
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_for(__doc__, end=None)
     parser.add_argument("data", type=Path)
     parser.add_argument("--clip", action="append", help="only those whose path holds this")
-    parser.add_argument("--frames", type=int, help="the most of each clip")
     parser.add_argument("--stills", type=int, default=40)
-    parser.add_argument("--backend", default="auto")
-    parser.add_argument("--cache", type=Path)
     parser.add_argument("--sheets", type=Path)
     options = parser.parse_args()
-    for folder in filter(None, (options.cache, options.sheets)):
-        folder.mkdir(parents=True, exist_ok=True)
+    if options.sheets:
+        options.sheets.mkdir(parents=True, exist_ok=True)
     clips = [
         path for path in sorted(options.data.rglob("*")) if path.suffix in (".mp4", ".mkv", ".mov", ".webm")
     ]
@@ -139,14 +135,13 @@ def main() -> None:
                 continue
             name = path.replace("/", "-")
             try:
-                cache = options.cache and options.cache / f"{name}-{options.frames or 'all'}.json"
-                wanted = {"faces": best_faces(clip, best, options.frames, cache)}
+                wanted = {"faces": best_faces(clip, best, options.end)}
             except vulcam.SourceError:  # It has only sound.
                 continue
             if clip.with_name("truth.json").exists():
                 wanted["truth"] = true_heads(clip)
             sheet = options.sheets and options.sheets / f"{name}.jpg"
-            print(f"| {path} | {measure(clip, pipeline, wanted, options.stills, sheet)} |", flush=True)
+            print(f"| {path} | {measure(clip, pipeline, wanted, options, sheet)} |", flush=True)
 
 
 if __name__ == "__main__":

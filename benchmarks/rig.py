@@ -10,7 +10,6 @@ import argparse
 import json
 import math
 import subprocess
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,6 +17,8 @@ import cv2
 import numpy as np
 
 import vulcam
+from benchmarks.clock import time_calls
+from benchmarks.options import parser_for
 from vulcam.models.coco import SIDES
 from vulcam.models.skeleton import Skeleton
 from vulcam.models.vectors import Array, unit
@@ -159,19 +160,18 @@ def _kalidokit(results: Sequence[Result], folder: Path) -> Array:
 def _triangulated(options: argparse.Namespace, folder: Path) -> Array:
     """The joints of the largest person from all four views, in place of a truth."""
     with vulcam.Pipeline(backend=options.backend, single=True) as pipeline:
-        takes = pipeline.capture(sorted(folder.glob("solo/*.mp4")), cameras=folder / "cameras.toml")
+        takes = pipeline.capture(sorted(folder.glob("solo/*.mp4")), folder / "cameras.toml", end=options.end)
         return np.array([take.poses[0].y_up()[5:17, :3] for take in takes])
 
 
 def _one_camera(options: argparse.Namespace, folder: Path, truth: Array, height: float, number: int) -> list:
     camera = read_cameras(folder / "cameras.toml")[number - 1]
     fov = math.degrees(2 * math.atan(max(camera.size) / 2 / camera.matrix[0, 0]))
-    in_camera = limbs_of(truth) @ FROM_Z_UP[:3, :3] @ camera.orientation.T
 
     def results_of(model: str | None = None, **settings: object) -> list[Result]:
         settings |= {"backend": options.backend, "outputs": ["poses"], "single": True}
         with vulcam.Pipeline(model, **settings) as pipeline:
-            return list(pipeline.stream(folder / f"solo/cam{number}.mp4"))
+            return list(pipeline.stream(folder / f"solo/cam{number}.mp4", end=options.end))
 
     def world_error(results: list[Result]) -> float:
         poses = [result.poses[0] for result in results]
@@ -190,6 +190,8 @@ def _one_camera(options: argparse.Namespace, folder: Path, truth: Array, height:
         results_of("blazepose"),
         results_of(rig=True),
     )
+    truth = truth[: len(plain)]
+    in_camera = limbs_of(truth) @ FROM_Z_UP[:3, :3] @ camera.orientation.T
     peer = (
         degrees_between(_kalidokit(plain, options.kalidokit), in_camera).mean()
         if options.kalidokit
@@ -220,35 +222,31 @@ _ROWS = (
 )
 
 
-def _time(name: str, results: Sequence[Result] | Sequence[Take]) -> None:
-    runs = []
-    for _ in range(7):
-        start = time.thread_time()
-        solved(Rig(), results)
-        runs.append(1000 * (time.thread_time() - start) / len(results))
-    print(f"{name}: {np.median(runs):.2f} ms a person, over {len(results)} frames")
+def _time(name: str, results: Sequence[Result] | Sequence[Take], seconds: float) -> None:
+    milliseconds = np.median(time_calls(lambda: solved(Rig(), results), seconds)) / len(results)
+    print(f"{name}: {milliseconds:.2f} ms a person, over {len(results)} frames")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_for(__doc__, "gpu", seconds=1, end=None)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--backend", default="gpu")
     parser.add_argument("--camera", type=int, action="append", help="from 1 to 4; repeatable")
     parser.add_argument("--kalidokit", type=Path, metavar="FOLDER")
     options = parser.parse_args()
 
     truth, step = read_cmu(options.data / "avatars/cmu_01_01.bvh")
+    truth = truth[: options.end and round(options.end / step)]
     bodies = solved(Rig(), takes := takes_of(truth, step))
     errors = degrees_between(limbs_of(joints_of(bodies)), limbs_of(truth))
     print(
         f"True joints: limbs within {errors.mean():.2f} degrees on average, and {errors.max():.2f} at worst."
     )
     print(f"No bone turns by more than {greatest_turn(bodies):.1f} degrees between frames.")
-    _time("Several cameras", takes[:300])
+    _time("Several cameras", takes[:300], options.seconds)
     with vulcam.Pipeline(rig=True, backend=options.backend) as pipeline:
-        results = list(pipeline.stream(options.data / "video/walk.mkv"))
+        results = list(pipeline.stream(options.data / "video/walk.mkv", end=options.end))
     whole = [each for each in results if len(each.with_private().hands) == 2 and each.with_private().faces]
-    _time("One camera, with both hands and a face", whole)
+    _time("One camera, with both hands and a face", whole, options.seconds)
 
     numbers = options.camera or range(1, 5)
     rendered, lab = options.data / "mocap/rendered", options.data / "mocap/lab"
@@ -256,7 +254,8 @@ def main() -> None:
         print(f"\n| {scene[0].name} |", *(f"cam{number} |" for number in numbers))
         columns = (_one_camera(options, *scene, number) for number in numbers)
         for name, *figures in zip(_ROWS, *columns, strict=True):
-            print(f"| {name} |", *(f"{figure:.1f} |" for figure in figures))
+            if options.kalidokit or not name.startswith("Kalidokit"):
+                print(f"| {name} |", *(f"{figure:.1f} |" for figure in figures))
 
 
 if __name__ == "__main__":

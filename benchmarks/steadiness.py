@@ -12,9 +12,7 @@ The rendered clips have true joints. For them it also gives the most ids that on
 of poses whose arms or legs lie nearer to the true ones with left and right exchanged.
 """
 
-import argparse
 import json
-import os
 import tomllib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -25,6 +23,7 @@ import cv2
 import numpy as np
 
 import vulcam
+from benchmarks.options import data_folder, parser_for
 from vulcam.models.coco import COCO
 from vulcam.models.detections import overlaps, points_of, spreads
 from vulcam.models.skeleton import SURE_SCORE
@@ -151,19 +150,20 @@ def contact_sheet(clip: Path, results: Sequence[vulcam.Result], frames: Sequence
     )
 
 
-def results_for(pipeline: vulcam.Pipeline, clip: Path, way: str) -> list[vulcam.Result]:
+def results_for(
+    pipeline: vulcam.Pipeline, clip: Path, way: str, end: float | None = None
+) -> list[vulcam.Result]:
     """Frames that come from an iterator are taken as a camera's are."""
     with VideoSource(clip) as video:
-        return [*pipeline.stream(clip if way == "file" else (frame for frame in video))]
+        return [*pipeline.stream(clip if way == "file" else (frame for frame in video), end=end)]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_for(__doc__, end=None)
     parser.add_argument("names", nargs="*", default=[""])
     parser.add_argument("--way", choices=["file", "live"])
     parser.add_argument("--sheets", type=Path)
-    parser.add_argument("--backend", default="auto")
-    options, data = parser.parse_args(), Path(os.environ["VULCAM_TEST_DATA"])
+    options, data = parser.parse_args(), data_folder()
     clips = sorted(path for path in data.rglob("*.m[pk][4v]") if path.parent.name != "awkward")
     with vulcam.Pipeline(outputs=["poses"], backend=options.backend) as pipeline:
         for way in [options.way] if options.way else ["file", "live"]:
@@ -171,12 +171,13 @@ def main() -> None:
             for clip in clips:
                 if not any(part in (name := clip.relative_to(data).as_posix()) for part in options.names):
                     continue
-                totals.update(counts := faults(results := results_for(pipeline, clip, way)))
+                totals.update(counts := faults(results := results_for(pipeline, clip, way, options.end)))
                 line = f"{way} {name:40} " + "  ".join(f"{key} {count:<3}" for key, count in counts.items())
                 if clip.with_name("truth.json").exists():
                     line += "  ids of a person {}  sides wrong {:.1%}".format(*against_truth(results, clip))
                 print(line, flush=True)
                 if options.sheets:
+                    options.sheets.mkdir(parents=True, exist_ok=True)
                     frames = np.linspace(0, len(results) - 1, _SHEET_FRAMES).astype(int).tolist()
                     path = options.sheets / f"{name.replace('/', '-')}-{way}.jpg"
                     cv2.imwrite(str(path), contact_sheet(clip, results, frames))

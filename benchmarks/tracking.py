@@ -5,19 +5,19 @@ python -m benchmarks.tracking [speed] [crowds] [clip]
 `clip` needs tracks/ in VULCAM_TEST_DATA. The peer's columns appear if `pip install trackers` has been run.
 """
 
-import argparse
-import os
-import timeit
+from argparse import Namespace
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
-from math import ceil
+from math import ceil, inf
 from pathlib import Path
 from statistics import mean
 
 import numpy as np
 
 import vulcam
+from benchmarks.clock import time_calls
 from benchmarks.crowds import (
     CROWDS,
     MIN_SCORE,
@@ -30,8 +30,10 @@ from benchmarks.crowds import (
     smoothed,
     tracked,
 )
+from benchmarks.options import data_folder, parser_for
 from vulcam.models.detections import Detections
 from vulcam.pipeline.frame import Frame
+from vulcam.pipeline.sources.span import TimeSpan
 from vulcam.pipeline.sources.video import VideoSource
 from vulcam.pipeline.tracking.camera_motion import CameraWatcher
 from vulcam.pipeline.tracking.smoothing import LOOK_AHEAD_SECONDS, MOST_AHEAD
@@ -92,22 +94,24 @@ def show(title: str, cells: Sequence[float | str]) -> None:
     print(f"{title:50}", *(f"{text:>10}" for text in texts), flush=True)
 
 
-def crowds(seeds: int) -> None:
+def crowds(options: Namespace) -> None:
     show("IDF1 on generated scenes", ["live", "file", *PEERS])
     for name, crowd in CROWDS.items():
-        scenes = (list(crowd.shots(seed)) for seed in range(seeds))
+        crowd = replace(crowd, seconds=options.end or crowd.seconds)
+        scenes = (list(crowd.shots(seed)) for seed in range(options.seeds))
         runs = [scores(shots, crowd.rate, partial(idf1, [shot.truth for shot in shots])) for shots in scenes]
         show(name, [*map(mean, zip(*runs, strict=True))])
 
 
-def clip(backend: str) -> None:
-    path = Path(os.environ["VULCAM_TEST_DATA"], "tracks", "tud_campus.mp4")
-    truth = annotations(path.with_suffix(".txt"))
-    with VideoSource(path) as video:
+def clip(options: Namespace) -> None:
+    path, backend = data_folder() / "tracks/tud_campus.mp4", options.backend
+    with VideoSource(path, TimeSpan(end=options.end or inf)) as video:
         frames = list(video)
+    truth = annotations(path.with_suffix(".txt"))[: len(frames)]
     rate, shots = 1 / (frames[1].timestamp - frames[0].timestamp), []
     with vulcam.Pipeline(outputs=["poses"], backend=backend) as pipeline:
-        streams = pipeline.stream(frames), pipeline.stream(path)  # A list is smoothed as if it were live.
+        # A list is smoothed as if it were live.
+        streams = pipeline.stream(frames), pipeline.stream(path, end=options.end)
         runs = [[{pose.id: pose.box for pose in each.poses} for each in stream] for stream in streams]
     with vulcam.Pipeline("yolox-nano", classes=["person"], min_score=0.12, backend=backend) as pipeline:
         for frame, real in zip(frames, truth, strict=True):
@@ -123,15 +127,14 @@ def clip(backend: str) -> None:
             )
 
 
-def milliseconds(work: Callable[[], object], frames: int) -> float:
-    """For each frame, in the best of a few runs."""
-    return min(timeit.repeat(work, number=1, repeat=30)) * 1000 / frames
+def speed(options: Namespace) -> None:
+    def milliseconds(work: Callable[[], object], frames: int) -> float:
+        """For each frame, in the best of the runs."""
+        return min(time_calls(work, options.seconds)) / frames
 
-
-def speed() -> None:
     show("ms to track and smooth a frame", ["live", "file"])
     for people, height in ((5, 200), (100, 60)):
-        shots = list(Crowd(people, height, seconds=2, has_keypoints=True).shots(0))
+        shots = list(Crowd(people, height, seconds=options.end or 2, has_keypoints=True).shots(0))
         sights = list(sighted(shots, 30))
         runs = (lambda sights=sights, ahead=ahead: [*smoothed(tracked(sights), ahead)] for ahead in (None, 8))
         show(f"{people} people with 17 keypoints", [milliseconds(run, len(shots)) for run in runs])
@@ -153,14 +156,13 @@ def _frame(picture: np.ndarray, form: str) -> Frame:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_for(__doc__, seconds=1, end=None)
     parser.add_argument("parts", nargs="*", default=["speed", "crowds", "clip"])
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--backend", default="auto")
     options = parser.parse_args()
-    parts = {"speed": speed, "crowds": lambda: crowds(options.seeds), "clip": lambda: clip(options.backend)}
+    parts = {"speed": speed, "crowds": crowds, "clip": clip}
     for name in options.parts:
-        parts[name]()
+        parts[name](options)
 
 
 if __name__ == "__main__":
