@@ -20,6 +20,8 @@ from tests.support.walks import HEIGHT, filmed, ring
 from vulcam.pipeline.cameras.calibration import calibrate
 from vulcam.pipeline.cameras.files import read_cameras
 
+SCENES = ("rendered", "lab", "generated")
+
 
 class Errors(NamedTuple):
     degrees: float  # of the worst camera's direction
@@ -56,7 +58,10 @@ def cut(view, frames, every=1):
 
 def cases(options, find):
     """Each has a name, views, the given cameras, the person's height and the true offsets."""
+    scenes = options.scene or SCENES
     for scene, height in (("rendered", 1.8), ("lab", 1.72)):
+        if scene not in scenes:
+            continue
         given = read_cameras(options.data / f"mocap/{scene}/cameras.toml")
         views = [find(options.data / f"mocap/{scene}/solo/{each.name}.mp4") for each in given]
         yield scene, views, given, height, 0
@@ -67,7 +72,7 @@ def cases(options, find):
         for pair in islice(combinations(range(4), 2), options.limit):
             name = f"{scene}, {given[pair[0]].name} and {given[pair[1]].name}"
             yield name, [views[each] for each in pair], [given[each] for each in pair], height, 0
-    for count in (2, 8)[: options.limit]:
+    for count in (2, 8)[: options.limit] if "generated" in scenes else ():
         seconds = options.end or 90
         given, starts = ring(*np.arange(count) * min(360 / count, 90)), np.arange(count) * 0.71
         views = [
@@ -101,6 +106,7 @@ def report(scenes) -> None:
 def main() -> None:
     parser = parser_for(__doc__, end=None, limit=None)
     parser.add_argument("data", type=Path)
+    parser.add_argument("--scene", action="append", choices=SCENES, help="repeatable")
     options = parser.parse_args()
     with vulcam.Pipeline("rtmpose-s", backend=options.backend, pictures=()) as pipeline:
         report(cases(options, lambda path: list(pipeline.stream(path, end=options.end))))

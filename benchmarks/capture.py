@@ -24,6 +24,7 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from benchmarks.footage import shortened
 from benchmarks.options import parser_for
 from tests.support.clips import write_clip
 from tests.support.stages import Stage, crowd, errors
@@ -39,6 +40,7 @@ from vulcam.pipeline.settings import Settings
 from vulcam.pipeline.sources import open_source
 
 LIMBS = np.array([COCO.pair(bone) for bone in RIGID_BONES[:8]])  # upper arms, forearms, thighs and shins
+_LEAST_WALK = 3  # seconds of the rendered scene: calibration refuses less
 
 
 def files_in(scene: Path) -> list[Path]:
@@ -125,18 +127,21 @@ def accuracy(options: Namespace) -> None:
     rendered = options.data / "mocap/rendered"
     solo, pair = rendered / "solo", rendered / "pair"
     with Pipeline(backend=options.backend) as pipeline, tempfile.TemporaryDirectory() as folder:
+        files = {scene: shortened(scene, Path(folder), options.end) for scene in (solo, pair)}
 
-        def paths(files: list[Path], place: Path, end: float | None = options.end) -> list[np.ndarray]:
-            return paths_of(list(pipeline.capture(files, place / "cameras.toml", end=end)))
+        def paths(files: list[Path], place: Path) -> list[np.ndarray]:
+            return paths_of(list(pipeline.capture(files, place / "cameras.toml")))
 
-        for scene in (solo, pair):
-            print(f"rendered/{scene.name}: {against_truth(paths(files_in(scene), rendered), scene)}")
+        for scene in files:
+            print(f"rendered/{scene.name}: {against_truth(paths(files[scene], rendered), scene)}")
         cut = cut_copies(solo, Path(folder), options.end)
-        print(f"rendered/solo, cut: {against_truth(paths(cut, rendered, None), solo, first=15)}")
+        print(f"rendered/solo, cut: {against_truth(paths(cut, rendered), solo, first=15)}")
         words = ["calibrate", *files_in(solo), "-o", Path(folder, "cameras.toml"), "--height=1.8"]
-        words += ["--backend", options.backend, *[f"--seconds={ceil(options.end or 0)}"] * bool(options.end)]
+        words += ["--backend", options.backend]
+        if options.end:
+            words.append(f"--seconds={max(ceil(options.end), _LEAST_WALK)}")
         subprocess.run([sys.executable, "-m", "vulcam.app", *words], check=True)
-        metres = after_rigid_fit(paths(files_in(pair), Path(folder)), pair)
+        metres = after_rigid_fit(paths(files[pair], Path(folder)), pair)
         print(f"rendered/pair, calibrated from solo: {metres * 1000:.1f} mm")
     views, cameras = results_in(solo, options), read_cameras(rendered / "cameras.toml")
     for two in combinations(range(len(views)), 2):
@@ -218,16 +223,18 @@ def scale(options: Namespace) -> None:
     print(f"Takes by id: {dict(ids.most_common(3 * len(stage.people)))}")
 
 
+MODES = {"accuracy": accuracy, "peer": peer, "scale": scale}
+
+
 def main() -> None:
-    modes = {"accuracy": accuracy, "peer": peer, "scale": scale}
     parser = parser_for(__doc__, end=None)
-    parser.add_argument("mode", choices=modes)
+    parser.add_argument("mode", choices=MODES)
     parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("python", nargs="?", help="one that has Pose2Sim")
     options = parser.parse_args()
     if options.mode != "scale" and not options.data:
         parser.error(f"{options.mode} needs DATA.")
-    modes[options.mode](options)
+    MODES[options.mode](options)
 
 
 if __name__ == "__main__":

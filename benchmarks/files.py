@@ -78,13 +78,15 @@ def endurance(folder, options):
         print("frame {}: {:.0f} MB, {:.0f} GPU objects".format(middle, *np.median(taken, axis=0)))
 
 
+MODES = {"photos": photos, "endurance": endurance}
+
+
 def main():
-    modes = {"photos": photos, "endurance": endurance}
     parser = parser_for(__doc__, seconds=2, settling=6, frames=10_000, limit=None)
-    parser.add_argument("mode", choices=modes)
+    parser.add_argument("mode", choices=MODES)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        modes[options.mode](Path(folder), options)
+        MODES[options.mode](Path(folder), options)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Frames, clips and cameras that are made from the files in VULCAM_TEST_DATA."""
 
 from collections.abc import Iterable, Sequence
+from fractions import Fraction
 from itertools import count, cycle, islice
 from math import ceil, sqrt
 from pathlib import Path
@@ -54,14 +55,31 @@ def views_of(scene: Path, size: Size, frames: int) -> dict[str, list[np.ndarray]
     return views
 
 
-def write_clip(path: Path, size: Size, frames: Iterable[np.ndarray]) -> Path:
-    """BGR frames as H.264, 30 a second."""
+def write_clip(path: Path, size: Size, frames: Iterable[np.ndarray], rate: int | Fraction = 30) -> Path:
+    """BGR frames as H.264."""
     with av.open(path, "w") as file:
-        stream = file.add_stream("libx264", 30, options={"preset": "veryfast"}, width=size[0], height=size[1])
+        stream = file.add_stream(
+            "libx264", rate, options={"preset": "veryfast"}, width=size[0], height=size[1]
+        )
         for frame in frames:
             file.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "bgr24")))
         file.mux(stream.encode())
     return path
+
+
+def shortened(scene: Path, folder: Path, end: float | None) -> list[Path]:
+    """A scene's files, or copies of their first seconds, since `capture` surveys all of a file."""
+    paths = sorted(scene.glob("cam*.mp4"))
+    if not end:
+        return paths
+    (folder := folder / scene.name).mkdir()
+    for path in paths:
+        with av.open(path) as file:
+            video = file.streams.video[0]
+            frames = islice(file.decode(video), ceil(end * video.average_rate))
+            pictures = (frame.to_ndarray(format="bgr24") for frame in frames)
+            write_clip(folder / path.name, (video.width, video.height), pictures, video.average_rate)
+    return [folder / path.name for path in paths]
 
 
 class LoopingCamera(LiveSource):

@@ -10,6 +10,7 @@ import argparse
 import json
 import math
 import subprocess
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,6 +19,7 @@ import numpy as np
 
 import vulcam
 from benchmarks.clock import time_calls
+from benchmarks.footage import shortened
 from benchmarks.options import parser_for
 from vulcam.models.coco import SIDES
 from vulcam.models.skeleton import Skeleton
@@ -159,8 +161,11 @@ def _kalidokit(results: Sequence[Result], folder: Path) -> Array:
 
 def _triangulated(options: argparse.Namespace, folder: Path) -> Array:
     """The joints of the largest person from all four views, in place of a truth."""
-    with vulcam.Pipeline(backend=options.backend, single=True) as pipeline:
-        takes = pipeline.capture(sorted(folder.glob("solo/*.mp4")), folder / "cameras.toml", end=options.end)
+    with (
+        vulcam.Pipeline(backend=options.backend, single=True) as pipeline,
+        tempfile.TemporaryDirectory() as cut,
+    ):
+        takes = pipeline.capture(shortened(folder / "solo", Path(cut), options.end), folder / "cameras.toml")
         return np.array([take.poses[0].y_up()[5:17, :3] for take in takes])
 
 

@@ -23,7 +23,7 @@ def main():
     parser.add_argument("--size", type=int, default=513)
     options = parser.parse_args()
     model, inputs = WORKLOADS[options.workload]((options.size, options.size))
-    worker = vulcam.Worker(model, options.backend, "f16")
+    worker = vulcam.Worker(model, options.backend)
     worker.run(inputs)
     time.sleep(1)  # for the GPU's clock to fall
     gpu_times, caller_times, fewest, jobs = [], [], 0, 0

@@ -114,16 +114,18 @@ def live(options):
     )
 
 
+MODES = {"total": total, "cameras": cameras, "live": live}
+
+
 def main():
-    modes = {"total": total, "cameras": cameras, "live": live}
     parser = parser_for(__doc__, "gpu", seconds=5, settling=10)
-    parser.add_argument("mode", choices=modes)
+    parser.add_argument("mode", choices=MODES)
     parser.add_argument("--model", help="in place of the default ones")
     parser.add_argument("--streams", type=int, default=16)
     parser.add_argument("--processes", type=int, default=1, help="that share the streams")
     parser.add_argument("--rate", type=float, default=30, help="of each camera")
     options = parser.parse_args()
-    modes[options.mode](options)
+    MODES[options.mode](options)
 
 
 if __name__ == "__main__":
