@@ -28,6 +28,7 @@ from vulcam.pipeline.live.session import Session
 from vulcam.pipeline.settings import Settings
 
 SIZE = 1280, 720
+PATIENCE_SECONDS = 30  # for one timed frame, on a machine that is too slow for `--seconds`
 LAST_MESSAGE = b"/VMC/Ext/Blend/Apply"
 
 
@@ -104,7 +105,8 @@ def through_session(frames, options):
             time.sleep(options.settling)
             first = len(sink.since_arrival)
             time.sleep(options.seconds)
-            while session.wait(0.01) and 0 < first == len(sink.since_arrival):
+            end = time.perf_counter() + PATIENCE_SECONDS
+            while session.wait(0.01) and len(sink.since_arrival) == first and time.perf_counter() < end:
                 pass
             show("a live session, 30 a second, from the frame's arrival", sink.since_arrival[first:])
 
@@ -114,11 +116,12 @@ def through_command(clip, backend):
         options = ["--vmc", receiver.address, "--single", "--backend", backend]
         command, times = [sys.executable, "-m", "vulcam.app", "run", clip, *options], []
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-            while process.poll() is None:
+            while True:
                 try:
                     times.append(receiver.wait_for_frame())
                 except TimeoutError:
-                    continue
+                    if process.poll() is not None:
+                        break
             if process.returncode:
                 sys.exit(process.stderr.read())
     show("`vulcam run`, between frames", 1000 * np.diff(times[len(times) // 3 :]))
