@@ -44,7 +44,7 @@ from vulcam.pipeline.inference import batch_sizes
 from vulcam.pipeline.sinks.osc import OscSink
 from vulcam.pipeline.sinks.video import ENCODER_THREADS, H264
 
-SCENES = {"small": ((426, 240), 1), "medium": ((1366, 768), 3), "large": ((3840, 2160), 24)}
+SCENES = {"small": ((426, 240), 1), "medium": ((1366, 768), 3), "large": ((3840, 2160), 12)}
 _MAX_POSES = 30
 _WARM_UP = 14  # frames, in which the detector runs three times
 _MOST_COMPILING_SECONDS = 120
