@@ -8,7 +8,6 @@ empty cache folder and then again. Rates are steady ones, from 40% to 90% of the
 batches, so a rate means little with fewer than a few hundred frames.
 """
 
-import argparse
 import gc
 import os
 import subprocess
@@ -23,6 +22,7 @@ import cv2
 import numpy as np
 
 from benchmarks.jobs import pipeline_of, steady_rate, street
+from benchmarks.options import parser_for
 from vulcam.pipeline.sources import open_source
 from vulcam.pipeline.sources.conversion import Converter
 
@@ -88,9 +88,7 @@ def print_first_frame(clip):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--backend", default="gpu")
-    parser.add_argument("--frames", type=int, default=1500)
+    parser = parser_for(__doc__, "gpu", frames=1500)
     parser.add_argument("--size", type=lambda text: tuple(map(int, text.split("x"))), default="1920x1080")
     parser.add_argument("--turns", type=int, default=3, help="of `stream`; the first only warms the caches")
     parser.add_argument("--first-frame", type=Path, help="only time that of this clip, in this process")

@@ -7,7 +7,6 @@ The street is tracks/tud_campus.mp4 in VULCAM_TEST_DATA, looped and enlarged to 
 from 40% to 90% of the frames, and with warm caches. `command` is the whole of `vulcam run --json`.
 """
 
-import argparse
 import gc
 import os
 import statistics
@@ -24,6 +23,7 @@ import numpy as np
 
 import vulcam
 from benchmarks.footage import write_clip
+from benchmarks.options import parser_for
 from benchmarks.release import importing_from
 from benchmarks.tools.players import RTMPOSE, YOLO_POSE, data_file, ultralytics_model
 from vulcam.models.catalogue import CATALOGUE
@@ -133,12 +133,10 @@ def in_own_process(job, checkout, options):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_for(__doc__, "gpu", frames=1500)
     parser.add_argument("jobs", nargs="*", default=list(JOBS), metavar="|".join(JOBS))
     parser.add_argument("--release", type=Path, help="another checkout to compare with")
-    parser.add_argument("--backend", default="gpu")
     parser.add_argument("--clip", type=Path, help="in place of the street")
-    parser.add_argument("--frames", type=int, default=1500, help="of the street")
     parser.add_argument("--turns", type=int, default=3, help="the first only warms the caches")
     parser.add_argument("--here", action="store_true", help="run one job once, in this process")
     options = parser.parse_args()

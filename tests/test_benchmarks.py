@@ -10,11 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import features
+from benchmarks import features, jobs
 from tests.support.cluster import can_isolate
 
 ROOT = Path(__file__).parents[1]
 CPU, AT_ONCE = "--backend cpu", "--seconds 0 --settling 0"
+OWN_JOBS = [job for job in jobs.JOBS if job != "ultralytics"]
 NUMBER = r"[-+]?\d+(?:\.\d+)?(?:e[-+]\d+)?"
 
 
@@ -136,11 +137,13 @@ CASES = [
     ),
     case(f"files photos {CPU} {AT_ONCE} --limit 1", "1 photos at refined: # ms", "1 photos at best: # ms"),
     case(f"files endurance {CPU} --frames 5", "frame 5: [1-9]# MB, 0 GPU objects"),
-    # Not run: the jobs `paced` and `handing_over`, which have no option for their length.
     case(
-        f"jobs stream command files yolo camera {CPU} --frames 3 --turns 1",
-        *(f"{job}, .*: # " for job in ("stream", "command", "files", "yolo", "camera")),
+        f"hdr {CPU} --frames 4 --size 64x48 --turns 1",
+        *(f"{kind}, processor ms a frame: # to decode, # to convert" for kind in ("SDR", "HLG")),
+        "HLG, first frame with that cache: # s",
+        r"stream, frames a second: SDR #, HLG # \(#%\)",
     ),
+    case(f"jobs {' '.join(OWN_JOBS)} {CPU} --frames 3 --turns 1", *(f"{job}, .*: # " for job in OWN_JOBS)),
     case(
         f"rig DATA {CPU} --end 0.1 --seconds 0 --camera 1",
         r"True joints: limbs within 0\.\d+ degrees",
@@ -154,10 +157,9 @@ CASES = [
         "ticks: # times",
         needs=("gpu",),
     ),
-    # Not run: --memory, which has no option for its workloads.
     case(
-        f"startup DATA/photos/pose.jpg {CPU} --turns 1 --no-memory",
-        "first result, default models: # s with empty caches, then # s",
+        f"startup DATA/photos/pose.jpg {CPU} --turns 1",
+        "first result, .*: # s with empty caches, then # s",
         "--help: # s",
     ),
     case(

@@ -96,23 +96,17 @@ class VideoSource(Source):
 def _finished(frames: Iterable[StartedFrame]) -> Iterator[Frame]:
     """The frames in order. Those with work left are made on other threads, a few at a time."""
     converting = deque[Future[Frame]]()
-
-    def oldest(left: int) -> Iterator[Frame]:
-        while len(converting) > left:
-            yield converting.popleft().result()
-
-    try:
-        for frame in frames:
-            if isinstance(frame, Frame):
-                yield from oldest(0)
-                yield frame
-            else:
-                converting.append(_converting.submit(frame))
-                yield from oldest(_MOST_CONVERTING - 1)
-    except SourceError:  # The frames before the failure are good.
-        yield from oldest(0)
-        raise
-    yield from oldest(0)
+    for frame in frames:
+        if isinstance(frame, Frame):
+            while converting:
+                yield converting.popleft().result()
+            yield frame
+        else:
+            converting.append(_converting.submit(frame))
+            if len(converting) == _MOST_CONVERTING:
+                yield converting.popleft().result()
+    while converting:
+        yield converting.popleft().result()
 
 
 def _open_reader(path: Path, end: float) -> FrameReader:

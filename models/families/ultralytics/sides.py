@@ -39,13 +39,14 @@ def sized_places(proto: onnx.ModelProto, size: Extent) -> SizedPlaces | None:
     constants = [each.name for each in graph.initializer]
     constants += [node.output[0] for node in graph.node if node.op_type == "Constant"]
     for strides in _STRIDES:
-        grids = {(size[1] // stride, size[0] // stride): stride for stride in strides}
+        grids: dict[Shape, int] = {(size[1] // stride, size[0] // stride): stride for stride in strides}
         anchors = sum(map(prod, grids))
         if tables := [name for name in constants if shapes[name][-1:] == (anchors,)]:
             break
     else:
         return None
-    counts, values, reshapes = {anchors, *map(prod, grids)}, constant_values(proto), {}
+    counts, values = {anchors, *map(prod, grids)}, constant_values(proto)
+    reshapes: dict[str, tuple[Shape, int | None]] = {}
     for node in graph.node:
         if node.op_type == "Reshape":
             before, after = shapes.get(node.input[0]), shapes.get(node.output[0])
@@ -87,6 +88,6 @@ def free_sides(graph: Extension, places: SizedPlaces) -> None:
     for node in own_nodes:
         node.input[:] = [tables.get(name, name) for name in node.input]
         if node.output[0] in places.reshapes:
-            lead, stride = places.reshapes[node.output[0]]
-            node.input[1] = graph.add("Concat", lead, grids[stride] if stride else [-1], axis=0)
+            lead, grid = places.reshapes[node.output[0]]
+            node.input[1] = graph.add("Concat", lead, grids[grid] if grid else [-1], axis=0)
     sort_nodes(graph.proto.graph)

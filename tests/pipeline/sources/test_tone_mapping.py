@@ -10,7 +10,6 @@ from PIL import Image, PngImagePlugin
 
 from tests.support import ffmpeg
 from tests.support.clips import corners_of, number_in, scene, write_clip
-from vulcam import SourceError
 from vulcam.pipeline.pixels.colour_table import ColourTable
 from vulcam.pipeline.sources import open_source, tone_mapping
 from vulcam.pipeline.sources.conversion import Converter
@@ -213,20 +212,6 @@ def test_standard_frames_wait_for_the_hdr_before_them(clip, tmp_path):
         frames = list(source)
     assert [frame.index for frame in frames] == list(range(20))
     assert [number_in(frame.to_bgr()) for frame in frames[10:]] == list(range(10))
-
-
-def test_the_frames_before_a_failure_still_come_out(clip, tmp_path, monkeypatch):
-    start, frames = Converter.start, []
-
-    def fail_at_the_sixth(converter, decoded, **details):
-        if details["index"] == 5:
-            raise SourceError("It is too large.")
-        return start(converter, decoded, **details)
-
-    monkeypatch.setattr(Converter, "start", fail_at_the_sixth)
-    with VideoSource(graded(clip, tmp_path / "hdr.mkv")) as source, pytest.raises(SourceError):
-        frames.extend(source)
-    assert [frame.index for frame in frames] == list(range(5))
 
 
 def test_two_streams_are_mapped_at_once(monkeypatch):
