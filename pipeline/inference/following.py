@@ -14,8 +14,19 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from vulcam.models.detections import NOTHING, Detections, Floats, boxes_of, greedy_pairs, joined, overlaps
+from vulcam.models.detections import (
+    NOTHING,
+    Detections,
+    Floats,
+    areas,
+    boxes_of,
+    greedy_pairs,
+    intersections,
+    joined,
+    overlaps,
+)
 from vulcam.pipeline.inference.crops import (
     CropEstimator,
     as_crops,
@@ -33,6 +44,7 @@ from vulcam.pipeline.inference.turns import may_be_turned
 from vulcam.pipeline.tracking.id_tracker import PERSON
 
 _SAME_BOX = 0.4  # the overlap at which a detected box is somebody who is being followed
+_HIDDEN = 0.5  # the share of a box that lies inside somebody else's
 # A box in which no turn showed anybody, such as a coat's, is not turned again for so long, unless it moves.
 _EMPTY_SECONDS, _UNMOVED = 1.0, 0.6
 
@@ -71,14 +83,28 @@ def followed_poses(model: CropEstimator, kind: str, scenes: Sequence[Scene]) -> 
                 empty = _empty_boxes(note.empty_boxes, boxes[frame], shown, scene.timing.clock)
                 scene.notes[key] = _Note(shown, False, empty)
             else:
-                scene.notes[key] = _Note(shown, len(shown) < len(note.poses), note.empty_boxes)
+                scene.notes[key] = _Note(shown, _has_lost(shown, note.poses), note.empty_boxes)
 
 
-def _with_turns_allowed(boxes: Detections, empty: Detections) -> Detections:
-    if not boxes:
-        return boxes
-    is_new = overlaps(boxes_of(boxes), boxes_of(empty)).max(axis=1, initial=0) < _UNMOVED
-    return with_extras(boxes, may_turn=is_new | (boxes.extras["previous"] >= 0))
+def _has_lost(shown: Detections, before: Detections) -> bool:
+    """Whether somebody is missing whom the detector might find, since they are not behind another."""
+    if len(shown) >= len(before):
+        return False
+    is_missing = ~np.isin(before.extras[PERSON], shown.extras[PERSON] if shown else ())
+    return not _are_hidden(boxes_of(before)[is_missing], boxes_of(shown)).all()
+
+
+def _are_hidden(boxes: Floats, others: Floats) -> NDArray[np.bool]:
+    return np.asarray(intersections(boxes, others).max(axis=1, initial=0) > _HIDDEN * areas(boxes))
+
+
+def _with_turns_allowed(crops: Detections, empty: Detections) -> Detections:
+    """A newcomer's pose is also doubtful, whichever way up, while they come out from behind somebody."""
+    if not crops:
+        return crops
+    boxes, is_followed = boxes_of(crops), crops.extras["previous"] >= 0
+    is_new = overlaps(boxes, boxes_of(empty)).max(axis=1, initial=0) < _UNMOVED
+    return with_extras(crops, may_turn=is_followed | (is_new & ~_are_hidden(boxes, boxes[is_followed])))
 
 
 def _empty_boxes(earlier: Detections, boxes: Detections, shown: Detections, clock: float) -> Detections:
