@@ -74,10 +74,9 @@ def print_conversion(clip):
         decoded = list(islice(file.decode(video=0), GROUP))
         decoding = 1000 * (time.process_time() - began) / len(decoded)
     convert = Converter(clip)
-    convert(decoded[0]).to_bgr()
-    alone, to_bgr = (processor_ms(call, decoded) for call in (convert, lambda each: convert(each).to_bgr()))
-    print(f"{clip.stem}, processor ms a frame: {decoding:.1f} to decode, {alone:.1f} to convert", end="")
-    print(f", {to_bgr:.1f} with `to_bgr`", flush=True)
+    convert(decoded[0])
+    converting = processor_ms(lambda each: convert(each).in_8_bits(), decoded)
+    print(f"{clip.stem}, CPU ms a frame: {decoding:.1f} to decode, {converting:.1f} to convert there")
 
 
 def print_first_frame(clip):

@@ -1,8 +1,8 @@
 """A picture as it was decoded, with what is needed to show it upright and in true colour."""
 
 from collections.abc import Generator
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from vulcam.errors import SourceError
 from vulcam.pipeline.pixels.colour import Matrix as Matrix
 from vulcam.pipeline.pixels.colour import Pixels as Pixels
 from vulcam.pipeline.pixels.colour import bgr_from_yuv
+
+if TYPE_CHECKING:
+    from vulcam.pipeline.pixels.colour_table import ColourTable
 
 Format = Literal["bgr", "nv12", "i420"]
 
@@ -32,7 +35,8 @@ class Frame:
     """One picture with square pixels. Its planes may be views with padded rows.
 
     With h and w half of the stored height and width, rounded up, the planes are:
-    "bgr": (H, W, 3); "nv12": (H, W) and (h, w, 2); "i420": (H, W), (h, w) and (h, w).
+    "bgr": (H, W, 3); "nv12": (H, W) and (h, w, 2); "i420": (H, W), (h, w) and (h, w). They are uint8, except
+    in HDR video, whose "i420" planes hold ten bits until its `table` is applied.
     """
 
     planes: tuple[Pixels, ...]
@@ -45,6 +49,7 @@ class Frame:
     duration: float | None = None  # of a video's frame: the seconds for which it is shown
     arrival: float | None = None  # of a live source's frame: `time.perf_counter()` when it came
     is_kept: bool = False  # whether its result keeps it for `plot`, since the caller has no array of it
+    table: "ColourTable | None" = None
 
     def __post_init__(self) -> None:
         shapes = [plane.shape for plane in self.planes]
@@ -55,7 +60,8 @@ class Frame:
             "nv12": [(height, width), (*half, 2)],
             "i420": [(height, width), half, half],
         }[self.format]
-        if shapes != expected or not height * width or any(plane.dtype != np.uint8 for plane in self.planes):
+        dtype = np.uint16 if self.table else np.uint8
+        if shapes != expected or not height * width or any(plane.dtype != dtype for plane in self.planes):
             wanted = "an H x W x 3 uint8 BGR array" if self.format == "bgr" else f"uint8 planes of {expected}"
             found = ", ".join(f"{plane.dtype} of shape {plane.shape}" for plane in self.planes)
             raise SourceError(f"A frame must be {wanted}, not {found}. Convert it first.")
@@ -76,13 +82,18 @@ class Frame:
         height, width = self.planes[0].shape[:2]
         return weight_of(width * height)
 
+    def in_8_bits(self) -> "Frame":
+        """The same picture with no `table` left to apply."""
+        deep: tuple[Any, ...] = self.planes
+        return replace(self, planes=self.table(*deep), table=None) if self.table else self
+
     def to_bgr(self) -> Pixels:
         """Return the upright BGR picture: the frame's own plane, if it is that already."""
         from vulcam.pipeline.pixels import planes  # OpenCV is slow to load.
 
-        stored = self.planes[0]
+        stored, *chroma = self.in_8_bits().planes
         if self.format != "bgr":
-            stored = planes.to_bgr(stored, self.planes[1:], bgr_from_yuv(self.matrix, self.full_range))
+            stored = planes.to_bgr(stored, chroma, bgr_from_yuv(self.matrix, self.full_range))
         return planes.upright(stored, self.orientation.turns, self.orientation.reflected)
 
 

@@ -99,7 +99,7 @@ class Tracker:
         # Unlike NumPy's copies, this one keeps the GIL, for which the caller could wait milliseconds.
         memoryview(memory)[:] = np.ascontiguousarray(plane).data.cast("B")
         weakref.finalize(copy := np.frombuffer(memory, np.uint8), self._spare_memory.append, memory)
-        return copy.reshape(plane.shape)
+        return copy.view(plane.dtype).reshape(plane.shape)
 
     def _process(self, frame: Frame) -> Result:
         with self._working:

@@ -139,7 +139,7 @@ CASES = [
     case(f"files endurance {CPU} --frames 5", "frame 5: [1-9]# MB, 0 GPU objects"),
     case(
         f"hdr {CPU} --frames 4 --size 64x48 --turns 1",
-        *(f"{kind}, processor ms a frame: # to decode, # to convert" for kind in ("SDR", "HLG")),
+        *(f"{kind}, CPU ms a frame: # to decode, # to convert" for kind in ("SDR", "HLG")),
         "HLG, first frame with that cache: # s",
         r"stream, frames a second: SDR #, HLG # \(#%\)",
     ),

@@ -37,6 +37,7 @@ class CpuOps:
         self._edge: FineEdge | None = None
 
     def upload(self, frame: Frame, *, is_reused: bool) -> CpuPicture:
+        frame = frame.in_8_bits()
         if is_reused:
             frame = replace(frame, planes=tuple(plane.copy() for plane in frame.planes))
         return CpuPicture(self, Pyramid(frame), (frame.width, frame.height))

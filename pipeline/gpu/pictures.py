@@ -1,7 +1,7 @@
 """Getting frames onto the GPU, and halving them, in the layout that stages/picture.wgsl reads.
 
 A reader's thread copies each frame into staging memory. A batch's frames then share one `PictureBuffer`, so
-that one dispatch halves all of them, and one samples all of their regions.
+that one dispatch halves all of them, and one samples all of their regions. Before that, one tone maps HDR.
 """
 
 import struct
@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import accumulate, count, groupby
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -27,6 +27,9 @@ from vulcam.pipeline.inference.cache import Cache
 from vulcam.pipeline.pixels.colour import bgr_from_yuv
 from vulcam.pipeline.regions.region import halvings
 
+if TYPE_CHECKING:
+    from vulcam.pipeline.pixels.colour_table import ColourTable
+
 T = TypeVar("T")
 
 MOST_FRAMES = 64  # in one buffer: their headers fill the 16 KiB that every GPU allows a uniform
@@ -35,15 +38,15 @@ _START = 10  # the word of a header that holds `Frame.start`
 _MOST_LEVELS = len(halvings((MAX_SIDE, 1)))
 _MOST_BUFFER_BYTES, _MOST_IDLE_BYTES = 2**28, 2**29
 _MOST_STAGES = 512
-_HALVING_THREADS, _MOST_HALVING_GROUPS = 128, 2**15
+_STAGE_THREADS, _MOST_STAGE_GROUPS = 128, 2**15
 _MOST_NUMBERS = 2**24  # of frames: a float in the table of regions holds no more
 
 
 class _Layout(NamedTuple):
     """How one frame lies in memory, in bytes from its start."""
 
-    planes: tuple[int, ...]  # where each begins
-    upload: int  # where they end
+    planes: tuple[int, ...]  # where each begins among the uploaded bytes
+    upload: slice  # where those go
     size: int  # with its halved copies
     header: NDArray[np.int32]
 
@@ -60,11 +63,12 @@ class PictureStore:
             _MOST_BUFFER_BYTES, self.gpu.device.limits["max-storage-buffer-binding-size"] * 0.8
         )
         self._numbers = count(0, MOST_FRAMES)
+        self._tables: WeakKeyDictionary[ColourTable, Array] = WeakKeyDictionary()
 
     def gather(self, pictures: Sequence["UploadedPicture"]) -> None:
         """Put those that have no buffer yet into as few as possible. `submit` sends their copies."""
-        waiting = sorted((each for each in pictures if each.buffer is None), key=lambda each: each.format)
-        for _, alike in groupby(waiting, lambda each: each.format):
+        waiting = sorted((each for each in pictures if each.buffer is None), key=_encoding)
+        for _, alike in groupby(waiting, _encoding):
             group, size = list[UploadedPicture](), 0
             for picture in alike:
                 if group and (size + picture.layout.size > self._max_bytes or len(group) == MOST_FRAMES):
@@ -74,12 +78,23 @@ class PictureStore:
                 size += picture.layout.size
             self._buffer(size).fill(group)
 
+    def nodes_of(self, table: "ColourTable") -> Array:
+        """A word for each of its nodes."""
+        if table not in self._tables:
+            words = np.pad(table.nodes, [(0, 0), (0, 0), (0, 1)])
+            self._tables[table] = Array(Span.whole(self.gpu.buffer(words)), "u32")
+        return self._tables[table]
+
     def _buffer(self, size: int) -> "PictureBuffer":
         return self.buffers.take(size) or PictureBuffer(self, size, next(self._numbers) % _MOST_NUMBERS)
 
 
+def _encoding(picture: "UploadedPicture") -> tuple[Format, int]:
+    return picture.format, id(picture.table)
+
+
 class PictureBuffer:
-    """Frames of one format, end to end. One thread uses it, until all of them have been released."""
+    """Frames of one format and table, end to end. One thread uses it, until all have been released."""
 
     def __init__(self, store: PictureStore, size: int, first_number: int) -> None:
         self._shaders, self.size = store.shaders, rounded_up(size)
@@ -95,6 +110,7 @@ class PictureBuffer:
         self.users = 0
         self._count, self._largest = 0, (0, 0)  # of its pictures
         self._uploads: list[Any] = []  # that have not been sent yet
+        self._nodes: Array | None = None  # of the table that is to be applied after them
         self._level = 0  # up to which the halved copies have been made
 
     def fill(self, pictures: Sequence["UploadedPicture"]) -> None:
@@ -104,20 +120,19 @@ class PictureBuffer:
         headers = np.array([each.layout.header for each in pictures])
         headers[:, _START] = [start // 4 for start in starts]
         self._uploads = [(self.headers.span, headers)]
+        self._nodes = pictures[0].store.nodes_of(pictures[0].table) if pictures[0].table else None
         for row, (picture, start) in enumerate(zip(pictures, starts, strict=True)):
             picture.buffer, picture.number, picture.header = self, self.first_number + row, headers[row]
-            self._uploads.append(
-                (Span(self.pixels.span.buffer, start, picture.layout.upload), picture.staged)
-            )
+            target = Span(self.pixels.span.buffer, start + picture.layout.upload.start, picture.staged.length)
+            self._uploads.append((target, picture.staged))
 
     def prepare(self, commands: Commands, level: int) -> None:
         """Add what is still to do before the halved copies up to this one can be read. See `submit`."""
         commands.uploads += self._uploads
-        if level > self._level:
-            for each, (width, height) in enumerate(halvings(self._largest)[: level + 1]):
-                if each > self._level:
-                    groups = min(ceil_div(width * height, _HALVING_THREADS), _MOST_HALVING_GROUPS)
-                    commands.before.append(replace(self._halver(each), grid=(groups, self._count, 1)))
+        if self._uploads and self._nodes:
+            commands.before.append(self._on_each(self._tone_mapper(self._nodes), self._largest))
+        for each in range(self._level + 1, min(level + 1, len(halvings(self._largest)))):
+            commands.before.append(self._on_each(self._halver(each), halvings(self._largest)[each]))
 
     def note_prepared(self, level: int) -> None:
         self._uploads, self._level = [], max(self._level, level)
@@ -137,13 +152,28 @@ class PictureBuffer:
         return replace(kernel, reads=reads, options={**options, **kernel.options})
 
     def _halver(self, level: int) -> Dispatch:
-        def make() -> Any:
-            writes, workgroup = {"picture": self.pixels}, (_HALVING_THREADS, 1)
-            kernel = Kernel("halve", (1, 1), {}, writes, {"level": level}, workgroup=workgroup)
+        return self._stage(level, lambda: Kernel("halve", (1, 1), {}, {}, {"level": level}))
+
+    def _tone_mapper(self, nodes: Array) -> Dispatch:
+        from vulcam.pipeline.pixels.colour_table import NODES, STEP  # OpenCV is slow to load.
+
+        given, options = {"nodes": NODES}, {"STEP": STEP}
+        return self._stage(nodes, lambda: Kernel("tone_map", (1, 1), {"table": nodes}, {}, given, options))
+
+    def _stage(self, key: Hashable, make: Callable[[], Kernel]) -> Dispatch:
+        """The step of a kernel that writes into the pictures themselves."""
+
+        def step() -> Any:
+            kernel = replace(make(), writes={"picture": self.pixels}, workgroup=(_STAGE_THREADS, 1))
             return self._shaders.steps([self.read_by(kernel, self.headers)])[0]
 
-        dispatch: Dispatch = self.stages.get((self.format, level), make)
+        dispatch: Dispatch = self.stages.get((self.format, key), step)
         return dispatch
+
+    def _on_each(self, stage: Dispatch, extent: Extent) -> Dispatch:
+        """With a row of workgroups for each picture, and a thread for each pixel of this size."""
+        groups = min(ceil_div(extent[0] * extent[1], _STAGE_THREADS), _MOST_STAGE_GROUPS)
+        return replace(stage, grid=(groups, self._count, 1))
 
 
 class UploadedPicture:
@@ -151,10 +181,13 @@ class UploadedPicture:
 
     def __init__(self, ops: Any, store: PictureStore, frame: Frame) -> None:
         self.ops, self.store, self.format = ops, store, frame.format
-        self.extent = frame.width, frame.height
+        self.extent, self.table = (frame.width, frame.height), frame.table
         stored = frame.planes[0].shape[1], frame.planes[0].shape[0]
-        self.layout = _layout(frame.format, stored, frame.orientation, frame.matrix, frame.full_range)
-        self.staged: StagedData = store.staging.stage(frame.planes, self.layout.planes, self.layout.upload)
+        self.layout = _layout(
+            frame.format, stored, frame.orientation, frame.matrix, frame.full_range, bool(frame.table)
+        )
+        length = self.layout.upload.stop - self.layout.upload.start
+        self.staged: StagedData = store.staging.stage(frame.planes, self.layout.planes, length)
         self.buffer: Any = None  # a `PictureBuffer`
         self.number, self.header = 0, self.layout.header
         self._grids: list[wgpu.GPUBuffer] = []
@@ -208,7 +241,7 @@ def submit(store: PictureStore, commands: Commands, levels: dict[PictureBuffer, 
 
 @lru_cache(256)
 def _layout(
-    format: Format, stored: Extent, orientation: Orientation, matrix: Matrix, full_range: bool
+    format: Format, stored: Extent, orientation: Orientation, matrix: Matrix, full_range: bool, is_deep: bool
 ) -> _Layout:
     luma, chroma = stored[0] * stored[1], ((stored[0] + 1) // 2) * ((stored[1] + 1) // 2)
     sizes = {"bgr": [3 * luma], "nv12": [luma, 2 * chroma], "i420": [luma, chroma, chroma]}[format]
@@ -219,12 +252,17 @@ def _layout(
     table[: len(levels), :2], table[1 : len(levels), 2] = levels, firsts
     chroma_starts = (planes[1], planes[1] + 1) if format == "nv12" else (*planes[1:], 0, 0)[:2]
     to_bgr = bgr_from_yuv(matrix, full_range).astype(np.float32)
-    header = _header(stored, chroma_starts, orientation) + to_bgr.tobytes() + table.tobytes()
-    # The last BGR pixel is read with the word after it.
-    return _Layout(tuple(planes), upload, aligned(4 * words + 4), np.frombuffer(header, np.int32))
+    size = aligned(4 * words + 4)  # The last BGR pixel is read with the word after it.
+    fields = _header(stored, chroma_starts, orientation, size // 4) + to_bgr.tobytes() + table.tobytes()
+    header = np.frombuffer(fields, np.int32)
+    if is_deep:  # Its 10-bit planes come last.
+        return _Layout(
+            tuple(2 * at for at in planes), slice(size, size + 2 * upload), size + 2 * upload, header
+        )
+    return _Layout(tuple(planes), slice(0, upload), size, header)
 
 
-def _header(stored: Extent, chroma_starts: Sequence[int], orientation: Orientation) -> bytes:
+def _header(stored: Extent, chroma_starts: Sequence[int], orientation: Orientation, deep_start: int) -> bytes:
     """The first fields of `Frame` in stages/picture.wgsl."""
     corners = [(0, 0), (1, 0), (1, 1), (0, 1)]  # clockwise
     directions = [(1, 0), (0, 1), (-1, 0), (0, -1)]  # from each corner to the next
@@ -232,4 +270,4 @@ def _header(stored: Extent, chroma_starts: Sequence[int], orientation: Orientati
     across, down = directions[first], directions[(first + 1) % 4]
     if orientation.reflected:
         first, across = (first + 1) % 4, directions[(first + 2) % 4]
-    return struct.pack("10i8x", *stored, *chroma_starts, *corners[first], *across, *down)
+    return struct.pack("10i4xi", *stored, *chroma_starts, *corners[first], *across, *down, deep_start)

@@ -1,4 +1,7 @@
-"""Any smooth change of colours, as a lookup table from 10-bit YUV to 8-bit YUV that OpenCV applies."""
+"""Any smooth change of colours, as a lookup table from 10-bit YUV to 8-bit YUV that OpenCV applies.
+
+stages/tone_map.wgsl is its twin on the GPU.
+"""
 
 from typing import cast
 
@@ -11,17 +14,18 @@ from vulcam.pipeline.pixels.colour import Matrix, Pixels, yuv_from_bgr
 DeepPixels = NDArray[np.uint16]
 
 _LEVELS = 1024
-_STEP = 8  # levels from node to node. Black and neutral chroma are nodes.
-_NODES = _LEVELS // _STEP + 1
+STEP = 8  # levels from node to node. Black and neutral chroma are nodes.
+NODES = _LEVELS // STEP + 1
 #: That of each plane of `lattice`. `cv2.remap` takes no table of more than 32,766 rows.
-LATTICE_SHAPE = _NODES * _NODES, _NODES
+LATTICE_SHAPE = NODES * NODES, NODES
 _EDGE = cv2.BORDER_REPLICATE
+_MEANS = cv2.INTER_LINEAR_EXACT  # where it halves a side. Unlike INTER_LINEAR, it rounds alike at any size.
 _NO_MAP = np.empty(0, np.uint16)
 
 
 def lattice() -> list[DeepPixels]:
     """The Y, U and V planes of a picture of every node. Y changes slowest, and V fastest."""
-    levels = np.minimum(np.arange(_NODES) * _STEP, _LEVELS - 1).astype(np.uint16)
+    levels = np.minimum(np.arange(NODES) * STEP, _LEVELS - 1).astype(np.uint16)
     return [plane.reshape(LATTICE_SHAPE) for plane in np.meshgrid(levels, levels, levels, indexing="ij")]
 
 
@@ -39,14 +43,14 @@ class ColourTable:
 
     def __init__(self, mapped_lattice: Pixels) -> None:
         """`mapped_lattice` is a BGR picture."""
-        luma, *self._chroma = cv2.split(
-            cv2.transform(mapped_lattice, yuv_from_bgr(self.matrix, self.full_range))
-        )
+        #: The Y, U and V that each node becomes.
+        self.nodes = cv2.transform(mapped_lattice, yuv_from_bgr(self.matrix, self.full_range))
+        luma, *self._chroma = cv2.split(self.nodes)
         # A row for each chroma node, and a column for each level of luma.
         self._luma = cv2.warpAffine(
-            cv2.transpose(luma.reshape(_NODES, -1)),
-            np.array([[_STEP, 0, 0], [0, 1, 0]], np.float64),
-            (_LEVELS, _NODES * _NODES),
+            cv2.transpose(luma.reshape(NODES, -1)),
+            np.array([[STEP, 0, 0], [0, 1, 0]], np.float64),
+            (_LEVELS, NODES * NODES),
             borderMode=_EDGE,
         )
 
@@ -58,7 +62,7 @@ class ColourTable:
             below, beside = -height % u.shape[0], -width % u.shape[1]  # 1 where an odd side was halved
             if below or beside:
                 luma = cast(DeepPixels, cv2.copyMakeBorder(luma, 0, below, 0, beside, _EDGE))
-            luma_at_chroma = cast(DeepPixels, cv2.resize(luma, u.shape[::-1]))  # Halving takes the means.
+            luma_at_chroma = cast(DeepPixels, cv2.resize(luma, u.shape[::-1], interpolation=_MEANS))
             rows = cv2.resize(rows, luma.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
         places = cv2.merge([luma, rows]).view(np.int16)[:height, :width]
         mapped_luma = cv2.remap(self._luma, places, _NO_MAP, cv2.INTER_NEAREST, borderMode=_EDGE)
@@ -69,9 +73,9 @@ class ColourTable:
 
 def _in_nodes(plane: DeepPixels, depth: int) -> cv2.typing.MatLike:
     """Levels counted in nodes. An integer `depth` rounds to the nearest."""
-    return cv2.addWeighted(plane, 1 / _STEP, plane, 0, 0, dtype=depth)
+    return cv2.addWeighted(plane, 1 / STEP, plane, 0, 0, dtype=depth)
 
 
 def _rows(outer: DeepPixels, inner: DeepPixels, depth: int) -> cv2.typing.MatLike:
     """Where two axes that are folded into one meet: at `outer`'s nearest node, `inner`'s nodes further on."""
-    return cv2.addWeighted(_in_nodes(outer, cv2.CV_16U), _NODES, inner, 1 / _STEP, 0, dtype=depth)
+    return cv2.addWeighted(_in_nodes(outer, cv2.CV_16U), NODES, inner, 1 / STEP, 0, dtype=depth)

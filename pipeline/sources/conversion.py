@@ -21,7 +21,6 @@ from vulcam.pipeline.sources.ffmpeg import (
     Filters,
     view_of,
 )
-from vulcam.pipeline.sources.reader import StartedFrame
 
 if TYPE_CHECKING:
     from PIL.ImageCms import ImageCmsTransform
@@ -52,11 +51,6 @@ class Converter:
 
     def __call__(self, decoded: av.VideoFrame, **details: Any) -> Frame:
         """`details` are the frame's index, timestamp and duration."""
-        started = self.start(decoded, **details)
-        return started if isinstance(started, Frame) else started()
-
-    def start(self, decoded: av.VideoFrame, **details: Any) -> StartedFrame:
-        """Do the part of the conversion that must take the frames in order."""
         try:
             if self._rotation is None and not needs_conversion(decoded.color_primaries, decoded.color_trc):
                 self._read_profile(decoded)
@@ -64,7 +58,7 @@ class Converter:
             if decoded.rotation != self._rotation:  # This is cheap to ask, but tells nothing of a reflection.
                 self._rotation, self._orientation = decoded.rotation, _orientation(decoded)
             if decoded.color_trc in _HIGH_DYNAMIC_RANGE:
-                return self._start_tone_mapping(picture, orientation=self._orientation, **details)
+                return self._tone_mapped(picture, orientation=self._orientation, **details)
         except av.FFmpegError:
             raise SourceError(
                 f"The colours of {self._name} cannot be converted. Export it as H.264."
@@ -114,11 +108,11 @@ class Converter:
         except ImageCms.PyCMSError:
             self.flaw = DAMAGED_PROFILE
 
-    def _start_tone_mapping(self, picture: av.VideoFrame, **details: Any) -> StartedFrame:
+    def _tone_mapped(self, picture: av.VideoFrame, **details: Any) -> Frame:
         from vulcam.pipeline.sources.tone_mapping import ToneMapper  # OpenCV is slow to load.
 
         self._tone_mapper = self._tone_mapper or ToneMapper()
-        return self._tone_mapper.start(picture, **details)
+        return self._tone_mapper(picture, **details)
 
     def _plan(self, frame: av.VideoFrame) -> list[str]:
         width = max(1, round(frame.width * self._pixel_aspect))

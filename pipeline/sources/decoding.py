@@ -10,13 +10,13 @@ import av
 from av.container import InputContainer
 
 from vulcam.errors import SourceError, without_secrets
-from vulcam.pipeline.frame import check_size
+from vulcam.pipeline.frame import Frame, check_size
 from vulcam.pipeline.sources.clock import Packet, continuous_packets, is_broadcast_format, may_restart
 from vulcam.pipeline.sources.conversion import Converter
 from vulcam.pipeline.sources.deinterlacing import deinterlaced
 from vulcam.pipeline.sources.ffmpeg import as_fraction, main_video, open_media
 from vulcam.pipeline.sources.playlist import missing_part
-from vulcam.pipeline.sources.reader import DecodedFrame, FrameReader, StartedFrame
+from vulcam.pipeline.sources.reader import DecodedFrame, FrameReader
 from vulcam.pipeline.sources.span import seconds_in
 
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
@@ -114,8 +114,8 @@ class VideoReader(FrameReader):
     def close(self) -> None:
         self._container.close()
 
-    def _convert(self, decoded: av.VideoFrame, **details: object) -> StartedFrame:
-        frame = self._decoder.convert.start(decoded, **details)
+    def _convert(self, decoded: av.VideoFrame, **details: object) -> Frame:
+        frame = self._decoder.convert(decoded, **details)
         self.flaw = self._decoder.convert.flaw
         return frame
 

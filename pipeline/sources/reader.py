@@ -8,14 +8,11 @@ from typing import NamedTuple
 
 from vulcam.pipeline.frame import Frame
 
-#: A frame, or if heavy work is left, a function that makes it on any thread and at any time.
-StartedFrame = Frame | Callable[[], Frame]
-
 
 class DecodedFrame(NamedTuple):
     """A frame that has not been converted yet, since a span may leave it out. Times are in seconds."""
 
-    convert: Callable[..., StartedFrame]  # takes its index, timestamp and duration; valid until the next one
+    convert: Callable[..., Frame]  # takes its index, timestamp and duration; valid until the next frame
     number: int
     time: float
     duration: float

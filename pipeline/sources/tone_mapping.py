@@ -1,7 +1,7 @@
 """Maps HLG and PQ to standard range. FFmpeg maps a lattice of colours once, and frames look theirs up."""
 
 import threading
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import av
@@ -13,7 +13,6 @@ from vulcam.pipeline.pixels.colour import bgr_from_yuv
 from vulcam.pipeline.pixels.colour_table import LATTICE_SHAPE, ColourTable, lattice
 from vulcam.pipeline.pixels.planes import to_bgr
 from vulcam.pipeline.sources.ffmpeg import SCALING, WITHOUT_PROFILE, Filters, kind_of, tags_of, view_of
-from vulcam.pipeline.sources.reader import StartedFrame
 
 _TONE_MAPPING = [
     f"scale={SCALING}:out_transfer=bt709:out_primaries=bt709:intent=perceptual",
@@ -33,20 +32,19 @@ class ToneMapper:
         self._kind: object = None
         self._table: ColourTable | None = None
 
-    def start(self, picture: av.VideoFrame, **details: Any) -> StartedFrame:
+    def __call__(self, picture: av.VideoFrame, **details: Any) -> Frame:
         """`details` are further fields of the frame."""
         if picture.key_frame or kind_of(picture) != self._kind:  # Metadata lasts until the next keyframe.
             self._kind, self._table = kind_of(picture), _table_for(self._dot(picture))
         if self._table is None:
             return Frame((np.asarray(self._directly(picture).to_ndarray(), np.uint8),), **details)
-        return partial(_looked_up, self._table, picture, **details)
-
-
-def _looked_up(table: ColourTable, picture: av.VideoFrame, **details: Any) -> Frame:
-    planes = table(*(view_of(plane, np.uint16) for plane in picture.planes))
-    if picture.format.name == "yuv420p10le":
-        return Frame(planes, "i420", matrix=table.matrix, full_range=table.full_range, **details)
-    return Frame((to_bgr(planes[0], planes[1:], bgr_from_yuv(table.matrix, table.full_range)),), **details)
+        table, planes = self._table, tuple[Any, ...](view_of(plane, np.uint16) for plane in picture.planes)
+        if picture.format.name == "yuv420p10le":  # A GPU looks its colours up itself.
+            return Frame(
+                planes, "i420", matrix=table.matrix, full_range=table.full_range, table=table, **details
+            )
+        luma, *chroma = table(*planes)
+        return Frame((to_bgr(luma, chroma, bgr_from_yuv(table.matrix, table.full_range)),), **details)
 
 
 def _table_for(example: av.VideoFrame) -> ColourTable | None:
@@ -81,7 +79,7 @@ class _StoredTable:
         return mapped
 
 
-_stored_table = lru_cache(maxsize=4)(_StoredTable)  # Each takes 21 MB.
+_stored_table = lru_cache(maxsize=4)(_StoredTable)  # Each takes 28 MB.
 
 
 def _mapped_lattice(example: av.VideoFrame) -> Pixels:

@@ -2,9 +2,7 @@
 
 import logging
 import os
-from collections import deque
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Future
+from collections.abc import Iterator
 from itertools import dropwhile, islice, takewhile
 from math import ceil
 from pathlib import Path
@@ -12,18 +10,13 @@ from pathlib import Path
 from vulcam.errors import SourceError
 from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.sources.decoding import VideoReader
-from vulcam.pipeline.sources.reader import DecodedFrame, FrameReader, StartedFrame
+from vulcam.pipeline.sources.reader import DecodedFrame, FrameReader
 from vulcam.pipeline.sources.source import ANIMATION_SUFFIXES, PICTURE_SUFFIXES, Source
 from vulcam.pipeline.sources.span import WHOLE, TimeSpan
-from vulcam.threads import ThreadPool
 
 logger = logging.getLogger(__name__)
 
 _ROUNDING = 1e-6  # seconds; keeps a frame at exactly `start` inside a span, and one at `end` outside
-# One thread maps about 200 HDR frames a second, and fewer while it queues for the GIL. A GPU takes more.
-_MOST_CONVERTING = 4
-
-_converting = ThreadPool(name="vulcam-convert")
 
 
 class VideoSource(Source):
@@ -43,17 +36,6 @@ class VideoSource(Source):
             self.frame_count = ceil(reader.frame_count * share / span.every)
 
     def __iter__(self) -> Iterator[Frame]:
-        return _finished(self._started_frames())
-
-    def report(self, damage: str, outcome: str) -> None:
-        """Warn that the file cannot come out right. `damage` follows its name; `outcome` is a sentence."""
-        logger.warning("%s %s. %s", self.path, damage, outcome)
-        self.damage = self.damage or damage
-
-    def close(self) -> None:
-        self._reader.close()
-
-    def _started_frames(self) -> Iterator[StartedFrame]:
         stop = min(self._reader.beginning + self.span.end, self._reader.ending)
         given = 0
         for convert, index, time, duration in self._frames_in_span():
@@ -70,6 +52,14 @@ class VideoSource(Source):
             yield frame
             given += 1
         self._conclude(given)
+
+    def report(self, damage: str, outcome: str) -> None:
+        """Warn that the file cannot come out right. `damage` follows its name; `outcome` is a sentence."""
+        logger.warning("%s %s. %s", self.path, damage, outcome)
+        self.damage = self.damage or damage
+
+    def close(self) -> None:
+        self._reader.close()
 
     def _frames_in_span(self) -> Iterator[DecodedFrame]:
         start, end = (self._reader.beginning + time - _ROUNDING for time in (self.span.start, self.span.end))
@@ -91,22 +81,6 @@ class VideoSource(Source):
             self.report(damage, f"{frames} frames were read; copy it again for the rest.")
         if self._reader.flaw:
             self.report(self._reader.flaw, "Its colours may be wrong; export it again.")
-
-
-def _finished(frames: Iterable[StartedFrame]) -> Iterator[Frame]:
-    """The frames in order. Those with work left are made on other threads, a few at a time."""
-    converting = deque[Future[Frame]]()
-    for frame in frames:
-        if isinstance(frame, Frame):
-            while converting:
-                yield converting.popleft().result()
-            yield frame
-        else:
-            converting.append(_converting.submit(frame))
-            if len(converting) == _MOST_CONVERTING:
-                yield converting.popleft().result()
-    while converting:
-        yield converting.popleft().result()
 
 
 def _open_reader(path: Path, end: float) -> FrameReader:

@@ -35,6 +35,8 @@ class Thumbnail:
             chroma = chroma if frame.format == "i420" else [chroma[0][..., 0], chroma[0][..., 1]]
             channels = [frame.planes[0][whole, whole], *chroma]
         planes = np.array(channels)
+        if frame.table:
+            planes = np.array(frame.table(*planes))
         if frame.orientation.turns:
             planes = np.rot90(planes, -frame.orientation.turns, (1, 2))
         #: B, G and R, or Y, U and V, as the frame has them.

@@ -12,6 +12,7 @@ struct Frame {
     across: vec2i,  // the stored step to the next upright pixel on the right
     down: vec2i,
     start: i32,  // its first word in `picture`, from which the other places count
+    deep_start: i32,  // the word at which its 10-bit planes begin, if it has them
     to_bgr: array<vec4f, 3>,
     levels: array<vec4i, {{ MOST_LEVELS }}>,  // the width, the height and the first word of each copy
 }

@@ -9,13 +9,14 @@ import pytest
 from PIL import Image, PngImagePlugin
 
 from tests.support import ffmpeg
-from tests.support.clips import corners_of, number_in, scene, write_clip
+from tests.support.clips import corners_of, scene, write_clip
+from tests.support.waiting import eventually
+from vulcam import Pipeline
 from vulcam.pipeline.pixels.colour_table import ColourTable
 from vulcam.pipeline.sources import open_source, tone_mapping
 from vulcam.pipeline.sources.conversion import Converter
 from vulcam.pipeline.sources.ffmpeg import Filters, view_of
-from vulcam.pipeline.sources.span import TimeSpan
-from vulcam.pipeline.sources.video import VideoSource
+from vulcam.pipeline.tracking.thumbnail import Thumbnail
 
 HLG, PQ = "arib-std-b67", "smpte2084"
 CURVES = {HLG: 18, PQ: 16}
@@ -192,26 +193,29 @@ def test_hdr10_plus_follows_each_scene(clip, tmp_path):
     assert dim.mean() > bright.mean() + 10  # A brighter scene needs more room for its highlights.
 
 
-@pytest.mark.parametrize("span", [TimeSpan(), TimeSpan(end=0.2), TimeSpan(0.3, every=2)])
-def test_frames_keep_their_order(clip, tmp_path, span):
-    path = graded(clip, tmp_path / "hdr.mkv")
-    convert = Converter(path)
-    one_by_one = [convert(frame).to_bgr() for frame in decoded(path)]
-    with VideoSource(path, span) as source, VideoSource(clip, span) as standard:
-        for frame, twin in zip(source, standard, strict=True):
-            assert (frame.index, frame.timestamp) == (twin.index, pytest.approx(twin.timestamp))
-            assert np.array_equal(frame.to_bgr(), one_by_one[twin.index])
+@pytest.mark.parametrize("size", [(1, 1), (3, 3), (2, 7), (101, 37), (96, 64)])
+def test_the_gpu_looks_up_what_the_cpu_does(gpu, size):
+    """Three frames share a batch: of two tables, and of none."""
+    random, half = np.random.default_rng(0), ((size[1] + 1) // 2, (size[0] + 1) // 2)
+    planes = [random.integers(0, 1024, shape) for shape in (size[::-1], half, half)]
+    frames = [Converter(curve)(frame_of(planes, "yuv420p10le", curve)) for curve in CURVES]
+    frames.append(frames[0].in_8_bits())
+    with Pipeline(backend="compute", outputs=[], pictures=["bgr"]) as pipeline:
+        pictures = [each.rendered for each in pipeline.stream(frames)]
+        expected = [each.rendered for each in pipeline.stream([frame.in_8_bits() for frame in frames])]
+    assert (
+        difference(np.array(pictures), np.array(expected)).max() <= 3
+    )  # one level of chroma, and one of luma
+    assert not np.array_equal(*pictures[:2])
 
 
-def test_standard_frames_wait_for_the_hdr_before_them(clip, tmp_path):
-    hdr = graded(clip, tmp_path / "hdr.hevc", PQ, LOSSLESS_HEVC)
-    tags = "-color_trc bt709 -color_primaries bt709 -colorspace bt709"
-    standard = ffmpeg.convert(clip, tmp_path / "sdr.hevc", f"{tags} {LOSSLESS_HEVC}")
-    (tmp_path / "joined.hevc").write_bytes(hdr.read_bytes() + standard.read_bytes())
-    with VideoSource(tmp_path / "joined.hevc") as source:
-        frames = list(source)
-    assert [frame.index for frame in frames] == list(range(20))
-    assert [number_in(frame.to_bgr()) for frame in frames[10:]] == list(range(10))
+def test_an_hdr_frame_gives_a_tracker_and_a_thumbnail_its_standard_colours(clip, tmp_path, backend):
+    frame = Converter("clip")(decoded(graded(clip, tmp_path / "hdr.mkv", options="-frames 1 -c:v ffv1"))[0])
+    assert difference(Thumbnail(frame).planes, Thumbnail(frame.in_8_bits()).planes).mean() < 0.5
+    with Pipeline(backend=backend, outputs=[], pictures=["bgr"]) as pipeline, pipeline.tracker() as tracker:
+        tracker.submit(frame)
+        eventually(tracker.latest)
+        assert difference(tracker.latest().rendered, frame.to_bgr()).max() <= 3
 
 
 def test_two_streams_are_mapped_at_once(monkeypatch):
