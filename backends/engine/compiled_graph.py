@@ -68,7 +68,7 @@ class FusedGraph:
         self._names = {value: name for name, value in values.items()}
         self._packed, self._offsets = _pack([values[name] for name in graph.outputs])
         pictures = next((max(spec.shape[0], 1) for spec in specs.values() if len(spec.shape) == 4), 1)
-        self.layers = fuse(self._packed, pictures, writer.most_inputs, writer.fuses_depthwise)
+        self.layers = fuse(self._packed, pictures, writer)
         layouts: dict[Value, Layout] = {each: Layout.of(each, writer.half) for each in self._inputs.values()}
         for layer in self.layers:
             # An epilogue is computed where the anchor's result is, so it takes the anchor's order.

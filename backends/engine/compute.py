@@ -14,10 +14,11 @@ from vulcam.backends.engine.fusion import Layer
 from vulcam.backends.engine.scheduling import Room, is_small, schedule
 from vulcam.backends.engine.target import Shader, Storage
 from vulcam.backends.engine.tile_cache import TileCache
-from vulcam.backends.kernels.selection import fuses_depthwise, sharing_tiles, tiles_for
+from vulcam.backends.kernels.selection import attention_tiles, fuses_depthwise, sharing_tiles, tiles_for
 from vulcam.backends.kernels.tile import Tile
 from vulcam.backends.kernels.vendors import Vendor
 from vulcam.backends.sizes import ceil_div
+from vulcam.backends.values.attention import Attention
 from vulcam.backends.values.code import Code
 from vulcam.backends.values.layout import Layout
 from vulcam.backends.values.point import Point
@@ -40,6 +41,8 @@ DEFAULT_LIMITS = {"max-storage-buffers-per-shader-stage": 8, "max-compute-workgr
 class ComputeWriter:
     """Writes the layers' compute shaders, with a vendor's default tiles. It needs no device."""
 
+    fuses_rows = True
+
     def __init__(self, half: bool, vendor: Vendor, limits: Mapping[str, int]) -> None:
         self.half, self._vendor = half, vendor
         bindings = min(limits["max-storage-buffers-per-shader-stage"], _MOST_BINDINGS)
@@ -50,6 +53,9 @@ class ComputeWriter:
 
     def fuses_depthwise(self, depthwise: Value, product: Value) -> bool:
         return fuses_depthwise(self._vendor, depthwise, product)
+
+    def fuses_attention(self, attention: Attention) -> bool:
+        return bool(attention_tiles(self._vendor, attention, self._room.workgroup_bytes))
 
     def memory_kind(self, layout: Layout) -> object:
         return None
@@ -78,10 +84,8 @@ class ComputeWriter:
         bound: list[tuple[Value, Layout]] = []
         parts, starts = [], [0]
         for number, (layer, tile) in enumerate(dispatch):
-            layout, code = (
-                storage.layouts[layer.root],
-                Code(storage.layouts, self.half, layer.root, layer.anchor),
-            )
+            layout = storage.layouts[layer.root]
+            code = Code(storage.layouts, self.half, layer.root, layer.anchor, layer.held)
             point = Point(tuple(f"i{axis}" for axis in range(layer.root.rank)), layout.lanes)
             kernel, result = tile.kernel(layer, layout, code), code.padded(layer.root, point, [])
             part = render(
@@ -92,6 +96,7 @@ class ComputeWriter:
                 first_input_binding=len(dispatch) + len(bound),
                 inputs=code.bound.values(),
                 functions=code.functions,
+                held=code.held,
                 anchor=layer.anchor,
                 point=point,
                 result=result,

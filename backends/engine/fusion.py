@@ -1,15 +1,17 @@
 """Fusion: choosing which values are stored. Each becomes a layer, with all the rest inlined."""
 
-import heapq
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Set
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
+from vulcam.backends.engine.value_graph import ValueGraph, inputs_first
+from vulcam.backends.values.attention import Attention
 from vulcam.backends.values.depthwise import Depthwise
-from vulcam.backends.values.elementwise import Elementwise
-from vulcam.backends.values.product import Patches
-from vulcam.backends.values.value import Constant, Input, Value
+from vulcam.backends.values.folds import Reduced
+from vulcam.backends.values.product import Patches, Product
+from vulcam.backends.values.value import Constant, Value
 
 # A value is stored once inlining it would repeat more than this much arithmetic for each element.
 _MOST_REPEATED_COST = 8
@@ -17,6 +19,8 @@ _MOST_REPEATED_COST = 8
 _MOST_INLINED_CALLS = 96
 # A costly value counts as up to this many calls. Beyond that its WGSL is a loop.
 _MOST_UNROLLED = 12
+# Attention does so much with each key that it reads, that a scale or a bias is not worth a dispatch.
+_ATTENTION_REUSE = 4
 # A label with more operators than this names each kind once.
 _LONGEST_LABEL = 8
 
@@ -31,6 +35,15 @@ class Layer:
     values: tuple[Value, ...]
     #: How many the graph takes at once.
     pictures: int
+    #: The folds that it takes of each of its rows, in order. Then it has no anchor.
+    statistics: tuple[Reduced, ...]
+    #: The attention that ends in its anchor.
+    attention: Attention | None
+
+    @property
+    def held(self) -> tuple[Value, ...]:
+        """What its kernel computes itself, besides the anchor."""
+        return (self.attention.scores,) if self.attention else self.statistics
 
     @cached_property
     def sources(self) -> set[Value]:
@@ -58,98 +71,83 @@ class Layer:
         return "+".join(dict.fromkeys(kinds) if len(kinds) > _LONGEST_LABEL else kinds) or "copy"
 
 
-def fuse(
-    output: Value, pictures: int, most_inputs: int, fuses_depthwise: Callable[[Value, Value], bool]
-) -> list[Layer]:
-    """The layers that compute `output`, in running order, none reading more than `most_inputs` tensors.
+class FusionRules(Protocol):
+    """What a backend can compute in one layer."""
 
-    `fuses_depthwise(depthwise, product)` says whether the first is computed inside the second.
-    """
-    graph = _Graph(output)
-    anchors: set[Value] = set()
-    fixed: dict[Value, bool] = {}  # whether each anchor, and each value of its epilogue, is stored
-    # A sum of several anchors goes to the one that is ready last, so that the others need not wait.
-    for value in reversed(graph.heavy_by_depth()):
-        *inner, root = graph.epilogue(value, taken=fixed)
-        product = graph.pointwise_reader(root)
-        absorbed = isinstance(value, Depthwise) and product and fuses_depthwise(value, product)
-        fixed |= dict.fromkeys(inner, False) | {root: not absorbed}
-        anchors |= set() if absorbed else {value}
-    stored = _worth_storing(graph, fixed | {output: True})
-    # A cut gives the value's earlier readers one more tensor to bind, so look at them again.
-    while _cut_to_limits(graph, stored, most_inputs):
-        pass
+    #: The most tensors that one layer may read.
+    most_inputs: int
+    #: Whether a layer may fold its own rows, as a softmax or a layer normalisation needs.
+    fuses_rows: bool
+
+    def fuses_depthwise(self, depthwise: Value, product: Value) -> bool:
+        """Whether the first is computed inside the second."""
+
+    def fuses_attention(self, attention: Attention) -> bool: ...
+
+
+def fuse(output: Value, pictures: int, rules: FusionRules) -> list[Layer]:
+    """The layers that compute `output`, in running order."""
+    graph = ValueGraph(output)
+    attentions = {each.mixed: each for each in graph.attentions() if rules.fuses_attention(each)}
+    while True:
+        anchors, statistics, stored = _plan(graph, attentions.values(), rules)
+        whole = {mixed: each for mixed, each in attentions.items() if stored.isdisjoint(each.inner)}
+        if len(whole) == len(attentions):
+            break
+        attentions = whole  # The others bind too many tensors, and are computed in several layers.
 
     layers = []
     for root in (value for value in graph.values if value in stored):
-        values = tuple(_inputs_first(root, lambda value: value not in stored and bool(value.inputs)))
+        values = tuple(inputs_first(root, lambda value: value not in stored and bool(value.inputs)))
         anchor = next((value for value in values if value in anchors), None)
-        layers.append(Layer(root, anchor, values, pictures))
+        own = tuple(value for value in values if isinstance(value, Reduced) and value in statistics)
+        attention = attentions.get(anchor) if isinstance(anchor, Product) else None
+        layers.append(Layer(root, anchor, values, pictures, own, attention))
     return layers
 
 
-def _inputs_first(root: Value, enters: Callable[[Value], bool]) -> Iterator[Value]:
-    """Depth first, which keeps few tensors alive at once. A loop, as graphs outgrow Python's stack."""
-    seen, path = {root}, [(root, iter(root.inputs))]
-    while path:
-        source = next((each for each in path[-1][1] if each not in seen and enters(each)), None)
-        if source is None:
-            yield path.pop()[0]
-        else:
-            seen.add(source)
-            path.append((source, iter(source.inputs)))
+def _plan(
+    graph: ValueGraph, attentions: Collection[Attention], rules: FusionRules
+) -> tuple[set[Value], set[Value], set[Value]]:
+    """The anchors, the folds that layers take of their own rows, and the values that are stored."""
+    # Whether each value that belongs to a kernel, or to the elementwise work after it, is stored.
+    fixed = {value: False for attention in attentions for value in attention.inner}
+    held = {value for value in fixed if isinstance(value, Product | Reduced)}
+    anchors, statistics = set[Value](), set[Value]()
+    for value in graph.values if rules.fuses_rows else ():
+        if members := graph.normalisation(value, taken=fixed):
+            fixed |= dict.fromkeys(members, False) | {members[-1]: True}
+            statistics |= {each for each in members if isinstance(each, Reduced)}
+    # A sum of several anchors goes to the one that is ready last, so that the others need not wait.
+    for value in reversed([each for each in graph.heavy_by_depth() if each not in fixed]):
+        *inner, root = graph.epilogue(value, taken=fixed)
+        product = graph.pointwise_reader(root)
+        absorbed = isinstance(value, Depthwise) and product and rules.fuses_depthwise(value, product)
+        fixed |= dict.fromkeys(inner, False) | {root: not absorbed}
+        anchors |= set() if absorbed else {value}
+    attending = {product for attention in attentions for product in (attention.scores, attention.mixed)}
+    stored = _worth_storing(graph, fixed | {graph.values[-1]: True}, attending)
+    # A cut gives the value's earlier readers one more tensor to bind, so look at them again.
+    while _cut_to_limits(graph, stored, held | statistics, rules.most_inputs):
+        pass
+    return anchors, statistics, stored
 
 
-class _Graph:
-    def __init__(self, output: Value) -> None:
-        self.values = list(_inputs_first(output, lambda value: not isinstance(value, Constant | Input)))
-        self._numbers = {value: number for number, value in enumerate(self.values)}
-        self.readers: defaultdict[Value, list[Value]] = defaultdict(list)
-        for value in self.values:
-            for source in value.inputs:
-                self.readers[source].append(value)
-
-    def heavy_by_depth(self) -> list[Value]:
-        """The heavy values, by the longest chain of heavy values that leads to each."""
-        depths: defaultdict[Value, int] = defaultdict(int)
-        for value in self.values:
-            depths[value] = value.heavy + max(depths[source] for source in value.inputs)
-        return sorted((value for value in self.values if value.heavy), key=depths.__getitem__)
-
-    def epilogue(self, anchor: Value, taken: dict[Value, bool]) -> list[Value]:
-        """The anchor and the most elementwise work after it whose only exit is its last value."""
-        members, length, waiting = [], 0, [self._numbers[anchor]]
-        while waiting:
-            value = self.values[heapq.heappop(waiting)]
-            follows = isinstance(value, Elementwise) and value.shape == anchor.shape and value not in taken
-            if not (follows or value is anchor):
-                break
-            members.append(value)
-            length = length if waiting else len(members)
-            for number in {self._numbers[reader] for reader in self.readers[value]} - set(waiting):
-                heapq.heappush(waiting, number)
-        return members[:length]
-
-    def pointwise_reader(self, value: Value) -> Value | None:
-        """The product of a 1x1 convolution, if nothing else reads the value."""
-        match self.readers[value]:
-            case [Patches() as patches] if patches.sweep.taps == 1:
-                return self.readers[patches][0]
-        return None
-
-
-def _worth_storing(graph: _Graph, fixed: dict[Value, bool]) -> set[Value]:
+def _worth_storing(graph: ValueGraph, fixed: dict[Value, bool], attending: Set[Value]) -> set[Value]:
     """The values that `fixed` says to store, and those that would cost too much to compute again."""
     upstream: defaultdict[Value, float] = defaultdict(float)
     for value in graph.values:
         if value not in fixed:
             upstream[value] = value.cost + max(upstream[source] for source in value.inputs)
 
+    def reuse(reader: Value, source: Value) -> float:
+        return min(reader.reuse(source), _ATTENTION_REUSE) if reader in attending else reader.reuse(source)
+
     stored: set[Value] = set()
     evaluations: dict[Value, float] = {}
     reads: dict[Value, float] = {}
     for value in reversed(graph.values):
-        times = reads[value] = sum(each.reuse(value) * evaluations[each] for each in graph.readers[value])
+        times = reads[value] = sum(reuse(each, value) * evaluations[each] for each in graph.readers[value])
         if fixed.get(value, value.cost > 0 and upstream[value] * (times - 1) > _MOST_REPEATED_COST):
             stored.add(value)
         # An anchor is computed once, however often its epilogue reads it.
@@ -166,7 +164,7 @@ def _worth_storing(graph: _Graph, fixed: dict[Value, bool]) -> set[Value]:
     return stored
 
 
-def _cut_to_limits(graph: _Graph, stored: set[Value], most_inputs: int) -> bool:
+def _cut_to_limits(graph: ValueGraph, stored: set[Value], held: Set[Value], most_inputs: int) -> bool:
     """Store more values where a layer binds too many tensors or inlines too many calls. Say if any."""
     before = len(stored)
     bound: dict[Value, set[Value]] = {}
@@ -183,7 +181,8 @@ def _cut_to_limits(graph: _Graph, stored: set[Value], most_inputs: int) -> bool:
         own, copies = min(max(value.cost, 1), _MOST_UNROLLED), min(value.taps, _MOST_UNROLLED)
         while True:
             bound[value] = set().union(*map(reads, value.inputs))
-            calls[value] = own + copies * sum(calls[source] for source in filter(inlined, value.inputs))
+            called = (source for source in value.inputs if inlined(source) and source not in held)
+            calls[value] = own + copies * sum(calls[source] for source in called)
             if len(bound[value]) <= most_inputs and calls[value] <= _MOST_INLINED_CALLS:
                 break
             cut = max(filter(inlined, value.inputs), key=lambda source: (len(bound[source]), calls[source]))

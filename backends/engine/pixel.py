@@ -12,6 +12,7 @@ from vulcam.backends.device.texture_storage import TextureStorage
 from vulcam.backends.engine.fusion import Layer
 from vulcam.backends.engine.target import Shader, Storage
 from vulcam.backends.sizes import ceil_div
+from vulcam.backends.values.attention import Attention
 from vulcam.backends.values.code import Code
 from vulcam.backends.values.layout import Layout
 from vulcam.backends.values.value import Value
@@ -26,6 +27,7 @@ class PixelTarget:
     """Draws each layer into a texture. `half` means f16 storage. Arithmetic is always f32."""
 
     most_inputs = _MOST_INPUTS
+    fuses_rows = False
 
     def __init__(self, gpu: Gpu, half: bool) -> None:
         self.gpu, self.half = gpu, half
@@ -36,6 +38,9 @@ class PixelTarget:
 
     def fuses_depthwise(self, depthwise: Value, product: Value) -> bool:
         """Fragments share nothing, so each would compute every channel again."""
+        return False
+
+    def fuses_attention(self, attention: Attention) -> bool:
         return False
 
     def shaders(self, layers: Sequence[Layer], storage: Storage) -> list[Shader]:
@@ -56,6 +61,7 @@ class PixelTarget:
             width=size[0],
             inputs=[(each, self._size(each)[0]) for each in code.bound.values()],
             functions=code.functions,
+            held=code.held,
             anchor=layer.anchor,
             anchor_result=anchor_result,
             result=result,

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from vulcam.backends.device.gpu import Gpu
 from vulcam.backends.device.steps import WORK_PER_BYTE, Port, Step
-from vulcam.backends.engine.fusion import Layer
+from vulcam.backends.engine.fusion import FusionRules, Layer
 from vulcam.backends.values.layout import Layout
 from vulcam.backends.values.value import Constant, Value
 
@@ -90,14 +90,10 @@ class Storage:
         )
 
 
-class ShaderWriter(Protocol):
+class ShaderWriter(FusionRules, Protocol):
     """The half of a backend that needs no device."""
 
     half: bool
-    #: The most tensors that one layer may read.
-    most_inputs: int
-
-    def fuses_depthwise(self, depthwise: Value, product: Value) -> bool: ...
 
     def shaders(self, layers: Sequence[Layer], storage: Storage) -> list[Shader]:
         """The dispatches that compute the layers, in running order."""

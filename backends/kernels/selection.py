@@ -12,14 +12,17 @@ from itertools import takewhile
 from operator import itemgetter
 
 from vulcam.backends.engine.fusion import Layer
+from vulcam.backends.kernels.attention import AttentionTile
 from vulcam.backends.kernels.depthwise import DepthwiseTile
 from vulcam.backends.kernels.estimate import Demands, cycles
 from vulcam.backends.kernels.map import MapTile
 from vulcam.backends.kernels.matrix import Extents, MatrixTile
 from vulcam.backends.kernels.reduce import ReduceTile
+from vulcam.backends.kernels.rows import RowTile
 from vulcam.backends.kernels.tile import Tile
 from vulcam.backends.kernels.vendors import Vendor
 from vulcam.backends.sizes import ceil_div
+from vulcam.backends.values.attention import Attention
 from vulcam.backends.values.depthwise import Depthwise
 from vulcam.backends.values.folds import Reduced
 from vulcam.backends.values.layout import quads
@@ -37,6 +40,9 @@ _CYCLES_FOR_SHARING = 1500
 _CYCLES_FOR_FEWER_SLICES = 200
 # The most bytes of workgroup memory that a thread of the reduce kernel takes.
 _LARGEST_TOTAL = 32
+# How many threads may share a row, and how many of its vectors each should take.
+_ROW_SLICES, _VECTORS_PER_SLICE = (1, 4, 8, 16, 32, 64), 3
+_MOST_KEYS_PER_QUERY = 32
 
 
 def fuses_depthwise(vendor: Vendor, depthwise: Value, product: Value) -> bool:
@@ -47,6 +53,12 @@ def fuses_depthwise(vendor: Vendor, depthwise: Value, product: Value) -> bool:
 
 def tiles_for(vendor: Vendor, layer: Layer, half: bool, workgroup_bytes: int) -> list[Tile]:
     """Every tile that could run the layer, the most promising first."""
+    if layer.attention:
+        return [*attention_tiles(vendor, layer.attention, workgroup_bytes)]
+    if layer.statistics:
+        count = layer.statistics[0].count
+        slices = next((each for each in _ROW_SLICES if count <= each * _VECTORS_PER_SLICE), _ROW_SLICES[-1])
+        return [RowTile(128 // slices, slices)]
     match layer.anchor:
         case Product() as product:
             alone = Extents.of_one_picture(product, layer.pictures)
@@ -62,6 +74,15 @@ def tiles_for(vendor: Vendor, layer: Layer, half: bool, workgroup_bytes: int) ->
     return [MapTile()]
 
 
+def attention_tiles(vendor: Vendor, attention: Attention, workgroup_bytes: int) -> list[AttentionTile]:
+    """None where separate products are better: if few queries would each go through many keys."""
+    if attention.keys > _MOST_KEYS_PER_QUERY * attention.queries:
+        return []
+    width = quads(attention.mixed.columns)
+    fitting = (tile for tile in vendor.attention_tiles if tile.workgroup_bytes(attention) <= workgroup_bytes)
+    return sorted((tile for tile in fitting if tile.columns(attention) <= 4), key=lambda tile: tile.x > width)
+
+
 def sharing_tiles(vendor: Vendor, layer: Layer, tiles: Sequence[Tile], half: bool) -> dict[Tile, int]:
     """The tiles that the layer would take to share a dispatch, best first, and their workgroup bytes."""
     match best := tiles[0]:
@@ -71,6 +92,8 @@ def sharing_tiles(vendor: Vendor, layer: Layer, tiles: Sequence[Tile], half: boo
                 tile for tile in tiles if isinstance(tile, MatrixTile) and tile.summing == best.summing
             )
             return _near_best(vendor, _demands(layer, layer.anchor, half), alike)
+        case AttentionTile():
+            return {}
         case MapTile() | DepthwiseTile():
             return {replace(best, threads=threads): 0 for threads in (best.threads, 256, 64, 32)}
     return {best: best.threads * _LARGEST_TOTAL}

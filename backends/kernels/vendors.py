@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
+from vulcam.backends.kernels.attention import AttentionTile
 from vulcam.backends.kernels.matrix import MatrixTile
 
 # Threads along x, y and z; each thread's most rows, its columns, and its depth a step.
@@ -51,6 +52,10 @@ _DIRECT = tuple(
         (4, 1, 16, 1, 1, 2),
     ]
 )
+# Threads along x and y; each thread's vectors of queries, and its keys a step. The best come first.
+_ATTENTION = tuple(
+    AttentionTile(*numbers) for numbers in [(16, 8, 1, 4), (8, 16, 1, 4), (8, 8, 1, 4), (8, 4, 1, 2)]
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,13 +67,15 @@ class Vendor:
     #: The largest block of outputs for one thread, as rows and columns: up to 3x3 taps, and beyond.
     depthwise_3x3: tuple[int, int]
     depthwise_5x5: tuple[int, int]
+    #: They all go through workgroup memory. Without one, attention is two products and a softmax.
+    attention_tiles: tuple[AttentionTile, ...] = ()
 
 
 VENDORS = {
-    "nvidia": Vendor((0x10DE,), 132, _STAGED + _FEW_ROWS, (4, 2), (4, 2)),
-    "amd": Vendor((0x1002, 0x1022), 32, _STAGED + _FEW_ROWS, (4, 2), (2, 2)),
-    "intel": Vendor((0x8086,), 8, _STAGED + _FEW_ROWS, (2, 2), (1, 2)),
-    "apple": Vendor((0x106B,), 16, _STAGED + _FEW_ROWS, (2, 2), (2, 2)),
+    "nvidia": Vendor((0x10DE,), 132, _STAGED + _FEW_ROWS, (4, 2), (4, 2), _ATTENTION),
+    "amd": Vendor((0x1002, 0x1022), 32, _STAGED + _FEW_ROWS, (4, 2), (2, 2), _ATTENTION),
+    "intel": Vendor((0x8086,), 8, _STAGED + _FEW_ROWS, (2, 2), (1, 2), _ATTENTION),
+    "apple": Vendor((0x106B,), 16, _STAGED + _FEW_ROWS, (2, 2), (2, 2), _ATTENTION),
     "adreno": Vendor((0x5143, 0x4D4F4351), 6, _DIRECT, (2, 2), (1, 2)),
     # Larger depthwise blocks spill registers on Mali.
     "mali": Vendor((0x13B5,), 2, _DIRECT, (1, 1), (1, 1)),

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from vulcam.backends.operators.arithmetic import precise
 from vulcam.backends.operators.indexing import counting
 from vulcam.backends.operators.registry import operator
+from vulcam.backends.values.attention import Softmax
 from vulcam.backends.values.elementwise import Elementwise
 from vulcam.backends.values.folds import MAXIMUM, MINIMUM, PRODUCT, SUM, reduce
 from vulcam.backends.values.value import Value
@@ -64,9 +65,7 @@ for _name, _reduction in _REDUCTIONS.items():
 
 @operator("Softmax")
 def softmax(x: Value, *, axis: int = -1) -> Value:
-    axes = [axis % x.rank]
-    peak = reduce(x, axes, MAXIMUM)
-    return Elementwise("exp(a - b) / c", x, peak, sum_of("exp(a - b)", axes, x, peak))
+    return Softmax(x, axis % x.rank)
 
 
 @operator("LogSoftmax")

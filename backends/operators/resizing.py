@@ -1,19 +1,16 @@
 """Resize and GridSample. Resize works one axis at a time, from tables that are computed here."""
 
 from collections.abc import Callable
-from itertools import product
 from typing import Literal
 
 import numpy as np
 
 from vulcam.backends.operators.arithmetic import along, converted, precise
-from vulcam.backends.operators.indexing import counting, look_up
 from vulcam.backends.operators.registry import operator
-from vulcam.backends.operators.shapes import narrow, pick
+from vulcam.backends.operators.shapes import pick
 from vulcam.backends.values.elementwise import Elementwise
-from vulcam.backends.values.sampling import Resampled
+from vulcam.backends.values.sampling import GridSampled, Resampled
 from vulcam.backends.values.value import Constant, Shape, Value
-from vulcam.backends.values.views import Transposed, reshape
 from vulcam.models.graph import Array, StaticSpec
 
 Transformation = Literal[
@@ -129,32 +126,12 @@ def grid_sample(
     padding_mode: Literal["zeros", "border"] = "zeros",
     align_corners: int = 0,
 ) -> Value:
-    *shape, count = grid.shape
-    pixels, neighbours = Transposed(x, (0, *range(2, x.rank), 1)), []
-    for axis, size in enumerate(x.shape[2:]):
-        coordinate = reshape(narrow(grid, -1, count - 1 - axis, 1), shape)  # the grid has x first
-        low, high = (0, size - 1) if padding_mode == "border" else (-1, size)
-        place = (
-            "clamp((a + 1) / 2 * (b - 1), c, d)" if align_corners else "clamp(((a + 1) * b - 1) / 2, c, d)"
-        )
-        neighbours.append(_neighbours(precise(Elementwise(place, coordinate, size, low, high)), size, mode))
-    total: Value = Constant(np.array(0, np.float32))
-    for corner in product(*neighbours):
-        sample = look_up(pixels, [counting(shape, 0), *(index for index, _ in corner)])
-        for _, weight in corner:
-            sample = Elementwise("vec4f(a) * b", sample, reshape(weight, (*shape, 1)), dtype=np.float32)
-        total = Elementwise("a + b", sample, total)
-    return Transposed(converted(total, x.dtype), (0, x.rank - 1, *range(1, x.rank - 1)))
-
-
-def _neighbours(place: Value, size: int, mode: str) -> list[tuple[Value, Value]]:
-    """The index and the weight of each pixel that a place draws on. Those outside the axis weigh nothing."""
-    pairs: list[tuple[Value, Value]] = []
-    for pixel in ["round(a)"] if mode == "nearest" else ["floor(a)", "(floor(a) + 1)"]:
-        index = f"clamp({pixel}, vec4(0.0), b)"
-        weight = "vec4(1.0)" if mode == "nearest" else f"1 - abs(a - {pixel})"
-        inside = f"select(vec4(0.0), {weight}, {index} == {pixel})"
-        pairs.append(
-            (Elementwise(index, place, size - 1, dtype=np.int64), Elementwise(inside, place, size - 1))
-        )
-    return pairs
+    places = precise(Elementwise("a", grid))
+    is_linear, repeats_border = mode == "linear", padding_mode == "border"
+    return GridSampled(
+        x,
+        places,
+        is_linear=is_linear,
+        repeats_border=repeats_border,
+        aligns_corners=bool(align_corners),
+    )

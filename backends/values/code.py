@@ -34,8 +34,18 @@ class Code:
     Any other value becomes a function of its coordinates.
     """
 
-    def __init__(self, stored: Mapping[Value, Layout], half: bool, root: Value, anchor: Value | None) -> None:
+    def __init__(
+        self,
+        stored: Mapping[Value, Layout],
+        half: bool,
+        root: Value,
+        anchor: Value | None,
+        held: Iterable[Value] = (),
+    ) -> None:
         self._stored, self._root, self._anchor = stored, root, anchor
+        #: The variable in which the kernel leaves each value that it computes itself, for the work after it.
+        self.held = {value: f"held_{number}" for number, value in enumerate(held)}
+        self.held |= {anchor: "anchor_result"} if anchor else {}
         #: Whether the working type, which is also that of weights, is f16.
         self.half = half and anchor is not None and anchor.gains_from_half
         self._names: dict[tuple[Value, int | None], str] = {}
@@ -67,8 +77,8 @@ class Code:
 
     def _fetch(self, value: Value, at: Point) -> tuple[str, str]:
         """An expression and its element type."""
-        if value is self._anchor:
-            return "anchor_result", value.scalar
+        if value in self.held:
+            return self.held[value], value.scalar
         if isinstance(value, Constant) and value.is_uniform:
             return f"vec4({literal(value.array.flat[0], value.scalar)})", value.scalar
         lanes = _lanes(value, at)

@@ -25,6 +25,11 @@ class Fold:
     def __call__(self, a: str, b: str) -> str:
         return self.expression.format(a, b)
 
+    def across(self, vector: str) -> str:
+        """The fold of a vector's lanes, in each of them."""
+        x, y, z, w = (f"{vector}.{lane}" for lane in "xyzw")
+        return f"vec4({self(self(x, y), self(z, w))})"
+
 
 SUM = Fold("({} + {})", 0)
 PRODUCT = Fold("({} * {})", 1)
@@ -85,6 +90,11 @@ class Reduced(Value):
         #: The WGSL type of `total`.
         self.total_type = f"vec4<{self.scalar}>"
         self.taps = 1 if self.heavy else self.count
+
+    @property
+    def folds_rows(self) -> bool:
+        """Whether it folds the source's packed axis, and no other."""
+        return self._axes == [self._across]
 
     def vectorises(self, axis: int) -> bool:
         return self._across is None

@@ -14,11 +14,11 @@ from benchmarks.engine.cases import prepare
 from benchmarks.engine.contender import Contender
 from benchmarks.engine.peers import ENGINES
 from benchmarks.engine.timing import contest
-from benchmarks.engine.workloads import GENERATED, WORKLOADS, Size
+from benchmarks.engine.workloads import EXPORTED, GENERATED, WORKLOADS, Size
 
 
 @click.command(context_settings={"show_default": True})
-@click.argument("workloads", nargs=-1, type=click.Choice(list(WORKLOADS)), metavar="[WORKLOAD]...")
+@click.argument("workloads", nargs=-1, type=click.Choice([*WORKLOADS, *EXPORTED]), metavar="[WORKLOAD]...")
 @click.option("-e", "--engine", "chosen", multiple=True, type=click.Choice(list(ENGINES)), help="Repeatable.")
 @click.option(
     "--file",
@@ -47,7 +47,8 @@ def main(
     """Time Worker.run beside every peer that is installed, array in to array out.
 
     The peers are the packages ncnn (with pnnx), onnxruntime-ep-webgpu and torch. Workloads beyond the five
-    generated ones need VULCAM_TEST_DATA.
+    generated ones need VULCAM_TEST_DATA. Those exported from transformers need it and torch, and run only if
+    they are named: vitpose-s, vitpose-b, depth-anything-s, rt-detr, d-fine, segformer-b0 and convnext-t.
     """
     names = [*workloads, *files] or list(WORKLOADS if "VULCAM_TEST_DATA" in os.environ else GENERATED)
     engines = list(chosen) or [name for name, engine in ENGINES.items() if find_spec(engine.package)]

@@ -12,13 +12,13 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from benchmarks.engine.workloads import REWRITTEN, WORKLOADS, Arrays, Size, on_a_photo
+from benchmarks.engine.exports import CACHE
+from benchmarks.engine.networks import PRODUCTS, terms_per_output
+from benchmarks.engine.workloads import EXPORTED, RANKED, REWRITTEN, WORKLOADS, Arrays, Size, on_a_photo
 from vulcam import load_model
 from vulcam.models.cutting import VALUE_SHAPED
 from vulcam.models.families import family_of
-from vulcam.models.folders import cache_folder
-
-CACHE = cache_folder() / "benchmarks"
+from vulcam.models.graph import Array
 
 
 @dataclass(frozen=True)
@@ -48,16 +48,25 @@ class Case:
                 actual = outputs[name][:, : expected.shape[1]]
             else:
                 actual = outputs[name].reshape(expected.shape)
+            if self.name in RANKED:
+                actual, expected = _paired_rows(actual[0], expected[0])
             least = 1e-5 * math.sqrt(expected.size)
             errors.append(np.linalg.norm(actual - expected) / max(np.linalg.norm(expected), least))
         return float(np.nan_to_num(np.max(errors), nan=math.inf))
+
+
+def _paired_rows(actual: Array, expected: Array) -> tuple[Array, Array]:
+    """Each expected row beside the nearest actual one. Rounding may drop some, so the worst tenth goes."""
+    distances = np.linalg.norm(expected[:, None] - actual, axis=2)
+    kept = np.argsort(distances.min(1))[: len(expected) * 9 // 10]
+    return actual[distances.argmin(1)[kept]], expected[kept]
 
 
 def prepare(source: str | Path, size: Size | None, for_ncnn: bool) -> Case:
     """`source` is a workload's name, or a file that a pipeline recognises."""
     is_file = isinstance(source, Path)
     name = source.stem if is_file else source
-    model, inputs = on_a_photo(source, size) if is_file else WORKLOADS[name](size)
+    model, inputs = on_a_photo(source, size) if is_file else (WORKLOADS | EXPORTED)[name](size)
     ours = family_of(load_model(model)).without_tail().proto if name in REWRITTEN else model
     content = ours.SerializeToString()
     folder = CACHE / f"{name}-{hashlib.sha256(content).hexdigest()[:12]}"
@@ -81,7 +90,7 @@ def prepare(source: str | Path, size: Size | None, for_ncnn: bool) -> Case:
     weights = sum(math.prod(tensor.dims) for tensor in graph.initializer)
     traffic = sum(array.nbytes for array in (*inputs.values(), *expected.values()))
     return Case(
-        name, original, static, inputs, expected, _convolution_flop(graph), 2 * weights + traffic, has_tail
+        name, original, static, inputs, expected, _product_flop(graph), 2 * weights + traffic, has_tail
     )
 
 
@@ -132,13 +141,13 @@ def _convert_for_ncnn(static: Path) -> None:
             copy.with_suffix(suffix).replace(static.with_suffix(suffix))
 
 
-def _convolution_flop(graph: onnx.GraphProto) -> int:
+def _product_flop(graph: onnx.GraphProto) -> int:
     shapes = {tensor.name: list(tensor.dims) for tensor in graph.initializer} | {
         value.name: [dimension.dim_value for dimension in value.type.tensor_type.shape.dim]
         for value in (*graph.value_info, *graph.output)
     }
     return sum(
-        2 * math.prod(shapes[node.output[0]]) * math.prod(shapes[node.input[1]][1:])
+        2 * math.prod(shapes[node.output[0]]) * terms_per_output(node, shapes[node.input[1]])
         for node in graph.node
-        if node.op_type == "Conv"
+        if node.op_type in PRODUCTS and {node.input[1], node.output[0]} <= shapes.keys()
     )

@@ -1,6 +1,7 @@
 """PoseNet's two backbones as NCHW ONNX graphs, and seeded weights for any graph that lacks them."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import onnx
@@ -25,10 +26,12 @@ _RESNET = [(64, 3, 2), (128, 4, 2), (256, 6, 2), (512, 3, 1)]
 # What a convolution must do to its input's energy, by what follows it: a rectifier loses half or more (as
 # does a squeeze-and-excite gate before it), and a residual branch adds its own to the trunk's.
 _GAINS = {"Relu": 2, "Clip": 2, "HardSwish": 2.5, "Add": 0.25}
+#: The operators whose second input may be weights.
+PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 
 
 def fill_weights(model: onnx.ModelProto, seed: int = 0) -> onnx.ModelProto:
-    """Give every empty convolution weight and bias seeded values, in place.
+    """Give every empty weight and bias seeded values, in place.
 
     The scale keeps activations near 1 through any depth: f16 does not overflow, and the input still shows in
     the output.
@@ -46,10 +49,18 @@ def fill_weights(model: onnx.ModelProto, seed: int = 0) -> onnx.ModelProto:
             gain = _GAINS.get(operator_after.get(node.output[0], ""), 1) * (
                 3 if node.input[0] in gated else 1
             )
-            variance = gain / math.prod(tensor.dims[1:])
+            variance = gain / terms_per_output(node, tensor.dims)
         values = random.standard_normal(tuple(tensor.dims), np.float32) * np.float32(math.sqrt(variance))
         tensor.raw_data = values.tobytes()
     return model
+
+
+def terms_per_output(node: onnx.NodeProto, shape: Sequence[int]) -> int:
+    """How many products one of `PRODUCTS` adds up for an element, by the shape of its second input."""
+    attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+    if node.op_type == "ConvTranspose":
+        return int(shape[0] * math.prod(shape[2:]) // math.prod(attributes.get("strides", ())))
+    return math.prod(shape[1:]) if node.op_type == "Conv" or attributes.get("transB") else shape[-2:][0]
 
 
 def mobilenet_v1(multiplier: float, output_stride: int) -> onnx.ModelProto:

@@ -15,6 +15,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from benchmarks.engine.exports import ARCHITECTURES, exported
 from benchmarks.engine.networks import fill_weights, mobilenet_v1, resnet50
 from vulcam import load_model
 from vulcam.models.families import family_of
@@ -53,6 +54,10 @@ def _file(path: str, usual_size: Size | None = None) -> Callable[..., Workload]:
     return partial(_workload, partial(_read, path), usual_size)
 
 
+def _exported(name: str, size: Size | None = None) -> Workload:
+    return _workload(partial(exported, name, size), None)
+
+
 def on_a_photo(source: str | Path, size: Size | None = None) -> Workload:
     """A model that a pipeline recognises. What follows NonMaxSuppression has work only if there are people.
 
@@ -77,6 +82,7 @@ GENERATED: dict[str, Callable[..., Workload]] = {
     "resnet50-s32": partial(_workload, partial(resnet50, 32), (257, 257)),
     "resnet50-s16": partial(_workload, partial(resnet50, 16), (513, 513)),
 }
+EXPORTED: dict[str, Callable[..., Workload]] = {name: partial(_exported, name) for name in ARCHITECTURES}
 WORKLOADS = GENERATED | {
     "ssdlite": _file("graphs/ssdlite320_mobilenet_v3_large.graph.onnx"),
     "lraspp": _file("graphs/lraspp_mobilenet_v3_large.graph.onnx"),
@@ -98,3 +104,5 @@ WORKLOADS = GENERATED | {
 }
 #: For these, Vulcam runs the graph that a pipeline makes of the file, and the peers the file itself.
 REWRITTEN = ("rtmo-t-pipeline",)
+#: These give a row for each of their best places, whose scores all but tie.
+RANKED = ("rt-detr", "d-fine")

@@ -9,6 +9,7 @@ from vulcam.models.model import Model
 from vulcam.models.passes.folding import fold
 from vulcam.models.passes.heads import merge_heads
 from vulcam.models.passes.rewrites import drop_unused, fold_affine, fold_pads, gather_shuffles, pair_bounds
+from vulcam.models.passes.siblings import merge_branches, merge_projections
 
 PASSES = (
     drop_unused,
@@ -17,6 +18,9 @@ PASSES = (
     fold_affine,
     gather_shuffles,
     drop_unused,
+    merge_branches,
+    drop_unused,
+    merge_projections,
     merge_heads,
     drop_unused,
 )

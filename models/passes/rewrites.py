@@ -61,7 +61,7 @@ def _pairwise(combine: Callable[[Graph, Node, Node], Node | None]) -> Callable[[
     return run
 
 
-def _constant_operand(graph: Graph, node: Node) -> tuple[str, Array] | None:
+def constant_operand(graph: Graph, node: Node) -> tuple[str, Array] | None:
     """The variable and the constant operand of a binary node that keeps the variable's shape."""
     if len(node.inputs) == 2:
         for variable, constant in (node.inputs, node.inputs[::-1]):
@@ -75,7 +75,7 @@ def pair_bounds(graph: Graph, first: Node, second: Node) -> Node | None:
     """Min and Max with single numbers become one Clip."""
     if {first.op, second.op} != {"Min", "Max"}:
         return None
-    inner, outer = _constant_operand(graph, first), _constant_operand(graph, second)
+    inner, outer = constant_operand(graph, first), constant_operand(graph, second)
     if inner is None or outer is None:
         return None
     low, high = (inner[1], outer[1]) if first.op == "Max" else (outer[1], inner[1])
@@ -158,7 +158,7 @@ def _channel_affine(graph: Graph, node: Node) -> Array | None:
         gain, offset, mean, variance = (graph.constants[name].astype(np.float64) for name in node.inputs[1:])
         scale = gain / np.sqrt(variance + node.attributes.get("epsilon", 1e-5))
         return np.array([scale, offset - mean * scale])
-    if node.op not in ("Add", "Sub", "Mul", "Div") or (operand := _constant_operand(graph, node)) is None:
+    if node.op not in ("Add", "Sub", "Mul", "Div") or (operand := constant_operand(graph, node)) is None:
         return None
     constant, is_first = np.array(operand[1], ndmin=len(shape), copy=None), operand[0] != node.inputs[0]
     if constant.size != constant.shape[1] or (node.op == "Div" and (is_first or not constant.all())):

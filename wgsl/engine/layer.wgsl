@@ -3,11 +3,11 @@
 
 alias real = {{ real }};
 
-$$ if anchor
-// The kernel's own result, for the elementwise work after it.
-var<private> anchor_result: vec4<{{ anchor.scalar }}>;
+// The kernel's own results, for the elementwise work after them.
+$$ for value, name in held.items()
+var<private> {{ name }}: vec4<{{ value.scalar }}>;
+$$ endfor
 
-$$ endif
 $$ for function in functions
 fn {{ function.name }}({% for name in function.parameters %}{{ name }}: i32, {% endfor %}) -> vec4<{{ function.scalar }}> {
     {{ function.body | trim | indent }}

@@ -11,7 +11,7 @@ def residual(graph, x):
 
 
 def two_convolutions_into_one_sum(graph, x):
-    return graph.Add(conv(graph, x, 8, 12), conv(graph, x, 8, 12, 3))
+    return graph.Add(conv(graph, x, 8, 12), conv(graph, x, 8, 12, 3, dilations=[2, 2]))
 
 
 def hard_swish_spelled_out(graph, x):

@@ -11,5 +11,5 @@ $$ for turn in range(unrolled)
 $$ endfor
 }
 $$ if across
-total = vec4({{ fold(fold("total.x", "total.y"), fold("total.z", "total.w")) }});
+total = {{ fold.across("total") }};
 $$ endif
