@@ -14,7 +14,7 @@ from vulcam.backends.engine.fusion import Layer
 from vulcam.backends.engine.scheduling import Room, is_small, schedule
 from vulcam.backends.engine.target import Shader, Storage
 from vulcam.backends.engine.tile_cache import TileCache
-from vulcam.backends.kernels.selection import attention_tiles, fuses_depthwise, sharing_tiles, tiles_for
+from vulcam.backends.kernels.selection import fuses_attention, fuses_depthwise, sharing_tiles, tiles_for
 from vulcam.backends.kernels.tile import Tile
 from vulcam.backends.kernels.vendors import Vendor
 from vulcam.backends.sizes import ceil_div
@@ -54,8 +54,8 @@ class ComputeWriter:
     def fuses_depthwise(self, depthwise: Value, product: Value) -> bool:
         return fuses_depthwise(self._vendor, depthwise, product)
 
-    def fuses_attention(self, attention: Attention) -> bool:
-        return bool(attention_tiles(self._vendor, attention, self._room.workgroup_bytes))
+    def fuses_attention(self, attention: Attention, pictures: int) -> bool:
+        return fuses_attention(self._vendor, attention, pictures, self._room.workgroup_bytes)
 
     def memory_kind(self, layout: Layout) -> object:
         return None

@@ -82,13 +82,13 @@ class FusionRules(Protocol):
     def fuses_depthwise(self, depthwise: Value, product: Value) -> bool:
         """Whether the first is computed inside the second."""
 
-    def fuses_attention(self, attention: Attention) -> bool: ...
+    def fuses_attention(self, attention: Attention, pictures: int) -> bool: ...
 
 
 def fuse(output: Value, pictures: int, rules: FusionRules) -> list[Layer]:
     """The layers that compute `output`, in running order."""
     graph = ValueGraph(output)
-    attentions = {each.mixed: each for each in graph.attentions() if rules.fuses_attention(each)}
+    attentions = {each.mixed: each for each in graph.attentions() if rules.fuses_attention(each, pictures)}
     while True:
         anchors, statistics, stored = _plan(graph, attentions.values(), rules)
         whole = {mixed: each for mixed, each in attentions.items() if stored.isdisjoint(each.inner)}

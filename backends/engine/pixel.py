@@ -40,7 +40,7 @@ class PixelTarget:
         """Fragments share nothing, so each would compute every channel again."""
         return False
 
-    def fuses_attention(self, attention: Attention) -> bool:
+    def fuses_attention(self, attention: Attention, pictures: int) -> bool:
         return False
 
     def shaders(self, layers: Sequence[Layer], storage: Storage) -> list[Shader]:

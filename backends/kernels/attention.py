@@ -1,6 +1,7 @@
 """The attention kernel, which never stores the scores (FlashAttention, by Dao and others)."""
 
 from dataclasses import dataclass
+from itertools import product
 
 from vulcam.backends.engine.fusion import Layer
 from vulcam.backends.sizes import ceil_div
@@ -14,13 +15,11 @@ from vulcam.wgsl import render
 class AttentionTile:
     """`x` threads share the keys of a step, `keys` each, and then the features of the result.
 
-    `y` threads lie along the queries, and each takes `rows` vectors of four. Only `x` and `keys` affect
-    the order of adding.
+    `y` threads lie along the queries, and each takes four.
     """
 
     x: int
     y: int
-    rows: int
     keys: int
 
     @property
@@ -29,27 +28,31 @@ class AttentionTile:
 
     @property
     def block_queries(self) -> int:
-        return 4 * self.y * self.rows
+        return 4 * self.y
 
     @property
     def block_keys(self) -> int:
         return self.x * self.keys
 
     def __str__(self) -> str:
-        return f"attention {self.x}x{self.y}, each {4 * self.rows}x{self.keys}"
+        return f"attention {self.x}x{self.y}, each 4x{self.keys}"
 
     def columns(self, attention: Attention) -> int:
         """The vectors of features that a thread holds for each query."""
         return ceil_div(quads(attention.mixed.columns), self.x)
 
+    def multiplications(self, attention: Attention) -> int:
+        """For one thread in a step."""
+        return 16 * (self.keys * quads(attention.scores.depth) + self.block_keys * self.columns(attention))
+
     def arrays(self, attention: Attention) -> dict[str, tuple[int, int]]:
         """The rows and vectors of each array in workgroup memory. An odd length avoids bank conflicts."""
         depth = quads(attention.scores.depth)
         return {
-            "queries": (self.y, self.rows * depth * 4 | 1),
+            "queries": (self.y, depth * 4 | 1),
             "block": (self.block_keys, max(depth, self.x * self.columns(attention)) | 1),
-            "weights": (self.y, self.rows * self.block_keys | 1),
-            "shares": (self.y, self.rows * self.x | 1),
+            "weights": (self.y, self.block_keys | 1),
+            "shares": (self.y, self.x | 1),
         }
 
     def workgroup_bytes(self, attention: Attention) -> int:
@@ -76,5 +79,6 @@ class AttentionTile:
             depth=quads(attention.scores.depth),
             width=quads(attention.mixed.columns),
             columns=self.columns(attention),
+            cells=list(product("xyzw", range(self.columns(attention)))),
             blocks=ceil_div(attention.queries, self.block_queries),
         )

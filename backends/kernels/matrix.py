@@ -48,7 +48,8 @@ class MatrixTile:
     workgroup memory; any other reads them straight from the cache.
 
     The depth is summed in slices, which are then added up. There is one for each `z`; or else a
-    single thread does all of them in `turns`, which gives the same bits.
+    single thread does all of them in `turns`, which gives the same bits. The slices take runs of the
+    depth in rotation, and a run lasts for `steps_per_run`. In f32, only its length affects the result.
     """
 
     x: int
@@ -59,15 +60,20 @@ class MatrixTile:
     depth: int
     staged: bool
     turns: int = 1
+    steps_per_run: int = 1
 
     @property
     def slices(self) -> int:
         return self.z * self.turns
 
     @property
+    def run(self) -> int:
+        return self.depth * self.steps_per_run
+
+    @property
     def summing(self) -> tuple[int, int]:
         """Tiles for which this is equal add in the same order."""
-        return self.slices, self.depth
+        return self.slices, self.run
 
     @property
     def threads(self) -> int:
@@ -96,7 +102,8 @@ class MatrixTile:
     def __str__(self) -> str:
         kind = "staged" if self.staged else "direct"
         turns = f", {self.turns} turns" * (self.turns > 1)
-        return f"{kind} {self.x}x{self.y}x{self.z}, each {self.rows}x{self.columns}x{self.depth}{turns}"
+        each = f"{self.rows}x{self.columns}x{self.depth}" + f" of {self.run}" * (self.steps_per_run > 1)
+        return f"{kind} {self.x}x{self.y}x{self.z}, each {each}{turns}"
 
     def blocks(self, extents: Extents) -> tuple[int, int]:
         """Down and across."""
@@ -106,7 +113,7 @@ class MatrixTile:
         return self.steps_per_slice(extents) * self.turns
 
     def steps_per_slice(self, extents: Extents) -> int:
-        return ceil_div(extents.depth, self.slices * self.depth)
+        return ceil_div(extents.depth, self.slices * self.run) * self.steps_per_run
 
     def workgroup_bytes(self, extents: Extents, half: bool) -> int:
         left, right = self._strides(half)
@@ -116,9 +123,9 @@ class MatrixTile:
 
     def _strides(self, half: bool) -> tuple[int, int]:
         """The vectors that a thread reads in a step, padded to an odd multiple of 16 bytes."""
-        run = _run(half)
+        pack = _pack(half)
         left, right = self.rows * self.depth, self.columns * self.depth * 4
-        return (ceil_div(left, run) | 1) * run, (ceil_div(right, run) | 1) * run
+        return (ceil_div(left, pack) | 1) * pack, (ceil_div(right, pack) | 1) * pack
 
     def _total(self, extents: Extents, half: bool) -> str:
         return "f16" if half and self.steps_per_slice(extents) <= _MOST_STEPS_IN_HALF else "f32"
@@ -133,7 +140,7 @@ class MatrixTile:
         assert isinstance(product, Product)
         extents = Extents.of(product)
         (down, across), steps = self.blocks(extents), self.steps(extents)
-        ragged = product.depth % (4 * self.slices * self.depth) != 0
+        ragged = product.depth % (4 * self.slices * self.run) != 0
         left_stride, right_stride = self._strides(code.half)
         return render(
             "engine/matrix.wgsl",
@@ -150,10 +157,10 @@ class MatrixTile:
             left_stride=left_stride,
             right_stride=right_stride,
             total=self._total(extents, code.half),
-            run=_run(code.half),
+            pack=_pack(code.half),
         )
 
 
-def _run(half: bool) -> int:
+def _pack(half: bool) -> int:
     """How many vectors share 16 bytes of workgroup memory."""
     return 2 if half else 1

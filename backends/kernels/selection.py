@@ -42,7 +42,9 @@ _CYCLES_FOR_FEWER_SLICES = 200
 _LARGEST_TOTAL = 32
 # How many threads may share a row, and how many of its vectors each should take.
 _ROW_SLICES, _VECTORS_PER_SLICE = (1, 4, 8, 16, 32, 64), 3
-_MOST_KEYS_PER_QUERY = 32
+_QUERIES_PER_CORE = 16
+# In multiplications for each thread. Twice as many outgrow an instruction cache, and take 70% longer a key.
+_LONGEST_ATTENTION_STEP = 1280
 
 
 def fuses_depthwise(vendor: Vendor, depthwise: Value, product: Value) -> bool:
@@ -54,7 +56,7 @@ def fuses_depthwise(vendor: Vendor, depthwise: Value, product: Value) -> bool:
 def tiles_for(vendor: Vendor, layer: Layer, half: bool, workgroup_bytes: int) -> list[Tile]:
     """Every tile that could run the layer, the most promising first."""
     if layer.attention:
-        return [*attention_tiles(vendor, layer.attention, workgroup_bytes)]
+        return [*_attention_tiles(vendor, layer.attention, workgroup_bytes)]
     if layer.statistics:
         count = layer.statistics[0].count
         slices = next((each for each in _ROW_SLICES if count <= each * _VECTORS_PER_SLICE), _ROW_SLICES[-1])
@@ -74,13 +76,19 @@ def tiles_for(vendor: Vendor, layer: Layer, half: bool, workgroup_bytes: int) ->
     return [MapTile()]
 
 
-def attention_tiles(vendor: Vendor, attention: Attention, workgroup_bytes: int) -> list[AttentionTile]:
-    """None where separate products are better: if few queries would each go through many keys."""
-    if attention.keys > _MOST_KEYS_PER_QUERY * attention.queries:
-        return []
-    width = quads(attention.mixed.columns)
-    fitting = (tile for tile in vendor.attention_tiles if tile.workgroup_bytes(attention) <= workgroup_bytes)
-    return sorted((tile for tile in fitting if tile.columns(attention) <= 4), key=lambda tile: tile.x > width)
+def fuses_attention(vendor: Vendor, attention: Attention, pictures: int, workgroup_bytes: int) -> bool:
+    """A workgroup goes through all keys by itself, so with few queries most cores would idle."""
+    has_enough = attention.heads * attention.queries >= _QUERIES_PER_CORE * vendor.cores * pictures
+    return has_enough and bool(_attention_tiles(vendor, attention, workgroup_bytes))
+
+
+def _attention_tiles(vendor: Vendor, attention: Attention, workgroup_bytes: int) -> list[AttentionTile]:
+    def fits(tile: AttentionTile) -> bool:
+        is_short = tile.multiplications(attention) <= _LONGEST_ATTENTION_STEP
+        return is_short and tile.workgroup_bytes(attention) <= workgroup_bytes
+
+    # A tile that is wider than the result leaves threads idle.
+    return sorted(filter(fits, vendor.attention_tiles), key=lambda t: t.x > quads(attention.mixed.columns))
 
 
 def sharing_tiles(vendor: Vendor, layer: Layer, tiles: Sequence[Tile], half: bool) -> dict[Tile, int]:
@@ -138,6 +146,9 @@ def _matrix_tiles(vendor: Vendor, demands: Demands, alone: Extents, workgroup_by
     slices, depth = min(near, key=lambda tile: tile.slices).summing
     shapes = [tile for tile in vendor.matrix_tiles if tile.z in (1, slices)]
     alike = [replace(tile, depth=depth, turns=slices // tile.z) for tile in shapes]
+    if not demands.half:  # In f16, each step has a sum of its own.
+        shallow = (tile for tile in shapes if tile.depth < depth and depth % tile.depth == 0)
+        alike += [replace(t, turns=slices // t.z, steps_per_run=depth // t.depth) for t in shallow]
     return list(dict.fromkeys([*_ranked(vendor, alike, demands, workgroup_bytes), *any_order]))
 
 

@@ -16,6 +16,7 @@ _STAGED = tuple(
         (16, 16, 1, 10, 1, 8),
         (16, 8, 1, 10, 1, 8),
         (16, 8, 1, 10, 1, 4),
+        (16, 8, 1, 9, 2, 4),
         (8, 16, 1, 10, 1, 8),
         (8, 16, 1, 7, 2, 8),
         (8, 16, 1, 8, 2, 4),
@@ -30,6 +31,7 @@ _STAGED = tuple(
         (8, 8, 4, 9, 1, 4),
         (8, 4, 4, 10, 1, 8),
         (8, 4, 4, 10, 1, 4),
+        (8, 4, 4, 9, 2, 2),
         (8, 4, 8, 9, 1, 8),
         (4, 8, 8, 5, 1, 4),
         (4, 4, 8, 10, 1, 4),
@@ -52,9 +54,9 @@ _DIRECT = tuple(
         (4, 1, 16, 1, 1, 2),
     ]
 )
-# Threads along x and y; each thread's vectors of queries, and its keys a step. The best come first.
+# Threads along x and y, and each thread's keys a step. The best come first.
 _ATTENTION = tuple(
-    AttentionTile(*numbers) for numbers in [(16, 8, 1, 4), (8, 16, 1, 4), (8, 8, 1, 4), (8, 4, 1, 2)]
+    AttentionTile(*numbers) for numbers in [(16, 8, 2), (8, 8, 4), (8, 8, 2), (16, 8, 1), (8, 4, 1)]
 )
 
 

@@ -7,11 +7,14 @@ fn right(batch: i32, depth: i32, column: i32) -> vec4<real> { return {{ right }}
 
 // The depth at which a step begins.
 fn depth_at(step: i32) -> i32 {
-$$ if tile.turns == 1
+$$ if tile.turns == 1 and tile.steps_per_run == 1
     return step * {{ tile.block_depth * 4 }};
 $$ else
-    // Slices are interleaved, and the thread finishes one before it turns to the next.
-    return i32(u32(step) % {{ steps_per_slice }} * {{ tile.turns }} + u32(step) / {{ steps_per_slice }}) * {{ tile.depth * 4 }};
+    // A thread finishes one slice before it turns to the next.
+    let turn = u32(step) / {{ steps_per_slice }};
+    let own = u32(step) % {{ steps_per_slice }};
+    let run = own / {{ tile.steps_per_run }} * {{ tile.slices }} + turn;
+    return i32(run * {{ tile.run * 4 }} + own % {{ tile.steps_per_run }} * {{ tile.depth * 4 }});
 $$ endif
 }
 
@@ -31,13 +34,18 @@ $$ if tile.z > 1
 var<workgroup> exchange: array<array<array<vec4<{{ total }}>, {{ tile.x * tile.y }}>, {{ tile.z }}>, {{ tile.exchanged }}>;  // [cell][z][y, x]
 $$ endif
 
+$$ import "engine/sharing.wgsl" as sharing with context
 $$ import "engine/matrix_staging.wgsl" as staging with context
 fn work(group: u32, thread: u32) {
     let batch = i32(group / {{ blocks_down * blocks_across }});
     let top = i32(group / {{ blocks_across }} % {{ blocks_down }} * {{ tile.block_rows }});
     let edge = i32(group % {{ blocks_across }} * {{ tile.block_columns * 4 }});
+$$ if tile.staged
+{{ sharing.place() }}
+$$ else
     let x = thread % {{ tile.x }};
     let y = thread / {{ tile.x }} % {{ tile.y }};
+$$ endif
     let z = thread / {{ tile.x * tile.y }};
     // The thread's rows are neighbours, and its columns are interleaved with other threads'.
     let row = top + i32(y * {{ tile.rows }});
@@ -61,7 +69,7 @@ $$ if steps > 1
 $$ endif
         workgroupBarrier();
 $$ else
-        let start = depth_at(step) + i32(z * {{ tile.depth * 4 }});
+        let start = depth_at(step) + i32(z * {{ tile.run * 4 }});
 $$ endif
 $$ for depth in range(tile.depth * 4)
 $$ set quad = depth // 4
@@ -94,17 +102,18 @@ $$ for r, c in tile.cells
         total_{{ r }}_{{ c }} += vec4<{{ total }}>(sum_{{ r }}_{{ c }});
 $$ endfor
 $$ endif
+$$ if tile.staged and steps > 1
+        workgroupBarrier();
+{{ staging.share() | indent(4, true) }}
+$$ endif
 $$ if tile.turns > 1
+        // This comes last. With a branch between a fetch and its use, drivers put the fetch off until then.
         if u32(step + 1) % {{ steps_per_slice }} == 0 {
 $$ for r, c in tile.cells
             slices_{{ r }}_{{ c }} += total_{{ r }}_{{ c }};
             total_{{ r }}_{{ c }} = vec4<{{ total }}>();
 $$ endfor
         }
-$$ endif
-$$ if tile.staged and steps > 1
-        workgroupBarrier();
-{{ staging.share() | indent(4, true) }}
 $$ endif
     }
 

@@ -1,12 +1,9 @@
 {# How a matrix kernel's threads bring a step's operands into workgroup memory. Neighbouring threads
-   take neighbouring vectors of global memory. A step has `count` of them, and thread t takes items
-   t, t + threads and so on; where the last round runs over, some items are simply moved twice. #}
+   take neighbouring vectors of global memory. #}
 $$ set left_count = tile.block_rows * tile.block_depth
 $$ set right_count = tile.block_columns * tile.block_depth * 4
 
-$$ macro item(first, count)
-{{ "(thread + %d)" % first if first + tile.threads <= count else "((thread + %d) %% %d)" % (first, count) }}
-$$- endmacro
+$$ from "engine/sharing.wgsl" import item with context
 
 {# A left item is a row and a vector of depth. #}
 $$ macro row(first)
@@ -16,20 +13,26 @@ $$ macro quad(first)
 ({{ item(first, left_count) }} % {{ tile.block_depth }})
 $$- endmacro
 
-{# A right item is a depth and a vector of columns. Depths go in runs that fill 16 bytes. #}
+{# A right item is a depth and a vector of columns. Depths go in packs that fill 16 bytes. #}
 $$ macro depth(first)
-({{ item(first, right_count) }} / {{ run * tile.block_columns }} * {{ run }} + thread % {{ run }})
+({{ item(first, right_count) }} / {{ pack * tile.block_columns }} * {{ pack }} + thread % {{ pack }})
 $$- endmacro
 $$ macro column(first)
-({{ item(first, right_count) }} / {{ run }} % {{ tile.block_columns }})
+({{ item(first, right_count) }} / {{ pack }} % {{ tile.block_columns }})
+$$- endmacro
+
+{# Where each slice's part of a step lies, in a depth that counts `per_step` for each slice. #}
+$$ macro spread(place, per_step)
+$$ set gap = per_step * (tile.steps_per_run - 1) if tile.z > 1 else 0
+{{ "(%s + %s / %d * %d)" % (place, place, per_step, gap) if gap else place }}
 $$- endmacro
 
 $$ macro fetch(start)
 $$ for first in range(0, left_count, tile.threads)
-    let left_{{ first }} = left(batch, top + i32{{ row(first) }}, {{ start }} + 4 * i32{{ quad(first) }});
+    let left_{{ first }} = left(batch, top + i32{{ row(first) }}, {{ start }} + 4 * i32{{ spread(quad(first), tile.depth) }});
 $$ endfor
 $$ for first in range(0, right_count, tile.threads)
-    let right_{{ first }} = right(batch, {{ start }} + i32{{ depth(first) }}, edge + 4 * i32{{ column(first) }});
+    let right_{{ first }} = right(batch, {{ start }} + i32{{ spread(depth(first), 4 * tile.depth) }}, edge + 4 * i32{{ column(first) }});
 $$ endfor
 $$- endmacro
 

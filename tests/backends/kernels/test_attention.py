@@ -11,7 +11,7 @@ from tests.support.networks import assert_like_onnxruntime, limited_device
 from vulcam.backends.kernels.attention import AttentionTile
 from vulcam.backends.kernels.vendors import VENDORS
 
-SMALL = AttentionTile(4, 2, 1, 2)
+SMALL = AttentionTile(4, 2, 2)
 
 
 @pytest.fixture
@@ -75,7 +75,7 @@ def test_keys_or_values_that_all_heads_share(gpu, small_tile, shared):
 @pytest.mark.parametrize("sizes", [(1, 2, 1, 1), (5, 3, 1, 4), (8, 8, 4, 1)], ids=str)
 def test_the_smallest_sizes(gpu, small_tile, sizes):
     graph = GraphBuilder()
-    assert "attention" in kernels(graph, attend(graph, *operands(graph, *sizes)))
+    assert "attention" in kernels(graph, attend(graph, *operands(graph, *sizes, heads=16)))
 
 
 def test_weights_that_something_else_reads_are_stored(gpu, small_tile):
@@ -83,6 +83,11 @@ def test_weights_that_something_else_reads_are_stored(gpu, small_tile):
     query, key, value = operands(graph, width=19)
     weights = graph.Softmax(graph.MatMul(query, graph.Transpose(key, perm=[0, 1, 3, 2])))
     assert "attention" not in kernels(graph, graph.Add(graph.MatMul(weights, value), weights))
+
+
+def test_a_few_queries_take_separate_products(gpu, small_tile):
+    graph = GraphBuilder()
+    assert "attention" not in kernels(graph, attend(graph, *operands(graph, queries=2)))
 
 
 def test_a_softmax_over_the_queries_is_no_attention(gpu, small_tile):
@@ -98,16 +103,16 @@ def test_within_default_limits(gpu, biases, is_fused):
         gpu, max_storage_buffers_per_shader_stage=8, max_compute_workgroup_storage_size=16384
     )
     graph = GraphBuilder()
-    terms = [graph.input(11, 20) for _ in range(biases)]
-    output = attend(graph, *operands(graph, 11, 20, 64, 64), lambda scores: graph.Sum(scores, *terms))
+    terms = [graph.input(47, 20) for _ in range(biases)]
+    output = attend(graph, *operands(graph, 47, 20, 64, 64), lambda scores: graph.Sum(scores, *terms))
     assert ("attention" in kernels(graph, output, device=device, vendor="intel")) == is_fused
 
 
 @pytest.mark.parametrize("precision", ["f32", "f16"])
 def test_a_picture_gives_the_same_bits_in_a_batch_of_any_size(gpu, small_tile, precision):
     graph = GraphBuilder()
-    x = graph.input("batch", 1, 13, 8, name="tokens")
+    x = graph.input("batch", 1, 17, 8, name="tokens")
     worker = vulcam.Worker(graph.model(attend(graph, x, x, x)), "compute", precision, vendor="other")
-    tokens = graph.random(3, 1, 13, 8)
+    tokens = graph.random(3, 1, 17, 8)
     (together,), (alone,) = (worker.run({"tokens": each}).values() for each in (tokens, tokens[2:]))
     np.testing.assert_array_equal(together[2:], alone)

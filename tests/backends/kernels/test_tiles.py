@@ -66,6 +66,16 @@ def test_slices_in_turns_give_the_same_bits_as_side_by_side(gpu, monkeypatch, pr
     assert (outputs[0] != outputs[2]).any()
 
 
+@pytest.mark.parametrize("staged", [False, True])
+def test_a_run_in_several_steps_gives_the_same_bits_as_in_one(gpu, monkeypatch, staged):
+    model, feeds = one_layer(19, 23, (5, 3), kernel=3)
+    outputs = []
+    for z, turns, depth, steps in ((2, 1, 4, 1), (2, 1, 2, 2), (1, 2, 1, 4), (2, 1, 2, 1)):
+        force(monkeypatch, MatrixTile(4, 4, z, 2, 1, depth, staged, turns, steps_per_run=steps))
+        outputs += assert_like_onnxruntime(model, feeds, TOLERANCES["f32"]).run(feeds).values()
+    assert [np.array_equal(each, outputs[0]) for each in outputs[1:]] == [True, True, False]
+
+
 @pytest.mark.parametrize("precision", TOLERANCES)
 def test_a_picture_gives_the_same_bits_in_a_batch_of_any_size(gpu, monkeypatch, precision):
     """With four cores, these few pixels already call for other tiles in a larger batch."""
