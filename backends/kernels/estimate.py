@@ -41,6 +41,8 @@ def cycles(tile: MatrixTile, demands: Demands, cores: int) -> float:
     together = min(max(_CORE_BYTES // max(tile.workgroup_bytes(extents, half), 1), 1), groups)
     # A core idles more with few threads to switch between, with many registers, and at wide barriers.
     idling = 25 / (together * tile.threads) + 0.09 * (cells > 12) + 0.09 * (tile.threads > 128)
+    # A workgroup that is alone on its core waits longer for weights if its slices take turns.
+    idling += 0.1 * (tile.turns > 1 and groups == 1)
     exchanges = (tile.z > 1) * ceil_div(cells, tile.exchanged)
     waits = 790 + steps * (157 + 1.2 * fetch * lefts) + 160 * exchanges
     waves = ceil_div(groups, together)

@@ -27,6 +27,7 @@ from benchmarks.engine.workloads import EXPORTED, GENERATED, WORKLOADS, Size
     type=click.Path(exists=True, resolve_path=True, path_type=Path),
     help="A model that a pipeline recognises, such as a YOLO export with nms=True. Repeatable.",
 )
+@click.option("--precision", type=click.Choice(["f16", "f32"]), help="Hold every engine to this one.")
 @click.option("--size", type=(int, int), metavar="W H", help="For the models whose size is not fixed.")
 @click.option("--seconds", default=1.0, help="Of paced calls for each engine; a third as long back to back.")
 @click.option("--timeout", default=60.0, help="Seconds after which an engine counts as hung.")
@@ -37,6 +38,7 @@ def main(
     workloads: tuple[str, ...],
     chosen: tuple[str, ...],
     files: tuple[Path, ...],
+    precision: str | None,
     size: Size | None,
     seconds: float,
     timeout: float,
@@ -61,8 +63,9 @@ def main(
 
     # PyTorch goes last, alone: an open CUDA context can hold the clocks up, and flatter every paced figure.
     for heat in ([e for e in engines if e != "pytorch"], [e for e in engines if e == "pytorch"]):
-        contenders = [Contender(e, setting, timeout) for e in heat for setting in ENGINES[e].settings]
-        for case, row in zip(cases, rows, strict=True) if heat else ():
+        settings = [(e, s) for e in heat for s in ENGINES[e].settings if s.startswith(precision or "")]
+        contenders = [Contender(e, setting, timeout) for e, setting in settings]
+        for case, row in zip(cases, rows, strict=True) if contenders else ():
             entries = contest(case, contenders, seconds)
             row.entries += entries
             click.echo(report.progress(case.name, entries), err=True)

@@ -66,6 +66,8 @@ def contest(case: Case, contenders: Sequence[Contender], seconds: float) -> list
     with ThreadPoolExecutor(len(contenders)) as pool:
         list(pool.map(load, contenders))
 
+    # The GPU's clock has fallen while they compiled, and whoever came first would seem three times as slow.
+    take_turns(list(contenders), seconds / len(contenders))
     trials = {c: statistics.median(times) for c, times in take_turns(list(contenders), seconds / 12).items()}
     best: dict[str, Contender] = {}
     for contender in sorted(trials, key=trials.__getitem__):

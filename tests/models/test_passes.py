@@ -132,6 +132,39 @@ def test_heads_are_merged_and_start_on_multiples_of_four():
     assert [start % 4 for start in starts] == [0] * 7
 
 
+@pytest.mark.parametrize(
+    ("kernel", "attributes", "operators"),
+    [
+        ((1, 1), {}, "Conv"),
+        ((1, 3), {"pads": [0, 1, 0, 1]}, "Conv"),
+        ((2, 2), {"pads": [0, 1, 1, 0]}, "Conv"),
+        ((1, 5), {"pads": [0, 2, 0, 2]}, "Conv Conv Add"),
+        ((2, 2), {"pads": [1, 1, 1, 1], "dilations": [2, 2]}, "Conv Conv Add"),
+    ],
+    ids=str,
+)
+def test_a_branch_whose_window_lies_within_the_others_is_merged(kernel, attributes, operators):
+    g = GraphBuilder()
+    x = g.input(2, 4, 5, 7)
+    total = g.Add(g.Conv(x, g.random(4, 4, *kernel), g.random(4), **attributes), conv(g, x, pads=[1] * 4))
+    assert specialised_operators(g.model(total), g.feeds) == operators
+
+
+def test_branches_of_different_tensors_are_not_merged():
+    g = GraphBuilder()
+    total = g.Add(*(conv(g, g.input(1, 4, 5, 7)) for _ in range(2)))
+    assert specialised_operators(g.model(total), g.feeds) == "Conv Conv Add"
+
+
+def test_projections_into_heads_are_merged_three_at_a_time():
+    g = GraphBuilder()
+    x = g.input(2, 5, 6)
+    products = [g.MatMul(x, g.random(6, columns)) for columns in (8, 4, 8, 8, 8)]
+    projections = [g.Add(g.random(8), products[0]), *products[1:4], g.Relu(products[4])]
+    model = g.model(*(g.Reshape(each, [2, 5, 2, -1]) for each in projections))
+    assert specialised_operators(model, g.feeds) == "MatMul Add Split MatMul MatMul Relu" + " Reshape" * 5
+
+
 def test_padding_with_an_empty_value_is_zero_padding():
     g = GraphBuilder()
     model = load_model(g.model(conv(g, g.Pad(g.input(1, 4, 5, 5), PADS, np.zeros(0, "f4")))))

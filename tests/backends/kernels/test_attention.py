@@ -65,6 +65,13 @@ def test_work_on_the_scores_is_part_of_the_kernel(gpu, small_tile, name):
     assert set(kernels(graph, output)) == {"attention", "map"}
 
 
+@pytest.mark.parametrize("is_causal", [0, 1])
+def test_the_attention_operator_takes_the_kernel(gpu, small_tile, is_causal):
+    graph = GraphBuilder(opset=23)
+    output = graph.Attention(*operands(graph, queries=19), is_causal=is_causal)
+    assert "attention" in kernels(graph, output)
+
+
 @pytest.mark.parametrize("shared", [1, 2])
 def test_keys_or_values_that_all_heads_share(gpu, small_tile, shared):
     graph = GraphBuilder()
