@@ -42,8 +42,9 @@ _CYCLES_FOR_FEWER_SLICES = 200
 _LARGEST_TOTAL = 32
 # How many threads may share a row, and how many of its vectors each should take.
 _ROW_SLICES, _VECTORS_PER_SLICE = (1, 4, 8, 16, 32, 64), 3
+# The fewest queries, over all heads, for which the attention kernel is used.
 _QUERIES_PER_CORE = 16
-# In multiplications for each thread. Twice as many outgrow an instruction cache, and take 70% longer a key.
+# In multiplications for each thread. With 2,048 unrolled, a key takes 70% longer than with 1,024.
 _LONGEST_ATTENTION_STEP = 1280
 
 
@@ -161,11 +162,17 @@ def _ranked(
         most_rows = min(tile.rows, ceil_div(demands.extents.rows, tile.y))
         variants = {
             each: cycles(each, demands, vendor.cores)
-            for each in (replace(tile, rows=rows) for rows in range(1, most_rows + 1))
+            for each in _by_rows(tile)[:most_rows]
             if each.workgroup_bytes(demands.extents, demands.half) <= workgroup_bytes
         }
         times.update(sorted(variants.items(), key=itemgetter(1))[:2])
     return sorted(times, key=times.__getitem__)
+
+
+@lru_cache(4096)
+def _by_rows(tile: MatrixTile) -> tuple[MatrixTile, ...]:
+    """The tile with one row, with two, and so on up to its own."""
+    return tuple(replace(tile, rows=rows) for rows in range(1, tile.rows + 1))
 
 
 def _fitted(vendor: Vendor, extents: Extents) -> Iterator[MatrixTile]:

@@ -107,7 +107,7 @@ $$ if tile.staged and steps > 1
 {{ staging.share() | indent(4, true) }}
 $$ endif
 $$ if tile.turns > 1
-        // This comes last. With a branch between a fetch and its use, drivers put the fetch off until then.
+        // This comes last. A branch between a fetch and its use makes each step wait for memory.
         if u32(step + 1) % {{ steps_per_slice }} == 0 {
 $$ for r, c in tile.cells
             slices_{{ r }}_{{ c }} += total_{{ r }}_{{ c }};

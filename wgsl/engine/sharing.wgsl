@@ -7,7 +7,7 @@ $$ macro item(first, count)
 $$- endmacro
 
 {# A thread's x and y. Four neighbours form a square, so that two of them want each vector that is read.
-   NVIDIA's cards then serve a read in half the time. #}
+   On an H200, that makes a product in f32 up to a tenth faster. #}
 $$ macro place()
 $$ set side = 2 if tile.y is even else 1
     let x = thread / {{ side }} % {{ tile.x }};
