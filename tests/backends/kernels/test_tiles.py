@@ -88,14 +88,14 @@ def test_a_picture_gives_the_same_bits_in_a_batch_of_any_size(gpu, monkeypatch, 
         graph.Softmax(graph.MatMul(graph.Transpose(tokens, perm=[0, 2, 1]), tokens)), graph.random(35, 9)
     )
     worker = vulcam.Worker(graph.model(mixed), "compute", precision, vendor="intel")
-    pictures = graph.random(16, 3, 5, 7)
+    pictures = graph.random(48, 3, 5, 7)
     tiles = [
         {each.tile for each in worker.engine.program({"image": x}).compiled.shaders}
         for x in (pictures, pictures[:1])
     ]
     assert any("turns" in tile for tile in tiles[0] - tiles[1])
     (together,) = worker.run({"image": pictures}).values()
-    for row in (0, 15):
+    for row in (0, 47):
         (alone,) = worker.run({"image": pictures[row : row + 1]}).values()
         np.testing.assert_array_equal(together[row], alone[0])
 
