@@ -12,14 +12,17 @@ from itertools import takewhile
 from operator import itemgetter
 
 from vulcam.backends.engine.fusion import Layer
+from vulcam.backends.kernels.attention import AttentionTile
 from vulcam.backends.kernels.depthwise import DepthwiseTile
 from vulcam.backends.kernels.estimate import Demands, cycles
 from vulcam.backends.kernels.map import MapTile
 from vulcam.backends.kernels.matrix import Extents, MatrixTile
 from vulcam.backends.kernels.reduce import ReduceTile
+from vulcam.backends.kernels.rows import RowTile
 from vulcam.backends.kernels.tile import Tile
 from vulcam.backends.kernels.vendors import Vendor
 from vulcam.backends.sizes import ceil_div
+from vulcam.backends.values.attention import Attention
 from vulcam.backends.values.depthwise import Depthwise
 from vulcam.backends.values.folds import Reduced
 from vulcam.backends.values.layout import quads
@@ -37,6 +40,12 @@ _CYCLES_FOR_SHARING = 1500
 _CYCLES_FOR_FEWER_SLICES = 200
 # The most bytes of workgroup memory that a thread of the reduce kernel takes.
 _LARGEST_TOTAL = 32
+# How many threads may share a row, and how many of its vectors each should take.
+_ROW_SLICES, _VECTORS_PER_SLICE = (1, 4, 8, 16, 32, 64), 3
+# The fewest queries, over all heads, for which the attention kernel is used.
+_QUERIES_PER_CORE = 16
+# In multiplications for each thread. With 2,048 unrolled, a key takes 70% longer than with 1,024.
+_LONGEST_ATTENTION_STEP = 1280
 
 
 def fuses_depthwise(vendor: Vendor, depthwise: Value, product: Value) -> bool:
@@ -47,6 +56,12 @@ def fuses_depthwise(vendor: Vendor, depthwise: Value, product: Value) -> bool:
 
 def tiles_for(vendor: Vendor, layer: Layer, half: bool, workgroup_bytes: int) -> list[Tile]:
     """Every tile that could run the layer, the most promising first."""
+    if layer.attention:
+        return [*_attention_tiles(vendor, layer.attention, workgroup_bytes)]
+    if layer.statistics:
+        count = layer.statistics[0].count
+        slices = next((each for each in _ROW_SLICES if count <= each * _VECTORS_PER_SLICE), _ROW_SLICES[-1])
+        return [RowTile(128 // slices, slices)]
     match layer.anchor:
         case Product() as product:
             alone = Extents.of_one_picture(product, layer.pictures)
@@ -62,6 +77,21 @@ def tiles_for(vendor: Vendor, layer: Layer, half: bool, workgroup_bytes: int) ->
     return [MapTile()]
 
 
+def fuses_attention(vendor: Vendor, attention: Attention, pictures: int, workgroup_bytes: int) -> bool:
+    """A workgroup goes through all keys by itself, so with few queries most cores would idle."""
+    has_enough = attention.heads * attention.queries >= _QUERIES_PER_CORE * vendor.cores * pictures
+    return has_enough and bool(_attention_tiles(vendor, attention, workgroup_bytes))
+
+
+def _attention_tiles(vendor: Vendor, attention: Attention, workgroup_bytes: int) -> list[AttentionTile]:
+    def fits(tile: AttentionTile) -> bool:
+        is_short = tile.multiplications(attention) <= _LONGEST_ATTENTION_STEP
+        return is_short and tile.workgroup_bytes(attention) <= workgroup_bytes
+
+    # A tile that is wider than the result leaves threads idle.
+    return sorted(filter(fits, vendor.attention_tiles), key=lambda t: t.x > quads(attention.mixed.columns))
+
+
 def sharing_tiles(vendor: Vendor, layer: Layer, tiles: Sequence[Tile], half: bool) -> dict[Tile, int]:
     """The tiles that the layer would take to share a dispatch, best first, and their workgroup bytes."""
     match best := tiles[0]:
@@ -71,6 +101,8 @@ def sharing_tiles(vendor: Vendor, layer: Layer, tiles: Sequence[Tile], half: boo
                 tile for tile in tiles if isinstance(tile, MatrixTile) and tile.summing == best.summing
             )
             return _near_best(vendor, _demands(layer, layer.anchor, half), alike)
+        case AttentionTile():
+            return {}
         case MapTile() | DepthwiseTile():
             return {replace(best, threads=threads): 0 for threads in (best.threads, 256, 64, 32)}
     return {best: best.threads * _LARGEST_TOTAL}
@@ -115,6 +147,9 @@ def _matrix_tiles(vendor: Vendor, demands: Demands, alone: Extents, workgroup_by
     slices, depth = min(near, key=lambda tile: tile.slices).summing
     shapes = [tile for tile in vendor.matrix_tiles if tile.z in (1, slices)]
     alike = [replace(tile, depth=depth, turns=slices // tile.z) for tile in shapes]
+    if not demands.half:  # In f16, each step has a sum of its own.
+        shallow = (tile for tile in shapes if tile.depth < depth and depth % tile.depth == 0)
+        alike += [replace(t, turns=slices // t.z, steps_per_run=depth // t.depth) for t in shallow]
     return list(dict.fromkeys([*_ranked(vendor, alike, demands, workgroup_bytes), *any_order]))
 
 
@@ -127,11 +162,17 @@ def _ranked(
         most_rows = min(tile.rows, ceil_div(demands.extents.rows, tile.y))
         variants = {
             each: cycles(each, demands, vendor.cores)
-            for each in (replace(tile, rows=rows) for rows in range(1, most_rows + 1))
+            for each in _by_rows(tile)[:most_rows]
             if each.workgroup_bytes(demands.extents, demands.half) <= workgroup_bytes
         }
         times.update(sorted(variants.items(), key=itemgetter(1))[:2])
     return sorted(times, key=times.__getitem__)
+
+
+@lru_cache(4096)
+def _by_rows(tile: MatrixTile) -> tuple[MatrixTile, ...]:
+    """The tile with one row, with two, and so on up to its own."""
+    return tuple(replace(tile, rows=rows) for rows in range(1, tile.rows + 1))
 
 
 def _fitted(vendor: Vendor, extents: Extents) -> Iterator[MatrixTile]:
