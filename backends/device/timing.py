@@ -68,10 +68,11 @@ def record_groups(
     return recorder.finish()
 
 
-def time_steps(gpu: Gpu, steps: Sequence[Step], seconds: float = 0.3) -> list[float]:
+def time_steps(gpu: Gpu, steps: Sequence[Step], seconds: float = 0.8) -> list[float]:
     """The median milliseconds of each step, from running them in turn for about `seconds`.
 
-    The first half of that time lets the GPU's clock rise. Steps must bear being run twice in a row.
+    The first half of that time lets the GPU's clock rise, which can take 0.35 s. Steps must bear being run
+    twice in a row.
     """
     measure = _by_timestamps if gpu.has_timestamps else _by_completion
     runs: list[list[float]] = []

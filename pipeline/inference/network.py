@@ -93,7 +93,7 @@ class Network:
         self._compiler = ThreadPool(min(_BACKGROUND_CORES, 2), "vulcam-compiler")
         self._planners: dict[Extent, BatchPlanner] = {}
         self._coming: set[tuple[Extent, int]] = set()  # being compiled in the background
-        self._started: set[tuple[Extent, int]] = set()  # being loaded for a frame that will wait for them
+        self._started: set[tuple[Extent, int]] = set()  # by `start_loading`, and with no instance yet
         #: Whether no call of it has been planned yet.
         self.is_unused = True
         self._cpu_worker = cache(partial(Worker, backend="cpu", threads=1))
@@ -137,10 +137,10 @@ class Network:
 
     def start_loading(self, size: Extent, batch: int) -> None:
         """Write its shaders, and have the driver compile them on threads. `instance` raises any failure."""
-        self._program(size, batch)
+        if not self.worker.engine.is_cached(self._shapes(size, batch)):
+            self._program(size, batch)  # On several threads, all would finish last.
         self._started.add((size, batch))
-        loading = _loaders.submit(self.instance, size, batch)
-        loading.add_done_callback(lambda _: self._started.discard((size, batch)))
+        _loaders.submit(lambda: self._program(size, batch).load())
 
     def prepare(self, size: Extent, batch: int) -> None:
         """Have another process compile it, so that `instance` need only load it."""
@@ -164,6 +164,7 @@ class Network:
         program = self._program(size, batch)
         program.load(cores)  # Shapes that are ready go on meanwhile.
         with instances.lock:
+            self._started.discard((size, batch))
             return instances.get(key, lambda: instances.memory.instance(program))
 
     def _program(self, size: Extent, batch: int) -> "Program[Any]":
