@@ -121,7 +121,8 @@ def _core(box: Floats) -> Iterator[_Shape]:
 
 
 def _draw(canvas: np.ndarray, shape: _Shape, value: int) -> None:
-    corners = np.nan_to_num([(each.real, each.imag) for each in shape.points]).clip(-4 * _SIDE, 4 * _SIDE)
+    corners = np.array(shape.points).view(float).reshape(-1, 2)
+    corners = np.fmin(np.fmax(corners, -4 * _SIDE), 4 * _SIDE)  # This also replaces NaN.
     hull = cv2.convexHull(np.rint(corners * 2**_FRACTION_BITS).astype(np.int32))
     width = min(max(round(2 * shape.radius), 1), 2 * _SIDE)
     cv2.fillConvexPoly(canvas, hull, [value], shift=_FRACTION_BITS)

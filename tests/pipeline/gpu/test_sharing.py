@@ -96,11 +96,12 @@ def test_a_batch_leaves_the_callers_settings(tmp_path):
 
 
 def test_a_stream_closes_while_its_source_has_stalled():
-    released, ended = threading.Event(), threading.Event()
+    stalled, released, ended = (threading.Event() for _ in range(3))
 
     def stalling():
         try:
             yield PICTURE
+            stalled.set()
             released.wait(60)
             yield PICTURE
         finally:
@@ -109,6 +110,7 @@ def test_a_stream_closes_while_its_source_has_stalled():
     with Pipeline(MODEL, backend="cpu") as pipeline:
         results = pipeline.stream(stalling(), ahead=True)
         next(results)
+        assert stalled.wait(60)
         results.close()
         assert not ended.is_set()
         released.set()
