@@ -1,7 +1,8 @@
 """Poses from a camera: each frame's crops come from the poses of the frame before, moved on by their motion.
 
-The detector runs on keyframes, to find newcomers, and on the frame after somebody has been lost. So most
-frames wait for one call of one network. Besides those of `crops.py`, boxes and poses here have these extras:
+The detector runs on keyframes, to find newcomers, and on the frame after somebody is lost in plain view.
+So most frames wait for one call of one network. Besides those of `crops.py`, boxes and poses here have
+these extras:
 
     previous     the person's row among the previous frames' poses, or -1 for a newcomer
     is_detected  whether the box is the detector's, on this frame

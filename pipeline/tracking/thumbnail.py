@@ -36,7 +36,7 @@ class Thumbnail:
             channels = [frame.planes[0][whole, whole], *chroma]
         planes = np.array(channels)
         if frame.table:
-            planes = np.array(frame.table(*planes))
+            planes = frame.table.nearest(planes)
         if frame.orientation.turns:
             planes = np.rot90(planes, -frame.orientation.turns, (1, 2))
         #: B, G and R, or Y, U and V, as the frame has them.

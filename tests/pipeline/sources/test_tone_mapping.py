@@ -211,7 +211,9 @@ def test_the_gpu_looks_up_what_the_cpu_does(gpu, size):
 
 def test_an_hdr_frame_gives_a_tracker_and_a_thumbnail_its_standard_colours(clip, tmp_path, backend):
     frame = Converter("clip")(decoded(graded(clip, tmp_path / "hdr.mkv", options="-frames 1 -c:v ffv1"))[0])
-    assert difference(Thumbnail(frame).planes, Thumbnail(frame.in_8_bits()).planes).mean() < 0.5
+    assert (
+        difference(Thumbnail(frame).planes, Thumbnail(frame.in_8_bits()).planes).mean() < 1
+    )  # A node has two levels.
     with Pipeline(backend=backend, outputs=[], pictures=["bgr"]) as pipeline, pipeline.tracker() as tracker:
         tracker.submit(frame)
         eventually(tracker.latest)
