@@ -14,14 +14,15 @@ from vulcam.pipeline.settings import NO_EFFECT, SETTINGS, Settings
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-# The headings of --help, with their options' names. An option that is under none comes first.
+# The headings of --help, each with its options' names in order. An option that is under none joins the first.
 _SECTIONS = {
-    "Outputs": "output json csv coco mot masks mask_kind mute osc osc_format virtual_camera overwrite resume",
-    "Effects": "effect background blur_strength feather cover uncover review mirror",
+    "Options": "output json csv effect model start end",
+    "Following people": "single person smooth max_poses max_objects classes min_score",
+    "Hiding rooms and heads": "background blur_strength feather mask_threshold cover uncover review mute",
     "Angles and repetitions": "angle count reps plot slow",
-    "Avatars and 3D": "vmc animation height fov cameras trc",
-    "What is found": "single person max_poses max_objects classes min_score mask_threshold smooth",
-    "Models": "model detector decoder size quality stride model_dir card",
+    "Avatars and motion capture": "vmc animation height fov cameras trc",
+    "Other outputs": "virtual_camera osc osc_format masks mask_kind mot coco mirror overwrite resume",
+    "Models": "quality size detector decoder card stride model_dir",
     "Hardware": "backend adapter precision budget_ms processes gpus ray",
 }
 
@@ -41,14 +42,15 @@ class SectionedCommand(click.Command):
     """Lists its many options under headings."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        sections: dict[str, list[tuple[str, str]]] = {title: [] for title in ("Options", *_SECTIONS)}
-        for option in self.get_params(ctx):
-            if isinstance(option, click.Option) and (row := option.get_help_record(ctx)):
-                titles = (title for title, names in _SECTIONS.items() if option.name in names.split())
-                sections[next(titles, "Options")].append(row)
-        for title, rows in sections.items():
+        options = (each for each in self.get_params(ctx) if isinstance(each, click.Option))
+        rows = {each.name: each.get_help_record(ctx) for each in options}
+        sections = {
+            title: [rows.pop(name, None) for name in names.split()] for title, names in _SECTIONS.items()
+        }
+        sections["Options"] += rows.values()
+        for title, listed in sections.items():
             with formatter.section(title):
-                formatter.write_dl(rows)
+                formatter.write_dl([row for row in listed if row])
 
 
 def _with_saved_hiding(

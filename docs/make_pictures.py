@@ -1,4 +1,4 @@
-"""Make effects.jpg and hero.jpg from the sample clip.
+"""Make effects.jpg from the sample clip.
 
     python docs/make_pictures.py deeplabv3.tflite
 
@@ -41,8 +41,12 @@ def tile(frame, caption, model=None, **settings):
     drawn = Image.fromarray(cv2.cvtColor(rendered, cv2.COLOR_BGRA2RGBA))  # which also takes BGR
     rows, columns = np.indices((drawn.height, drawn.width)) // 16
     chequers = Image.fromarray(np.where((rows + columns) % 2, 205, 240).astype(np.uint8)).convert("RGBA")
+    return captioned(Image.alpha_composite(chequers, drawn), caption)
+
+
+def captioned(drawn, caption):
     picture = Image.new("RGB", (drawn.width, drawn.height + CAPTION), "white")
-    picture.paste(Image.alpha_composite(chequers, drawn))
+    picture.paste(drawn)
     middle = (drawn.width / 2, drawn.height + CAPTION / 2)
     ImageDraw.Draw(picture).text(middle, caption, "black", ImageFont.load_default(21), "mm")
     return picture
@@ -69,7 +73,6 @@ def main(deeplab):
         for caption in captions
     }
     save_sheet([tile(frame, "no effect"), *tiles.values()], 4, "effects.jpg")
-    save_sheet([tiles[each] for each in ("skeleton", "parts", "blur", "replace", "anonymise")], 5, "hero.jpg")
 
 
 if __name__ == "__main__":

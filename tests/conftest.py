@@ -1,18 +1,40 @@
 import os
+import shutil
 import socket
+import subprocess
+import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 import vulcam  # This also turns onnxruntime's telemetry off, before any test loads that.
+from vulcam.models.folders import model_folder
+
+USUAL_ENVIRONMENT, USUAL_MODELS = dict(os.environ), model_folder()
+#: What tests need of the catalogue, besides the defaults.
+FURTHER_MODELS = "tinypose posenet posenet-mobilenet-050 gestures blazepose-lite selfie-landscape face"
 
 
 @pytest.fixture(scope="session")
 def data():
     """The folder of real models, photos and clips."""
     if "VULCAM_TEST_DATA" not in os.environ:
-        pytest.skip("VULCAM_TEST_DATA is not set")
+        pytest.skip("they need other people's photos and clips in VULCAM_TEST_DATA (see docs/testing.md)")
     return Path(os.environ["VULCAM_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def catalogue(_isolated_environment):
+    """For a test that needs real weights but no footage. With no data, they are downloaded as usual."""
+    if "VULCAM_TEST_DATA" in os.environ:
+        return
+    usual = [f"--download={name}" for name in ("", *FURTHER_MODELS.split())]
+    for wanted in (usual, ["--download=bodypix", "--stride=8"]):
+        command = [sys.executable, "-m", "vulcam.app", "models", *wanted]
+        if subprocess.run(command, env=USUAL_ENVIRONMENT, capture_output=True).returncode:
+            pytest.skip("they need models that could not be downloaded (try `vulcam models --download`)")
+    shutil.copytree(USUAL_MODELS, os.environ["VULCAM_MODELS"], dirs_exist_ok=True)
 
 
 @pytest.fixture(scope="session")
@@ -60,3 +82,10 @@ def _isolated_environment(tmp_path_factory):
         patch.setenv("PIP_NO_INDEX", "1")
         patch.delenv("PIP_FIND_LINKS", raising=False)
         yield
+
+
+def pytest_terminal_summary(terminalreporter):
+    skipped = terminalreporter.stats.get("skipped", ())
+    if reasons := Counter(each.longrepr[2].removeprefix("Skipped: ") for each in skipped):
+        parts = (f"{count} since {reason.rstrip('.')}" for reason, count in reasons.most_common())
+        terminalreporter.write_line(f"Skipped {'; '.join(parts)}.", yellow=True)

@@ -121,7 +121,7 @@ CASES = [
         needs=(),
         marks=pytest.mark.skipif(
             not (find_spec("ray") and can_isolate()),
-            reason="it needs Ray, and the right to make a network namespace",
+            reason="they need Ray and a network namespace (on Linux, as root)",
         ),
     ),
     case(

@@ -241,7 +241,7 @@ def test_a_resumed_run_prints_the_counts_of_the_inputs_that_it_skips():
     assert Path("out.csv").read_bytes() == rows
 
 
-def test_counting_needs_a_model_with_that_joint(data):
+def test_counting_needs_a_model_with_that_joint(catalogue):
     command = ("run", "clip.mp4", "--count", "left_knee", "--json", "out")
     assert "no angle at 'left_knee'" in vulcam(*command, "--model", "yolox-nano", code=2).stderr
     Path("boxes.py").write_text(

@@ -147,7 +147,7 @@ def test_what_cannot_be_reported_is_refused_before_any_work(options, message):
     assert {*Path().iterdir()} == before
 
 
-def test_an_ankle_without_its_side_is_told_both(data):
+def test_an_ankle_without_its_side_is_told_both(catalogue):
     said = vulcam("run", "in/a.mp4", "--count", "ankle", "--backend", "cpu", code=2).stderr
     assert "trunk, left_ankle, right_ankle" in said
 

@@ -27,7 +27,7 @@ def folder(tmp_path, monkeypatch):
     first.save("in/wave_000001.png")
 
 
-def test_an_animation_among_pictures_becomes_a_video_with_numbered_masks(data):
+def test_an_animation_among_pictures_becomes_a_video_with_numbered_masks(catalogue):
     vulcam("run", "in", *BODYPIX, "-o", "out/", "--json", "out.jsonl", "--masks", "masks/")
     video = ffmpeg.probe("out/wave.mp4")
     assert (*video.times, video.duration) == pytest.approx((0, 0.1, 0.3, 0.7))

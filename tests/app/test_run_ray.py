@@ -22,7 +22,8 @@ from vulcam.pipeline.batch.cluster import RayPool
 from vulcam.pipeline.scheduling.pool import WorkerLostError
 
 pytestmark = pytest.mark.skipif(
-    not (find_spec("ray") and can_isolate()), reason="it needs Ray, and the right to make a network namespace"
+    not (find_spec("ray") and can_isolate()),
+    reason="they need Ray and a network namespace (on Linux, as root)",
 )
 
 TOY = ("--model", "pose.onnx", "--size", 33, "--min-score", 0, "--max-poses", 1, "--backend", "cpu")

@@ -19,7 +19,7 @@ _SELECTION_NOTIFY, _CLIENT_MESSAGE = 31, 33  # X11's kinds of event
 class Desktop:
     def __init__(self, folder):
         if not (shutil.which("Xvfb") and shutil.which("xdotool")):
-            pytest.skip("Xvfb and xdotool are not installed")
+            pytest.skip("they need Xvfb and xdotool (on Linux, install both)")
         self._screen = folder / "Xvfb_screen0"
         options = f"-displayfd 1 -nolisten tcp -noreset -screen 0 {SIZE[0]}x{SIZE[1]}x24 -fbdir".split()
         self._server = subprocess.Popen(["Xvfb", *options, folder], stdout=subprocess.PIPE)

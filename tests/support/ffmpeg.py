@@ -11,7 +11,7 @@ import pytest
 
 def _call(program, *arguments):
     if not shutil.which(program):
-        pytest.skip(f"{program} is not installed")
+        pytest.skip(f"they need {program} (install ffmpeg)")
     done = subprocess.run(
         [program, "-v", "error", *map(str, arguments)], capture_output=True, stdin=subprocess.DEVNULL
     )

@@ -34,7 +34,7 @@ class Recorder(list):
 
 
 @pytest.fixture
-def running(data, monkeypatch):
+def running(catalogue, monkeypatch):
     """Gives the controls, the first of two cameras that see the same two people, and all results."""
     cameras = ScriptedCamera(), ScriptedCamera("Other", 1)
     for camera in cameras:

@@ -40,7 +40,7 @@ def settle(session):
     eventually(lambda: session.wait(0.1) and session.pictures.count >= goal)
 
 
-def test_models_follow_the_effects_and_effects_follow_the_model(data, monkeypatch, caplog):
+def test_models_follow_the_effects_and_effects_follow_the_model(catalogue, monkeypatch, caplog):
     plug_in(ScriptedCamera(), patch=monkeypatch.setattr)
     settings = Settings(backend="cpu", size=65, effect="blur")
     with Camera() as camera, closing(Outputs()) as outputs:
@@ -126,7 +126,7 @@ def test_a_model_that_lacks_any_of_its_files_is_not_at_hand(data, tmp_path):
     assert not any(map(controls.is_at_hand, lacking)) and controls.is_at_hand("blazepose")
 
 
-def test_every_model_in_the_menu_runs_or_is_refused_in_one_line(data, monkeypatch, caplog):
+def test_every_model_in_the_menu_runs_or_is_refused_in_one_line(catalogue, monkeypatch, caplog):
     with running(monkeypatch) as controls:
         for name in controls.models:
             before, is_at_hand = (controls.model, controls.settings), controls.is_at_hand(name)
@@ -151,7 +151,7 @@ def test_every_model_in_the_menu_runs_or_is_refused_in_one_line(data, monkeypatc
         ("face", "blur replace transparent mask classes parts people"),
     ],
 )
-def test_every_effect_is_drawn_or_refused(data, monkeypatch, model, refused):
+def test_every_effect_is_drawn_or_refused(catalogue, monkeypatch, model, refused):
     with running(monkeypatch) as controls:
         controls.choose_model(model)
         settle(controls.session)
@@ -164,7 +164,7 @@ def test_every_effect_is_drawn_or_refused(data, monkeypatch, model, refused):
             assert list(drawn) == [effect] * (effect not in refused.split())
 
 
-def test_a_receiver_gets_what_each_model_finds(data, monkeypatch, caplog):
+def test_a_receiver_gets_what_each_model_finds(catalogue, monkeypatch, caplog):
     with running(monkeypatch, sink=Mock()) as controls:
         for name, kinds in [
             ("yolox-nano", ("objects",)),

@@ -29,7 +29,7 @@ def test_a_flipped_view_covers_a_boxs_label_with_one_that_can_be_read():
     assert (tag.text, tag.left + tag.width, tag.top + tag.height) == ("7", 800 - 2 * 18, 180)
 
 
-def test_a_flipped_view_shows_a_gesture_that_can_be_read(data):
+def test_a_flipped_view_shows_a_gesture_that_can_be_read(catalogue):
     hand = Pose(3, 1.0, np.zeros((21, 3), np.float32), np.float32([20, 40, 60, 90]), gesture="victory")
     with Pipeline("gestures", backend="cpu", effect="skeleton") as pipeline:
         result = Result(0, 0, 200, 100, hands=[hand])

@@ -208,7 +208,7 @@ def test_a_background_is_dropped_or_chosen_from_its_folder(live, desktop, tmp_pa
     eventually(lambda: not shows_menu(desktop, 300))
 
 
-def test_a_click_keeps_one_person_in_a_mirrored_letterboxed_picture(live, desktop, data):
+def test_a_click_keeps_one_person_in_a_mirrored_letterboxed_picture(live, desktop, catalogue):
     pair = """
 import cv2
 from tests.release_0_1_0.inputs import pictures

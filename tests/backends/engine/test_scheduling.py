@@ -55,7 +55,7 @@ def test_layers_that_fill_the_gpu_run_alone():
     assert {len(each.outputs) for each in shaders(model, {"input_0": (2, 3, 1500, 1500)})} == {1}
 
 
-def test_tinypose_takes_few_dispatches(data):
+def test_tinypose_takes_few_dispatches(catalogue):
     assert len(shaders("tinypose", {"image": (1, 3, 256, 192)})) < 90
 
 

@@ -17,7 +17,7 @@ JUDGES = Path(__file__).parents[2] / "judges"
 
 pytestmark = pytest.mark.skipif(
     not (shutil.which("node") and (JUDGES / "node_modules").is_dir()),
-    reason="it needs Node.js, and `npm install` in tests/judges",
+    reason="they need Node.js (then run `npm install` in tests/judges)",
 )
 
 

@@ -177,7 +177,7 @@ def test_an_update_takes_effect():
         ([[], [], []], CAMERAS, {"single": True, "effects": ["blur"]}, "cannot hide the others"),
     ],
 )
-def test_what_cannot_work_is_refused_at_once(data, sources, cameras, settings, words):
+def test_what_cannot_work_is_refused_at_once(catalogue, sources, cameras, settings, words):
     with pytest.raises(UsageError, match=words), Pipeline(backend="cpu", **settings) as pipeline:
         pipeline.capture(sources, cameras=cameras)
 

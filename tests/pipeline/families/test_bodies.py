@@ -24,7 +24,7 @@ def photo(data):
 
 
 @pytest.fixture(scope="module")
-def whole_body(data):
+def whole_body(catalogue):
     with Pipeline(list(WHOLE_BODY), backend="cpu") as pipeline:
         yield pipeline
 
@@ -185,7 +185,7 @@ def test_hands_and_faces_have_defaults_and_detectors_run_alone(photo):
         assert [each.label for each in pipeline.process(photo("portrait")).objects] == ["face"]
 
 
-def test_what_cannot_work_is_refused(data):
+def test_what_cannot_work_is_refused(catalogue):
     with pytest.raises(UsageError, match="finds no crops for hands"):
         Pipeline("hands", detector="face-detector", backend="cpu")
     with pytest.raises(ModelError, match="lacks the outputs of the family 'hands'"):

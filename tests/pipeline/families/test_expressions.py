@@ -43,7 +43,7 @@ def picture(data):
 
 
 @pytest.fixture(scope="module")
-def both(data):
+def both(catalogue):
     with Pipeline(["face-expressions", "gestures"], backend="cpu") as pipeline:
         yield pipeline
 

@@ -25,7 +25,7 @@ def man(data):
 
 
 @pytest.fixture(scope="module")
-def default(data):
+def default(catalogue):
     with Pipeline(backend="cpu", outputs=["poses"]) as pipeline:
         yield pipeline
 

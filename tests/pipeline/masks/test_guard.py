@@ -30,7 +30,7 @@ def people(data):
 
 
 @pytest.fixture(scope="module")
-def default(data):
+def default(catalogue):
     with Pipeline(backend="cpu", **HIDING) as pipeline:
         yield pipeline
 
@@ -110,7 +110,7 @@ def test_a_detector_that_misses_is_forgiven_for_a_moment(model, monkeypatch, emp
     assert (first > 0.2, later[-1]) == (True, 0)
 
 
-def test_a_users_own_file_is_guarded_only_by_a_detector_that_they_name(backend, data):
+def test_a_users_own_file_is_guarded_only_by_a_detector_that_they_name(backend, catalogue):
     for detector, shows in ((None, True), ("yolox-nano", False)):
         with Pipeline(red_model(), backend=backend, detector=detector, size=160, **HIDING) as pipeline:
             assert pipeline.process(with_person(room())).mask.any() == shows
@@ -127,7 +127,7 @@ def test_the_guard_cuts_at_the_same_place_on_both_backends(gpu, empty, people):
     assert iou(*masks) > 0.99
 
 
-def test_only_effects_that_hide_the_room_load_a_detector_and_it_runs_once(data):
+def test_only_effects_that_hide_the_room_load_a_detector_and_it_runs_once(catalogue):
     with Pipeline("selfie", backend="cpu", effect="mask") as pipeline:
         assert len(pipeline.models) == 1
     with Pipeline(backend="cpu", effect=["blur", "skeleton", "anonymise"]) as pipeline:
@@ -145,7 +145,7 @@ def test_a_badge_is_filled_and_the_gap_under_an_arm_is_not():
     assert (chance[20:28, 20:30].min(), chance[50:90, 60:80].max(), chance[:10].max()) == (1, 0, 0)
 
 
-def test_an_unguarded_run_is_continued_with_the_option_that_its_refusal_names(data):
+def test_an_unguarded_run_is_continued_with_the_option_that_its_refusal_names(catalogue):
     def described(**settings):
         with Pipeline("selfie", backend="cpu", **settings) as pipeline:
             return describe_run(pipeline, WHOLE, "mask")

@@ -22,7 +22,7 @@ PHOTO = np.s_[100:260, 200:440]
 
 
 @pytest.fixture(scope="module")
-def default(data):
+def default(catalogue):
     with Pipeline(backend="cpu", **HIDING) as pipeline:
         yield pipeline
 

@@ -31,7 +31,7 @@ def photo(data):
 
 
 @pytest.fixture
-def pipeline(data):
+def pipeline(catalogue):
     with Pipeline(backend="cpu", effect="anonymize", outputs=[]) as pipeline:
         yield pipeline
 
@@ -110,7 +110,7 @@ def test_somebody_whom_the_detectors_have_lost_is_followed_through_a_somersault(
 
 
 def test_a_file_is_covered_before_the_first_detection_and_alike_in_any_batch(
-    data, photo, monkeypatch, tmp_path
+    catalogue, photo, monkeypatch, tmp_path
 ):
     frames = [np.roll(photo[0], 4 * number, axis=1) for number in range(9)]
     clip, detect, outputs = write_clip(tmp_path / "a.mp4", (480, 320), frames), ViewDetector.detect, []
@@ -223,7 +223,7 @@ def test_the_limit_on_a_detectors_candidates_cuts_no_cover(pipeline, photo, monk
     assert is_covered(result, photo[1]) and is_covered(result, photo[1], 480)
 
 
-def test_its_networks_are_not_forced_into_f16(data, monkeypatch):
+def test_its_networks_are_not_forced_into_f16(catalogue, monkeypatch):
     asked = {}
 
     def recorded(precision, choice, model, strict):

@@ -14,7 +14,7 @@ STYLES = ("pixelate", "blur")
 
 
 @pytest.fixture
-def drawn(data, monkeypatch):
+def drawn(catalogue, monkeypatch):
     """Draws covers of these discs, with no network run."""
 
     def draw(picture, discs, backend="cpu", effect="anonymise", **settings):
