@@ -104,6 +104,7 @@ class PictureBuffer:
         self.headers = new_headers(store)
         #: Whatever is bound to it, such as the stages that draw. It lasts from one batch to the next.
         self.stages = Cache(_MOST_STAGES)
+        self._tone_mappers = Cache(2)  # Each keeps its table on the GPU.
         self._samplers: WeakKeyDictionary[object, dict[Format, Step]] = WeakKeyDictionary()
         self.format: Format = "bgr"
         #: How many of its pictures have not been released.
@@ -152,23 +153,21 @@ class PictureBuffer:
         return replace(kernel, reads=reads, options={**options, **kernel.options})
 
     def _halver(self, level: int) -> Dispatch:
-        return self._stage(level, lambda: Kernel("halve", (1, 1), {}, {}, {"level": level}))
+        kernel = Kernel("halve", (1, 1), {}, {}, {"level": level})
+        halver: Dispatch = self.stages.get((self.format, level), lambda: self._writing(kernel))
+        return halver
 
     def _tone_mapper(self, nodes: Array) -> Dispatch:
         from vulcam.pipeline.pixels.colour_table import NODES, STEP  # OpenCV is slow to load.
 
-        given, options = {"nodes": NODES}, {"STEP": STEP}
-        return self._stage(nodes, lambda: Kernel("tone_map", (1, 1), {"table": nodes}, {}, given, options))
+        kernel = Kernel("tone_map", (1, 1), {"table": nodes}, {}, {"nodes": NODES}, {"STEP": STEP})
+        mapper: Dispatch = self._tone_mappers.get(nodes, lambda: self._writing(kernel))
+        return mapper
 
-    def _stage(self, key: Hashable, make: Callable[[], Kernel]) -> Dispatch:
+    def _writing(self, kernel: Kernel) -> Any:
         """The step of a kernel that writes into the pictures themselves."""
-
-        def step() -> Any:
-            kernel = replace(make(), writes={"picture": self.pixels}, workgroup=(_STAGE_THREADS, 1))
-            return self._shaders.steps([self.read_by(kernel, self.headers)])[0]
-
-        dispatch: Dispatch = self.stages.get((self.format, key), step)
-        return dispatch
+        kernel = replace(kernel, writes={"picture": self.pixels}, workgroup=(_STAGE_THREADS, 1))
+        return self._shaders.steps([self.read_by(kernel, self.headers)])[0]
 
     def _on_each(self, stage: Dispatch, extent: Extent) -> Dispatch:
         """With a row of workgroups for each picture, and a thread for each pixel of this size."""
