@@ -148,12 +148,6 @@ def write_vrma(file: IO[bytes], motion: Motion) -> None:
     gltf = _GltfFile(motion, list(bones.values()))
     humanoid = {"humanBones": {name: {"node": row} for name, row in bones.items()}}
     extension: dict[str, Any] = {"specVersion": "1.0", "humanoid": humanoid}
-    for name in EXPRESSIONS:
-        if name in motion.last.expressions:
-            node = gltf.add_root_node(name=name)
-            gltf.animate(node, "translation", _weight_of(name))
-            group = "preset" if name in PRESETS else "custom"
-            extension.setdefault("expressions", {}).setdefault(group, {})[name] = {"node": node}
     if motion.last.expressions:  # Without a face, the player's own gaze and blinking go on.
         node, between_eyes = (
             gltf.add_root_node(name="lookAt"),
@@ -161,5 +155,12 @@ def write_vrma(file: IO[bytes], motion: Motion) -> None:
         )
         gltf.animate(node, "rotation", _rotation_of(ROWS["leftEye"]))
         extension["lookAt"] = {"node": node, "offsetFromHeadBone": between_eyes.tolist()}
+    # These come last: many versions of UniVRM delete their nodes, and do not renumber those that follow.
+    for name in EXPRESSIONS:
+        if name in motion.last.expressions:
+            node = gltf.add_root_node(name=name)
+            gltf.animate(node, "translation", _weight_of(name))
+            group = "preset" if name in PRESETS else "custom"
+            extension.setdefault("expressions", {}).setdefault(group, {})[name] = {"node": node}
     gltf.json |= {"extensionsUsed": ["VRMC_vrm_animation"], "extensions": {"VRMC_vrm_animation": extension}}
     gltf.write(file)

@@ -21,11 +21,16 @@ def read_bvh(path):
     return float(seconds), np.array(rows.split(), float).reshape(int(count), 3 + 3 * 55)
 
 
-def rotations_in(path):
-    """Bones x frames x 4, of a glTF."""
+def read_gltf(path):
+    """The JSON and the buffer."""
     data = path.read_bytes()
     (size,) = struct.unpack_from("<I", data, 12)
-    gltf, buffer = json.loads(data[20 : 20 + size]), data[28 + size :]
+    return json.loads(data[20 : 20 + size]), data[28 + size :]
+
+
+def rotations_in(path):
+    """Bones x frames x 4, of a glTF."""
+    gltf, buffer = read_gltf(path)
     outputs = (gltf["accessors"][each["output"]] for each in gltf["animations"][0]["samplers"])
     views = (gltf["bufferViews"][each["bufferView"]] for each in outputs if each["type"] == "VEC4")
     return np.array([np.frombuffer(buffer, "<4f4", x["byteLength"] // 16, x["byteOffset"]) for x in views])
@@ -136,6 +141,16 @@ def test_euler_angles_never_jump(tmp_path, monkeypatch, bone, axis):
     angles = read_bvh(record(tmp_path / "a.bvh", frames))[1][:, 3:]
     assert abs(np.diff(angles, axis=0)).max() < 10
     assert abs(angles).max() > 720
+
+
+def test_a_vrma_is_whole_after_univrm_has_deleted_its_expressions_nodes(tmp_path):
+    gltf, _ = read_gltf(record(tmp_path / "a.vrma", [frame(0, dancing(0))]))
+    extension = gltf["extensions"]["VRMC_vrm_animation"]
+    deleted = [each["node"] for group in extension["expressions"].values() for each in group.values()]
+    targets = [channel["target"]["node"] for channel in gltf["animations"][0]["channels"]]
+    kept = {*targets, extension["lookAt"]["node"], gltf["scenes"][0]["nodes"][0]} - {*deleted}
+    assert max(kept) < min(deleted)
+    assert [node for node in targets if node in deleted] == sorted(deleted)  # It goes by the channels.
 
 
 @pytest.mark.parametrize("suffix", [".glb", ".bvh"])
