@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from vulcam.models.coco import SIDES
 from vulcam.models.detections import Floats
+from vulcam.models.vectors import Array
 from vulcam.pipeline.capture.take import RoomPose, Take
 from vulcam.pipeline.sinks.people_files import PeopleFileSink, PersonClip
 from vulcam.pipeline.sinks.registry import SINKS
@@ -29,8 +30,10 @@ class TrcSink(PeopleFileSink):
         super().__init__(path, overwrite=overwrite)
         self._markers: dict[str, int] = {}  # their rows, which the first take with anybody in it settles
         self._present: set[int] = set()
+        self._takes = 0
 
     def _rows(self, result: Take) -> dict[int, Floats]:
+        """The markers' places, and then the take's number."""
         if result.poses and not self._markers:
             names = [_marker(name) for name in result.poses[0].skeleton.names]
             if hand := result.skeletons.get("hands"):
@@ -43,7 +46,8 @@ class TrcSink(PeopleFileSink):
         for thing in (*result.poses, *result.hands):
             if (person := thing.owner if thing.side else thing.id) in rows:
                 self._fill(rows[person], thing)
-        return rows
+        self._takes += 1
+        return {id: np.append(row, np.float32(self._takes)) for id, row in rows.items()}
 
     def _fill(self, row: Floats, thing: RoomPose) -> None:
         for name, (*place, score) in zip(thing.skeleton.names, thing.y_up().tolist(), strict=True):
@@ -51,7 +55,9 @@ class TrcSink(PeopleFileSink):
                 row[marker] = place
 
     def _save(self, file: IO[bytes], clip: PersonClip) -> None:
-        count, rate, frames = len(self._markers), clip.rate, clip.frames
+        count, rate, frames = len(self._markers), clip.rate, 1
+        for first, values in _places(clip):  # The file ends with the last frame in which a marker is known.
+            frames = max([frames, *(first + 1 + np.isfinite(values).any(axis=1).nonzero()[0]).tolist()])
         header: list[Iterable[object]] = [
             ["PathFileType", 4, "(X/Y/Z)", _marker(self.path.name)],
             _HEADINGS.split(),
@@ -61,13 +67,21 @@ class TrcSink(PeopleFileSink):
             [],
         ]
         file.writelines(map(_line, header))
-        for first, before, after, share, is_unseen in clip.chunks():
-            values = before + share * (after - before)
-            nearest = np.where(share < _SAME_TIME, before, np.where(share > 1 - _SAME_TIME, after, np.nan))
-            values = np.where(is_unseen[:, None], np.nan, np.where(np.isnan(values), nearest, values))
-            for frame, row in enumerate(values.tolist(), first):
+        for first, values in _places(clip):
+            for frame, row in zip(range(first, frames), values.tolist(), strict=False):
                 cells = (f"{value:.4f}".replace("nan", "NaN") for value in row)
                 file.write(_line([frame + 1, f"{clip.start + frame / rate:.6f}", *cells]))
+
+
+def _places(clip: PersonClip) -> Iterator[tuple[int, Array]]:
+    """Each chunk's first frame, and its frames x coordinates."""
+    for first, before, after, share, is_unseen in clip.chunks():
+        values = before + share * (after - before)
+        # Across a gap, a share is of all its takes, or of those in its last half second.
+        near = _SAME_TIME / (after[:, -1:] - before[:, -1:]).clip(1, max(clip.rate / 2, 1))
+        nearest = np.where(share < near, before, np.where(share > 1 - near, after, np.nan))
+        values = np.where(is_unseen[:, None], np.nan, np.where(np.isnan(values), nearest, values))
+        yield first, values[:, :-1]
 
 
 def _marker(name: str, side: str | None = None) -> str:

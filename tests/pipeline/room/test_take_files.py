@@ -59,6 +59,18 @@ def test_a_trc_invents_no_marker_and_no_person(tmp_path):
     assert gaps["nose"] == [5, 10, 11, 12, 13] and gaps["left_knee"] == [10, 11, 12, 13]
 
 
+@pytest.mark.parametrize("rate", [30, 60, 120, 240])
+@pytest.mark.parametrize("seconds", [0.1, 0.5, 20])
+def test_a_trc_has_a_person_only_while_they_are_seen(tmp_path, rate, seconds):
+    gap = range(5, 5 + round(seconds * rate))
+    end = gap.stop + 5
+    takes = (take(n, [person()] * (n < end and n not in gap), time=n / rate) for n in range(end + 5))
+    write(TrcSink(tmp_path / "a.trc"), takes)
+    nose = read_trc(tmp_path / "a.trc")[2]["nose"]
+    assert np.isnan(nose[:, 0]).nonzero()[0].tolist() == list(gap)
+    assert len(nose) == end
+
+
 def test_each_person_has_a_trc_on_one_clock_with_their_own_hands(tmp_path):
     def poses(number):
         return [*[person(1)] * (number >= 20), person(2, y=1), *[person(3)] * (number < 9)]
