@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+import unicodedata
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
 from pathlib import Path, PureWindowsPath
@@ -17,7 +18,7 @@ from vulcam.pipeline.sinks.file import partial_name, publish, refuse_to_replace,
 from vulcam.pipeline.toml_files import reading_toml
 
 _MOST_BYTES = 1 << 22  # A calibration has a few thousand, so a larger file is a video given by mistake.
-_DISTORTION_COUNTS = (4, 5, 8)
+_DISTORTION_COUNTS = (4, 5, 8, 12, 14)  # OpenCV returns its rational model's 8 with zeros after them.
 
 
 def read_cameras(path: str | os.PathLike[str], *, lenses_only: bool = False) -> list[CameraModel]:
@@ -97,15 +98,23 @@ def cameras_for(sources: Sequence[object], cameras: Sequence[CameraModel]) -> li
 
 
 def _named(name: str, cameras: Sequence[CameraModel]) -> CameraModel | None:
-    exact = [each for each in cameras if each.name.casefold() == name.casefold()]
-    # A bare number is too common in files' names to count as a part of one.
-    within = [
-        each
-        for each in cameras
-        if len(each.name) > 2 and re.search(rf"(?i)(?<![^\W_]){re.escape(each.name)}(?![^\W_])", name)
-    ]
-    matches = exact or within
+    name, names = _comparable(name), {each: _comparable(each.name) for each in cameras}
+    parts = [part for part in names.values() if part == name or _is_part(part, name)]
+    # `jump_front_left` is named after `front_left`, and not after `front` too.
+    longest = {part for part in parts if not any(part in other and part != other for other in parts)}
+    matches = [each for each in cameras if names[each] in longest]
     return matches[0] if len(matches) == 1 else None
+
+
+def _comparable(name: str) -> str:
+    """macOS may spell an accent in a file's name as a character of its own."""
+    return unicodedata.normalize("NFC", name.casefold())
+
+
+def _is_part(part: str, name: str) -> bool:
+    """A short number or one Latin letter is too common in files' names to count."""
+    is_common = re.fullmatch(r"[0-9]{0,2}|[a-z]", part)
+    return not is_common and bool(re.search(rf"(?<![^\W_]){re.escape(part)}(?![^\W_])", name))
 
 
 def _camera_tables(document: dict[str, Any]) -> dict[str, dict[str, Any]]:
@@ -116,7 +125,7 @@ def _camera_tables(document: dict[str, Any]) -> dict[str, dict[str, Any]]:
         for key, table in document.items()
         if isinstance(table, dict)
         and key != "metadata"
-        and table.keys() & {"matrix", "size", "rotation", "translation"}
+        and table.keys() & {"matrix", "size", "distortions"}  # Caliscope's [stereo_1_2] has only a place.
         and table.get("ignore") is not True
     }
     if not tables:
@@ -149,6 +158,8 @@ def _camera(key: str, table: dict[str, Any], lenses_only: bool) -> CameraModel:
         raise UsageError(f"The matrix of [{key}] must be [[fx, 0, cx], [0, fy, cy], [0, 0, 1]], in pixels.")
     matrix[0, 1] = matrix[1, 0] = 0  # OpenCV, with which all of these tools project, ignores a skew too.
     distortions = numbers("distortions", *((4,) if fisheye else _DISTORTION_COUNTS))
+    if distortions[8:].any():
+        raise UsageError(f"[{key}] has a thin prism or a tilted sensor. Calibrate it without those terms.")
     rotation = translation = np.zeros(3)
     if not lenses_only:
         rotation, translation = numbers("rotation", 3, 9), numbers("translation", 3)
@@ -158,4 +169,4 @@ def _camera(key: str, table: dict[str, Any], lenses_only: bool) -> CameraModel:
             raise UsageError(f"The rotation of [{key}] must be a Rodrigues vector or a rotation matrix.")
         rotation = np.asarray(cv2.Rodrigues(turn)[0], np.float64).ravel()
     name = str(table.get("name", key))
-    return CameraModel(name, (width, height), matrix, distortions, rotation, translation, fisheye)
+    return CameraModel(name, (width, height), matrix, distortions[:8], rotation, translation, fisheye)

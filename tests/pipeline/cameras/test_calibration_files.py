@@ -39,6 +39,11 @@ FILES = {
     "Pose2Sim": (table("right", **POSE2SIM) + table("left", **POSE2SIM), "right left"),
     "FreeMoCap": (table("cam_0", world_position="[1, 2, 3]") + "[metadata]\nsize = [7, 5]", "cam_0"),
     "Caliscope": (table("cameras.1", **CALISCOPE) + table("cameras.0", ignore="true"), "cam_1"),
+    "Caliscope's config.toml": (
+        table("cam_1") + table("cam_2") + table("stereo_1_2", size="", matrix="", distortions=""),
+        "cam_1 cam_2",
+    ),
+    "OpenCV's rational model": (table("a", distortions=str([[-0.1, 0.02] + [0.0] * 12])), "a"),
 }
 
 
@@ -65,6 +70,7 @@ def test_other_tools_files(tmp_path, text, names, encoding):
         (table("a", rotation="[[1, 0, 0], [0, 1, 0], [0, 0, -1]]"), "rotation matrix"),
         (table("a", size="[0, 720]"), "width and a height"),
         (table("a", fisheye="true"), "must be 4 numbers"),
+        (table("a", distortions=str([0.1] * 14)), "thin prism"),
         (table("a", fisheye='"false"'), "no quotes"),
     ],
 )
@@ -107,6 +113,28 @@ def test_what_is_written_is_read_back_and_keeps_its_order_when_sorted_as_text(tm
 )
 def test_sources_find_their_cameras_by_name_or_else_by_order(sources, names):
     assert [each.name for each in cameras_for(sources, ring(0, 90, 180))] == names.split()
+
+
+@pytest.mark.parametrize(
+    ("sources", "names"),
+    [
+        (["jump_front_left.mp4", "jump_front.mp4"], ["front_left", "front"]),
+        (["jump_c2.mp4", "jump_c1.mp4"], ["c2", "c1"]),
+        (["jump_左.mp4", "jump_正面.mp4"], ["左", "正面"]),
+        (["co\u0302te\u0301.mp4", "jump_e\u0301tage.mp4"], ["côté", "étage"]),
+        (["côté.mp4", "face.mp4"], ["co\u0302te\u0301", "face"]),
+    ],
+    ids=["one within another", "short", "Japanese", "decomposed sources", "decomposed cameras"],
+)
+def test_odd_names_are_found_in_any_order(sources, names):
+    cameras = [replace(camera, name=name) for camera, name in zip(ring(0, 90), names, strict=True)]
+    assert cameras_for(sources, cameras[::-1]) == cameras
+
+
+@pytest.mark.parametrize("names", ["12", "ab"])
+def test_a_bare_number_or_letter_is_not_sought_within_a_name(names):
+    cameras = [replace(camera, name=name) for camera, name in zip(ring(0, 90), names, strict=True)]
+    assert cameras_for([f"take_{name}.mp4" for name in names[::-1]], cameras) == cameras
 
 
 def test_too_few_nameless_sources_are_refused():
