@@ -17,6 +17,9 @@ _CODEC_BLOCK = 16  # Encoders round a picture's sides to this many pixels, as fr
 # OpenCV's default of five iterations leaves a wide lens's corners several pixels off.
 _UNTIL_EXACT = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-6)
 _undistort = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)  # OpenCV 5 has merged the two.
+_RADII = np.tan(np.radians(np.linspace(0, 89.5, 1000)))  # normalised; at these a lens is tabulated
+_NEAR_ENOUGH = 0.05  # pixels, between a point and the projection of its ray
+_REFINEMENTS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,27 +73,32 @@ class CameraModel:
         """Degrees across the picture's long side."""
         ends = np.tile(self.matrix[:2, 2], (2, 1))
         ends[:, np.argmax(self.size)] = -0.5, max(self.size) - 0.5
-        return float(np.degrees(np.arctan(np.linalg.norm(self.undistorted(ends), axis=1)).sum()))
+        radii = np.linalg.norm(self.undistorted(ends), axis=1)
+        if self._is_distorted:
+            radii = np.fmin(radii, self._radial_table[0][-1])
+        return float(np.degrees(np.arctan(radii).sum()))
 
     def project(self, points: ArrayLike) -> Doubles:
-        """Pixels (... x 2) of points of the room (... x 3). NaN for what is not in front of the camera."""
+        """Pixels (... x 2) of points of the room (... x 3).
+
+        NaN for what is not in front of the camera, or is farther from its axis than its distortions hold.
+        """
         local = np.asarray(points, np.float64) @ self.orientation.T + self.translation
         local = local / np.where(local[..., 2:] > 0, local[..., 2:], np.nan)
         if not self._is_distorted or not local.size:
             return np.asarray(local @ self.matrix[:2].T)
-        project = cv2.fisheye.projectPoints if self.fisheye else cv2.projectPoints
-        pixels, _ = project(local.reshape(-1, 1, 3), np.zeros(3), np.zeros(3), self.matrix, self.distortions)
-        return np.asarray(pixels, np.float64).reshape(*local.shape[:-1], 2)
+        is_within = np.hypot(local[..., :1], local[..., 1:2]) <= self._radial_table[0][-1]
+        return np.where(is_within, self._distorted(local[..., :2]), np.nan)
 
     def undistorted(self, pixels: ArrayLike) -> Doubles:
-        """Normalised coordinates (... x 2) of pixels (... x 2). NaN stays NaN."""
+        """Normalised coordinates (... x 2) of pixels (... x 2). NaN stays, and is for a pixel with no ray."""
         points = np.ascontiguousarray(pixels, np.float64)
         if not self._is_distorted or not points.size:
             return (points - self.matrix[:2, 2]) / self.matrix.diagonal()[:2]
-        undistort = cv2.fisheye.undistortPoints if self.fisheye else _undistort
-        rows = points.reshape(-1, 1, 2)
-        found = undistort(rows, self.matrix, self.distortions, R=None, P=None, criteria=_UNTIL_EXACT)
-        return np.where(np.isnan(points), np.nan, found.reshape(points.shape))
+        found = self._opencvs_rays(points)
+        if not self._suits_opencv and (is_wrong := self._misses(found, points)).any():
+            found[is_wrong] = self._tabulated_rays(points[is_wrong])
+        return found
 
     def resized(self, size: Size) -> Self:
         """The same camera for footage that was scaled, or that an encoder padded or trimmed.
@@ -154,3 +162,52 @@ class CameraModel:
     @cached_property
     def _is_distorted(self) -> bool:
         return self.fisheye or bool(self.distortions.any())
+
+    def _distorted(self, rays: Doubles) -> Doubles:
+        """Pixels (... x 2) of normalised coordinates (... x 2)."""
+        project = cv2.fisheye.projectPoints if self.fisheye else cv2.projectPoints
+        local = np.ones((rays.size // 2, 1, 3))
+        local[:, 0, :2] = rays.reshape(-1, 2)
+        pixels, _ = project(local, np.zeros(3), np.zeros(3), self.matrix, self.distortions)
+        return np.asarray(pixels, np.float64).reshape(rays.shape)
+
+    @cached_property
+    def _radial_table(self) -> tuple[Doubles, Doubles]:
+        """Normalised radii before and after distortion, for as long as both grow.
+
+        Beyond that the polynomial turns back, and would put what is beside the camera into its picture.
+        """
+        rays = _RADII[:, None] * (1, 0)
+        # The tangential terms shift opposite points alike, so they cancel here.
+        after = (self._distorted(rays) - self._distorted(-rays))[:, 0] / (2 * self.matrix[0, 0])
+        count = 1 + np.logical_and.accumulate(np.diff(after) > 0).sum()
+        return _RADII[:count], after[:count]
+
+    def _opencvs_rays(self, pixels: Doubles) -> Doubles:
+        """Where its iteration does not converge, OpenCV returns wrong rays without saying so."""
+        undistort = cv2.fisheye.undistortPoints if self.fisheye else _undistort
+        rows = pixels.reshape(-1, 1, 2)
+        found = undistort(rows, self.matrix, self.distortions, R=None, P=None, criteria=_UNTIL_EXACT)
+        return np.where(np.isnan(pixels), np.nan, found.reshape(pixels.shape))
+
+    @cached_property
+    def _suits_opencv(self) -> bool:
+        """Whether its rays are right in the picture and a little around it, and so need no check."""
+        pixels = np.mgrid[-0.05:1.05:23j, -0.05:1.05:23j].reshape(2, -1).T * self.size
+        return not self._misses(self._opencvs_rays(pixels), pixels).any()
+
+    def _tabulated_rays(self, pixels: Doubles) -> Doubles:
+        """N x 2. The table undoes the radial terms, and each round corrects for what that leaves."""
+        (before, after), focals = self._radial_table, self.matrix.diagonal()[:2]
+        aims = (pixels - self.matrix[:2, 2]) / focals
+        for _ in range(_REFINEMENTS):
+            radii = np.linalg.norm(aims, axis=1, keepdims=True).clip(1e-12)
+            rays = aims * np.interp(radii, after, before) / radii
+            aims += (pixels - self._distorted(rays)) / focals
+        return np.where(self._misses(rays, pixels)[:, None], np.nan, rays)
+
+    def _misses(self, rays: Doubles, pixels: Doubles) -> NDArray[np.bool_]:
+        """For each pixel that is not NaN, whether this is not its ray."""
+        is_near = np.linalg.norm(self._distorted(rays) - pixels, axis=-1) < _NEAR_ENOUGH
+        is_within = np.linalg.norm(rays, axis=-1) < self._radial_table[0][-1]
+        return np.asarray(np.isfinite(pixels).all(axis=-1) & ~(is_near & is_within))

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.walks import HEIGHT, aimed, ring, walker
 from vulcam.models.coco import COCO
+from vulcam.pipeline.cameras.camera import CameraModel
 from vulcam.pipeline.cameras.floor import find_floor, standing_height
 from vulcam.pipeline.cameras.triangulation import poor_pair, reproject, triangulate
 
@@ -46,6 +47,37 @@ def test_scaled_trimmed_and_turned_footage(camera):
     assert camera.turned(1).project(POINTS) == pytest.approx(
         np.dstack([719 - pixels[..., 1], pixels[..., 0]])
     )
+
+
+def lens(focal, distortions, fisheye=False):
+    matrix = [[focal, 0, 959.5], [0, focal, 539.5], [0, 0, 1]]
+    return CameraModel("a", (1920, 1080), matrix, distortions, np.zeros(3), np.zeros(3), fisheye)
+
+
+PICTURE = np.mgrid[0:1920:20, 0:1080:20].reshape(2, -1).T
+
+
+@pytest.mark.parametrize(
+    ("camera", "reach"),
+    [
+        (lens(1100, [-0.25, 0, 0, 0, 0]), 846.8),  # r - r^3 / 4 is greatest at r = 2 / sqrt(3).
+        (lens(800, [-0.2, 0, 0, 0], fisheye=True), 688.5),
+        (lens(580, [0, 0, 0, 0], fisheye=True), 905),  # 90 degrees from the axis
+        (lens(900, [0.2, -1.8, 0.001, -0.006, 4.2]), 2000),
+    ],
+    ids=["k1 alone", "fisheye", "fisheye over 180 degrees", "large k3"],
+)
+def test_a_pixel_has_its_own_ray_or_none(camera, reach):
+    rays, radii = camera.undistorted(PICTURE), np.linalg.norm(PICTURE - camera.matrix[:2, 2], axis=1)
+    has_ray = ~np.isnan(rays[:, 0])
+    assert has_ray[radii < 0.99 * reach].all() and not has_ray[radii > 1.01 * reach].any()
+    points = np.column_stack([rays, np.ones(len(rays))])
+    assert camera.project(points[has_ray]) == pytest.approx(PICTURE[has_ray], abs=0.1)
+    assert 60 < camera.fov <= 180
+
+
+def test_a_barrel_does_not_fold_what_is_beside_the_camera_into_its_picture():
+    assert np.isnan(lens(1100, [-0.25, 0, 0, 0, 0]).project([[2, 0, 1], [0, -1.8, 1]])).all()
 
 
 def test_triangulation_follows_the_weights_and_needs_two_views():
