@@ -94,6 +94,13 @@ def cameras_for(sources: Sequence[object], cameras: Sequence[CameraModel]) -> li
             f"{len(sources)} sources ({', '.join(names)}). Give one source for each, in that order, or name "
             "each file after its camera."
         )
+    for name, own, camera in zip(names, named, cameras, strict=True):
+        # A webcam's number changes from day to day, and a name that two sources share tells nothing.
+        if own and own is not camera and found.count(own) == 1 and not name.isdecimal():
+            raise UsageError(
+                f"{name} is named after the camera {own.name}, but stands in the place of {camera.name}. "
+                "Give the sources in the calibration's order, or name every one after its camera."
+            )
     return list(cameras)
 
 

@@ -54,10 +54,11 @@ class ColourTable:
             borderMode=_EDGE,
         )
 
-    def nearest(self, planes: DeepPixels) -> Pixels:
+    def nearest(self, planes: NDArray[np.integer]) -> Pixels:
         """Map three stacked planes by their nearest nodes, which is quicker for a thumbnail's few pixels."""
         y, u, v = np.minimum(planes + STEP // 2, _LEVELS) // STEP
-        return np.moveaxis(self.nodes.reshape(NODES, NODES, NODES, 3)[y, u, v], -1, 0).copy()
+        colours = self.nodes.reshape(NODES, NODES, NODES, 3)[y, u, v]
+        return np.ascontiguousarray(np.moveaxis(colours, -1, 0), np.uint8)
 
     def __call__(self, luma: DeepPixels, u: DeepPixels, v: DeepPixels) -> tuple[Pixels, ...]:
         """Map planes of 4:4:4, 4:2:2 or 4:2:0 to planes of the same sizes."""

@@ -137,6 +137,13 @@ def test_a_bare_number_or_letter_is_not_sought_within_a_name(names):
     assert cameras_for([f"take_{name}.mp4" for name in names[::-1]], cameras) == cameras
 
 
+def test_a_name_that_contradicts_the_order_is_refused():
+    cameras = ring(0, 90)
+    assert cameras_for(["IMG_1.mp4", "cam2.mp4"], cameras) == cameras
+    with pytest.raises(UsageError, match="named after the camera cam2, but stands in the place of cam1"):
+        cameras_for(["cam2.mp4", "IMG_1.mp4"], cameras)
+
+
 def test_too_few_nameless_sources_are_refused():
     with pytest.raises(UsageError, match=r"3 cameras \(cam1, cam2, cam3\) for 2 sources \(a, b\)"):
         cameras_for(["a.mp4", "b.mp4"], ring(0, 90, 180))
