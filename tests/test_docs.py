@@ -24,7 +24,10 @@ def blocks(language, but=()):
             yield pytest.param(match[1], id=f"{page.name}:{text.count(chr(10), 0, match.start()) + 1}")
 
 
-@pytest.mark.parametrize("code", list(blocks("python", but=TUTORIALS)))
+PYTHON_EXAMPLES = list(blocks("python", but=TUTORIALS))  # tests/releases counts on these being run
+
+
+@pytest.mark.parametrize("code", PYTHON_EXAMPLES)
 def test_python_example(code, data, tmp_path, monkeypatch):
     """An example finds clip.mp4 and photo.jpg in its folder. If it defines tests, they run too."""
     monkeypatch.chdir(tmp_path)

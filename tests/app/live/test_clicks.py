@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import pytest
 
-from tests.release_0_1_0.inputs import pictures
+from tests.releases.inputs import pictures
 from tests.support.camera import ScriptedCamera, plug_in
 from tests.support.waiting import eventually
 from vulcam import Pose

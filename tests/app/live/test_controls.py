@@ -5,7 +5,7 @@ from unittest.mock import MagicMock, Mock
 
 import pytest
 
-from tests.release_0_1_0.inputs import pictures
+from tests.releases.inputs import pictures
 from tests.support.camera import ScriptedCamera, plug_in
 from tests.support.models import save_red_model
 from tests.support.waiting import eventually

@@ -211,7 +211,7 @@ def test_a_background_is_dropped_or_chosen_from_its_folder(live, desktop, tmp_pa
 def test_a_click_keeps_one_person_in_a_mirrored_letterboxed_picture(live, desktop, data):
     pair = """
 import cv2
-from tests.release_0_1_0.inputs import pictures
+from tests.releases.inputs import pictures
 camera.picture = cv2.resize(pictures()[0], None, fx=2, fy=2).copy
 """
     live("--backend cpu --background blue", pair, desktop.variables)

@@ -1,7 +1,6 @@
 """The resume record: what it holds, which runs it lets continue, and those of earlier releases."""
 
 import json
-import os
 import shutil
 import zlib
 from dataclasses import asdict, dataclass, replace
@@ -13,6 +12,7 @@ import pytest
 
 from tests.support.command import vulcam
 from tests.support.models import pose_model
+from tests.support.records import lay_out
 from vulcam import Pipeline
 from vulcam.models.card import Card
 from vulcam.pipeline.batch.batch import Batch
@@ -87,28 +87,6 @@ def test_a_run_adds_nothing_to_a_record_that_another_has_taken_over(tmp_path):
     first.add(RecordEntry("a"))
     second.add(RecordEntry("b"))
     assert [entry.input for entry in second.entries()] == ["b"]
-
-
-def lay_out(run, monkeypatch, tmp_path, places):
-    """Copy an earlier release's run, with the times of change that git does not keep, in steps of 100 ns."""
-    monkeypatch.chdir(shutil.copytree(run, tmp_path / "run"))
-    heading, *entries = map(json.loads, Path("record.jsonl").read_text().splitlines())
-
-    def set_time(path, time):
-        os.utime(path, ns=(time, time))
-        return Path(path).stat().st_mtime_ns
-
-    for entry in entries:
-        if entry["files"]:
-            output = Path(places["masks"], Path(entry["input"]).name) if entry["input"] else places["json"]
-            entry["oldest"] = entry["newest"] = set_time(output, entry["newest"])
-        if entry["input"]:
-            entry["version"][1] = set_time(entry["input"], entry["version"][1])
-            entry["input"] = os.path.realpath(entry["input"])
-    path = ResumeRecord(places).path
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text("".join(json.dumps(line) + "\n" for line in [heading, *entries]))
-    return path
 
 
 @pytest.fixture
