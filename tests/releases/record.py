@@ -191,7 +191,7 @@ if __name__ == "__main__":
     (written := HERE / RELEASE / "written").mkdir(parents=True)
     write_examples()
     sys.path.append(str(written))  # for the decoder that the inputs register
-    os.environ["PYTHONPATH"] = os.pathsep.join(map(str, (OLD, written)))
+    os.environ["PYTHONPATH"] += f"{os.pathsep}{written}"
     with chdir(written):
         INPUTS["write_inputs"]()
         if RELEASE != "0.1.0":
