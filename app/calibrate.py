@@ -72,6 +72,9 @@ def calibrate(
     Each SOURCE is one camera's video file, or else each is a live camera's number, name or URL. One person
     walks about the whole space for 20 seconds, in view from head to feet. No board is needed.
 
+    The report gives each camera's distance from the middle of the walk, when its file starts, its fit (how
+    far its keypoints are from the joints) and the doubt about its direction and its focal length.
+
     \b
     Examples:
       vulcam calibrate left.mp4 right.mp4 -o cameras.toml --height 1.78

@@ -35,6 +35,7 @@ class RepetitionSummary:
         self._owes_thresholds = self._spec.low is None
         # With no thresholds, it has the key that earlier releases recorded.
         self.key = f"count {self._spec}" + (f":{_USUAL}" if self._spec.low is None else "")
+        # Given by hand, the usual thresholds do not adapt, so they need a key of their own.
         self.key += " only" * str(self._spec).endswith(f":{_USUAL}")
 
     def check(self, pipeline: "Pipeline") -> None:
@@ -63,7 +64,7 @@ class RepetitionSummary:
         if self._owes_thresholds and any(line.endswith(("repetition", "repetitions")) for line in lines):
             self._owes_thresholds = False
             logger.info(
-                "%s is counted between %g and %g degrees, where a line names no others.",
+                "Unless its line says otherwise, a repetition takes %s under %g degrees from over %g.",
                 *(self._spec.joint, *USUAL_THRESHOLDS[:2]),
             )
 

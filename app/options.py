@@ -119,7 +119,8 @@ _config_option = click.option(
     is_eager=True,
     expose_value=False,
     callback=_use_as_defaults,
-    help="Read settings from a TOML file. Options override it; only --effect none ends its hiding.",
+    help="Read settings from a TOML file. Options override it, but if it hides the room or heads, "
+    "that stays on unless you give --effect none.",
 )
 
 _osc_options = option_group(
@@ -135,7 +136,7 @@ _osc_options = option_group(
         "--vmc",
         metavar="HOST:PORT",
         multiple=True,
-        help="Drive avatars over the VMC protocol, a person a port from this one up. Repeatable.",
+        help="Drive avatars over the VMC protocol. Each further person takes the next port. Repeatable.",
     ),
 )
 

@@ -46,6 +46,7 @@ COCO = Skeleton(
     angles=LIMB_ANGLES,
     name="coco",
 )
+LIMB_JOINTS = COCO.names[5:]  # from the shoulders down
 
 COCO_CLASSES = (
     "person", "bicycle", "car", "motorcycle", "airplane", "bus", "train", "truck", "boat", "traffic light",

@@ -43,7 +43,7 @@ _SEGMENTS = [
     ("ear", "nose", 0.115, 0.03),
 ]
 #: Rows of segments. The limbs are the left arm, right arm, left leg and right leg, each upper then lower.
-LIMBS, ARMS, LEGS, FEET = slice(0, 8), slice(0, 4), slice(4, 8), slice(8, 10)
+LIMBS, LEGS, FEET = slice(0, 8), slice(4, 8), slice(8, 10)
 SPINE, HIPS, SHOULDERS, EARS, FACE = range(10, 15)
 
 

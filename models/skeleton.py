@@ -109,8 +109,8 @@ def numbered(count: int) -> Skeleton:
 
 
 def _left_and_right(names: Sequence[str]) -> list[tuple[str, str]]:
-    twins = ((name, re.sub("(?<![a-z])left(?![a-z])", "right", name)) for name in names)
-    return [(name, twin) for name, twin in twins if twin != name and twin in names]
+    pairs = ((name, re.sub("(?<![a-z])left(?![a-z])", "right", name)) for name in names)
+    return [(name, right) for name, right in pairs if right != name and right in names]
 
 
 def _two_neighbours(bones: Iterable[tuple[int, int]]) -> dict[Keypoint, list[int]]:

@@ -150,16 +150,16 @@ class FinderAssembly:
         guard = Guard(full_pass)
         if not self._masks_portraits:
             return GuardFinder(guard)
+        from vulcam.pipeline.masks.correction import Corrector
         from vulcam.pipeline.masks.portraits import PortraitFinder  # OpenCV is slow to load.
-        from vulcam.pipeline.masks.review import Reviewer
 
         def network(model: Family) -> Network:
             return self.programs.network(model, ["mask"], Decoding(self.settings.quality), reads_grids=True)
 
-        second = self.model_set.reviewer()
-        reviewer = Reviewer(network(second) if second else None, full_pass)
+        second = self.model_set.corrector()
+        corrector = Corrector(network(second) if second else None, full_pass)
         return PortraitFinder(
-            self._shared_pass(network(family), None, self.settings.quality), guard, reviewer
+            self._shared_pass(network(family), None, self.settings.quality), guard, corrector
         )
 
     def _limits(self, needs: Collection[str]) -> dict[str, int]:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 Format = Literal["bgr", "nv12", "i420"]
 
 USUAL_INTERVAL = 1 / 30  # seconds between frames that do not say
+USUAL_FOV = 65.0  # degrees, as a phone's main lens or a webcam has
 # Holds 8K video in all its shapes (8192x4320 at most) and a phone's 50-megapixel photo.
 MAX_PIXELS = 8192 * 6400
 MAX_SIDE = 16384

@@ -138,7 +138,7 @@ class Settings:
         None, "The network input's long side, or both of its sides.", metavar="N|WxH", parse=_size,
         changes="networks")
     quality: str = setting(
-        "refined", "The published decoding, a better one from the same pass, or several passes.",
+        "refined", "plain decodes as the model's makers do. best is slower, for sport and for small people.",
         choices=QUALITIES, changes="networks")
     max_poses: int = setting(100, "The most people to find in a frame.", between=(1, MOST_POSES))
     max_objects: int = setting(100, "The most objects to find in a frame.", between=(1, MOST_OBJECTS))
@@ -209,6 +209,10 @@ class Settings:
     def hiding(self) -> set[str]:
         """Those of its effects that hide something."""
         return {*self.effects} & {*HIDING_EFFECTS}
+
+    @property
+    def wants_rig(self) -> bool:
+        return self.rig or "avatar" in self.effects
 
     @property
     def joints(self) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """Expected failures. Each message is one line that names the cause and what to do next, and no password."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import count
 
 _URL = re.compile(
@@ -19,6 +19,11 @@ _URL = re.compile(
 _HOST_AND_PATH = re.compile(r"(\[[^]]*\]|[^:/\\]+|(?=/))(:\d+)?([/\\].*)?")
 # A part of a path that has 16 characters or more and no dot, with its first four as the group.
 _KEY = re.compile(r"(?<=[/\\])([^/\\.]{4})[^/\\.]{12,}(?=[/\\]|$)")
+
+
+def and_list(names: Sequence[str]) -> str:
+    """For a message: "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def without_passwords(text: str) -> str:

@@ -139,12 +139,12 @@ def weakly_shared(resource: Owned) -> Owned:
     """Make a wgpu object safe to hand out through a weak reference.
 
     wgpu frees it in a finaliser, during which another thread can still follow that reference, and would get
-    a dead object. So a twin frees it instead, once the object itself is gone.
+    a dead object. So a counterpart frees it instead, once the object itself is gone.
     """
-    twin: Any = copy.copy(resource)
-    twin._nbytes = 0
-    twin._ot.increase(type(twin).__name__, 0)
-    vars(resource).update(_twin=twin, _release=lambda: None)
+    counterpart: Any = copy.copy(resource)
+    counterpart._nbytes = 0
+    counterpart._ot.increase(type(counterpart).__name__, 0)
+    vars(resource).update(_twin=counterpart, _release=lambda: None)
     return resource
 
 

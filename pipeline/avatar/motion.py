@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vulcam.models.families.mediapipe.fields import BLENDSHAPES
 from vulcam.models.vectors import Array, unit
 from vulcam.pipeline.rig.body import Body
+from vulcam.pipeline.rig.face import SHAPES
 from vulcam.pipeline.rig.humanoid import BONES
 from vulcam.pipeline.sinks.people_files import PersonClip
 
@@ -17,7 +17,7 @@ PRESETS = (
     *("happy", "angry", "sad", "relaxed", "surprised", "neutral"),
     *("aa", "ih", "ou", "ee", "oh", "blink", "blinkLeft", "blinkRight"),
 )
-EXPRESSIONS = (*PRESETS, *BLENDSHAPES[1:])
+EXPRESSIONS = (*PRESETS, *SHAPES)
 _COLUMNS = np.cumsum([3, 4 * len(BONES)])  # where a row's position ends, and its quaternions
 
 

@@ -11,12 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vulcam.models.coco import COCO
-from vulcam.pipeline.cameras.camera import CameraModel, Doubles
+from vulcam.models.coco import COCO, LIMB_JOINTS
+from vulcam.models.vectors import Array
+from vulcam.pipeline.cameras.camera import CameraModel
 from vulcam.pipeline.cameras.trajectories import Trajectories
 from vulcam.pipeline.result import Result
-
-LIMB_JOINTS = COCO.names[5:]  # from the shoulders down
 
 _LONGEST_SHIFT = 60.0  # seconds
 _STEP = 1 / 15  # seconds between the shifts that are tried first
@@ -110,7 +109,7 @@ def fitted_cameras(cameras: Sequence[CameraModel], views: Sequence[Sequence[Resu
 
 
 def time_shift(
-    first: Trajectories, second: Trajectories, essential: Doubles | None = None, near: float | None = None
+    first: Trajectories, second: Trajectories, essential: Array | None = None, near: float | None = None
 ) -> TimeShift | None:
     """The one shift at which two views agree, if there is one. Without `essential`, each has one person."""
     pair = _Pair(first, second, essential)
@@ -133,7 +132,7 @@ def time_shift(
 class _Pair:
     """Compares moments of the view that has less motion with the other view, at many shifts."""
 
-    def __init__(self, first: Trajectories, second: Trajectories, essential: Doubles | None) -> None:
+    def __init__(self, first: Trajectories, second: Trajectories, essential: Array | None) -> None:
         def amount(view: Trajectories) -> float:
             return float((view.motion > 0).any(axis=1) @ np.gradient(view.times)) if view.motion.any() else 0
 
@@ -142,7 +141,7 @@ class _Pair:
         self._essential = essential if essential is None or self._sign > 0 else essential.T
         self._is_empty = not (first.motion.any() and second.motion.any())
 
-    def shifts(self) -> Doubles:
+    def shifts(self) -> Array:
         """All at which the views overlap."""
         if self._is_empty:
             return np.zeros(0)
@@ -160,7 +159,7 @@ class _Pair:
         aside = np.clip((before - after) / (2 * max(before + after - 2 * at, 1e-9)), -1, 1)
         return TimeShift(float(shifts[best] + aside * step), float(misfits.min()))
 
-    def misfits(self, shifts: Doubles, count: int) -> Doubles:
+    def misfits(self, shifts: Array, count: int) -> Array:
         """For each shift, how far `count` poses lie from their epipolar lines. 1 if the overlap is short."""
         if self._is_empty or not len(shifts):
             return np.ones(len(shifts))
@@ -169,7 +168,7 @@ class _Pair:
         others = (self._other.at(times - self._sign * chunk[:, None]) for chunk in chunks if len(chunk))
         return np.concatenate([self._misfits(poses[:, None], each) for each in others])
 
-    def _misfits(self, ours: Doubles, theirs: Doubles) -> Doubles:
+    def _misfits(self, ours: Array, theirs: Array) -> Array:
         """`theirs` is shifts x moments x people x keypoints x 2."""
         is_seen = np.isfinite(ours[..., 0] + theirs[..., 0])
         a, b = (
@@ -189,14 +188,14 @@ class _Pair:
         means = np.where(has_partner, by_moment, 0).sum(axis=1) / np.maximum(has_partner.sum(axis=1), 1)
         return np.asarray(np.where(has_partner.mean(axis=1) >= _LEAST_OVERLAP, means, 1.0))
 
-    def _distances(self, a: Doubles, b: Doubles, matrices: Doubles) -> Doubles:
+    def _distances(self, a: Array, b: Array, matrices: Array) -> Array:
         """Sampson's distances, in people's sizes."""
         in_b, in_a = a @ np.swapaxes(matrices, -1, -2), b @ matrices
         slopes = (in_a[..., 0] ** 2 + in_a[..., 1] ** 2) * self._sampled.size**2
         slopes += (in_b[..., 0] ** 2 + in_b[..., 1] ** 2) * self._other.size**2
         return np.asarray(np.abs(np.einsum("...i,...i", in_b, b)) / np.sqrt(slopes + 1e-24))
 
-    def _fitted_distances(self, a: Doubles, b: Doubles, is_seen: NDArray[np.bool]) -> Doubles:
+    def _fitted_distances(self, a: Array, b: Array, is_seen: NDArray[np.bool]) -> Array:
         """Taubin's fit of a fundamental matrix, for all shifts at once, reweighted against outliers.
 
         It minimises the sum of (b . F a)^2 over the sum of its squared slopes. The plain eight-point
@@ -221,7 +220,7 @@ def _normalised(view: Sequence[Result], camera: CameraModel) -> Trajectories:
     return Trajectories.of(view, names).through(camera)
 
 
-def _essential(first: CameraModel, second: CameraModel) -> Doubles:
+def _essential(first: CameraModel, second: CameraModel) -> Array:
     """E, for which b . E a = 0 where `first` sees a point at a and `second` at b."""
     baseline = second.orientation @ (first.centre - second.centre)
     return np.asarray(np.cross(np.eye(3), baseline) @ second.orientation @ first.orientation.T, np.float64)

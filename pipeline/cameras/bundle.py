@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
-from vulcam.pipeline.cameras.camera import Doubles
+from vulcam.models.vectors import Array
 from vulcam.pipeline.cameras.triangulation import reproject, triangulate
 
 _ZOOM_SPREAD = 0.35  # of a focal length's logarithm, around the usual one: lenses of 35 to 100 degrees
@@ -31,22 +31,22 @@ _CAUCHY = 2.4  # times the noise: the error at which trust halves. It is the tex
 class Bundle:
     """Cameras, and what they see. A person's size is that of `Trajectories.size`."""
 
-    seen: Doubles  # views x moments x keypoints x 2, normalised by a guess at each lens; NaN if unseen
+    seen: Array  # views x moments x keypoints x 2, normalised by a guess at each lens; NaN if unseen
     limbs: NDArray[np.intp]  # kinds x sides x 2 keypoints
     has_known_lenses: bool
-    extrinsics: Doubles  # views x 3 x 4
-    zooms: Doubles  # each focal length over its first guess
-    trust: Doubles  # views x moments x keypoints: from 1, down to 0 for an outlier
+    extrinsics: Array  # views x 3 x 4
+    zooms: Array  # each focal length over its first guess
+    trust: Array  # views x moments x keypoints: from 1, down to 0 for an outlier
     alike: tuple[tuple[int, ...], ...] = ()  # groups of cameras that have the same kind of lens
 
     @cached_property
-    def joints(self) -> Doubles:
+    def joints(self) -> Array:
         """Moments x keypoints x 3."""
         points = self.seen / self.zooms[:, None, None, None]
         return triangulate(self.extrinsics, points, self.trust)
 
     @cached_property
-    def depths(self) -> Doubles:
+    def depths(self) -> Array:
         """Views x moments x keypoints."""
         return reproject(self.extrinsics, self.joints)[1]
 
@@ -60,25 +60,25 @@ class Bundle:
         return float(np.median(spreads * np.abs(np.nanmean(self.depths[has_pose], axis=1))))
 
     @cached_property
-    def misses(self) -> Doubles:
+    def misses(self) -> Array:
         """From each keypoint to its joint's image, in people's sizes."""
         misses = reproject(self.extrinsics, self.joints)[0] - self.seen / self.zooms[:, None, None, None]
         return np.asarray(misses * self.depths[..., None] / self.size)
 
     @cached_property
-    def errors(self) -> Doubles:
+    def errors(self) -> Array:
         """The lengths of `misses`. Infinite for a joint that is behind a camera which sees it."""
         is_behind = (self.depths <= 0) & np.isfinite(self.seen[..., 0])
         return np.where(is_behind, np.inf, np.linalg.norm(self.misses, axis=-1))
 
     @cached_property
-    def lengths(self) -> Doubles:
+    def lengths(self) -> Array:
         """Of the limbs: moments x kinds x sides."""
         ends = self.joints[:, self.limbs]
         return np.asarray(np.linalg.norm(ends[..., 0, :] - ends[..., 1, :], axis=-1) + 1e-12)
 
     @cached_property
-    def usual_lengths(self) -> Doubles:
+    def usual_lengths(self) -> Array:
         """Kinds x 1."""
         known = [kind[np.isfinite(kind)] for kind in self.lengths.swapaxes(0, 1)]
         return np.array([[np.median(kind) if len(kind) else np.nan] for kind in known])
@@ -166,7 +166,7 @@ class Adjustment:
         steps = _REPEATED * draws / np.sqrt(np.maximum(values, 1)) @ vectors.T
         return [self._bundle_at(self._found.x + step) for step in steps]
 
-    def _bundle_at(self, free: Doubles) -> Bundle:
+    def _bundle_at(self, free: Array) -> Bundle:
         parameters = self._start.copy()
         parameters[self._is_free] = free
         rotations = Rotation.from_rotvec(parameters[:, :3]).as_matrix() @ self._rotations
@@ -176,7 +176,7 @@ class Adjustment:
             self._bundle, extrinsics=np.dstack([rotations, places - rotations @ self._middle]), zooms=zooms
         )
 
-    def _residuals(self, free: Doubles) -> Doubles:
+    def _residuals(self, free: Array) -> Array:
         bundle = self._bundle_at(free)
         found = reproject(bundle.extrinsics, bundle.joints)[0] * bundle.zooms[:, None, None, None]
         pictured = ((found - bundle.seen) * self._weights)[self._is_used]
@@ -192,7 +192,7 @@ class Adjustment:
         # A joint that has moved behind a camera is an outlier, not a reason to stop.
         return np.asarray(np.nan_to_num(np.concatenate([part.ravel() for part in parts]), nan=10.0))
 
-    def _limb_variances(self, bundle: Bundle) -> Doubles:
+    def _limb_variances(self, bundle: Bundle) -> Array:
         """Of the logarithms of the limbs' lengths. They are greatest along the views' lines of sight.
 
         With fixed ones, the solver would flatten the room in that direction, to shrink the noise.

@@ -6,23 +6,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vulcam.errors import SourceError, UsageError
-from vulcam.models.coco import COCO, SIDES
+from vulcam.models.coco import COCO, LIMB_JOINTS, SIDES
+from vulcam.models.geometry import Extent
 from vulcam.models.skeleton import Skeleton
-from vulcam.pipeline.cameras.alignment import LIMB_JOINTS
+from vulcam.models.vectors import Array
 from vulcam.pipeline.cameras.bundle import Adjustment, Bundle
-from vulcam.pipeline.cameras.camera import CameraModel, Doubles, Size
+from vulcam.pipeline.cameras.camera import CameraModel
 from vulcam.pipeline.cameras.floor import find_floor, standing_height
 from vulcam.pipeline.cameras.matching import follow_subject, shared_moments
 from vulcam.pipeline.cameras.placement import first_guesses
 from vulcam.pipeline.cameras.subject import WALK, movers
 from vulcam.pipeline.cameras.trajectories import Trajectories
 from vulcam.pipeline.cameras.verdicts import Verdict, floor_warnings, judge, pair_warnings
+from vulcam.pipeline.frame import USUAL_FOV
 from vulcam.pipeline.result import Result
 
 # Beside the limbs' joints, where a model has them. The ends of the body fix the most.
 _ENDS = ("nose", "head", "neck", *(f"{side}_{name}" for name in ("ear", "heel", "big_toe") for side in SIDES))
 _LIMBS = (("shoulder", "elbow"), ("elbow", "wrist"), ("hip", "knee"), ("knee", "ankle"))
-_USUAL_FOV = 65.0  # degrees, as a phone's main lens or a webcam has
 _POSES = 640  # in all views together. More add time and no accuracy, since a model's errors repeat.
 
 
@@ -47,7 +48,7 @@ def calibrate(
     """
     skeleton = _skeleton_of(views)
     cameras = [
-        _first_lens(name, _size_of(name, view), lenses[number] if lenses else _USUAL_FOV)
+        _first_lens(name, _size_of(name, view), lenses[number] if lenses else USUAL_FOV)
         for number, (name, view) in enumerate(views.items())
     ]
     paths = {each.name: movers(views[each.name], each, skeleton.names) for each in cameras}
@@ -84,7 +85,7 @@ def _skeleton_of(views: Mapping[str, Sequence[Result]]) -> Skeleton:
     return Skeleton([*LIMB_JOINTS, *(name for name in _ENDS if name in own.names)])
 
 
-def _size_of(name: str, view: Sequence[Result]) -> Size:
+def _size_of(name: str, view: Sequence[Result]) -> Extent:
     sizes = {(result.width, result.height) for result in view}
     if len(sizes) != 1:
         fault = "changes its size" if sizes else "gave no frame"
@@ -92,7 +93,7 @@ def _size_of(name: str, view: Sequence[Result]) -> Size:
     return sizes.pop()
 
 
-def _first_lens(name: str, size: Size, known: CameraModel | float) -> CameraModel:
+def _first_lens(name: str, size: Extent, known: CameraModel | float) -> CameraModel:
     if not isinstance(known, CameraModel):
         return CameraModel.pinhole(name, size, known)
     # The two ways in which a lens may have been turned differ by a few pixels. Their mean is near to both.
@@ -101,9 +102,7 @@ def _first_lens(name: str, size: Size, known: CameraModel | float) -> CameraMode
     return replace(ways[0], name=name, matrix=means["matrix"], distortions=means["distortions"])
 
 
-def _rough(
-    seen: Doubles, people: list[Trajectories], skeleton: Skeleton, *, has_known_lenses: bool
-) -> Bundle:
+def _rough(seen: Array, people: list[Trajectories], skeleton: Skeleton, *, has_known_lenses: bool) -> Bundle:
     """The best of a few starts, each adjusted on a part of the moments."""
     limbs = np.array(
         [[[skeleton.index(f"{side}_{end}") for end in ends] for side in SIDES] for ends in _LIMBS]
@@ -148,8 +147,8 @@ def _alike(
 
 
 def _on_the_floor(
-    cameras: list[CameraModel], joints: Doubles, skeleton: Skeleton, height: float
-) -> tuple[list[CameraModel], Doubles]:
+    cameras: list[CameraModel], joints: Array, skeleton: Skeleton, height: float
+) -> tuple[list[CameraModel], Array]:
     """In metres, with Z up. The origin is amid the person's path, and the first camera lies towards -Y."""
     scale = height / standing_height(joints, skeleton)
     cameras, joints = [camera.scaled(scale) for camera in cameras], joints * scale

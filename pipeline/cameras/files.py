@@ -13,7 +13,8 @@ import cv2
 import numpy as np
 
 from vulcam.errors import UsageError, distinct_names
-from vulcam.pipeline.cameras.camera import CameraModel, Doubles
+from vulcam.models.vectors import Array
+from vulcam.pipeline.cameras.camera import CameraModel
 from vulcam.pipeline.sinks.file import partial_name, publish, refuse_to_replace, writing
 from vulcam.pipeline.toml_files import reading_toml
 
@@ -143,7 +144,7 @@ def _camera_tables(document: dict[str, Any]) -> dict[str, dict[str, Any]]:
 
 
 def _camera(key: str, table: dict[str, Any], lenses_only: bool) -> CameraModel:
-    def numbers(name: str, *counts: int) -> Doubles:
+    def numbers(name: str, *counts: int) -> Array:
         if table.get(name, "null") == "null":  # Caliscope has written that for what it has not found yet.
             raise UsageError(f"[{key}] has no {name}. Finish the calibration, or take that camera out.")
         try:

@@ -9,7 +9,7 @@ import numpy as np
 
 from vulcam.models.coco import SIDES
 from vulcam.models.skeleton import Skeleton
-from vulcam.pipeline.cameras.camera import Doubles
+from vulcam.models.vectors import Array, unit
 
 # Shares of an adult's height, from the usual tables (Drillis and Contini, de Leva, ANSUR). The segments
 # follow one another up the body, so a model that puts one joint a little high leaves their sum as it is.
@@ -22,7 +22,7 @@ _FOOT_NOISE = 0.01  # of the height: the error of a foot's place
 _FOOTPRINT = 0.15  # of the height: the errors of feet that are closer together than this are the same
 
 
-def standing_height(joints: Doubles, skeleton: Skeleton) -> float:
+def standing_height(joints: Array, skeleton: Skeleton) -> float:
     """How tall the people would stand, whatever their pose. NaN if no leg, trunk or neck is known."""
     length = share = 0.0
     segments = [
@@ -37,7 +37,7 @@ def standing_height(joints: Doubles, skeleton: Skeleton) -> float:
     return length / share if share else math.nan
 
 
-def find_floor(joints: Doubles, skeleton: Skeleton) -> tuple[Doubles, float] | None:
+def find_floor(joints: Array, skeleton: Skeleton) -> tuple[Array, float] | None:
     """Up as a unit vector, and the floor's level along it. None if no pose has its trunk and a foot.
 
     The floor is the plane under the feet. As far as those cover too little ground to fix its tilt, up is
@@ -52,7 +52,7 @@ def find_floor(joints: Doubles, skeleton: Skeleton) -> tuple[Doubles, float] | N
         return None
     feet, trunks = feet[is_usable] / height, trunks[is_usable] / height
     above_sole = np.array([share for _, share in names])
-    up = _unit(np.median(trunks - np.nanmean(feet, axis=1), axis=0))
+    up = unit(np.median(trunks - np.nanmean(feet, axis=1), axis=0))
     for _ in range(10):
         soles = feet - above_sole[:, None] * up
         lowest = soles[np.arange(len(soles)), np.nanargmin(soles @ up, axis=1)]
@@ -62,11 +62,11 @@ def find_floor(joints: Doubles, skeleton: Skeleton) -> tuple[Doubles, float] | N
         # Feet leave the floor but never sink into it, so it lies among the lower ones.
         level = float(np.quantile(lowest @ up, 0.3))
         weights = 1 / (1 + ((lowest @ up - level) / (2 * _FOOT_NOISE)) ** 2) ** 2
-        up = _plane_normal(lowest, weights, _unit(np.median(trunks - supports, axis=0)))
+        up = _plane_normal(lowest, weights, unit(np.median(trunks - supports, axis=0)))
     return up, float(np.quantile(lowest @ up, 0.3)) * height
 
 
-def _plane_normal(points: Doubles, weights: Doubles, upright: Doubles) -> Doubles:
+def _plane_normal(points: Array, weights: Array, upright: Array) -> Array:
     """A least-squares plane through the points, drawn towards `upright` as far as they leave it free."""
     cells = np.unique(np.round((points - points[0]) / _FOOTPRINT), axis=0, return_inverse=True)[1].ravel()
     weights = weights / np.bincount(cells)[cells]
@@ -76,13 +76,9 @@ def _plane_normal(points: Doubles, weights: Doubles, upright: Doubles) -> Double
     return np.asarray(normal if normal @ upright > 0 else -normal, np.float64)
 
 
-def _joint(joints: Doubles, skeleton: Skeleton, name: str) -> Doubles:
+def _joint(joints: Array, skeleton: Skeleton, name: str) -> Array:
     """N x 3: a keypoint, or the middle between the left and the right one. NaN if the skeleton has none."""
     for names in ([f"{side}_{name}" for side in SIDES], [name]):
         if all(each in skeleton.names for each in names):
             return np.asarray(joints[:, [skeleton.index(each) for each in names]].mean(axis=1), np.float64)
     return np.full((len(joints), 3), np.nan)
-
-
-def _unit(vector: Doubles) -> Doubles:
-    return vector / max(float(np.linalg.norm(vector)), 1e-12)

@@ -5,17 +5,13 @@ from itertools import combinations
 
 import numpy as np
 
-from vulcam.errors import SourceError
+from vulcam.errors import SourceError, and_list
+from vulcam.models.vectors import Array
 from vulcam.pipeline.cameras.alignment import TimeShift, chained_offsets, time_shift
-from vulcam.pipeline.cameras.camera import Doubles
 from vulcam.pipeline.cameras.subject import WALK
 from vulcam.pipeline.cameras.trajectories import Trajectories
 
 _SAME = 0.05  # of a person's size: views whose keypoints are this close are one
-
-
-def listed(names: Sequence[str]) -> str:
-    return f"{', '.join(names[:-1])}{' and ' * (len(names) > 1)}{names[-1]}"
 
 
 def follow_subject(
@@ -27,7 +23,7 @@ def follow_subject(
     if len(alone) < len(views) / 2:
         crowded = [name for number, name in enumerate(names) if number not in alone]
         raise SourceError(
-            f"More than one person moves about in {listed(crowded)}, and the height is only one's. "
+            f"More than one person moves about in {and_list(crowded)}, and the height is only one's. "
             "Record again with one person. Others may stand still."
         )
     people = [each[0] for each in choices]
@@ -49,14 +45,14 @@ def follow_subject(
     if strays := [name for number, name in enumerate(names) if number not in offsets]:
         aligned = [name for name in names if name not in strays]
         raise SourceError(
-            f"The motion in {listed(strays)} does not match that in {listed(aligned)} at any one offset. "
+            f"The motion in {and_list(strays)} does not match that in {and_list(aligned)} at any one offset. "
             "All must film the same person at the same time, stand still, and not mirror the picture. "
             f"{WALK} If a motion repeats exactly, clap a few times too."
         )
     return people, [offsets[number] - offsets[0] for number in range(len(names))]
 
 
-def shared_moments(people: Sequence[Trajectories], offsets: Sequence[float], count: int) -> Doubles:
+def shared_moments(people: Sequence[Trajectories], offsets: Sequence[float], count: int) -> Array:
     """Views x moments x keypoints x 2, spread over each view's motion, where another sees it too."""
     clocks = [person.times + offset for person, offset in zip(people, offsets, strict=True)]
     times = np.unique(np.concatenate(clocks))

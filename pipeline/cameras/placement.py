@@ -6,7 +6,7 @@ from itertools import combinations, cycle
 import cv2
 import numpy as np
 
-from vulcam.pipeline.cameras.camera import Doubles
+from vulcam.models.vectors import Array
 from vulcam.pipeline.cameras.triangulation import triangulate
 
 _LEAST_POINTS = 30
@@ -14,7 +14,7 @@ _INLIERS = (0.05, 0.025, 0.1)  # of a person's size: how far RANSAC lets a point
 _PLACED_INLIER = 0.3  # likewise, for a further camera. It is generous, since the lenses are only guessed.
 
 
-def first_guesses(seen: Doubles, sizes: Doubles) -> Iterator[Doubles]:
+def first_guesses(seen: Array, sizes: Array) -> Iterator[Array]:
     """Extrinsics (views x 3 x 4) from a few attempts, which start from the most promising pairs of views.
 
     `seen` is views x ... x 2, normalised, and `sizes` the person's in each view.
@@ -35,12 +35,12 @@ def first_guesses(seen: Doubles, sizes: Doubles) -> Iterator[Doubles]:
         essential, inliers = cv2.findEssentialMat(a, b, np.eye(3), cv2.USAC_ACCURATE, 0.999, reach)
         if essential is not None:
             _, rotation, translation, _ = cv2.recoverPose(essential[:3], a, b, np.eye(3), mask=inliers)
-            placed: dict[int, Doubles] = {first: np.eye(3, 4), second: np.hstack([rotation, translation])}
+            placed: dict[int, Array] = {first: np.eye(3, 4), second: np.hstack([rotation, translation])}
             if (extrinsics := _with_the_rest(placed, seen, sizes)) is not None:
                 yield extrinsics
 
 
-def _parallax(first: Doubles, second: Doubles) -> float:
+def _parallax(first: Array, second: Array) -> float:
     """The share of the second view's points (N x 2) that no shift, turn or zoom of the first explains.
 
     It is about 0 for cameras that stand together, and small for two that face each other.
@@ -51,7 +51,7 @@ def _parallax(first: Doubles, second: Doubles) -> float:
     return float(np.linalg.norm(a @ np.linalg.lstsq(a, b)[0] - b) / (np.linalg.norm(b) + 1e-12))
 
 
-def _with_the_rest(placed: dict[int, Doubles], seen: Doubles, sizes: Doubles) -> Doubles | None:
+def _with_the_rest(placed: dict[int, Array], seen: Array, sizes: Array) -> Array | None:
     """Place each other view by the joints of those before it. None if one shares too few with them."""
     while waiting := [view for view in range(len(seen)) if view not in placed]:
         points = seen[list(placed)]

@@ -9,7 +9,7 @@ import av
 import numpy as np
 
 from vulcam.errors import SourceError
-from vulcam.pipeline.cameras.camera import Doubles
+from vulcam.models.vectors import Array
 from vulcam.pipeline.sources.ffmpeg import open_media
 
 _RATE = 8000  # samples a second: enough for speech, steps and claps, and for a hundredth of a frame
@@ -39,7 +39,7 @@ def sound_offsets(paths: Sequence[str | os.PathLike[str]]) -> list[float | None]
     return offsets
 
 
-def _read(path: Path) -> tuple[float, Doubles] | None:
+def _read(path: Path) -> tuple[float, Array] | None:
     """The time of the first sample on the file's clock, and the samples in mono, whitened."""
     if not path.is_file():  # A pipe can be read only once.
         return None
@@ -66,7 +66,7 @@ def _read(path: Path) -> tuple[float, Doubles] | None:
     return (start, _whitened(samples)) if len(samples) > _LEAST_OVERLAP and np.ptp(samples) else None
 
 
-def _lag(first: Doubles, second: Doubles) -> float | None:
+def _lag(first: Array, second: Array) -> float | None:
     """Seconds into `first` at which `second` begins: the peak of their cross-correlation, if it is clear."""
     size = 1 << (len(first) + len(second)).bit_length()
     lags = np.arange(_LEAST_OVERLAP - len(second), len(first) - _LEAST_OVERLAP)
@@ -80,7 +80,7 @@ def _lag(first: Doubles, second: Doubles) -> float | None:
     return float(best / _RATE) if agrees and others.size and strength.max() > _CLEAR * others.max() else None
 
 
-def _whitened(samples: Doubles) -> Doubles:
+def _whitened(samples: Array) -> Array:
     """With every pitch made about as loud, so that neither a hum nor a microphone's tone counts."""
     size = 1 << len(samples).bit_length()
     spectrum = np.fft.rfft(samples, size)[:-1].reshape(_BANDS, -1)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from vulcam.errors import SourceError
-from vulcam.pipeline.cameras.camera import CameraModel, Doubles
+from vulcam.models.vectors import Array
+from vulcam.pipeline.cameras.camera import CameraModel
 from vulcam.pipeline.cameras.trajectories import Trajectories, sure_points
 from vulcam.pipeline.result import Result
 
@@ -30,7 +31,7 @@ def movers(view: Sequence[Result], camera: CameraModel, names: Sequence[str]) ->
             f"{camera.name} has only {1 / interval:.1f} frames a second. If it is live, this computer is too "
             "slow for so many cameras at once: record a file with each, and calibrate from those."
         )
-    tracks: dict[int, dict[float, Doubles]] = {}
+    tracks: dict[int, dict[float, Array]] = {}
     for result in view:
         for pose in result.poses:
             points = sure_points(pose, names)
@@ -38,7 +39,7 @@ def movers(view: Sequence[Result], camera: CameraModel, names: Sequence[str]) ->
                 tracks.setdefault(pose.id, {})[result.timestamp] = points
     if not (lasting := [track for track in tracks.values() if len(track) >= _LEAST_FRAMES]):
         raise SourceError(f"{camera.name} shows no whole person. Aim it at the space, or leave it out.")
-    people: list[dict[float, Doubles]] = []
+    people: list[dict[float, Array]] = []
     for track in sorted(filter(_moves, lasting), key=lambda track: -_joined(track).motion.sum()):
         if same := next((each for each in people if len(each.keys() & track.keys()) < _LEAST_FRAMES), None):
             same.update(track | same)
@@ -50,12 +51,12 @@ def movers(view: Sequence[Result], camera: CameraModel, names: Sequence[str]) ->
     return [each for each in found if each.motion.sum() >= _RIVAL * found[0].motion.sum()]
 
 
-def _joined(track: dict[float, Doubles]) -> Trajectories:
+def _joined(track: dict[float, Array]) -> Trajectories:
     times = sorted(track)
     return Trajectories(np.array(times), np.array([track[time] for time in times])[:, None])
 
 
-def _moves(track: dict[float, Doubles]) -> bool:
+def _moves(track: dict[float, Array]) -> bool:
     """Whether a quarter of the keypoints leave their usual places, more often than by a model's mistakes."""
     person = _joined(track)
     points = person.points[:, 0, np.isfinite(person.points).any(axis=(0, 1, 3))]

@@ -8,14 +8,15 @@ from typing import Self
 import numpy as np
 
 from vulcam.models.skeleton import SURE_SCORE
-from vulcam.pipeline.cameras.camera import CameraModel, Doubles
+from vulcam.models.vectors import Array
+from vulcam.pipeline.cameras.camera import CameraModel
 from vulcam.pipeline.result import Pose, Result
 
 _LONGEST_GAP = 0.26  # seconds between two frames, beyond which nothing is known of the time between them
 _STRIDE = 0.2  # seconds over which motion is measured: long enough for it to exceed the keypoints' noise
 
 
-def sure_points(pose: Pose, names: Sequence[str]) -> Doubles:
+def sure_points(pose: Pose, names: Sequence[str]) -> Array:
     """The named keypoints' pixels, with NaN for those that are unsure."""
     keypoints = pose.keypoints[[pose.skeleton.index(name) for name in names]].astype(np.float64)
     return np.where(keypoints[:, 2:] >= SURE_SCORE, keypoints[:, :2], np.nan)
@@ -28,8 +29,8 @@ class Trajectories:
     A person keeps their place on the second axis for as long as they keep their id.
     """
 
-    times: Doubles
-    points: Doubles
+    times: Array
+    points: Array
 
     @classmethod
     def of(cls, results: Sequence[Result], names: Sequence[str]) -> Self:
@@ -52,7 +53,7 @@ class Trajectories:
             points[frame, place] = sure_points(pose, names)
         return cls(np.array(times), points)
 
-    def at(self, times: Doubles) -> Doubles:
+    def at(self, times: Array) -> Array:
         """... x people x keypoints x 2, interpolated between frames."""
         if len(self.times) < 2:
             return np.full((*times.shape, *self.points.shape[1:]), np.nan)
@@ -73,14 +74,14 @@ class Trajectories:
         return float(np.median(np.sqrt(np.nanvar(poses, axis=1).sum(axis=-1)))) if len(poses) else np.nan
 
     @cached_property
-    def motion(self) -> Doubles:
+    def motion(self) -> Array:
         """Frames x people: how far the keypoints move around each frame, on average. 0 where unseen."""
         steps = self.at(self.times + _STRIDE / 2) - self.at(self.times - _STRIDE / 2)
         lengths = np.linalg.norm(steps, axis=-1)
         # Whoever walks up to a camera to stop it crosses many pixels, and must not outweigh the rest.
         return np.asarray(np.nansum(np.minimum(lengths, self.size), axis=-1) / self.points.shape[2])
 
-    def moments(self, count: int) -> tuple[Doubles, Doubles]:
+    def moments(self, count: int) -> tuple[Array, Array]:
         """Times and poses (count x keypoints x 2), spread evenly over the motion rather than over time.
 
         They fall between frames, as those of another view will, so that both are smoothed alike.
@@ -93,5 +94,5 @@ class Trajectories:
         return times, self.at(times)[np.arange(count), people]
 
     @cached_property
-    def _steps(self) -> Doubles:
+    def _steps(self) -> Array:
         return np.diff(self.points, axis=0)

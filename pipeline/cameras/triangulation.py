@@ -3,13 +3,14 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vulcam.pipeline.cameras.camera import CameraModel, Doubles
+from vulcam.models.vectors import Array
+from vulcam.pipeline.cameras.camera import CameraModel
 
 _RIDGE = 1e-12 * np.eye(3)  # keeps the equations of a point that no two views fix solvable
 _LEAST_ANGLE = 35  # degrees. Lines of sight that cross at less leave depth twice as uncertain.
 
 
-def triangulate(extrinsics: Doubles, points: Doubles, weights: ArrayLike) -> Doubles:
+def triangulate(extrinsics: Array, points: Array, weights: ArrayLike) -> Array:
     """The weighted direct linear transform: ... x 3, with NaN where fewer than two views have a weight.
 
     `extrinsics` is V x 3 x 4, `points` V x ... x 2 in normalised coordinates, and `weights` V x ..., which
@@ -33,7 +34,7 @@ def triangulate(extrinsics: Doubles, points: Doubles, weights: ArrayLike) -> Dou
     return np.asarray(found.reshape(*shape, 3), np.float64)
 
 
-def reproject(extrinsics: Doubles, points: Doubles) -> tuple[Doubles, Doubles]:
+def reproject(extrinsics: Array, points: Array) -> tuple[Array, Array]:
     """Where each view has points (... x 3): normalised coordinates (V x ... x 2), and depths (V x ...).
 
     What is not in front of a view has NaN as its coordinates.
@@ -44,7 +45,7 @@ def reproject(extrinsics: Doubles, points: Doubles) -> tuple[Doubles, Doubles]:
     return local[..., :2] / np.where(depths > 0, depths, np.nan)[..., None], depths
 
 
-def poor_pair(first: CameraModel, second: CameraModel, point: Doubles) -> str | None:
+def poor_pair(first: CameraModel, second: CameraModel, point: Array) -> str | None:
     """A warning, if two cameras see this point of a person along nearly one line."""
     a, b = first.centre - point, second.centre - point
     angle = np.degrees(np.arctan2(np.linalg.norm(np.cross(a, b)), a @ b))

@@ -7,10 +7,10 @@ from itertools import combinations
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from vulcam.errors import SourceError
+from vulcam.errors import SourceError, and_list
+from vulcam.models.vectors import Array
 from vulcam.pipeline.cameras.bundle import Bundle
-from vulcam.pipeline.cameras.camera import CameraModel, Doubles
-from vulcam.pipeline.cameras.matching import listed
+from vulcam.pipeline.cameras.camera import CameraModel
 from vulcam.pipeline.cameras.subject import WALK
 from vulcam.pipeline.cameras.triangulation import poor_pair
 
@@ -29,7 +29,7 @@ _FURTHER = "To do better, walk through more of its picture, near and far."
 
 @dataclass(frozen=True)
 class Verdict:
-    """One camera's."""
+    """How well one camera was calibrated."""
 
     grade: str  # good, fair or poor
     reason: str  # why it is not good, and what to do
@@ -47,7 +47,7 @@ def judge(
     if (faults := np.maximum(outliers / _MOST_OUTLIERS, shifts / _MOST_SHIFT)).max() > 1:
         worst = names if len(names) == 2 else names[[faults.argmax()]]  # Of two, either may be the cause.
         raise SourceError(
-            f"No one place and lens for {listed([*worst])} fits the whole recording. {_STEADY} It must not "
+            f"No one place and lens for {and_list([*worst])} fits the whole recording. {_STEADY} It must not "
             "mirror its picture, and all must film one person at one time."
         )
     degrees, zooms = (
@@ -56,7 +56,7 @@ def judge(
     )
     doubts = np.maximum(degrees, zooms / _ZOOM_A_DEGREE)
     if not doubts.max() < _MOST_DOUBT:
-        loose = listed([*names[~(doubts < _MOST_DOUBT)]])
+        loose = and_list([*names[~(doubts < _MOST_DOUBT)]])
         advice = " ".join(dict.fromkeys([*poor.values(), WALK]))
         raise SourceError(f"The motion is too little to fix the lens and place of {loose}. {advice}")
     verdicts = []
@@ -77,7 +77,7 @@ def judge(
     return verdicts
 
 
-def pair_warnings(cameras: Sequence[CameraModel], joints: Doubles) -> dict[str, str]:
+def pair_warnings(cameras: Sequence[CameraModel], joints: Array) -> dict[str, str]:
     """By name, for each camera that makes a poor pair with every other."""
     middle = np.nanmedian(joints, axis=(0, 1))
     pairs = {pair: poor_pair(*pair, middle) for pair in combinations(cameras, 2)}
@@ -85,7 +85,7 @@ def pair_warnings(cameras: Sequence[CameraModel], joints: Doubles) -> dict[str, 
     return {name: texts[0] for name, texts in own.items() if texts[0] and all(texts)}
 
 
-def floor_warnings(joints: Doubles) -> list[str]:
+def floor_warnings(joints: Array) -> list[str]:
     """`joints` are in metres, with Z up."""
     path = np.nanmean(joints[np.isfinite(joints[..., 0]).mean(axis=1) > 0.5, :, :2], axis=1)
     if len(path) > 2 and np.linalg.eigvalsh(np.cov(path.T))[0] > _LEAST_SPREAD**2:
@@ -107,7 +107,7 @@ def _fit(bundle: Bundle, view: int) -> tuple[float, float, float]:
     )
 
 
-def _direction_doubts(alternatives: Sequence[Bundle]) -> Doubles:
+def _direction_doubts(alternatives: Sequence[Bundle]) -> Array:
     """Degrees by which each camera's direction varies, against the person's joints."""
     is_known = np.isfinite(np.array([each.joints for each in alternatives])).all(axis=(0, 3))
     shapes = [each.joints[is_known] - each.joints[is_known].mean(axis=0) for each in alternatives]

@@ -11,8 +11,8 @@ from vulcam.errors import UsageError
 from vulcam.models.angles import chosen_angles
 from vulcam.models.coco import SIDES
 from vulcam.pipeline.cameras.camera import CameraModel
-from vulcam.pipeline.capture.measuring import RoomMeasurer
-from vulcam.pipeline.capture.smoothing import Measurement, RoomSmoother
+from vulcam.pipeline.capture.reconstruction import Reconstructor
+from vulcam.pipeline.capture.smoothing import Reconstruction, RoomSmoother
 from vulcam.pipeline.capture.take import UNMATCHED, RoomPose, Take
 from vulcam.pipeline.capture.timing import Instant, Synchroniser, ViewSample
 from vulcam.pipeline.measuring.repetitions import Counters
@@ -47,7 +47,7 @@ class Capturer:
         first_id: int = 1,
     ) -> None:
         self.names, self.settings = tuple(names), settings
-        self.measurer = RoomMeasurer(self.names, cameras, first_id)
+        self.reconstructor = Reconstructor(self.names, cameras, first_id)
         #: For each view, from which of its timestamps on its camera has moved, or is back.
         self.moves: list[list[tuple[float, bool]]] = [[] for _ in names]
         self._synchroniser = Synchroniser(len(names), offsets, is_live=is_live)
@@ -78,7 +78,7 @@ class Capturer:
 
     def conclude(self) -> None:
         """At the end: raises `UsageError` if misfits have left nobody to measure, or `person` never came."""
-        fit = self.measurer.fit
+        fit = self.reconstructor.fit
         if self._unused.any() and not self._unused.all():
             logger.warning("%s: no frame was near the time of any take.", fit.named(self._unused))
         if not self._people and not fit.trusted.all():
@@ -92,11 +92,11 @@ class Capturer:
     def _due(self) -> Iterator[Take]:
         for instant in self._synchroniser.due():
             self._follow_moves(instant)
-            measurement = self.measurer.measure(instant, smooth=self.settings.smooth)
-            self._people.update(measurement.ids)
+            reconstruction = self.reconstructor.measure(instant, smooth=self.settings.smooth)
+            self._people.update(reconstruction.ids)
             self._note_absences(instant)
             smooth = self.settings.smooth
-            due = self._smoother.add(measurement) if smooth else [*self._smoother.flush(), measurement]
+            due = self._smoother.add(reconstruction) if smooth else [*self._smoother.flush(), reconstruction]
             yield from map(self._take, due)
 
     def _note_absences(self, instant: Instant) -> None:
@@ -117,28 +117,28 @@ class Capturer:
                 and sample.nearest
                 and moves[0][0] <= sample.nearest.timestamp * sample.nearest.slow + 1e-6
             ):
-                self.measurer.fit.note_move(view, moves.pop(0)[1], instant.timestamp)
+                self.reconstructor.fit.note_move(view, moves.pop(0)[1], instant.timestamp)
 
-    def _chosen(self, measurement: Measurement) -> Measurement:
+    def _chosen(self, reconstruction: Reconstruction) -> Reconstruction:
         """With only the person that `person` or `single` keeps."""
         if not (self.settings.person or self.settings.single):
-            return measurement
-        if self._subject in measurement.ids:
-            self._subject_seen = measurement.instant.time
-        elif measurement.ids and measurement.instant.time - self._subject_seen > MEMORY_SECONDS:
-            self._subject_seen = measurement.instant.time
-            sizes = [_size_in(measurement.instant.samples, links) for links in measurement.links]
-            self._subject = measurement.ids[int(np.argmax(sizes))]
+            return reconstruction
+        if self._subject in reconstruction.ids:
+            self._subject_seen = reconstruction.instant.time
+        elif reconstruction.ids and reconstruction.instant.time - self._subject_seen > MEMORY_SECONDS:
+            self._subject_seen = reconstruction.instant.time
+            sizes = [_size_in(reconstruction.instant.samples, links) for links in reconstruction.links]
+            self._subject = reconstruction.ids[int(np.argmax(sizes))]
         rows = [
-            row for row, id in enumerate(measurement.ids) if id == (self.settings.person or self._subject)
+            row for row, id in enumerate(reconstruction.ids) if id == (self.settings.person or self._subject)
         ]
-        ids, links = [measurement.ids[row] for row in rows], [measurement.links[row] for row in rows]
-        return measurement._replace(ids=ids, links=links, room=measurement.room[rows])
+        ids, links = [reconstruction.ids[row] for row in rows], [reconstruction.links[row] for row in rows]
+        return reconstruction._replace(ids=ids, links=links, room=reconstruction.room[rows])
 
-    def _take(self, measurement: Measurement) -> Take:
-        instant, ids, links, room, left_out, layout = self._chosen(measurement)
-        cameras = self.measurer.cameras
-        upright = self.measurer.uprighting.transform(cameras)
+    def _take(self, reconstruction: Reconstruction) -> Take:
+        instant, ids, links, room, left_out, layout = self._chosen(reconstruction)
+        cameras = self.reconstructor.cameras
+        upright = self.reconstructor.uprighting.transform(cameras)
         poses, hands = [], []
         for id, joints in sorted(zip(ids, room, strict=True), key=lambda person: person[0]):
             assert layout is not None
@@ -168,7 +168,7 @@ class Capturer:
             self.names,
             cameras,
             upright,
-            everyone=sorted(measurement.ids),
+            everyone=sorted(reconstruction.ids),
             left_out=left_out,
             skeletons=layout.skeletons if layout else {},
             duration=used[0].duration,
@@ -189,7 +189,7 @@ class Capturer:
             take = _changed(take, counts=self._counters[1].update(take.timestamp, things))
         if self._rig[0] != settings.height:
             self._rig = settings.height, Rig(settings.height)
-        if settings.rig or "avatar" in settings.effects:
+        if settings.wants_rig:
             take = _changed(take, bodies=self._rig[1].solve(take))
         return take
 

@@ -8,17 +8,19 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from vulcam.pipeline.cameras.camera import CameraModel, Doubles
+from vulcam.errors import and_list
+from vulcam.models.vectors import Array
+from vulcam.pipeline.cameras.camera import CameraModel
 from vulcam.pipeline.cameras.triangulation import poor_pair, reproject, triangulate
+from vulcam.pipeline.capture.keypoints import Groups, ViewKeypoints, mean_by, misses
 from vulcam.pipeline.capture.layout import HIPS, SHOULDERS, JointLayout
 from vulcam.pipeline.capture.matching import OUTLIER
-from vulcam.pipeline.capture.observations import Groups, Observations, mean_by, misses
 
 logger = logging.getLogger(__name__)
 
 # A view's doubt, in seconds, grows while it disagrees, and shrinks half as fast while it agrees.
 _LEFT_OUT, _MOST_DOUBT = 0.4, 0.6
-_LEAST_TWINS = 4  # A pose with fewer may find no partner in a view that fits.
+_LEAST_PAIRS = 4  # A pose with fewer may find no partner in a view that fits.
 _TURN_SECONDS = 2.0  # the evidence for a turn is averaged over this long
 # Metres by which a turn may move a view's rays at the people. A mediocre calibration has 0.06. Two views
 # tell it less exactly than more do.
@@ -40,8 +42,8 @@ class FitCheck:
         #: Whose pictures have shifted since they began.
         self.moved = np.zeros(len(names), bool)
         self._doubts, self._fitted = np.zeros((2, len(names)))  # in seconds
-        self._sums: list[Doubles] = []  # of `_turn_equations`
-        self._poor_pairs: dict[str, None] = {}
+        self._sums: list[Array] = []  # of `_turn_equations`
+        self._warned_pairs: set[str] = set()
 
     def distrust(self, views: NDArray[np.bool], timestamp: float) -> None:
         self._doubts[views] = _MOST_DOUBT
@@ -57,7 +59,7 @@ class FitCheck:
 
     def see(
         self,
-        seen: Observations,
+        seen: ViewKeypoints,
         groups: Groups,
         layout: JointLayout,
         cameras: Sequence[CameraModel],
@@ -66,7 +68,7 @@ class FitCheck:
     ) -> None:
         """Judge one moment, which stands for so many seconds."""
         middles = seen.midpoints(layout)
-        has_people = (np.count_nonzero(middles.scores, axis=2) >= _LEAST_TWINS).any(axis=1)
+        has_people = (np.count_nonzero(middles.scores, axis=2) >= _LEAST_PAIRS).any(axis=1)
         people = middles.grouped(groups)
         judges = self.trusted | (self.trusted.sum() < 2)
         places = triangulate(seen.extrinsics, people.points, people.scores * judges[:, None, None])
@@ -87,7 +89,7 @@ class FitCheck:
             self._check_pairs(cameras, centres.mean(axis=0))
 
     def _turned(
-        self, people: Observations, places: Doubles, judges: NDArray[np.bool], seconds: float
+        self, people: ViewKeypoints, places: Array, judges: NDArray[np.bool], seconds: float
     ) -> NDArray[np.bool]:
         """Those whose misses are explained by a turn of their camera.
 
@@ -136,24 +138,24 @@ class FitCheck:
             logger.info("%s: in use again from %.1f s on.", self.named(back), timestamp)
 
     def named(self, views: NDArray[np.bool]) -> str:
-        return " and ".join(name for name, is_meant in zip(self._names, views, strict=True) if is_meant)
+        return and_list([name for name, is_meant in zip(self._names, views, strict=True) if is_meant])
 
-    def _check_pairs(self, cameras: Sequence[CameraModel], point: Doubles) -> None:
+    def _check_pairs(self, cameras: Sequence[CameraModel], point: Array) -> None:
         """Warns once, if no two of the cameras in use see this point from good angles."""
         used = [camera for camera, is_trusted in zip(cameras, self.trusted, strict=True) if is_trusted]
         faults = (poor_pair(*pair, point) for pair in combinations(used, 2))
         key = " ".join(camera.name for camera in used)
         if (
             not self._is_quiet
-            and key not in self._poor_pairs
+            and key not in self._warned_pairs
             and (first := next(faults, None))
             and all(faults)
         ):
-            self._poor_pairs[key] = None
+            self._warned_pairs.add(key)
             logger.warning("%s", first)
 
 
-def _turn_equations(people: Observations, places: Doubles, judges: NDArray[np.bool]) -> list[Doubles]:
+def _turn_equations(people: ViewKeypoints, places: Array, judges: NDArray[np.bool]) -> list[Array]:
     """One step of bundle adjustment for each view's turn alone, with the points eliminated, in metres.
 
     By view: the normal matrix, the gradient, the matrix that tells how far a turn moves the rays, and the
@@ -178,7 +180,7 @@ def _turn_equations(people: Observations, places: Doubles, judges: NDArray[np.bo
     return [normals, gradients, metrics, np.square(roots).sum(axis=(1, 2, 3))]
 
 
-def _is_mirrored(people: Observations, layout: JointLayout) -> NDArray[np.bool]:
+def _is_mirrored(people: ViewKeypoints, layout: JointLayout) -> NDArray[np.bool]:
     """Two cameras that stand alike still fit when they are exchanged, but give the mirror image of a person.
 
     The nose and the toes then point to where, by the person's left and their up, the back is.
@@ -187,7 +189,7 @@ def _is_mirrored(people: Observations, layout: JointLayout) -> NDArray[np.bool]:
     if not is_pair.any():
         return np.asarray(is_pair)
     places = triangulate(people.extrinsics, people.points, people.scores)
-    shoulders, hips = places[:, layout.twins[SHOULDERS]], places[:, layout.twins[HIPS]]
+    shoulders, hips = places[:, layout.side_pairs[SHOULDERS]], places[:, layout.side_pairs[HIPS]]
     ahead = np.cross(
         shoulders[:, 0] - shoulders[:, 1] + hips[:, 0] - hips[:, 1], (shoulders - hips).sum(axis=1)
     )
@@ -218,6 +220,6 @@ def _is_mirrored(people: Observations, layout: JointLayout) -> NDArray[np.bool]:
     return np.asarray(is_suspect & (straight_misses < crossed_misses))
 
 
-def _shows(camera: CameraModel, points: Doubles) -> bool:
+def _shows(camera: CameraModel, points: Array) -> bool:
     middle = np.divide(camera.size, 2)
     return bool((np.abs(camera.project(points) - middle) < _INSIDE * middle).all(axis=1).any())

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vulcam.pipeline.cameras.camera import Doubles
+from vulcam.models.vectors import Array
 from vulcam.pipeline.cameras.triangulation import triangulate
+from vulcam.pipeline.capture.keypoints import FAR, ViewKeypoints, mean_by, misses
 from vulcam.pipeline.capture.layout import JointLayout
-from vulcam.pipeline.capture.observations import FAR, Observations, mean_by, misses
 
 # In metres, by which a ray misses a joint:
 _SUSPECT = 0.06  # Networks place joints 1 to 3 cm off, so a limb this far off may have its sides swapped.
@@ -18,22 +18,22 @@ _SOFT = 0.08  # At this, a view has a quarter of its weight, and the views are c
 _WRONG = 0.12  # Past this, it has not seen the joint.
 _SWAP_COST = 0.005  # what exchanging a limb's sides in one view must gain, for each of its joints
 _HINT = 0.02  # It is tried if it brings them this much nearer to where they were expected.
-_MOST_SURPRISE = 0.3  # A joint counts as no further than this from where it was expected,
-_SURPRISE_WEIGHT = 0.3  # and that counts as this many views.
+_MOST_DEVIATION = 0.3  # A joint counts as no further than this from where it was expected,
+_PREDICTION_WEIGHT = 0.3  # and that counts as this many views.
 _LEAST_SINE = np.sin(np.radians(3))  # Rays that are nearer to one line give no depth.
 
 
 class RoomJoints(NamedTuple):
     """P people with K columns."""
 
-    places: Doubles  # P x K x 3, with NaN where fewer than two views agree
-    scores: Doubles  # P x K, and 0 there
+    places: Array  # P x K x 3, with NaN where fewer than two views agree
+    scores: Array  # P x K, and 0 there
     #: P x K x 3 x 3: the inverse of each place's covariance, in that of one view's ray.
-    precisions: Doubles
-    misses: Doubles  # V x P: by how far each view misses each person, on average
+    precisions: Array
+    misses: Array  # V x P: by how far each view misses each person, on average
 
 
-def located(people: Observations, layout: JointLayout, expected: Doubles) -> RoomJoints:
+def located(people: ViewKeypoints, layout: JointLayout, expected: Array) -> RoomJoints:
     """`expected` are their places, as far as the frames before tell them. They only decide between views."""
     extrinsics, points, scores = people.extrinsics, people.points, people.scores
     places = triangulate(extrinsics, points, scores * scores)
@@ -66,7 +66,7 @@ def located(people: Observations, layout: JointLayout, expected: Doubles) -> Roo
 
 
 def _swaps(
-    people: Observations, layout: JointLayout, places: Doubles, off: Doubles, expected: Doubles
+    people: ViewKeypoints, layout: JointLayout, places: Array, off: Array, expected: Array
 ) -> NDArray[np.bool]:
     """Views x people x limbs: those whose left and right are the wrong way round."""
     guide = np.where(np.isnan(expected), places, expected)
@@ -74,7 +74,7 @@ def _swaps(
     straight, crossed = misses(people.extrinsics, people.points[:, None], both).swapaxes(0, 1)
     weights = people.scores * (np.maximum(straight, crossed) < FAR)
     totals = weights @ layout.limbs + 1e-9
-    gains = (np.minimum(straight, _MOST_SURPRISE) - np.minimum(crossed, _MOST_SURPRISE)) * weights
+    gains = (np.minimum(straight, _MOST_DEVIATION) - np.minimum(crossed, _MOST_DEVIATION)) * weights
     hints = gains @ layout.limbs > _HINT * totals
     is_suspect = hints | ((np.minimum(off, _WRONG) * weights) @ layout.limbs > _SUSPECT * totals)
     swaps = np.zeros(hints.shape, bool)
@@ -85,7 +85,7 @@ def _swaps(
 
 
 def _best_swaps(
-    people: Observations, layout: JointLayout, hints: NDArray[np.bool], expected: Doubles
+    people: ViewKeypoints, layout: JointLayout, hints: NDArray[np.bool], expected: Array
 ) -> NDArray[np.bool]:
     """Each limb is tried as it is, as the hints have it, and with each one view's sides exchanged."""
     views = len(hints)
@@ -99,14 +99,14 @@ def _best_swaps(
     places = triangulate(people.extrinsics, points, scores * scores)
     is_judged = np.count_nonzero(people.scores + people.scores[..., layout.opposites], axis=0) > 1
     off = (np.minimum(misses(people.extrinsics, points, places), _WRONG) * scores).sum(axis=0)
-    costs = ((off + _surprise(places, expected)) * is_judged) @ layout.limbs
+    costs = ((off + _prediction_cost(places, expected)) * is_judged) @ layout.limbs
     costs += _SWAP_COST * trials.sum(axis=0) * (is_judged @ layout.limbs)
     return np.take_along_axis(trials, costs.argmin(axis=0)[None, None], axis=1)[:, 0]
 
 
 def _swapped(
-    points: Doubles, scores: Doubles, swaps: NDArray[np.bool], layout: JointLayout
-) -> tuple[Doubles, Doubles]:
+    points: Array, scores: Array, swaps: NDArray[np.bool], layout: JointLayout
+) -> tuple[Array, Array]:
     columns = swaps[..., layout.limb_of]
     return (
         np.where(columns[..., None], points[..., layout.opposites, :], points),
@@ -114,23 +114,23 @@ def _swapped(
     )
 
 
-def _consensus(extrinsics: Doubles, points: Doubles, weights: Doubles, expected: Doubles) -> Doubles:
+def _consensus(extrinsics: Array, points: Array, weights: Array, expected: Array) -> Array:
     """Views x joints: the misses of that place, from any two views, which the others agree with best."""
     pairs = _pairs(len(points))
     each = np.broadcast_to(points[:, None], (*pairs.shape, *points.shape[1:]))
     places = triangulate(extrinsics, each, pairs[..., None] * weights[:, None])
     off = misses(extrinsics, each, places)
-    costs = (np.minimum(off, _WRONG) * weights[:, None]).sum(axis=0) + _surprise(places, expected)
+    costs = (np.minimum(off, _WRONG) * weights[:, None]).sum(axis=0) + _prediction_cost(places, expected)
     return off[:, costs.argmin(axis=0), np.arange(len(expected))]
 
 
-def _surprise(places: Doubles, expected: Doubles) -> Doubles:
+def _prediction_cost(places: Array, expected: Array) -> Array:
     """Where nothing was expected, it is the same for every place."""
     apart = places - expected
-    return np.asarray(_SURPRISE_WEIGHT * np.fmin(np.sqrt(np.vecdot(apart, apart)), _MOST_SURPRISE))
+    return np.asarray(_PREDICTION_WEIGHT * np.fmin(np.sqrt(np.vecdot(apart, apart)), _MOST_DEVIATION))
 
 
 @cache
-def _pairs(views: int) -> Doubles:
+def _pairs(views: int) -> Array:
     """Views x pairs: 1 for the two of each."""
     return np.asarray(np.eye(views)[[*combinations(range(views), 2)]].sum(axis=1).T)

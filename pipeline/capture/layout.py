@@ -6,11 +6,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from vulcam.errors import UsageError
-from vulcam.models.coco import COCO, SIDES, chain
+from vulcam.models.coco import LIMB_JOINTS, SIDES, chain
 from vulcam.models.skeleton import Skeleton
 
 _MATCHED = ("shoulder", "hip", "elbow", "wrist", "knee", "ankle", "ear")
-#: Rows of `JointLayout.twins`.
+#: Rows of `JointLayout.side_pairs`.
 SHOULDERS, HIPS = 0, 1
 _LEG, _HEAD = "hip|knee|ankle|toe|heel|foot", "eye|ear|mouth|face"
 #: Those whose length never changes. Shoulders slide, and the spine bends.
@@ -27,7 +27,7 @@ class JointLayout:
     def __init__(self, skeletons: Mapping[str, Skeleton]) -> None:
         self.skeletons = {kind: skeletons[kind] for kind in ("poses", "hands") if kind in skeletons}
         self.body = body = skeletons["poses"]
-        if missing := [name for name in COCO.names[5:] if name not in body.names]:
+        if missing := [name for name in LIMB_JOINTS if name not in body.names]:
             raise UsageError(
                 f"Capture needs people's limbs, and the model's poses have no {missing[0]}. Use a model of "
                 "bodies, or name its keypoints as COCO does."
@@ -49,7 +49,7 @@ class JointLayout:
         self.limbs[left:] = 0
         #: J x 2: a left joint's column and the right one's. People are matched by the points between them,
         #: which stay where they are when a network exchanges the sides.
-        self.twins = np.array([rows for name in _MATCHED if (rows := self.both(name))])
+        self.side_pairs = np.array([rows for name in _MATCHED if (rows := self.both(name))])
         #: B x 2: the columns at the ends of each rigid bone.
         self.bones = np.array([body.pair(bone) for bone in RIGID_BONES])
         #: The columns among those, and for each of them and each bone: 1 at its start, and -1 at its end.

@@ -9,9 +9,9 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from vulcam.pipeline.cameras.camera import Doubles
+from vulcam.models.vectors import Array
+from vulcam.pipeline.capture.keypoints import FAR, Groups, ViewKeypoints, mean_by, misses
 from vulcam.pipeline.capture.layout import HIPS, SHOULDERS, JointLayout
-from vulcam.pipeline.capture.observations import FAR, Groups, Observations, mean_by, misses
 
 #: One person's poses: each is a view's number, and that view's id for them.
 Links = frozenset[tuple[int, int]]
@@ -23,11 +23,11 @@ OUTLIER = 0.3  # no joint counts as further off
 _SAME_PLACE = 0.15  # two proposals this near are one person, whom a view has found twice
 _TRUNKS = (0.15, 0.9)  # from a toddler's to a giant's, so that only one unit of length fits
 _LEAST_WEIGHT = 0.3  # of the joints that two poses share: about one that is sure
-_HABIT = 0.6  # what the distances are multiplied by, between poses that were one person before
+_HYSTERESIS = 0.6  # what the distances are multiplied by, between poses that were one person before
 
 
 def matched(
-    seen: Observations, layout: JointLayout, before: Collection[Links], trusted: NDArray[np.bool]
+    seen: ViewKeypoints, layout: JointLayout, before: Collection[Links], trusted: NDArray[np.bool]
 ) -> Groups:
     """People whom two views or more agree on. Those that two `trusted` views propose come first."""
     middles = seen.midpoints(layout)
@@ -40,8 +40,10 @@ def matched(
     off = misses(seen.extrinsics, middles.points[:, :, None], places[None])
     common = middles.scores[:, :, None] * shared
     costs = np.where(common.sum(axis=-1) > _LEAST_WEIGHT / 2, mean_by(np.minimum(off, OUTLIER), common), FAR)
-    is_habit = (person[:, None] == person[first]) & (person[first] == person[second]) & (person[first] >= 0)
-    gains = np.maximum(AGREEING - costs * np.where(is_habit, _HABIT, 1).reshape(costs.shape), 0)
+    were_matched = (
+        (person[:, None] == person[first]) & (person[first] == person[second]) & (person[first] >= 0)
+    )
+    gains = np.maximum(AGREEING - costs * np.where(were_matched, _HYSTERESIS, 1).reshape(costs.shape), 0)
     # Two rays pass their own middle at half of their distance, which would flatter a pair.
     bonus = (trusted[first // rows] & trusted[second // rows]) * views * AGREEING - gaps
     worth = np.where(trusted, 1, 0.01)
@@ -59,14 +61,14 @@ def matched(
     return np.array(groups, np.intp).reshape(-1, views).T
 
 
-def links_of(seen: Observations, groups: Groups) -> list[Links]:
+def links_of(seen: ViewKeypoints, groups: Groups) -> list[Links]:
     return [
         frozenset((view, seen.ids[view][row]) for view, row in enumerate(group) if row >= 0)
         for group in groups.T.tolist()
     ]
 
 
-def groups_of(seen: Observations, links: Sequence[Links]) -> Groups:
+def groups_of(seen: ViewKeypoints, links: Sequence[Links]) -> Groups:
     """The rows that those poses have now."""
     groups = np.full((len(seen.ids), len(links)), -1)
     for person, own in enumerate(links):
@@ -76,7 +78,7 @@ def groups_of(seen: Observations, links: Sequence[Links]) -> Groups:
     return groups
 
 
-def _people_before(seen: Observations, before: Collection[Links]) -> NDArray[np.intp]:
+def _people_before(seen: ViewKeypoints, before: Collection[Links]) -> NDArray[np.intp]:
     """Views x rows: the same number for poses that were one person, and -1 for others."""
     person = np.full(seen.scores.shape[:2], -1)
     person[np.arange(len(person))[:, None], groups_of(seen, [*before])] = np.arange(len(before))
@@ -85,8 +87,8 @@ def _people_before(seen: Observations, before: Collection[Links]) -> NDArray[np.
 
 
 def _proposals(
-    middles: Observations, person: NDArray[np.intp]
-) -> tuple[NDArray[np.intp], NDArray[np.intp], Doubles, Doubles]:
+    middles: ViewKeypoints, person: NDArray[np.intp]
+) -> tuple[NDArray[np.intp], NDArray[np.intp], Array, Array]:
     """Pairs of poses, counted across the views; the joints between their rays; and the rays' distance."""
     views, rows, joints = middles.scores.shape
     turns, shifts = middles.extrinsics[..., :3], middles.extrinsics[..., 3]
@@ -103,13 +105,13 @@ def _proposals(
     on_b = np.maximum((cosines * along_a - along_b) / squared_sines, 0)[..., None] * b + baselines
     shared, apart = weights[first] * weights[second], on_a - on_b
     gaps = mean_by(np.minimum(np.sqrt(np.vecdot(apart, apart)), OUTLIER), shared)
-    gaps *= np.where((person[first] == person[second]) & (person[first] >= 0), _HABIT, 1)
+    gaps *= np.where((person[first] == person[second]) & (person[first] >= 0), _HYSTERESIS, 1)
     places = (on_a + on_b) / 2 + origins[first, None]
     is_kept = (gaps < _MEETING) & _has_human_size(places, shared)
     return first[is_kept], second[is_kept], places[is_kept], gaps[is_kept]
 
 
-def _has_human_size(places: Doubles, weights: Doubles) -> NDArray[np.bool]:
+def _has_human_size(places: Array, weights: Array) -> NDArray[np.bool]:
     """By the trunk, or without one by the joint furthest from the middle, as for someone at a desk."""
     trunks = places[:, SHOULDERS] - places[:, HIPS]
     from_middle = places - mean_by(places.transpose(0, 2, 1), weights[:, None])[:, None]

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from vulcam.models.detections import greedy_pairs
-from vulcam.pipeline.cameras.camera import Doubles
+from vulcam.models.vectors import Array
+from vulcam.pipeline.capture.keypoints import ViewKeypoints, mean_by
 from vulcam.pipeline.capture.layout import RIGID_BONES, JointLayout
 from vulcam.pipeline.capture.matching import Links
-from vulcam.pipeline.capture.observations import Observations, mean_by
 from vulcam.pipeline.tracking.id_tracker import MEMORY_SECONDS
 
 _REACH, _SPEED = 0.5, 1.5  # A person is sought within so many metres, and so many more for each second.
@@ -29,10 +29,10 @@ class _RoomTrack:
     links: Links
     time: float  # when two views last saw them
     glimpsed: float  # and when one did
-    places: Doubles
-    velocities: Doubles
-    lengths: Doubles  # of the rigid bones
-    evidence: Doubles  # for each length, in seconds
+    places: Array
+    velocities: Array
+    lengths: Array  # of the rigid bones
+    evidence: Array  # for each length, in seconds
 
 
 class RoomTracker:
@@ -40,14 +40,14 @@ class RoomTracker:
         self._next_id = first_id
         self._tracks: dict[int, _RoomTrack] = {}
 
-    def expect(self, places: Doubles, links: Sequence[Links], time: float) -> None:
+    def expect(self, places: Array, links: Sequence[Links], time: float) -> None:
         """Fill in where these people's joints should be, as far as they have just been seen."""
         for row, own in enumerate(links):
             for track in self._tracks.values():
                 if len(own & track.links) > 1 and time - track.time < _EXPECTED_SECONDS:
                     places[row, : len(track.places)] = track.places + track.velocities * (time - track.time)
 
-    def ids(self, seen: Observations, links: Sequence[Links], places: Doubles, time: float) -> list[int]:
+    def ids(self, seen: ViewKeypoints, links: Sequence[Links], places: Array, time: float) -> list[int]:
         """Take the next moment's people in. Someone keeps their id for as long as one view follows them."""
         for track in self._tracks.values():
             if any(id in seen.ids[view] for view, id in track.links):
@@ -79,8 +79,8 @@ class RoomTracker:
         return ids
 
     def with_steady_bones(
-        self, ids: Sequence[int], places: Doubles, precisions: Doubles, layout: JointLayout, seconds: float
-    ) -> Doubles:
+        self, ids: Sequence[int], places: Array, precisions: Array, layout: JointLayout, seconds: float
+    ) -> Array:
         """The likeliest places, given the views and the lengths that these people's bones have had so far.
 
         It is one update of a Kalman filter, so each joint gives way where the views fix it least.
@@ -109,8 +109,8 @@ class RoomTracker:
         return places
 
     def _likeness(
-        self, tracks: Sequence[_RoomTrack], links: Sequence[Links], places: Doubles, time: float
-    ) -> Doubles:
+        self, tracks: Sequence[_RoomTrack], links: Sequence[Links], places: Array, time: float
+    ) -> Array:
         """People x tracks, above 0 for those that may be the same."""
         count = min(len(track.places) for track in tracks)  # Hands may have been asked for since.
         apart = places[:, None, :count] - np.array([track.places[:count] for track in tracks])

@@ -11,9 +11,9 @@ from typing import Any, Protocol, Self
 from vulcam.errors import SourceError, UsageError, distinct_names
 from vulcam.pipeline.cameras.camera import CameraModel
 from vulcam.pipeline.cameras.files import cameras_for, read_cameras
+from vulcam.pipeline.capture.camera_moves import CameraMoveDetector
 from vulcam.pipeline.capture.capturer import Capturer
 from vulcam.pipeline.capture.feeds import Lockstep, ViewFeed, feed_of
-from vulcam.pipeline.capture.movement import MovementWatch
 from vulcam.pipeline.capture.take import Take
 from vulcam.pipeline.effect_table import backdrop_among
 from vulcam.pipeline.frame import Frame
@@ -177,8 +177,8 @@ def _started(
         lambda files, id: plain.streams(files, first_id=id), paths, names, cameras, settings.slow
     )
     capturer = start(survey.cameras, offsets=survey.offsets)
-    capturer.measurer.take_room_from(survey.measurer)
-    capturer.measurer.fit.distrust(survey.misfits, 0.0)
+    capturer.reconstructor.take_room_from(survey.reconstructor)
+    capturer.reconstructor.fit.distrust(survey.misfits, 0.0)
     return capturer, Lockstep(survey.offsets, settings.slow)
 
 
@@ -186,7 +186,7 @@ def _frames(
     capturer: Capturer, lockstep: Lockstep | None, view: int, frames: Iterator[Frame]
 ) -> Iterator[Frame]:
     """On the view's reader thread."""
-    watched = MovementWatch(capturer.moves[view].append).watched(frames)
+    watched = CameraMoveDetector(capturer.moves[view].append).watched(frames)
     return lockstep.paced(view, watched) if lockstep else watched
 
 

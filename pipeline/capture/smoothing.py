@@ -16,7 +16,7 @@ _MOST_COLUMNS = 1 << 16
 _RUN = 8  # A file's moments are filtered this many at a time, which costs little more than one.
 
 
-class Measurement(NamedTuple):
+class Reconstruction(NamedTuple):
     """The people at one moment."""
 
     instant: Instant
@@ -32,19 +32,19 @@ class RoomSmoother:
 
     def __init__(self, *, waits: bool) -> None:
         self._waits, self._smoother = waits, Smoother()
-        self._waiting: list[Measurement] = []
+        self._waiting: list[Reconstruction] = []
         self._frames: list[Tracked] = []
 
-    def add(self, measurement: Measurement) -> list[Measurement]:
+    def add(self, reconstruction: Reconstruction) -> list[Reconstruction]:
         """Those that are due. Their `room` is changed in place."""
-        self._waiting.append(measurement)
-        self._frames.append(_tracked(measurement))
+        self._waiting.append(reconstruction)
+        self._frames.append(_tracked(reconstruction))
         if not self._waits:
             return self._release(None)
         is_due = len(self._waiting) >= MOST_AHEAD + _RUN
         return self._release(self._aheads(has_ended=False)) if is_due else []
 
-    def flush(self) -> list[Measurement]:
+    def flush(self) -> list[Reconstruction]:
         return self._release(self._aheads(has_ended=True)) if self._waiting else []
 
     def _aheads(self, has_ended: bool) -> list[int]:
@@ -53,25 +53,25 @@ class RoomSmoother:
         within = clocks.searchsorted(clocks + LOOK_AHEAD_SECONDS) - np.arange(len(clocks))
         return [*np.minimum(within, MOST_AHEAD)[: len(clocks) if has_ended else -MOST_AHEAD].tolist()]
 
-    def _release(self, aheads: Sequence[int] | None) -> list[Measurement]:
+    def _release(self, aheads: Sequence[int] | None) -> list[Reconstruction]:
         self._smoother, frames = self._smoother.after(self._frames, aheads)
         due = self._waiting[: len(frames)]
         del self._waiting[: len(due)], self._frames[: len(due)]
-        for measurement, frame in zip(due, frames, strict=True):
+        for reconstruction, frame in zip(due, frames, strict=True):
             if frame.found.world is not None:
-                measurement.room[measurement.room[..., 3] > 0, :3] = frame.found.world[:, 0]
+                reconstruction.room[reconstruction.room[..., 3] > 0, :3] = frame.found.world[:, 0]
         return due
 
 
-def _tracked(measurement: Measurement) -> Tracked:
+def _tracked(reconstruction: Reconstruction) -> Tracked:
     """Each known joint is a thing of its own, so that one which was unknown starts afresh."""
-    room = measurement.room
+    room = reconstruction.room
     people, columns = room[..., 3].nonzero()
-    ids = np.array(measurement.ids, np.int64)[people] * _MOST_COLUMNS + columns
+    ids = np.array(reconstruction.ids, np.int64)[people] * _MOST_COLUMNS + columns
     known = room[people, columns]
     return Tracked(
         ids.tolist(),
         Detections(scores=known[:, 3], world=known[:, None, :3]),
-        measurement.instant.time,
+        reconstruction.instant.time,
         (2, 2),
     )

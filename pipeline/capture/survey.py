@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vulcam.errors import SourceError
+from vulcam.errors import SourceError, and_list
 from vulcam.pipeline.cameras.alignment import fitted_cameras, motion_offsets
 from vulcam.pipeline.cameras.camera import CameraModel
 from vulcam.pipeline.cameras.sound import sound_offsets
-from vulcam.pipeline.capture.measuring import CHECK_INTERVAL, RoomMeasurer
+from vulcam.pipeline.capture.reconstruction import CHECK_INTERVAL, Reconstructor
 from vulcam.pipeline.capture.timing import Synchroniser
 from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.result import Result
@@ -38,7 +38,7 @@ Streams = Callable[[Mapping[int, VideoSource], int], Iterator[tuple[int, Result]
 class Survey(NamedTuple):
     offsets: list[float]  # seconds to add to each file's results' timestamps to get the first's
     cameras: list[CameraModel]  # turned and resized to the footage
-    measurer: RoomMeasurer  # It has the unit and the floor.
+    reconstructor: Reconstructor  # It has the unit and the floor.
     misfits: NDArray[np.bool]  # the views that do not fit at the start
 
 
@@ -96,7 +96,7 @@ def surveyed(
         logger.warning(
             "Neither sound nor motion tells when %s began, so that is taken to be when %s did. If not, "
             "film again, and clap or wave at the start.",
-            " and ".join(unaligned),
+            and_list(unaligned),
             names[0],
         )
     return survey
@@ -113,20 +113,20 @@ def _first_frame(path: Path, slow: float) -> tuple[Result, int]:
 def _measured(
     views: Sequence[Sequence[Result]], names: Sequence[str], cameras: list[CameraModel], offsets: list[float]
 ) -> tuple[Survey, bool]:
-    """And whether anybody could be measured."""
-    measurer = RoomMeasurer(names, cameras, 1, is_quiet=True)
+    """The survey at these offsets, and whether anybody could be measured."""
+    reconstructor = Reconstructor(names, cameras, 1, is_quiet=True)
     synchroniser = Synchroniser(len(views), offsets, is_live=False)
     for view, results in enumerate(views):
         for result in results:
             synchroniser.add(view, result)
         synchroniser.end(view)
-    misfits, seconds, last, has_people = ~measurer.fit.trusted, 0.0, -np.inf, False
+    misfits, seconds, last, has_people = ~reconstructor.fit.trusted, 0.0, -np.inf, False
     for instant in synchroniser.due():
         if instant.time - last > CHECK_INTERVAL - 1e-3:
-            has_people |= bool(measurer.measure(instant, smooth=False).ids)
+            has_people |= bool(reconstructor.measure(instant, smooth=False).ids)
             seconds, last = seconds + CHECK_INTERVAL, instant.time
             if seconds < _JUDGED:
-                misfits = measurer.fit.doubted_throughout()
-    if measurer.layout:
-        measurer.uprighting.settle(measurer.layout.body)
-    return Survey(offsets, cameras, measurer, misfits), has_people
+                misfits = reconstructor.fit.doubted_throughout()
+    if reconstructor.layout:
+        reconstructor.uprighting.settle(reconstructor.layout.body)
+    return Survey(offsets, cameras, reconstructor, misfits), has_people

@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 
 from vulcam.models.skeleton import Skeleton
-from vulcam.pipeline.cameras.camera import CameraModel, Doubles
+from vulcam.models.vectors import Array
+from vulcam.pipeline.cameras.camera import CameraModel
 from vulcam.pipeline.cameras.floor import find_floor
 from vulcam.pipeline.capture.take import FROM_Z_UP
 
@@ -18,14 +19,14 @@ _Z = np.array([0.0, 0.0, 1.0])
 
 
 class Uprighting:
-    """The people are asked again whenever their poses have doubled, so the answer soon settles."""
+    """Finds the floor from people's poses, anew each time that their number has doubled."""
 
     def __init__(self) -> None:
-        self._poses: list[Doubles] = []
+        self._poses: list[Array] = []
         self._next_count, self._is_settled = 1, False
-        self._transform: Doubles | None = None
+        self._transform: Array | None = None
 
-    def transform(self, cameras: Sequence[CameraModel]) -> Doubles:
+    def transform(self, cameras: Sequence[CameraModel]) -> Array:
         """As `Take.upright`. Until people tell, the cameras are taken to stand upright."""
         if self._transform is not None:
             return self._transform
@@ -34,7 +35,7 @@ class Uprighting:
         centre = np.mean([camera.centre for camera in cameras], axis=0)
         return FROM_Z_UP if up[2] > 0.7 and centre[2] > 0 else _transform(up, up @ centre - _CAMERA_HEIGHT)
 
-    def add(self, places: Doubles, skeleton: Skeleton) -> None:
+    def add(self, places: Array, skeleton: Skeleton) -> None:
         """People x keypoints x 3, with NaN where unknown."""
         if len(self._poses) < _MOST_POSES and not self._is_settled:
             self._poses += [*places[:, : len(skeleton)]]
@@ -60,7 +61,7 @@ class Uprighting:
         return True
 
 
-def _transform(up: Doubles, level: float) -> Doubles:
+def _transform(up: Array, level: float) -> Array:
     """By the least turn that takes `up` to Z."""
     axis = np.cross(up, _Z)
     sine = float(np.linalg.norm(axis))

@@ -1,4 +1,4 @@
-"""Covers that are made of cells. The twin of stages/cells.wgsl and stages/painting.wgsl."""
+"""Covers that are made of cells. The counterpart of stages/cells.wgsl and stages/painting.wgsl."""
 
 import cv2
 import numpy as np

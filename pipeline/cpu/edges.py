@@ -1,4 +1,4 @@
-"""A mask's edge at the source's size, worked out only along it. The twin of stages/edge.wgsl."""
+"""A mask's edge at the source's size, worked out only along it. The counterpart of stages/edge.wgsl."""
 
 from typing import Any, cast
 

@@ -1,4 +1,4 @@
-"""Drawing the finished picture. The twin of stages/compose.wgsl."""
+"""Drawing the finished picture. The counterpart of stages/compose.wgsl."""
 
 from typing import cast
 

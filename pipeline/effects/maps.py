@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from vulcam.models.detections import Detections, Floats
 from vulcam.models.geometry import Affine, Extent, at_most
+from vulcam.models.vectors import Flags
 
 LABEL_MAPS = ("classes", "parts", "people")
 
@@ -84,3 +85,11 @@ class Maps:
     kept: Grid | None = None
     #: If the model knows whose each pixel is: gives a channel for nobody, and then one for each person.
     ownership: Callable[[Detections], Grid] | None = None
+
+
+def covered(boxes: Floats, source: Extent, shape: tuple[int, ...]) -> Flags:
+    """Which pixels of a smaller picture of the frame lie in any of the boxes."""
+    inside = np.zeros(shape, bool)
+    for x0, y0, x1, y1 in pixel_boxes(boxes, source, (shape[1], shape[0])).tolist():
+        inside[y0:y1, x0:x1] = True
+    return inside

@@ -21,7 +21,7 @@ _JOINT_SCALE = 1.7  # a joint's radius over a bone's
 _MESH_SIGMA = 0.01  # where all keypoints are finer, their dots would cover a face: only bones are drawn
 _ARC_RADIUS, _LEG_LENGTH = 0.25, 0.4  # as shares of the shorter of the joint's two bones
 _STRAIGHT = 2.6  # radians
-_PROFILE = 0.25  # how near a joint is to its twin in profile, as a share of its shorter bone
+_PROFILE = 0.25  # how near a joint is to its opposite in profile, as a share of its shorter bone
 _ARC_LINES = 6
 _RADII_ALONG_A_PERSON = 90
 _ROOMY_LIMB = 4  # in heights of text: a shorter one would be hidden by its label
@@ -78,8 +78,8 @@ def draw_angles(draw: DrawList, pose: Pose, colour: int) -> None:
         outwards = -cmath.rect(1, start + turn / 2)  # to where the text hides neither bone
         # A straight limb has room on both sides. Take the outer, or the two hips' numbers would meet.
         # In profile, the two sides lie together, and noise must not choose: the skeleton's order does.
-        twin = skeleton.opposites[rows[0]]
-        outer = (joint - places[twin]).real + _PROFILE * length * (1 if rows[0] <= twin else -1)
+        opposite = skeleton.opposites[rows[0]]
+        outer = (joint - places[opposite]).real + _PROFILE * length * (1 if rows[0] <= opposite else -1)
         if abs(turn) > _STRAIGHT and outwards.real * outer < 0:
             outwards = -outwards
         # On a small person, it stands further off, so that they can still be seen.

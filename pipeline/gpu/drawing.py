@@ -1,4 +1,4 @@
-"""The kernels that make results at the frame's size. Their twins are in cpu/effects.py."""
+"""The kernels that make results at the frame's size. Their counterparts are in cpu/effects.py."""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Sampling regions into a network's input and running it, all on the GPU. The twin of cpu/inference.py."""
+"""Sampling regions and running a network on them, on the GPU. The counterpart of cpu/inference.py."""
 
 import math
 from functools import cached_property

@@ -1,4 +1,4 @@
-"""The kernels between a network's grids and the finished maps. Their twins are in cpu/masks.py."""
+"""The kernels between a network's grids and the finished maps. Their counterparts are in cpu/masks.py."""
 
 from collections.abc import Iterator, Mapping
 

@@ -1,6 +1,6 @@
 """PoseNet's accelerator: a shader walks the candidate poses, so that its large grids are never read back.
 
-No other family has one. The NumPy twin is models/families/posenet/candidates.py.
+No other family has one. The NumPy counterpart is models/families/posenet/candidates.py.
 """
 
 from collections.abc import Mapping

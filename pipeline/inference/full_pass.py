@@ -23,7 +23,7 @@ from vulcam.pipeline.settings import Size
 PASS_NUMBER = "pass"
 _FIRST_CANDIDATES = 3000  # Suppression is quadratic, so it gets the rest only if these give too few results.
 _OVERLAP_BETWEEN_PASSES = 0.6  # for a family that needs no suppression within one
-_TILE_BORDER = 2  # input pixels: a box this near to a tile's inner edge has been cut by it
+TILE_BORDER = 2  # input pixels: a box this near to a tile's inner edge has been cut by it
 
 
 class FullFramePass:
@@ -170,4 +170,4 @@ def _is_cut(boxes: np.ndarray, source: Extent, tile: Pass) -> np.ndarray:
     ]
     gaps = np.hstack([boxes[:, :2], tile.size - boxes[:, 2:]])
     gaps = np.roll(gaps, round(tile.region.angle / (pi / 2)), axis=1)  # A square may be turned by quarters.
-    return np.asarray(((gaps < _TILE_BORDER) & goes_on).any(axis=1))
+    return np.asarray(((gaps < TILE_BORDER) & goes_on).any(axis=1))

@@ -132,7 +132,7 @@ class ModelSet:
         is_wanted = family.model.name in CATALOGUE or self._settings.detector is not None
         return self.detector_for(family) if is_wanted and not isinstance(family, CropModel) else None
 
-    def reviewer(self) -> Family | None:
+    def corrector(self) -> Family | None:
         """What tells people from furniture in a selfie model's mask, if it can be had."""
         with self._lock:
             is_there = self._defaults.is_available(_REVIEWER, "Furniture beside people may show")

@@ -55,6 +55,6 @@ def oks_nms(poses: Detections, likeness: float, frames: np.ndarray | None = None
     closeness = np.exp(-(np.abs(points_of(first) - points_of(second)) ** 2) / room)
     is_duplicate = np.vecdot(closeness - likeness, first[..., 2] * second[..., 2] + 1e-9) > 0
     is_kept = np.ones(len(order), bool)
-    for pose, twin in zip(better[is_duplicate].tolist(), worse[is_duplicate].tolist(), strict=True):
-        is_kept[twin] &= not is_kept[pose]
+    for pose, duplicate in zip(better[is_duplicate].tolist(), worse[is_duplicate].tolist(), strict=True):
+        is_kept[duplicate] &= not is_kept[pose]
     return poses.take(order[is_kept])

@@ -6,14 +6,14 @@ from typing import NamedTuple, cast
 import cv2
 import numpy as np
 
+from vulcam.models.coco import SIDES
 from vulcam.models.detections import Detections, Floats, boxes_of, grown, points_of
 from vulcam.models.geometry import Affine, Extent, with_long_side
 from vulcam.models.skeleton import SURE_SCORE
-from vulcam.pipeline.masks.stillness import covered
+from vulcam.pipeline.effects.maps import covered
 
 _SIDE = 256  # the long one, of the picture on which figures are drawn
 _FACE = ("nose", "left_eye", "right_eye", "left_ear", "right_ear")
-_LEFT_AND_RIGHT = ("left", "right")
 # Lengths are in trunks, from the shoulders to the hips. A limb has its two joints, its length and its radius.
 _LEGS = (("hip", "knee", 0.85, 0.16), ("knee", "ankle", 0.8, 0.11))
 _ARMS = (("shoulder", "elbow", 0.6, 0.1), ("elbow", "wrist", 0.5, 0.08))
@@ -69,20 +69,18 @@ def _sure_joints(people: Detections, row: int) -> dict[str, complex]:
 
 
 def _pair(joints: dict[str, complex], joint: str) -> list[complex]:
-    return [joints[name] for side in _LEFT_AND_RIGHT if (name := f"{side}_{joint}") in joints]
+    return [joints[name] for side in SIDES if (name := f"{side}_{joint}") in joints]
 
 
 def _trunk_length(joints: dict[str, complex]) -> float:
     """The second largest estimate, since any part may be foreshortened or misplaced. 0 if there is none."""
     bones = [("shoulder", "hip", 1.0, 0.0), *_LEGS, *_ARMS]
     spans = [
-        (f"{side}_{start}", f"{side}_{end}", length)
-        for start, end, length, _ in bones
-        for side in _LEFT_AND_RIGHT
+        (f"{side}_{start}", f"{side}_{end}", length) for start, end, length, _ in bones for side in SIDES
     ]
     spans += [("left_shoulder", "right_shoulder", _SHOULDERS), ("left_ear", "right_ear", _FACE_WIDTH)]
     spans += [("left_eye", "right_eye", _FACE_WIDTH * 0.4)]
-    spans += [("nose", f"{side}_ear", _FACE_WIDTH * 0.8) for side in _LEFT_AND_RIGHT]
+    spans += [("nose", f"{side}_ear", _FACE_WIDTH * 0.8) for side in SIDES]
     sizes = [
         abs(joints[start] - joints[end]) / length
         for start, end, length in spans
@@ -105,7 +103,7 @@ def _figure(joints: dict[str, complex], size: float) -> Iterator[_Shape]:
         yield _Shape([*top, *hips], _TRUNK_RADIUS * size)
         yield _Shape([*head, sum(top) / len(top)], _TRUNK_RADIUS * size)
     for limb in (_LEGS, _ARMS):
-        for side in _LEFT_AND_RIGHT:
+        for side in SIDES:
             for (first, last, _, radius), further in zip(limb, (0, _EXTREMITY), strict=True):
                 start, end = joints.get(f"{side}_{first}"), joints.get(f"{side}_{last}")
                 if start is not None and end is not None:

@@ -52,7 +52,7 @@ def _figures(scores: Floats, boxes: Floats) -> Detections:
     )
 
 
-class Sighting(NamedTuple):
+class GuardState(NamedTuple):
     """What the guard knows after a frame. Its figures have these extras:
 
     unseen       the seconds since the detector last saw the figure
@@ -81,7 +81,7 @@ class Guard:
 
     detector: FullFramePass
 
-    def look(self, scene: Scene, before: Sighting) -> Steps[Sighting]:
+    def look(self, scene: Scene, before: GuardState) -> Steps[GuardState]:
         """Run the detector on this frame."""
         figures, motion = (yield from self._figures(scene, before.figures)), None
         if view := scene.timing.view:
@@ -93,7 +93,7 @@ class Guard:
             self.detector.warn(
                 f"Only {MOST_GUARD_BOXES} people show where the room is hidden. The others are hidden too."
             )
-        return Sighting(figures.where(~shows | (shows.cumsum() <= MOST_GUARD_BOXES)), motion)
+        return GuardState(figures.where(~shows | (shows.cumsum() <= MOST_GUARD_BOXES)), motion)
 
     def _figures(self, scene: Scene, known: Detections) -> Steps[Detections]:
         """Those whom the detector sees in this frame, and then the `known` ones whom it has just missed."""
@@ -148,7 +148,7 @@ class GuardFinder(FrameFinder):
         return [self.guard.detector]
 
     def find(self, scene: Scene) -> Steps[None]:
-        sighting = yield from self.guard.look(scene, scene.notes_before.get(GuardFinder, Sighting()))
+        sighting = yield from self.guard.look(scene, scene.notes_before.get(GuardFinder, GuardState()))
         scene.notes[GuardFinder] = sighting
         if scene.maps:
             scene.maps.guard = grown(boxes_of(sighting.people), GROWTH)

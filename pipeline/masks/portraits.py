@@ -2,7 +2,7 @@
 
 Such a model does well on a person who fills its input, and invents people in an empty room. So it is run on
 a crop around each person who does not fill the frame, and is believed only inside the guard's boxes.
-review.py then corrects it.
+correction.py then corrects it.
 """
 
 from collections.abc import Sequence
@@ -15,18 +15,18 @@ from numpy.typing import NDArray
 
 from vulcam.models.detections import Floats, areas, boxes_of, greedy_pairs, grown, joined, overlaps
 from vulcam.models.geometry import Affine, Extent
-from vulcam.pipeline.effects.maps import Grid, Maps, Resolutions, pixel_boxes, resolutions_for
+from vulcam.pipeline.effects.maps import Grid, Maps, Resolutions, covered, pixel_boxes, resolutions_for
 from vulcam.pipeline.inference.finder import FrameFinder
 from vulcam.pipeline.inference.full_pass import FullFramePass
 from vulcam.pipeline.inference.network import Network
 from vulcam.pipeline.inference.ops import Run
 from vulcam.pipeline.inference.scene import FrameTiming, Scene
 from vulcam.pipeline.inference.tasks import Steps, outputs_of, together
+from vulcam.pipeline.masks.correction import Correction, Corrector
 from vulcam.pipeline.masks.field import FIELD_SIDE, field_of, placed
-from vulcam.pipeline.masks.guard import GROWTH, Guard, Sighting
-from vulcam.pipeline.masks.review import Review, Reviewer
-from vulcam.pipeline.masks.stillness import covered, planes_of, recoloured
+from vulcam.pipeline.masks.guard import GROWTH, Guard, GuardState
 from vulcam.pipeline.regions.region import Region
+from vulcam.pipeline.tracking.thumbnail import planes_of, recoloured
 
 _CLOSE_UP = 0.4  # the share of the picture from which a person's box needs no crop
 _CROP_GROWTH = 0.05  # like the guard's, for a person in a lone picture who gets a crop
@@ -68,9 +68,9 @@ class _CropPlan(NamedTuple):
 class _Notes(NamedTuple):
     """What one frame leaves for the next. All but `silhouette` are from the detector's last frame."""
 
-    sighting: Sighting
+    guard_state: GuardState
     layout: _CropPlan
-    review: Review
+    correction: Correction
     is_settled: bool  # whether the detector can wait for the next keyframe
     edge: NDArray[np.intp]  # the pixels of the field at which the mask would be cut off, and was not
     silhouette: Silhouette
@@ -82,7 +82,7 @@ class PortraitFinder(FrameFinder):
 
     full_pass: FullFramePass  # its network's outputs are read back
     guard: Guard
-    reviewer: Reviewer
+    corrector: Corrector
 
     @property
     def essential_networks(self) -> Sequence[Network]:
@@ -90,7 +90,7 @@ class PortraitFinder(FrameFinder):
 
     @property
     def networks(self) -> Sequence[Network]:
-        return [*self.essential_networks, *filter(None, [self.reviewer.network])]
+        return [*self.essential_networks, *filter(None, [self.corrector.network])]
 
     def opening(self, timing: FrameTiming) -> Sequence[FullFramePass]:
         return [self.guard.detector] if timing.detects else []
@@ -98,36 +98,44 @@ class PortraitFinder(FrameFinder):
     def find(self, scene: Scene) -> Steps[None]:
         notes: _Notes | None = scene.notes_before.get(PortraitFinder)
         if notes and notes.is_settled and not scene.timing.detects and scene.timing.view:
-            chance, planes = (
+            probability, planes = (
                 (yield from self._fused(scene, notes.layout)),
                 planes_of(scene.timing.view.thumbnail),
             )
-            notes.review.apply(chance, planes)
-            if _is_steady(chance, planes, notes, scene.picture.extent):
-                return self._finish(scene, chance, notes._replace(silhouette=_silhouette(chance)))
+            notes.correction.apply(probability, planes)
+            if _is_steady(probability, planes, notes, scene.picture.extent):
+                return self._finish(scene, probability, notes._replace(silhouette=_silhouette(probability)))
         return (yield from self._detect(scene, notes))
 
     def _detect(self, scene: Scene, notes: _Notes | None) -> Steps[None]:
-        source, before = scene.picture.extent, notes.sighting if notes else Sighting()
-        sighting = yield from self.guard.look(scene, before)
-        boxes, growth = boxes_of(sighting.people), GROWTH if scene.timing.view else _CROP_GROWTH
+        source, before = scene.picture.extent, notes.guard_state if notes else GuardState()
+        guard_state = yield from self.guard.look(scene, before)
+        boxes, growth = boxes_of(guard_state.people), GROWTH if scene.timing.view else _CROP_GROWTH
         wide = _with_last_shape(boxes, notes, source) if notes else boxes
-        chance = yield from self._fused(scene, layout := _CropPlan.of(wide, source, growth))
-        if rows := _with_raised_arms(chance, pixel_boxes(layout.places, source, field_of(source)).tolist()):
+        probability = yield from self._fused(scene, layout := _CropPlan.of(wide, source, growth))
+        if rows := _with_raised_arms(
+            probability, pixel_boxes(layout.places, source, field_of(source)).tolist()
+        ):
             boxes, wide, reaches = boxes.copy(), wide.copy(), _ARM_REACH * (boxes[rows, 3] - boxes[rows, 1])
             boxes[rows, 1] = wide[rows, 1] = boxes[rows, 1] - reaches
-            chance = yield from self._fused(scene, layout := _CropPlan.of(wide, source, growth))
-        pictures, earlier = boxes_of(sighting.pictures), notes.review if notes else Review()
-        review = yield from self.reviewer.review(scene, chance, boxes, layout.places, pictures, earlier)
-        silhouette = _silhouette(chance)
-        if notes and (is_missed := sighting.people.extras["unseen"] > 0).any():
+            probability = yield from self._fused(scene, layout := _CropPlan.of(wide, source, growth))
+        pictures, earlier = boxes_of(guard_state.pictures), notes.correction if notes else Correction()
+        correction = yield from self.corrector.correct(
+            scene, probability, boxes, layout.places, pictures, earlier
+        )
+        silhouette = _silhouette(probability)
+        if notes and (is_missed := guard_state.people.extras["unseen"] > 0).any():
             stays = ~is_missed | _are_alike(silhouette, notes.silhouette, _coarse_boxes(boxes, source))
-            sighting = sighting._replace(figures=joined([sighting.people.where(stays), sighting.pictures]))
+            guard_state = guard_state._replace(
+                figures=joined([guard_state.people.where(stays), guard_state.pictures])
+            )
             layout = _CropPlan.of(wide[stays], source, growth)
         has_new_figure = len(pictures) > len(before.pictures)  # perhaps a person who has had no time to move
-        is_settled = not (has_new_figure or review.has_added or sighting.people.extras["unseen"].any())
-        edge = _free_edge(layout.places, chance, source)
-        self._finish(scene, chance, _Notes(sighting, layout, review, is_settled, edge, silhouette))
+        is_settled = not (has_new_figure or correction.has_added or guard_state.people.extras["unseen"].any())
+        edge = _free_edge(layout.places, probability, source)
+        self._finish(
+            scene, probability, _Notes(guard_state, layout, correction, is_settled, edge, silhouette)
+        )
 
     def _fused(self, scene: Scene, layout: _CropPlan) -> Steps[Floats]:
         """The probabilities on the field. They are 0 outside people's places."""
@@ -141,21 +149,21 @@ class PortraitFinder(FrameFinder):
                 placed(card, own, each.region, each.size, source)
                 for each, own in zip(passes, outputs[-1], strict=True)
             ]
-            chance = views[0] if len(views) == 1 else np.mean(views, axis=0)
-            np.copyto(chance, 0, where=layout.is_outside)
+            probability = views[0] if len(views) == 1 else np.mean(views, axis=0)
+            np.copyto(probability, 0, where=layout.is_outside)
         else:
-            chance = np.zeros(layout.is_outside.shape, np.float32)
+            probability = np.zeros(layout.is_outside.shape, np.float32)
         for row, (region, window) in enumerate(layout.crops):
-            part = chance[window[1] : window[3], window[0] : window[2]]
+            part = probability[window[1] : window[3], window[0] : window[2]]
             np.maximum(part, placed(card, outputs[0][row], region, passes[0].size, source, window), out=part)
-        return chance
+        return probability
 
-    def _finish(self, scene: Scene, chance: Floats, notes: _Notes) -> None:
-        source, field = scene.picture.extent, (chance.shape[1], chance.shape[0])
+    def _finish(self, scene: Scene, probability: Floats, notes: _Notes) -> None:
+        source, field = scene.picture.extent, (probability.shape[1], probability.shape[0])
         scene.notes[PortraitFinder] = notes
-        _fill_holes(chance)
+        _fill_holes(probability)
         matte, _, coarse, is_guided, _ = resolutions_for(source, FIELD_SIDE, 1, self.full_pass.quality)
-        grid = Grid(chance[..., None], Affine.resizing(source, field))
+        grid = Grid(probability[..., None], Affine.resizing(source, field))
         scene.maps = Maps(Resolutions(matte, field, coarse, is_guided), [grid], guard=notes.layout.places)
 
 
@@ -172,9 +180,9 @@ def _crop(box: list[float], source: Extent) -> Region:
     return Region((x0 + x1 - 1) / 2, (y0 + y1 - 1) / 2, x1 - x0, y1 - y0)
 
 
-def _with_raised_arms(chance: Floats, boxes: list[list[int]]) -> list[int]:
+def _with_raised_arms(probability: Floats, boxes: list[list[int]]) -> list[int]:
     """The rows of the boxes whose top something narrow crosses. At another side it is often furniture."""
-    is_own = chance > 0.5
+    is_own = probability > 0.5
     for x0, y0, x1, y1 in boxes:  # What lies inside a box is somebody else.
         is_own[y0 + 1 : y1, x0:x1] = False
     return [
@@ -195,27 +203,29 @@ def _with_last_shape(boxes: Floats, notes: _Notes, source: Extent) -> Floats:
     return wide
 
 
-def _free_edge(places: Floats, chance: Floats, source: Extent) -> NDArray[np.intp]:
+def _free_edge(places: Floats, probability: Floats, source: Extent) -> NDArray[np.intp]:
     """The outermost pixels of the places that the mask is clear of, but for those at the frame's edge."""
-    is_inside = covered(places, source, chance.shape).view(np.uint8)
-    return np.flatnonzero((is_inside > cv2.erode(is_inside, np.ones((3, 3), np.uint8))) & (chance <= 0.5))
+    is_inside = covered(places, source, probability.shape).view(np.uint8)
+    return np.flatnonzero(
+        (is_inside > cv2.erode(is_inside, np.ones((3, 3), np.uint8))) & (probability <= 0.5)
+    )
 
 
-def _fill_holes(chance: Floats) -> None:
+def _fill_holes(probability: Floats) -> None:
     """Badges, prints and glasses are often taken for the room."""
     outlines, tree = cv2.findContours(
-        (chance > _SOLID).view(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE
+        (probability > _SOLID).view(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE
     )
     if not outlines:
         return
     sizes = [cv2.contourArea(outline) for outline in outlines]
     for outline, area, parent in zip(outlines, sizes, tree[0, :, 3].tolist(), strict=True):
         if parent >= 0 and area < _LARGEST_HOLE * sizes[parent]:
-            cv2.drawContours(chance, [outline], 0, [1], cv2.FILLED)
+            cv2.drawContours(probability, [outline], 0, [1], cv2.FILLED)
 
 
-def _silhouette(chance: Floats) -> Silhouette:
-    return chance[::_STEP, ::_STEP] > 0.5
+def _silhouette(probability: Floats) -> Silhouette:
+    return probability[::_STEP, ::_STEP] > 0.5
 
 
 def _coarse_boxes(boxes: Floats, source: Extent) -> list[list[int]]:
@@ -223,14 +233,14 @@ def _coarse_boxes(boxes: Floats, source: Extent) -> list[list[int]]:
     return cast(list[list[int]], (-(-pixel_boxes(boxes, source, field_of(source)) // _STEP)).tolist())
 
 
-def _is_steady(chance: Floats, planes: Floats, notes: _Notes, source: Extent) -> bool:
+def _is_steady(probability: Floats, planes: Floats, notes: _Notes, source: Extent) -> bool:
     """Whether the last boxes will still do: nobody has gone, reached out, or entered an empty room."""
     if not len(notes.layout.places):
-        return notes.review.planes is not None and bool(
-            recoloured(planes, notes.review.planes).mean() < _STIRRED
+        return notes.correction.planes is not None and bool(
+            recoloured(planes, notes.correction.planes).mean() < _STIRRED
         )
-    changes = _silhouette(chance) ^ notes.silhouette
-    return int(np.count_nonzero(chance.take(notes.edge) > 0.5)) < _STRAYS and all(
+    changes = _silhouette(probability) ^ notes.silhouette
+    return int(np.count_nonzero(probability.take(notes.edge) > 0.5)) < _STRAYS and all(
         np.count_nonzero(changes[y0:y1, x0:x1]) <= _CHANGED * np.count_nonzero(notes.silhouette[y0:y1, x0:x1])
         for x0, y0, x1, y1 in _coarse_boxes(notes.layout.places, source)
     )

@@ -4,14 +4,13 @@ from math import inf
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vulcam.models.detections import Detections, Floats, boxes_of, grown
 from vulcam.models.geometry import Extent
-from vulcam.pipeline.effects.maps import pixel_boxes
-from vulcam.pipeline.tracking.thumbnail import Thumbnail
+from vulcam.models.vectors import Flags
+from vulcam.pipeline.effects.maps import covered, pixel_boxes
+from vulcam.pipeline.tracking.thumbnail import differs
 
-_CHANGED_LEVELS = 14  # by which a thumbnail's pixel must differ, to be more than noise
 _SMALL = 0.4  # a figure's longer side, as a share of the picture's shorter one
 _MARGIN = 0.15  # around a box, within which a change may be that person's doing
 # A figure has moved if this share of its pixels has changed, and so many more. The share of the room's
@@ -23,38 +22,13 @@ _REFERENCE_SECONDS = 2.0  # for which one thumbnail is compared with, so that sl
 _REST_SECONDS = 0.5  # after which the camera counts as resting
 _TRUST_SECONDS = 2.0  # for which a figure that was seen to be still stays hidden while the camera moves
 
-Bits = NDArray[np.bool]
-
-
-def differs(now: Floats, then: Floats) -> Bits:
-    """Where two thumbnails' `grey` differ. A pixel that is NaN in either does not."""
-    return np.asarray(np.abs(now - then) > _CHANGED_LEVELS)
-
-
-def planes_of(thumbnail: Thumbnail) -> Floats:
-    """3 x rows x columns, as numbers that can be subtracted."""
-    return thumbnail.planes.astype(np.float32)
-
-
-def recoloured(now: Floats, then: Floats) -> Bits:
-    """Where two thumbnails differ in any of their planes."""
-    return np.asarray(differs(now, then).any(axis=0))
-
-
-def covered(boxes: Floats, source: Extent, shape: tuple[int, ...]) -> Bits:
-    """Which pixels of a smaller picture of the frame lie in any of the boxes."""
-    inside = np.zeros(shape, bool)
-    for x0, y0, x1, y1 in pixel_boxes(boxes, source, (shape[1], shape[0])).tolist():
-        inside[y0:y1, x0:x1] = True
-    return inside
-
 
 class MotionTest(NamedTuple):
     """Compares a stream's thumbnails with an earlier one. It never changes: each frame gives a new one."""
 
     grey: Floats  # the earlier thumbnail's, and newer where people have passed since
     taken: float  # its time, by the stream's clock
-    is_occupied: Bits  # where people were in the last thumbnail
+    is_occupied: Flags  # where people were in the last thumbnail
     camera_moved: float = -inf  # when the camera last did so
     begun: float = 0.0
 
@@ -65,7 +39,7 @@ class MotionTest(NamedTuple):
     def after(
         self, figures: Detections, source: Extent, grey: Floats, clock: float
     ) -> tuple[Self, Detections]:
-        """Also returns the figures, with the extras that `Sighting` describes brought up to date."""
+        """Also returns the figures, with the extras that `GuardState` describes brought up to date."""
         boxes, extras = boxes_of(figures), figures.extras
         sides = boxes[:, 2:] - boxes[:, :2]
         is_alive = extras["is_alive"] | (sides.max(axis=1, initial=0) >= _SMALL * min(source))
@@ -99,7 +73,7 @@ class MotionTest(NamedTuple):
         return test, figures.changed(extras={**extras, **own})
 
 
-def _share_of_edges(has_changed: Bits, grey: Floats, is_room: Bits) -> float:
+def _share_of_edges(has_changed: Flags, grey: Floats, is_room: Flags) -> float:
     """Of the room's edges, the share that has changed. A plain wall does not show that the camera moves."""
     is_edge = differs(grey[1:, 1:], grey[1:, :-1]) | differs(grey[1:, 1:], grey[:-1, 1:])
     changes = has_changed[1:, 1:][is_edge & is_room[1:, 1:]]

@@ -1,6 +1,6 @@
 """Any smooth change of colours, as a lookup table from 10-bit YUV to 8-bit YUV that OpenCV applies.
 
-stages/tone_map.wgsl is its twin on the GPU.
+stages/tone_map.wgsl is its counterpart on the GPU.
 """
 
 from typing import cast

@@ -159,11 +159,11 @@ def _merged(heads: Heads) -> tuple[Heads, Rows]:
     nose_gaps = np.where(is_face[second], np.abs(heads["nose"][first] - heads["nose"][second]), np.inf)
     apart = np.minimum(gaps / _SAME_HEAD, nose_gaps / _SAME_NOSE)
     smaller, larger = np.sort([radii[first], radii[second]], axis=0)
-    is_twin = (first < second) & (apart < smaller) & (larger < MOST_SIZE_RATIO * smaller)
-    first, second, gaps = first[is_twin], second[is_twin], gaps[is_twin]
+    is_duplicate = (first < second) & (apart < smaller) & (larger < MOST_SIZE_RATIO * smaller)
+    first, second, gaps = first[is_duplicate], second[is_duplicate], gaps[is_duplicate]
     is_kept = np.ones(len(heads), bool)
     is_kept[second] = False
-    # Each goes into the best of its twins alone, and never into one that may go itself.
+    # Each goes into the best of its duplicates alone, and never into one that may go itself.
     (pairs,) = is_kept[first].nonzero()
     pairs = pairs[np.unique(second[pairs], return_index=True)[1]]
     first, second, gaps = first[pairs], second[pairs], gaps[pairs]

@@ -16,7 +16,7 @@ Pairs = tuple[NDArray[np.intp], NDArray[np.intp]]
 
 #: How long a track lasts once its head is lost.
 HOLD_SECONDS = 0.6
-_TWIN_HOLD_SECONDS = 0.2  # for one that has never been clear apart from another: probably the same head
+_DUPLICATE_HOLD_SECONDS = 0.2  # for one that has never been clear apart from another: probably the same head
 _PERSON_SECONDS = 3.0  # for so long after a head was clear, whatever continues its track is that head
 # A head is sought within so many radii of where it is expected, and more for each second that it is unseen.
 _REACH, _REACH_GROWTH, _MOST_REACH = 1.0, 10.0, 3.5
@@ -73,7 +73,7 @@ def tracks_after(
     old, new = pairs
     heads, before = seen.copy(), expected[old]
     heads["track"] = first_track + np.arange(len(heads))
-    heads["usual_radius"], heads["hold"] = heads["radius"], _TWIN_HOLD_SECONDS
+    heads["usual_radius"], heads["hold"] = heads["radius"], _DUPLICATE_HOLD_SECONDS
     heads["steady"] = np.inf if timing.is_first else 0
     for name, grade in (("unsure", Grade.CLEAR), ("unlikely", Grade.LIKELY)):
         heads[name] = np.inf
@@ -98,7 +98,9 @@ def tracks_after(
     # One that has no cover to hold is remembered too, or a box that comes and goes would always be new.
     is_over = lost["unseen"] > np.where(is_held(lost), lost["hold"], HOLD_SECONDS)
     heads = np.concatenate([heads, lost[~is_over]], dtype=HEAD)
-    return HeadTracks(heads, arrivals, lost[is_over & is_held(lost) & (lost["hold"] > _TWIN_HOLD_SECONDS)])
+    return HeadTracks(
+        heads, arrivals, lost[is_over & is_held(lost) & (lost["hold"] > _DUPLICATE_HOLD_SECONDS)]
+    )
 
 
 def _continued(before: Heads, heads: Heads, seconds: float) -> Heads:

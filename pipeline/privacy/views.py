@@ -22,7 +22,7 @@ from vulcam.models.detections import NOTHING, Detections, Floats, areas, boxes_o
 from vulcam.models.detector import HEAD_LABELS, PERSON_DETECTOR_SIZE, Detector
 from vulcam.models.family import Decoding, Outputs
 from vulcam.models.geometry import Extent
-from vulcam.pipeline.inference.full_pass import FullFramePass
+from vulcam.pipeline.inference.full_pass import TILE_BORDER, FullFramePass
 from vulcam.pipeline.inference.ops import Run
 from vulcam.pipeline.inference.scene import Scene
 from vulcam.pipeline.inference.suppression import box_nms
@@ -41,7 +41,6 @@ _FINEST_SHRINK, _LEVEL_STEP = 2.25, 3.2
 _FINEST_HEAD_SHRINK = 1.5  # for a detector of heads, which are smaller
 _FACE_SIDES = 640, 1280  # of the face detector's input. The larger spares a 1080p frame its tiles.
 _PROBE_SIDE = 384
-_TILE_BORDER = 2  # input pixels: a box this near to a tile's inner edge has been cut by it
 _NEAR_MATCH = 0.6  # the overlap from which a candidate counts towards a box's mean
 
 
@@ -214,5 +213,5 @@ def _input(family: Detector, source: Extent, number: int, turn: int, is_probe: b
     outwards, reach = np.array([-1, -1, 1, 1]), region.width / 2
     edges = np.array(region[:2] * 2) + 0.5 + outwards * reach
     goes_on = (outwards * (edges - (0.5, 0.5, source[0] - 0.5, source[1] - 0.5)) < 0) & bool(number)
-    bounds = np.where(goes_on, edges - outwards * _TILE_BORDER * region.width / side, outwards * inf)
+    bounds = np.where(goes_on, edges - outwards * TILE_BORDER * region.width / side, outwards * inf)
     return _Input(size, table_of([region], size), bounds)

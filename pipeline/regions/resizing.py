@@ -1,4 +1,4 @@
-"""Smaller copies of a picture, and regions of it, on the CPU. The twin of stages/{halve,sample}.wgsl."""
+"""Smaller copies and regions of a picture, on the CPU. The counterpart of stages/{halve,sample}.wgsl."""
 
 from collections.abc import Sequence
 from typing import cast

@@ -7,9 +7,9 @@ from statistics import median
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vulcam.models.angles import TRUNK
+from vulcam.models.vectors import Array
 from vulcam.pipeline.measuring.joints import count_specs, named_joints
 from vulcam.pipeline.measuring.repetitions import (
     STEADYING_SECONDS,
@@ -19,8 +19,6 @@ from vulcam.pipeline.measuring.repetitions import (
     angles_at,
     jointed_things,
 )
-
-Numbers = NDArray[np.float64]
 
 _RESTING_LOW = (TRUNK, "_shoulder", "_ankle")  # Other joints are usually straight at rest.
 _LEAST_REST_SHARE = 0.45  # of the time, on the side of the range that is taken for rest
@@ -43,9 +41,9 @@ class Repetition(NamedTuple):
 class AngleSeries(NamedTuple):
     """One person's angle at one joint, in the frames where it was sure."""
 
-    frames: Numbers  # counted among the results that were added, so a step of more than 1 is a gap
-    seconds: Numbers
-    degrees: Numbers
+    frames: Array  # counted among the results that were added, so a step of more than 1 is a gap
+    seconds: Array
+    degrees: Array
 
 
 class AngleLog:
@@ -111,7 +109,7 @@ def _repetitions(joint: str, series: AngleSeries, movement: Movement) -> list[Re
     return repetitions
 
 
-def _steadied(seconds: Numbers, degrees: Numbers) -> Numbers:
+def _steadied(seconds: Array, degrees: Array) -> Array:
     """The counter's median, but centred, so that it does not lag."""
     firsts = np.searchsorted(seconds, seconds - STEADYING_SECONDS / 2).tolist()
     stops = np.searchsorted(seconds, seconds + STEADYING_SECONDS / 2, "right").tolist()
@@ -119,19 +117,19 @@ def _steadied(seconds: Numbers, degrees: Numbers) -> Numbers:
     return np.array([median(values[first:stop]) for first, stop in zip(firsts, stops, strict=True)])
 
 
-def _noise(degrees: Numbers) -> float:
+def _noise(degrees: Array) -> float:
     """Its standard deviation. For white noise, the median second difference is 1.65 times that."""
     return float(np.median(np.abs(np.diff(degrees, 2)))) / 1.65 if len(degrees) > 2 else 0.0
 
 
-def _rests(away: Numbers, turns: list[int]) -> list[int]:
+def _rests(away: Array, turns: list[int]) -> list[int]:
     """Where the joint is nearest to rest: before the first turn, between each two, and after the last."""
     bounds = pairwise([0, *turns, len(away) - 1])
     return [first + int(away[first : last + 1].argmin()) for first, last in bounds]
 
 
 def _rest_after_a_first_half(
-    seconds: Numbers, away: Numbers, turns: list[int], rests: list[int], way_back: float
+    seconds: Array, away: Array, turns: list[int], rests: list[int], way_back: float
 ) -> int | None:
     """For a clip that begins at the wrong end of the movement, as at the bottom of a squat: its last rest.
 
@@ -148,7 +146,7 @@ def _rest_after_a_first_half(
     return last if lengths[is_far[cycles]].sum() >= _LEAST_REST_SHARE * lengths.sum() else None
 
 
-def _steps_to_rest(seconds: Numbers, away: Numbers, noise: float) -> int:
+def _steps_to_rest(seconds: Array, away: Array, noise: float) -> int:
     """How many samples lie between a turn and rest. They run from the turn to a point of rest."""
 
     def time_at(share: float, rest: float) -> float:

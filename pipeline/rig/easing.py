@@ -8,7 +8,7 @@ _SETTLING = 0.25  # seconds: the time constant of coming to rest
 
 
 class Easing:
-    """A part that only flickers into view hardly moves, and nor does one that flickers out of it."""
+    """Blends a part between rest and what is seen over time, so that a flicker hardly moves it."""
 
     def __init__(self) -> None:
         # For each part, from -1 if it has long been out of view, to 1 if it has long been seen.

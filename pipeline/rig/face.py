@@ -54,7 +54,7 @@ def shapes_of(face: Pose | None, *, mirrored: bool = False) -> Array | None:
 
 
 class Expression:
-    """One person's. It relaxes when their face is lost."""
+    """One person's expressions and gaze, which relax when their face is lost."""
 
     def __init__(self) -> None:
         self._easing, self._shapes = Easing(), np.zeros(0)

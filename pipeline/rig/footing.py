@@ -19,7 +19,7 @@ _ANKLE = float(OFFSETS[[0, *(ROWS[f"left{bone}"] for bone in ("UpperLeg", "Lower
 _TOES, _HEEL = float(OFFSETS[ROWS["leftToes"], 2] + END_SITES["leftToes"][2]), 0.05  # from the ankle
 _HEAD, _KNEE, _SEAT = 0.3, 0.05, 0.1  # how far the body reaches beyond shoulders, knees and hips
 _STILL, _LOW = 0.35, 0.06  # A foot is planted when it moves less in a second, and is lower, than these.
-_STEP, _ROUGH_STEP = 0.03, 0.05  # It is let go when it has moved this far, for several cameras and for one.
+_STEP, _MONOCULAR_STEP = 0.03, 0.05  # It is let go when it has moved this far,
 _STRETCH = 0.2  # or when it is held this far from where its leg would put it
 # Time constants in seconds: of a foot's taking hold and letting go, and of the hips' return to their place.
 _RELEASE, _SLIP_SECONDS = 0.08, 0.2
@@ -84,18 +84,18 @@ class Footing:
 
         # The body gives way to its planted feet, and the legs make up what is left.
         if planted := [foot.held - foot.reach for foot in self._feet if foot.landing]:
-            place = place.plus(easing if seen.is_rough else 1, (planted[0] + planted[-1]) * 0.5 - place)
+            place = place.plus(easing if seen.is_monocular else 1, (planted[0] + planted[-1]) * 0.5 - place)
         self._slip = place - (self._place or ZERO)
         for foot, hip, row in zip(self._feet, hips, rows, strict=True):
             foot.flatness += (bool(foot.landing) - foot.flatness) * easing
             shift = foot.held - place - foot.reach if foot.landing else foot.shift * (1 - easing)
             # One camera's errors of depth would leave one of two planted feet in the air.
-            sink = (lowest - foot.reach.y + foot.drop) * foot.flatness * seen.is_rough
+            sink = (lowest - foot.reach.y + foot.drop) * foot.flatness * seen.is_monocular
             foot.shift = Vector(shift.x, sink, shift.z)
             leg = _reaching(directions[row] * thigh, directions[row + 1] * shin, foot.shift)
             directions[row : row + 2] = leg
             soles.append(hip.y + thigh * leg[0].y + shin * leg[1].y - foot.drop)
-        if seen.is_rough and not seen.is_seen[SPINE]:
+        if seen.is_monocular and not seen.is_seen[SPINE]:
             self._home = self._home.plus(-math.expm1(-seconds / _HOMING_SECONDS), place - self._home)
         place -= self._home
         return Vector(place.x, self._lift - min(*soles, self._lowest_part(directions)), place.z)
@@ -134,9 +134,9 @@ class Footing:
             self._by_floor *= 1 - gain / 4
         # An alpha-beta filter, along the line of sight alone.
         sight, expected = self._place - camera, abs(before - camera) + self._speed * seconds
-        surprise = abs(sight) * (1 + self._by_floor) - expected
-        self._speed += gain * gain / (2 - gain) * surprise / seconds
-        ratio = (expected + gain * surprise) / (abs(sight) + 1e-9)
+        innovation = abs(sight) * (1 + self._by_floor) - expected
+        self._speed += gain * gain / (2 - gain) * innovation / seconds
+        ratio = (expected + gain * innovation) / (abs(sight) + 1e-9)
         self._place = camera.plus(ratio, sight)
         return [camera.plus(ratio, ankle - camera) for ankle in ankles]
 
@@ -160,7 +160,7 @@ class Footing:
             moved = abs(step if camera is None else step.cross((ankle - camera).unit())) / self._scale
             if foot.landing:
                 stretch = math.hypot(foot.held.x - own.x, foot.held.z - own.z) / self._scale
-                if moved > (_STEP if camera is None else _ROUGH_STEP) or stretch > _STRETCH:
+                if moved > (_STEP if camera is None else _MONOCULAR_STEP) or stretch > _STRETCH:
                     foot.landing = None
             elif moved < _STILL * seconds and ankle.y - foot.drop < min(lowest + low, floor + 2 * low):
                 foot.landing, foot.held = ankle, own + foot.shift

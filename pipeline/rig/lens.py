@@ -65,7 +65,7 @@ class Lens:
 
 
 def turned_towards(sight: Vector) -> Array:
-    """Takes rows of `world` to the camera's axes. A network takes its crop for ahead, not along `sight`."""
+    """Rotates `world` into the camera's axes. A network assumes a crop straight ahead, not at `sight`."""
     x, y, z = sight.x, sight.y, sight.z
     k = 1 / (1 - z)
     return np.array([[1 - k * x * x, -k * x * y, x], [k * x * y, k * y * y - 1, -y], [x, y, z]])

@@ -42,7 +42,7 @@ class Observation(NamedTuple):
     lengths: Array | None = None  # With several cameras, in metres, or 0 where unknown.
 
     @property
-    def is_rough(self) -> bool:
+    def is_monocular(self) -> bool:
         """Whether it is from one camera, so that depths are guesses."""
         return self.lengths is None
 

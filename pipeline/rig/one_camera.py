@@ -35,7 +35,7 @@ from vulcam.pipeline.rig.observation import ANKLES, Observation, Places, usable
 from vulcam.pipeline.rig.posture import NOSE_DROP
 from vulcam.pipeline.rig.tilt import Ground, Tilt
 from vulcam.pipeline.rig.vector import FORWARDS, UP, ZERO, Vector, rows_of, vectors_of
-from vulcam.pipeline.rig.visibility import TWINS, parts_of, segments_in_view
+from vulcam.pipeline.rig.visibility import OPPOSITES, parts_of, segments_in_view
 
 _SHOULDERS, _WRISTS = ([POINTS.index(f"{side}_{joint}") for side in SIDES] for joint in ("shoulder", "wrist"))
 _SHINS = LEGS.start + 1, LEGS.start + 3
@@ -102,7 +102,7 @@ class PersonView:
         """The segments in the camera's axes, which are seen, and where. None without a trunk or a head."""
         rows = point_rows(pose.skeleton.names)
         if mirrored:  # The mirror image of a left arm is a right arm.
-            rows = rows.take(TWINS)
+            rows = rows.take(OPPOSITES)
         points = usable(pose.keypoints.take(rows, 0))
         points[rows < 0] = 0.0
         for wrist, hand in zip(_WRISTS, hands, strict=True):

@@ -66,7 +66,7 @@ class RiggedPerson:
         left, up = map(math.radians, gaze)
         angles.put(_EYES, (0, -up, left, 0, -up, -left))  # One eye turns outwards, and the other inwards.
 
-        step = seconds * (_FASTEST_IN_PICTURE if seen.is_rough else _FASTEST)
+        step = seconds * (_FASTEST_IN_PICTURE if seen.is_monocular else _FASTEST)
         quaternions = quaternions_from(self._limited(angles, seen, seconds, step))
         quaternions[0] = self._turn_hips(pelvis, step)
         offsets = self.proportions.offsets

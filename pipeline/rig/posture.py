@@ -33,7 +33,7 @@ _SHRUG = 0.3  # how far a shoulder rises with its arm
 _TWISTS = np.radians([(-150, 100), (-75, 75), (-100, 150), (-75, 75)]).tolist()
 _TWIST_SPEED = math.radians(900)  # a second
 # What tells a limb's twist: the sine of its bend, less surely while that is slight; its foot; its last twist.
-_SLIGHT_BEND, _BY_FOOT, _BY_HABIT = 0.2, 0.1, 0.05
+_SLIGHT_BEND, _BY_FOOT, _BY_PRIOR = 0.2, 0.1, 0.05
 
 
 class Pelvis(NamedTuple):
@@ -115,8 +115,8 @@ class Posture:
         # A small bend the wrong way is an error, or a joint that is overstretched, but not a twist.
         excess = abs(math.remainder(cmath.phase(bend) - (least + most) / 2, math.tau)) - (most - least) / 2
         weight = sine / (sine + _SLIGHT_BEND) * min(max(1 - 2 * excess + 4 * max(sine - 0.5, 0), 0), 1)
-        habit = cmath.rect(_BY_HABIT, (before or 0) * math.exp(-seconds))
-        twist = cmath.phase(weight * bend + _BY_FOOT * toes + habit)
+        prior = cmath.rect(_BY_PRIOR, (before or 0) * math.exp(-seconds))
+        twist = cmath.phase(weight * bend + _BY_FOOT * toes + prior)
         if before is not None:
             step = _TWIST_SPEED * seconds
             twist = before + min(max(math.remainder(twist - before, math.tau), -step), step)

@@ -7,6 +7,7 @@ import numpy as np
 from vulcam.errors import UsageError
 from vulcam.models.lifting import FACE, POINTS, point_rows
 from vulcam.models.skeleton import Skeleton
+from vulcam.pipeline.frame import USUAL_FOV, USUAL_INTERVAL
 from vulcam.pipeline.result import Pose, Result
 from vulcam.pipeline.rig.body import Body
 from vulcam.pipeline.rig.humanoid import HEIGHT
@@ -16,8 +17,6 @@ from vulcam.pipeline.rig.person import RiggedPerson
 from vulcam.pipeline.rig.proportions import proportions_of
 from vulcam.pipeline.settings import SETTINGS
 
-WEBCAM_FOV = 65.0  # degrees
-_USUAL_STEP = 1 / 30  # seconds, where timestamps do not tell
 _LONGEST_GAP = 1.0  # seconds. After a longer one, a person's motion starts afresh.
 _MOST_ABSENT = 256  # people whose proportions are remembered
 
@@ -37,7 +36,7 @@ class Rig:
 
     def __init__(self, height: float | None = None, fov: float | None = None) -> None:
         self._height = SETTINGS["height"].checked("height", height)
-        self._fov = SETTINGS["fov"].checked("fov", fov) or WEBCAM_FOV
+        self._fov = SETTINGS["fov"].checked("fov", fov) or USUAL_FOV
         self._start()
 
     def _start(self) -> None:
@@ -84,8 +83,8 @@ class Rig:
         """The person, if they were seen lately, and the seconds since."""
         known = self._known.get(id)
         if known is None or not abs(seconds := self._timestamp - known.time) <= _LONGEST_GAP:
-            return None, _USUAL_STEP
-        return known, seconds if seconds > 1e-4 else _USUAL_STEP
+            return None, USUAL_INTERVAL
+        return known, seconds if seconds > 1e-4 else USUAL_INTERVAL
 
     def _body(self, id: int, seen: Observation, view: PersonView | None = None) -> Body | None:
         recent, seconds = self._recent(id)

@@ -12,7 +12,7 @@ from vulcam.models.vectors import Array, Flags
 from vulcam.pipeline.result import Pose, Result
 
 #: For each of `POINTS`, the one on the other side.
-TWINS = np.array(Skeleton(POINTS).opposites)
+OPPOSITES = np.array(Skeleton(POINTS).opposites)
 # A model puts joints that are out of the picture just inside its edge, and guesses those behind a desk. So
 # a joint needs this score, and this many metres from the edge, unless the next one along its limb has them.
 _NEEDS = {
@@ -52,7 +52,7 @@ def segments_in_view(points: Array, size: tuple[int, int]) -> tuple[Flags, Flags
     is_sure = is_likely & (np.maximum(margins, margins.take(_NEXT)) > needed)
     sure_segments = has_both_ends(is_sure) & has_length
     # A model places a joint well enough that is hidden only by the rest of the body.
-    may_be_hidden = _IS_ON_HEAD | is_sure.take(TWINS) if sure_segments[SPINE] else _IS_ON_HEAD
+    may_be_hidden = _IS_ON_HEAD | is_sure.take(OPPOSITES) if sure_segments[SPINE] else _IS_ON_HEAD
     is_known = (has_both_ends(is_sure | may_be_hidden & (scores > 0.0)) & has_length).tolist()
     # A leg without its hip, or a foot without its shin, is a false one.
     for row in range(LEGS.start, FEET.stop):

@@ -78,7 +78,7 @@ class CaptureBatch(Batch):
                 logger.warning(
                     "Not from this run, but named like its outputs: %s.", ", ".join(map(str, stale))
                 )
-        # Each has said so already.
+        # A damaged video has logged its own warning, but must still set the exit code.
         progress.failures += [SourceError(f"{each.path} {each.damage}.") for each in videos if each.damage]
         for summary in summaries:
             summary.show(name, summary.take())

@@ -6,8 +6,9 @@ from math import ceil
 import numpy as np
 
 from vulcam.models.skeleton import SURE_SCORE
+from vulcam.models.vectors import Array
 from vulcam.pipeline.avatar.mannequin import capsules_of
-from vulcam.pipeline.cameras.camera import CameraModel, Doubles
+from vulcam.pipeline.cameras.camera import CameraModel
 from vulcam.pipeline.capture.take import UNMATCHED, RoomPose, Take
 from vulcam.pipeline.effect_table import JOINTED_KINDS
 from vulcam.pipeline.effects.draw_list import DrawList
@@ -78,7 +79,7 @@ def draw_caption(draw: DrawList, take: Take, number: int) -> None:
     _label(draw, text, draw.extent[0] / 2, draw.extent[1] - 1, colour)
 
 
-def _grid(floor: Floor) -> Doubles:
+def _grid(floor: Floor) -> Array:
     """N x 2 x 3: the floor's rim, and its lines at whole metres of the calibration's axes."""
     turns = np.linspace(0, 2 * np.pi, _RIM_LINES + 1)
     rim = floor.centre + floor.radius * np.column_stack([np.cos(turns), 0 * turns, np.sin(turns)])
@@ -106,7 +107,7 @@ def _draw_camera(draw: DrawList, eye: CameraModel, camera: CameraModel, depth: f
     _label(draw, camera.name, pixels[:, 0].mean(), pixels[:, 1].min() - 2 * draw.radius, colour)
 
 
-def _draw_lines(draw: DrawList, eye: CameraModel, ends: Doubles, colour: int, radius: float = _THIN) -> None:
+def _draw_lines(draw: DrawList, eye: CameraModel, ends: Array, colour: int, radius: float = _THIN) -> None:
     pixels = eye.project(ends)
     draw.lines(pixels[np.isfinite(pixels).all(axis=(1, 2))], colour, radius)
 

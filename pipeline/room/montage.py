@@ -28,7 +28,7 @@ _OVERLAYS = ("skeleton", "angles", "boxes", "avatar")
 def for_views(settings: Settings) -> dict[str, Any]:
     """Changes that leave the pipeline only the effects that tint or hide. A montage draws the rest."""
     effects = [effect for effect in settings.effects if effect not in _OVERLAYS] or [NO_EFFECT]
-    return {"effect": effects, "rig": settings.rig or "avatar" in settings.effects}
+    return {"effect": effects, "rig": settings.wants_rig}
 
 
 def cells_for(count: int, aspect: float, extent: Extent) -> list[Cell]:

@@ -7,7 +7,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from vulcam.models.geometry import Extent
-from vulcam.pipeline.cameras.camera import CameraModel, Doubles
+from vulcam.models.vectors import Array
+from vulcam.pipeline.cameras.camera import CameraModel
 
 _UP = np.array([0.0, 1, 0])
 _BODY_MIDDLE = 0.9  # metres above the floor
@@ -24,7 +25,7 @@ _ZOOMS = (0.5, 8.0)
 class Floor(NamedTuple):
     """The disc at which the cameras look, and on which they stand."""
 
-    centre: Doubles
+    centre: Array
     radius: float
 
     @classmethod
@@ -74,7 +75,7 @@ class Orbit:
         matrix[:2, 2] = (extent - focal * (low + high)) / 2 + np.multiply(self.shift, self.zoom)
         return replace(lens, matrix=matrix).placed(self._extrinsics(floor, cameras[0]))
 
-    def _extrinsics(self, floor: Floor, first: CameraModel) -> Doubles:
+    def _extrinsics(self, floor: Floor, first: CameraModel) -> Array:
         x, _, z = first.centre - floor.centre
         yaw = np.arctan2(x, z) + self.yaw
         right = np.array([np.cos(yaw), 0, -np.sin(yaw)])

@@ -7,10 +7,9 @@ from typing import Any
 from vulcam.pipeline.capture.take import RoomPose, Take
 from vulcam.pipeline.result import Result
 from vulcam.pipeline.sinks.osc import OscSink
-from vulcam.pipeline.sinks.osc_messages import Message, VulcamMessages, count_messages
+from vulcam.pipeline.sinks.osc_messages import SIDE_NUMBERS, Message, VulcamMessages, count_messages
 
 _KEYPOINTS_A_MESSAGE = 68  # so that it stays within 1,472 bytes, and crosses a network in one piece
-_SIDE_NUMBERS = {"left": 0, "right": 1}
 
 
 class TakeMessages(VulcamMessages):
@@ -24,7 +23,7 @@ class TakeMessages(VulcamMessages):
             for first in range(0, len(pose.room), _KEYPOINTS_A_MESSAGE):
                 yield "/vulcam/room", [frame, place, int(pose.id), first, *_numbers(pose, first)]
         for place, hand in enumerate(take.hands):
-            whose = int(hand.owner or -1), _SIDE_NUMBERS.get(hand.side or "", -1)
+            whose = int(hand.owner or -1), SIDE_NUMBERS.get(hand.side or "", -1)
             yield "/vulcam/hand/room", [frame, place, int(hand.id), *whose, *_numbers(hand, 0)]
         yield from count_messages(frame, take.counts)
         things: dict[str, Any] = {"poses": take.poses, "hands": take.hands}

@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 
 class RoomOutputs(Outputs):
-    """They are written takes. One that takes pictures gets the montage, which is drawn on its own thread."""
+    """Sinks for takes. One that needs pictures gets the montage, which is drawn on its own thread."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -17,6 +17,7 @@ logger = logging.getLogger(__name__)
 POSEOSC_PEOPLE = 5  # PoseOSC has everyone in one message
 KEYPOINTS_A_MESSAGE = 90
 _LONGEST_LABEL = 100  # characters
+SIDE_NUMBERS = {"left": 0, "right": 1}
 #: Someone who is missed for less than this has not left.
 LEAVING_SECONDS = 0.5
 # Nothing is put under /vulcam/pose/, which a receiver that routes by prefix would take for poses.
@@ -91,7 +92,7 @@ class VulcamMessages:
         if kind == "poses":
             yield "/vulcam/pose", [*head, *_floats(pose.score), *first]
         else:
-            side = {"left": 0, "right": 1}.get(pose.side or "", -1)
+            side = SIDE_NUMBERS.get(pose.side or "", -1)
             yield (
                 prefix,
                 [*head, -1 if pose.owner is None else pose.owner, side, *_floats(pose.score), *first],

@@ -41,7 +41,7 @@ SINKS = {
         "table_formats.JsonLinesSink",
     ),
     "csv": SinkSpec("The same for a spreadsheet, a row each.", "table_formats.CsvSink"),
-    "coco": SinkSpec("The same, of pictures, as COCO results.", "table_formats.CocoSink"),
+    "coco": SinkSpec("Poses and objects in pictures, as COCO results.", "table_formats.CocoSink"),
     "mot": SinkSpec(
         "Boxes and ids as MOTChallenge text; for several, a folder.", "table_formats.MotSink", ".txt"
     ),

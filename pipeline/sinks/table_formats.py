@@ -82,7 +82,11 @@ class CsvSink(TableSink):
             for kind in result.kinds
             for thing in getattr(result, kind)
         ]
-        rows = ([*frame, *self._cells(*pair), *more] for pair, more in zip(things, angles, strict=True))
+        rows = (
+            [*frame, *self._cells(kind, thing), *more]
+            for (kind, thing), more in zip(things, angles, strict=True)
+            if not _is_only_a_guess(thing)
+        )
         return csv_lines(rows, csv.QUOTE_NONNUMERIC)
 
     def _cells(self, kind: str, thing: dict[str, Any]) -> list[object]:
@@ -106,6 +110,11 @@ class CsvSink(TableSink):
                 f"{self.path} has no columns for these {kind}, unlike those before. Use --json."
             )
         return cells
+
+
+def _is_only_a_guess(thing: dict[str, Any]) -> bool:
+    """Bridged across a long gap. No column could say so, and its keypoints would plot as if measured."""
+    return "bridged" in thing and "keypoints" in thing and not any(score for *_, score in thing["keypoints"])
 
 
 def _columns_for(result: Result) -> list[_Columns]:

@@ -17,7 +17,7 @@ from vulcam.pipeline.tracking.tracked import Tracked, TrackingRules
 # In a hand's or a face's own size, which is its box's diagonal:
 _FARTHEST = 0.8  # how far it may lie from its joint
 _WRONG_SIDE = 0.3  # what a right hand's claim to a left wrist is worse by
-_HABIT = 0.5  # what its claim to the joint that it has had is better by
+_HYSTERESIS = 0.5  # what its claim to the joint that it has had is better by
 _ROOM = 1.0  # how far the box by which it is tracked reaches from its joint
 _SIDE_SECONDS = 0.5  # for how long the network must call a known hand by the other side before it changes
 
@@ -66,13 +66,13 @@ def _owned(
     is_kept = [True] * len(found)
     if bodies is not None:
         earlier = [part and part.joint for part in known]
-        habits = {
+        previous = {
             row: (bodies.ids.index(each[0]), each[1])
             for row, each in enumerate(earlier)
             if each and each[0] in bodies.ids
         }
         pairs = at_joints(
-            found.changed(extras=extras), joints_of(bodies.found, attachment), attachment, habits
+            found.changed(extras=extras), joints_of(bodies.found, attachment), attachment, previous
         )
         for row, (body, column) in pairs.items():
             joints[row] = bodies.ids[body], column
@@ -107,16 +107,16 @@ def joints_of(bodies: Detections, attachment: Attachment) -> Floats:
 
 
 def at_joints(
-    things: Detections, joints: Floats, attachment: Attachment, habits: Mapping[int, Joint] = {}
+    things: Detections, joints: Floats, attachment: Attachment, previous: Mapping[int, Joint] = {}
 ) -> dict[int, Joint]:
-    """By row, the joint that each thing is at, pairing the nearest first. `habits` are their last ones."""
+    """By row, the joint that each thing is at, pairing the nearest first. `previous` are their last ones."""
     if things.keypoints is None or not things:
         return {}
     anchors, sizes = anchors_of(things, attachment)
     costs = np.abs(anchors[:, None, None] - points_of(joints)) / sizes[:, None, None]
     is_seen = np.repeat([joints[..., 2] > 0], len(things), axis=0)
-    for row, joint in habits.items():
-        costs[row, *joint] -= _HABIT
+    for row, joint in previous.items():
+        costs[row, *joint] -= _HYSTERESIS
         is_seen[row, *joint] = True
     is_possible = (costs <= _FARTHEST) & is_seen
     if "rightness" in things.extras:

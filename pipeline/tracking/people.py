@@ -24,7 +24,7 @@ from vulcam.pipeline.tracking.tracked import Tracked, TrackingRules
 ID_BLOCK = 1000
 _SAME_PERSON = 0.5  # the overlap of a pose's box and a person's box
 _STILL_SAME_PERSON = 0.25  # likewise, for two that were paired before
-_HABIT = 0.05  # by how much more those count as overlapping
+_HYSTERESIS = 0.05  # by how much more those count as overlapping
 
 
 class TrackingState(NamedTuple):
@@ -134,7 +134,7 @@ def _paired(own: Tracked, lead: Tracked, before: Mapping[int, int]) -> tuple[dic
     likeness = overlaps(boxes_of(own.found), boxes_of(lead.found))
     was_paired = np.equal.outer([before.get(id, 0) for id in own.ids], lead.ids)
     is_possible = likeness > np.where(was_paired, _STILL_SAME_PERSON, _SAME_PERSON)
-    pairs = greedy_pairs((likeness + _HABIT * was_paired) * is_possible, 0)
+    pairs = greedy_pairs((likeness + _HYSTERESIS * was_paired) * is_possible, 0)
     paired = {own.ids[row]: lead.ids[column] for row, column in pairs}
     is_spare = np.logical_and(is_possible.any(axis=1), own.bridged)
     return paired, {id for id, spare in zip(own.ids, is_spare, strict=True) if spare and id not in paired}

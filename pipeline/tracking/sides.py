@@ -38,8 +38,8 @@ def wrong_sides(suspects: Collection[Pair], steps: Sequence[FrameStep], place: i
             past = _passed_on(past + seconds, link)
         for link, seconds in reversed(_links(pair, steps[place + 1 :])):
             future = _passed_on(future + seconds, link)
-        habit = _HYSTERESIS * earlier[0][0] * (-1 if pair in before else 1) if earlier else 0
-        if past + steps[place].seconds + future + habit < 0:
+        bias = _HYSTERESIS * earlier[0][0] * (-1 if pair in before else 1) if earlier else 0
+        if past + steps[place].seconds + future + bias < 0:
             wrong.append(pair)
     return frozenset(wrong)
 

@@ -133,8 +133,8 @@ class Smoother:
             if aheads is not None:
                 level = np.maximum(level, (variance[own] + _squared(to_rest)) * spread_weights[own])
             drift = motion[0, rows] = drift + (miss - drift) * drift_shares[own]
-            surprise = (_squared(miss) + _squared(drift) * drift_weights[own]) * precision[own]
-            level = evidence[rows] = np.minimum(np.maximum(level, surprise), _MOST_EVIDENCE)
+            innovation = (_squared(miss) + _squared(drift) * drift_weights[own]) * precision[own]
+            level = evidence[rows] = np.minimum(np.maximum(level, innovation), _MOST_EVIDENCE)
             stillness = 1 / (1 + np.square(np.square(level / _MOVING)))
             motion[1, rows] = shown + miss + (to_rest * resting_shares[own] - miss) * stillness
         last = steps[-1][1]

@@ -6,9 +6,11 @@ from math import ceil, sqrt
 import numpy as np
 
 from vulcam.models.detections import Floats
+from vulcam.models.vectors import Flags
 from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.pixels.colour import bgr_from_yuv
 
+_CHANGED_LEVELS = 14  # by which a thumbnail's pixel must differ, to be more than noise
 _LONG_SIDE = 96  # at most
 # Where a box's colours are read, as shares of its width and height: three places in each of four bands.
 BANDS = 4
@@ -60,3 +62,18 @@ class Thumbnail:
         if self._to_bgr is not None:
             colours = colours @ self._to_bgr[:, :3].T + self._to_bgr[:, 3]
         return np.asarray(colours, np.float32).reshape(len(boxes), 3 * BANDS)
+
+
+def differs(now: Floats, then: Floats) -> Flags:
+    """Where two thumbnails' `grey` differ. A pixel that is NaN in either does not."""
+    return np.asarray(np.abs(now - then) > _CHANGED_LEVELS)
+
+
+def planes_of(thumbnail: Thumbnail) -> Floats:
+    """3 x rows x columns, as numbers that can be subtracted."""
+    return thumbnail.planes.astype(np.float32)
+
+
+def recoloured(now: Floats, then: Floats) -> Flags:
+    """Where two thumbnails differ in any of their planes."""
+    return np.asarray(differs(now, then).any(axis=0))

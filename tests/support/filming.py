@@ -11,9 +11,9 @@ from vulcam.models.families.mediapipe.fields import BLENDSHAPES
 from vulcam.models.families.mediapipe.skeletons import BODY, HAND
 from vulcam.pipeline.cameras.camera import CameraModel
 from vulcam.pipeline.capture.take import RoomPose, Take
+from vulcam.pipeline.frame import USUAL_FOV
 from vulcam.pipeline.result import Pose, Result
 from vulcam.pipeline.rig.humanoid import FINGERS, ROWS, finger_bones
-from vulcam.pipeline.rig.rig import WEBCAM_FOV
 
 _STARTS = {
     "shoulder": "UpperArm",
@@ -69,7 +69,7 @@ def take_of(body, index=0, hands=SIDES):
 
 def filmed(body, index=0, *, place=(0, 1.1, 3.5), down=0, hands=(), shapes=None, has_world=True):
     """By a typical webcam that is tilted `down` by some degrees. What is out of its picture scores 0.1."""
-    camera = CameraModel.pinhole("webcam", (1280, 720), WEBCAM_FOV)
+    camera = CameraModel.pinhole("webcam", (1280, 720), USUAL_FOV)
     turn = cv2.Rodrigues(np.radians([down, 0, 0]))[0] * _FLIP
 
     def seen(points, skeleton, **more):

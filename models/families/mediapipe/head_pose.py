@@ -12,8 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from vulcam.errors import ModelError
 from vulcam.models.detections import Floats
-
-Doubles = NDArray[np.float64]
+from vulcam.models.vectors import Array
 
 _MESH_POINTS = 468  # the canonical face has no irises
 _VIEW_HEIGHT = 2 * tan(radians(63) / 2)  # of the picture, at a distance of 1
@@ -77,14 +76,14 @@ class CanonicalFace:
         poses[:, :3, 3] = shifts * _TO_WORLD_AXES / 100
         return poses
 
-    def _fit(self, points: Doubles) -> tuple[Doubles, Doubles]:
+    def _fit(self, points: Array) -> tuple[Array, Array]:
         """Weighted Procrustes analysis: the rotation, and the scale (N x 1 x 1), from this face to each."""
         covariances = points.mT @ self._weighted
         rotations = nearest_rotations(covariances)
         return rotations, (rotations * covariances).sum(axis=(1, 2), keepdims=True) / self._variance
 
 
-def nearest_rotations(matrices: NDArray[np.floating]) -> Doubles:
+def nearest_rotations(matrices: NDArray[np.floating]) -> Array:
     """For each 3 x 3 matrix, the rotation that differs least from it. It is never a reflection."""
     left, _, right = np.linalg.svd(matrices)
     left[..., 2] *= np.linalg.det(left @ right)[:, None]

@@ -1,4 +1,4 @@
-"""Finding peaks in the heatmaps, and walking a pose from each. The twin of posenet/candidates.wgsl."""
+"""Finding peaks in the heatmaps, and walking a pose from each. The counterpart of posenet/candidates.wgsl."""
 
 import math
 from collections.abc import Mapping

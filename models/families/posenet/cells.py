@@ -1,4 +1,4 @@
-"""Reading PoseNet's output grids, each held as rows x columns x channels. The twin of posenet/cells.wgsl."""
+"""Reading PoseNet's output grids (rows x columns x channels). The counterpart of posenet/cells.wgsl."""
 
 from functools import lru_cache
 

@@ -16,7 +16,7 @@ from tests.support.waiting import eventually
 from tests.support.walks import ring, walker
 from vulcam import Pipeline, SourceError, UsageError
 from vulcam.pipeline.cameras.files import write_cameras
-from vulcam.pipeline.capture.movement import MovementWatch
+from vulcam.pipeline.capture.camera_moves import CameraMoveDetector
 from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.sources import open_source
 from vulcam.pipeline.sources.playback import Playback
@@ -206,7 +206,7 @@ def test_a_cameras_move_shows_in_its_pictures_and_peoples_does_not(data):
     pictures[3] = np.zeros_like(pictures[3])
     pictures[5:8] = [shifted(picture, 40) for picture in pictures[5:8]]
     frames = [Frame((picture,), timestamp=float(second)) for second, picture in enumerate(pictures)]
-    assert list(MovementWatch(reports.append).watched(frames)) == frames
+    assert list(CameraMoveDetector(reports.append).watched(frames)) == frames
     assert reports == [(5, True), (8, False)]
 
 

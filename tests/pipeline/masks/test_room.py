@@ -13,8 +13,8 @@ from tests.support.toys import iou
 from vulcam import Pipeline
 from vulcam.pipeline.cpu.masks import MaskAverage
 from vulcam.pipeline.cpu.ops import CpuOps
+from vulcam.pipeline.masks.correction import Correction, _Person
 from vulcam.pipeline.masks.guard import _figures
-from vulcam.pipeline.masks.review import Review, _Person
 from vulcam.pipeline.masks.stillness import MotionTest
 
 HIDING = {"effect": "replace", "outputs": "mask"}
@@ -121,18 +121,18 @@ class TestMotion:
 class TestReview:
     """A person on the left of a field, and something on the right that reaches beyond their box."""
 
-    def person(self, chance, *, is_brought=False):
+    def person(self, probability, *, is_foreground=False):
         field, is_beyond = np.zeros((100, 100), np.float32), np.zeros((100, 100), bool)
-        field[10:, 10:50], field[60:90, 50:], is_beyond[:, 80:] = 1, chance, True
+        field[10:, 10:50], field[60:90, 50:], is_beyond[:, 80:] = 1, probability, True
         brought = np.zeros_like(is_beyond)
-        brought[:, 50:] = is_brought
+        brought[:, 50:] = is_foreground
         return _Person([0, 0, 100, 100], 80, field, np.ones_like(field), is_beyond, brought)
 
     def logits(self, right):
         return np.where(np.arange(100) < 50, 5, right).astype(np.float32) * np.ones((100, 1), np.float32)
 
     @pytest.mark.parametrize(
-        ("is_brought", "things", "is_hidden"),
+        ("is_foreground", "things", "is_hidden"),
         [
             (False, [], True),
             (True, [], False),
@@ -141,22 +141,29 @@ class TestReview:
         ],
         ids=["furniture", "carried in", "a cup in the hand", "a cup on the table"],
     )
-    def test_what_only_the_selfie_model_accepts(self, is_brought, things, is_hidden):
-        person = self.person(1, is_brought=is_brought)
+    def test_what_only_the_selfie_model_accepts(self, is_foreground, things, is_hidden):
+        person = self.person(1, is_foreground=is_foreground)
         person.hide_furniture(self.logits(-4), np.array(things, int).reshape(-1, 4))
         assert (person.ceiling[75, 70] < 0.5, person.ceiling[:, :50].min() > 0.99) == (is_hidden, True)
 
-    @pytest.mark.parametrize("is_brought", [False, True])
-    def test_what_only_bodypix_accepts_shows_if_it_is_not_the_room(self, is_brought):
-        person = self.person(0, is_brought=is_brought)
-        assert (person.add_limbs(self.logits(3)), person.chance[75, 70] > 0.5) == (is_brought, is_brought)
+    @pytest.mark.parametrize("is_foreground", [False, True])
+    def test_what_only_bodypix_accepts_shows_if_it_is_not_the_room(self, is_foreground):
+        person = self.person(0, is_foreground=is_foreground)
+        assert (person.add_limbs(self.logits(3)), person.probability[75, 70] > 0.5) == (
+            is_foreground,
+            is_foreground,
+        )
 
     def test_an_arm_shows_over_furniture_though_it_is_faint(self):
         room = np.full((3, 25, 25), 100, np.float32)
-        planes, chance = room.copy(), np.ones((100, 100), np.float32)
-        planes[2, 10:13], chance[40:52] = 200, 0.3
-        Review(np.zeros_like(chance), room, room).apply(chance, planes)
-        assert (chance[42:50].min() > 0.5, chance[:36].max(), chance[56:].max()) == (True, 0, 0)
+        planes, probability = room.copy(), np.ones((100, 100), np.float32)
+        planes[2, 10:13], probability[40:52] = 200, 0.3
+        Correction(np.zeros_like(probability), room, room).apply(probability, planes)
+        assert (probability[42:50].min() > 0.5, probability[:36].max(), probability[56:].max()) == (
+            True,
+            0,
+            0,
+        )
 
 
 def test_a_wavering_mask_keeps_its_side_where_the_picture_stays():
@@ -164,9 +171,9 @@ def test_a_wavering_mask_keeps_its_side_where_the_picture_stays():
     average.steady(np.ones((8, 16), np.float32), guide, guide, 1)
     # All the coarse picture has moved, as it has around any moving person, but only the left of the fine one.
     now = guide + np.uint8(50) * (np.arange(16) < 8)[:, None]
-    chance = average.steady(np.full((8, 16), 0.3, np.float32), guide + 50, now, 0.05)
-    assert chance[:, :8] == pytest.approx(0.3)
-    assert chance[:, 8:].min() > 0.5
+    probability = average.steady(np.full((8, 16), 0.3, np.float32), guide + 50, now, 0.05)
+    assert probability[:, :8] == pytest.approx(0.3)
+    assert probability[:, 8:].min() > 0.5
 
 
 def test_the_backends_agree_on_a_wavering_mask(gpu):

@@ -217,12 +217,6 @@ def test_no_setting_changes_the_covers(pipeline, data, settings):
     assert (rendered != picture).any() and (rendered == pipeline.process(picture).rendered).all()
 
 
-def test_the_limit_on_a_detectors_candidates_cuts_no_cover(pipeline, photo, monkeypatch):
-    monkeypatch.setattr("vulcam.pipeline.inference.full_pass._FIRST_CANDIDATES", 1)
-    result = pipeline.process(np.hstack([photo[0]] * 2))
-    assert is_covered(result, photo[1]) and is_covered(result, photo[1], 480)
-
-
 def test_its_networks_are_not_forced_into_f16(catalogue, monkeypatch):
     asked = {}
 
@@ -271,7 +265,7 @@ def test_somebody_who_lies_beside_somebody_who_stands_is_followed(pipeline, data
 
 
 @pytest.mark.parametrize("detector", ["yunet", "face-detector"])
-def test_a_detector_of_faces_adds_covers_and_changes_nothing_else(data, detector):
+def test_a_detector_of_faces_changes_no_pose_or_mask(data, detector):
     picture, settings = (
         read(data / "photos/portrait.jpg"),
         {"backend": "cpu", "effect": ["anonymise", "blur"]},

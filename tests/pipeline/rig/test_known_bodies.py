@@ -265,8 +265,9 @@ def test_photos_are_solved_each_by_itself():
 
 def test_after_a_long_gap_nothing_lags():
     rig, raised = Rig(), standing(leftUpperArm=(0, 0, 60))
-    rig.solve(filmed(standing()))
-    assert limb_error(rig.solve(filmed(raised, 60))[0], raised) < 7
+    assert rig.solve(filmed(standing(), shapes={"jawOpen": 0.5}))[0].expressions
+    [body] = rig.solve(filmed(raised, 60))
+    assert limb_error(body, raised) < 7 and body.expressions == {}
 
 
 def test_people_who_have_left_are_forgotten():

@@ -38,6 +38,17 @@ def test_json_has_a_line_for_every_frame(tmp_path):
     assert np.allclose(first["poses"][0]["keypoints"], KEYPOINTS, atol=1e-4)
 
 
+def test_csv_has_no_row_for_a_pose_whose_every_keypoint_is_guessed(tmp_path):
+    guessed = KEYPOINTS * np.array([1, 1, 0], np.float32)
+    poses = [
+        Pose(1, 0.5, KEYPOINTS, bridged=True),
+        Pose(2, 0.5, guessed, bridged=True),
+        Pose(3, 0.5, guessed),
+    ]
+    text = save(CsvSink, tmp_path / "poses.csv", "a.mp4", Result(0, 0, 9, 9, poses)).read_text("utf-8-sig")
+    assert [row["id"] for row in csv.DictReader(text.splitlines())] == ["1", "3"]
+
+
 @pytest.mark.parametrize("kind", [JsonLinesSink, CsvSink, CocoSink])
 def test_nan_is_never_written(tmp_path, kind):
     broken = KEYPOINTS * np.array([np.nan, 1, 1], np.float32)

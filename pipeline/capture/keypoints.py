@@ -1,4 +1,4 @@
-"""`Observations`: all views' keypoints at one moment, as arrays in normalised coordinates."""
+"""`ViewKeypoints`: all views' keypoints at one moment, as arrays in normalised coordinates."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vulcam.models.skeleton import SURE_SCORE
-from vulcam.pipeline.cameras.camera import CameraModel, Doubles
+from vulcam.models.vectors import Array
+from vulcam.pipeline.cameras.camera import CameraModel
 from vulcam.pipeline.cameras.triangulation import reproject
 from vulcam.pipeline.capture.layout import JointLayout
 from vulcam.pipeline.capture.timing import ViewSample
@@ -19,18 +20,18 @@ Groups = NDArray[np.intp]
 FAR = 1e3
 
 
-class Observations(NamedTuple):
+class ViewKeypoints(NamedTuple):
     """V views have up to N people each, with K columns. The last row is empty, so that -1 is nobody."""
 
-    extrinsics: Doubles  # V x 3 x 4
-    points: Doubles  # V x N x K x 2
-    scores: Doubles  # V x N x K, and 0 where a point is unsure
+    extrinsics: Array  # V x 3 x 4
+    points: Array  # V x N x K x 2
+    scores: Array  # V x N x K, and 0 where a point is unsure
     ids: list[list[int]]  # each view's own, by row
 
     @classmethod
     def of(
         cls, samples: Sequence[ViewSample], cameras: Sequence[CameraModel], layout: JointLayout
-    ) -> "Observations":
+    ) -> "ViewKeypoints":
         views = [_interpolated(each, layout) for each in samples]
         table = np.zeros((len(views), 1 + max(map(len, views)), layout.count, 3))
         for rows, people, camera in zip(table, views, cameras, strict=True):
@@ -42,33 +43,33 @@ class Observations(NamedTuple):
         extrinsics = np.array([camera.extrinsics for camera in cameras])
         return cls(extrinsics, table[..., :2], np.minimum(table[..., 2], 1), [[*each] for each in views])
 
-    def grouped(self, groups: Groups) -> "Observations":
+    def grouped(self, groups: Groups) -> "ViewKeypoints":
         """With a row for each of these people, which is the same in every view."""
         views = np.arange(len(groups))[:, None]
         return self._replace(points=self.points[views, groups], scores=self.scores[views, groups], ids=[])
 
-    def midpoints(self, layout: JointLayout) -> "Observations":
-        """With a column for each of the layout's twins. One that is seen alone stands in, and counts less."""
-        points, scores = self.points[:, :, layout.twins], self.scores[:, :, layout.twins]
+    def midpoints(self, layout: JointLayout) -> "ViewKeypoints":
+        """With a column for each of `layout.side_pairs`. A side seen alone stands in, and counts less."""
+        points, scores = self.points[:, :, layout.side_pairs], self.scores[:, :, layout.side_pairs]
         left, right = scores[..., 0], scores[..., 1]
         is_whole = left * right > 0
         middles = (points[..., 0, :] + points[..., 1, :]) / (1 + is_whole)[..., None]
         return self._replace(points=middles, scores=np.where(is_whole, left * right, (left + right) / 20))
 
 
-def misses(extrinsics: Doubles, points: Doubles, places: Doubles) -> Doubles:
+def misses(extrinsics: Array, points: Array, places: Array) -> Array:
     """By how many metres the views' rays (V x ... x 2) pass places in the room (... x 3)."""
     projected, depths = reproject(extrinsics, places)
     apart = points - projected
     return np.asarray(np.fmin(np.hypot(apart[..., 0], apart[..., 1]) * depths, FAR))
 
 
-def mean_by(values: Doubles, weights: Doubles) -> Doubles:
+def mean_by(values: Array, weights: Array) -> Array:
     """The weighted mean along the last axis, or 0 where nothing has a weight."""
     return np.asarray((values * weights).sum(axis=-1) / (weights.sum(axis=-1) + 1e-12))
 
 
-def _interpolated(sample: ViewSample, layout: JointLayout) -> dict[int, Doubles]:
+def _interpolated(sample: ViewSample, layout: JointLayout) -> dict[int, Array]:
     if sample.nearest is None or not sample.is_current:
         return {}
     people = _pixels(sample.nearest, layout)
@@ -78,7 +79,7 @@ def _interpolated(sample: ViewSample, layout: JointLayout) -> dict[int, Doubles]
     return people
 
 
-def _pixels(result: Result, layout: JointLayout) -> dict[int, Doubles]:
+def _pixels(result: Result, layout: JointLayout) -> dict[int, Array]:
     """By id, K x (x, y, score) as the camera saw them. What tracking has bridged, it did not see."""
     people = {}
     for pose in result.poses:

@@ -16,15 +16,16 @@ from numpy.typing import NDArray
 from vulcam.models.detections import Floats, areas, boxes_of, grown, sigmoid
 from vulcam.models.family import Decoding
 from vulcam.models.geometry import Extent
-from vulcam.pipeline.effects.maps import pixel_boxes
+from vulcam.models.vectors import Flags
+from vulcam.pipeline.effects.maps import covered, pixel_boxes
 from vulcam.pipeline.inference.full_pass import FullFramePass
 from vulcam.pipeline.inference.network import Network
 from vulcam.pipeline.inference.ops import Run
 from vulcam.pipeline.inference.scene import Scene
 from vulcam.pipeline.inference.tasks import Steps
 from vulcam.pipeline.masks.field import field_of, placed
-from vulcam.pipeline.masks.stillness import Bits, covered, planes_of, recoloured
 from vulcam.pipeline.regions.region import square
+from vulcam.pipeline.tracking.thumbnail import planes_of, recoloured
 
 _SIZE, _MARGIN = (257, 257), 0.125  # of BodyPix's input, and around the box in it
 _BOX_ERROR = 0.03  # how far a person may reach beyond the detector's box without raising doubt
@@ -49,8 +50,8 @@ _GRIP = 0.15  # the share of such a thing's box that must be a person for it to 
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
-class Review(NamedTuple):
-    """What the last frame that was reviewed leaves for those after it."""
+class Correction(NamedTuple):
+    """What the last frame that was corrected leaves for those after it."""
 
     ceiling: Floats | None = None  # on the field: the highest probability that each pixel may have
     planes: Floats | None = None  # its thumbnail's. A lone picture has none.
@@ -58,13 +59,13 @@ class Review(NamedTuple):
     has_added: bool = False  # whether BodyPix had to add a limb, which it cannot do for later frames
     limbs_due: float = 0.0  # by the stream's clock: from when BodyPix may be asked for limbs again
 
-    def apply(self, chance: Floats, planes: Floats) -> None:
+    def apply(self, probability: Floats, planes: Floats) -> None:
         """Correct a later frame's field in place. `planes` is that frame's thumbnail's."""
         assert self.planes is not None and self.room is not None
         if self.ceiling is not None:
-            is_same = ~_resized(recoloured(planes, self.planes), chance)
-            np.minimum(chance, self.ceiling, out=chance, where=is_same)
-        _lift_faint_limbs(chance, recoloured(planes, self.room))
+            is_same = ~_resized(recoloured(planes, self.planes), probability)
+            np.minimum(probability, self.ceiling, out=probability, where=is_same)
+        _lift_faint_limbs(probability, recoloured(planes, self.room))
 
 
 @dataclass
@@ -73,24 +74,24 @@ class _Person:
 
     window: list[int]
     size: float
-    chance: Floats
+    probability: Floats
     ceiling: Floats
-    is_suspect: Bits  # there is a reason to take it for room
-    is_brought: Bits  # the room looked otherwise there, so it is no furniture
+    is_suspect: Flags  # there is a reason to take it for room
+    is_foreground: Flags  # the room looked otherwise there, so it is no furniture
 
     def __post_init__(self) -> None:
         self._kernel = np.ones((2 * max(round(_THINNEST * self.size), 1) + 1,) * 2, np.uint8)
         self._least = (_LEAST_DOUBT * self.size) ** 2
 
     def may_show_room(self) -> bool:
-        return self._is_much(self._cores((self.chance > 0.5) > self.is_brought) & self.is_suspect)
+        return self._is_much(self._cores((self.probability > 0.5) > self.is_foreground) & self.is_suspect)
 
     def may_lack_limbs(self) -> bool:
-        return self._is_much(self._cores(self.is_brought > (self.chance > 0.5)))
+        return self._is_much(self._cores(self.is_foreground > (self.probability > 0.5)))
 
     def hide_furniture(self, logits: Floats, things: NDArray[np.intp]) -> None:
-        """That is each piece which only the selfie model accepts, if enough of it is suspect."""
-        cores = self._cores((self.chance > 0.5) & (logits < _ACCEPTED) & ~self.is_brought)
+        """Hide each piece that only the selfie model accepts, if enough of it is suspect."""
+        cores = self._cores((self.probability > 0.5) & (logits < _ACCEPTED) & ~self.is_foreground)
         count, labels = cv2.connectedComponents(cores)
         pieces = labels.astype(np.intp)
         votes = np.bincount(pieces[self.is_suspect & (logits < _REJECTED)], minlength=count)
@@ -100,67 +101,79 @@ class _Person:
         furniture = is_furniture[pieces].view(np.uint8)
         is_hidden, is_around = (cv2.dilate(furniture, self._kernel, iterations=n) > 0 for n in _RIMS)
         # In the frames that follow, the selfie model will take a little more of it.
-        is_hidden |= is_around & (self.chance <= _FAINT) & (logits < _REJECTED)
+        is_hidden |= is_around & (self.probability <= _FAINT) & (logits < _REJECTED)
         for x0, y0, x1, y1 in (things - self.window[:2] * 2).clip(0).tolist():
             is_hand = logits[y0:y1, x0:x1] > _ACCEPTED
             if np.count_nonzero(is_hand) > _GRIP * is_hand.size:
                 is_hidden[y0:y1, x0:x1] = False
-        np.minimum(self.ceiling, _sharpened(logits), out=self.ceiling, where=is_hidden > self.is_brought)
+        np.minimum(self.ceiling, _sharpened(logits), out=self.ceiling, where=is_hidden > self.is_foreground)
 
     def add_limbs(self, logits: Floats) -> bool:
-        """That is each piece which only BodyPix accepts, and which is not room. True if there is one."""
-        cores = self._cores((self.chance <= 0.5) & (logits > _ACCEPTED) & self.is_brought)
+        """Show each piece of the foreground that only BodyPix accepts. True if there is one."""
+        cores = self._cores((self.probability <= 0.5) & (logits > _ACCEPTED) & self.is_foreground)
         if not self._is_much(cores):
             return False
-        is_limb = cv2.dilate(cores, self._kernel, iterations=2).view(bool) & self.is_brought
-        np.maximum(self.chance, _sharpened(logits), out=self.chance, where=is_limb)
+        is_limb = cv2.dilate(cores, self._kernel, iterations=2).view(bool) & self.is_foreground
+        np.maximum(self.probability, _sharpened(logits), out=self.probability, where=is_limb)
         return True
 
     def _is_much(self, cores: NDArray[np.uint8]) -> bool:
         return bool(np.count_nonzero(cores) > self._least)
 
-    def _cores(self, bits: Bits) -> NDArray[np.uint8]:
+    def _cores(self, bits: Flags) -> NDArray[np.uint8]:
         """Without the thin rims in which any two masks differ."""
         return cast(NDArray[np.uint8], cv2.erode(bits.view(np.uint8), self._kernel))
 
 
 @dataclass
-class Reviewer:
+class Corrector:
+    """Finds the people whose masks are in doubt, and asks BodyPix about those alone."""
+
     network: Network | None  # BodyPix, unless it could not be downloaded
     detector: FullFramePass
 
-    def review(
-        self, scene: Scene, chance: Floats, boxes: Floats, places: Floats, pictures: Floats, before: Review
-    ) -> Steps[Review]:
+    def correct(
+        self,
+        scene: Scene,
+        probability: Floats,
+        boxes: Floats,
+        places: Floats,
+        pictures: Floats,
+        before: Correction,
+    ) -> Steps[Correction]:
         """Correct the field in place. People have `boxes` within `places`, and still figures `pictures`."""
         source, view = scene.picture.extent, scene.timing.view
         bounds, uppers = grown(boxes, _BOX_ERROR), places.copy()
         bounds[places[:, 3] >= source[1], 3] = source[1]  # A caller's box often ends short of the lower edge.
-        is_beyond = ~covered(bounds, source, chance.shape)
+        is_beyond = ~covered(bounds, source, probability.shape)
         uppers[:, 3] = boxes[:, 1] + _UPPER * (boxes[:, 3] - boxes[:, 1])
-        is_suspect = is_beyond > covered(uppers, source, chance.shape)
-        is_brought, ceiling = np.zeros(chance.shape, bool), np.ones_like(chance)
+        is_suspect = is_beyond > covered(uppers, source, probability.shape)
+        is_foreground, ceiling = np.zeros(probability.shape, bool), np.ones_like(probability)
         if view:
             room = _known_room(before, planes := planes_of(view.thumbnail))
-            is_brought = _resized(has_changed := recoloured(planes, room), chance)
-            is_bare = ~(_resized(np.isnan(room[0]), chance) | is_brought)
+            is_foreground = _resized(has_changed := recoloured(planes, room), probability)
+            is_bare = ~(_resized(np.isnan(room[0]), probability) | is_foreground)
             is_suspect |= is_bare
-            _lift_faint_limbs(chance, has_changed)
+            _lift_faint_limbs(probability, has_changed)
             if len(pictures):
-                is_picture = covered(grown(pictures, _BOX_ERROR), source, chance.shape)
-                ceiling[is_picture & (is_beyond | is_bare | _apart(chance, is_picture)) & ~is_brought] = 0
-        people = _people(boxes, places, source, chance, ceiling, is_suspect, is_brought)
+                is_picture = covered(grown(pictures, _BOX_ERROR), source, probability.shape)
+                ceiling[
+                    is_picture & (is_beyond | is_bare | _apart(probability, is_picture)) & ~is_foreground
+                ] = 0
+        people = _people(boxes, places, source, probability, ceiling, is_suspect, is_foreground)
         clock = scene.timing.clock
         lacking = [row for row, each in people.items() if clock >= before.limbs_due and each.may_lack_limbs()]
         doubted = {row: each for row, each in people.items() if row in lacking or each.may_show_room()}
         has_added = yield from self._ask(scene, boxes[[*doubted]], [*doubted.values()])
-        np.minimum(chance, ceiling, out=chance)
+        np.minimum(probability, ceiling, out=probability)
         if not view:
-            return Review()
-        is_shown = cv2.resize(cv2.dilate(chance, _NEIGHBOURS, iterations=2), planes.shape[:0:-1]) > _FAINT
+            return Correction()
+        is_shown = (
+            cv2.resize(cv2.dilate(probability, _NEIGHBOURS, iterations=2), planes.shape[:0:-1]) > _FAINT
+        )
         limbs_due = clock + _LIMB_PAUSE if lacking and not has_added else before.limbs_due
         room = np.where(is_shown, room, planes)
-        return Review(ceiling if ceiling.min() < 1 else None, planes, room, has_added, limbs_due)
+        return Correction(ceiling if ceiling.min() < 1 else None, planes, room, has_added, limbs_due)
 
     def _ask(self, scene: Scene, boxes: Floats, people: list[_Person]) -> Steps[bool]:
         """Run BodyPix on these people, and correct their masks. True if it adds a limb."""
@@ -196,25 +209,25 @@ def _sharpened(logits: Floats) -> Floats:
     return sigmoid(_STEEPNESS * (logits.clip(-10, 10) - _EDGE))
 
 
-def _lift_faint_limbs(chance: Floats, is_brought: Bits) -> None:
+def _lift_faint_limbs(probability: Floats, is_foreground: Flags) -> None:
     """Show what is faint over more than a soft edge's width, where the thumbnail says that it is not room."""
-    cores = cv2.erode(cv2.inRange(chance, np.array(_FAINT), np.array(0.5)), _NEIGHBOURS)
+    cores = cv2.erode(cv2.inRange(probability, np.array(_FAINT), np.array(0.5)), _NEIGHBOURS)
     if cv2.countNonZero(cores):
-        is_limb = cv2.dilate(cores * _resized(is_brought, chance), _NEIGHBOURS, iterations=2) > 0
-        faint = chance[is_limb]
-        chance[is_limb] = faint * _FAINT_ODDS / (1 + faint * (_FAINT_ODDS - 1))
+        is_limb = cv2.dilate(cores * _resized(is_foreground, probability), _NEIGHBOURS, iterations=2) > 0
+        faint = probability[is_limb]
+        probability[is_limb] = faint * _FAINT_ODDS / (1 + faint * (_FAINT_ODDS - 1))
 
 
-def _apart(chance: Floats, is_inside: Bits) -> Bits:
+def _apart(probability: Floats, is_inside: Flags) -> Flags:
     """All but those pieces of the mask that lie mostly outside."""
-    count, labels = cv2.connectedComponents((chance > 0.5).view(np.uint8))
+    count, labels = cv2.connectedComponents((probability > 0.5).view(np.uint8))
     pieces = labels.astype(np.intp)
     is_apart = 2 * np.bincount(pieces[is_inside], minlength=count) > np.bincount(pieces.ravel())
     is_apart[0] = True
     return is_apart[pieces]
 
 
-def _known_room(before: Review, planes: Floats) -> Floats:
+def _known_room(before: Correction, planes: Floats) -> Floats:
     """As it was, unless much of it has changed."""
     if before.room is not None:
         was_bare = np.all(before.room == before.planes, axis=0)
@@ -225,6 +238,6 @@ def _known_room(before: Review, planes: Floats) -> Floats:
     return np.full_like(planes, np.nan)
 
 
-def _resized(bits: Bits, like: Floats) -> Bits:
+def _resized(bits: Flags, like: Floats) -> Flags:
     """From a thumbnail to the field. What is set spreads a little."""
     return cv2.resize(bits.view(np.uint8) * np.uint8(255), like.shape[::-1]) > 63

@@ -1,4 +1,4 @@
-"""`RoomMeasurer`: from the views of one moment to the people in it, with ids and in metres."""
+"""`Reconstructor`: from the views of one moment to the people in it, with ids and in metres."""
 
 import math
 from collections.abc import Sequence
@@ -8,11 +8,11 @@ import numpy as np
 from vulcam.pipeline.cameras.camera import CameraModel
 from vulcam.pipeline.capture.fit import FitCheck
 from vulcam.pipeline.capture.joints import RoomJoints, located
+from vulcam.pipeline.capture.keypoints import Groups, ViewKeypoints
 from vulcam.pipeline.capture.layout import JointLayout
 from vulcam.pipeline.capture.matching import AGREEING, Links, groups_of, links_of, matched
-from vulcam.pipeline.capture.observations import Groups, Observations
 from vulcam.pipeline.capture.people import RoomTracker
-from vulcam.pipeline.capture.smoothing import Measurement
+from vulcam.pipeline.capture.smoothing import Reconstruction
 from vulcam.pipeline.capture.timing import Instant
 from vulcam.pipeline.capture.upright import Uprighting
 from vulcam.pipeline.frame import USUAL_INTERVAL
@@ -25,7 +25,7 @@ CHECK_INTERVAL = 0.1
 _LEAST_JOINTS = 4  # that make a person
 
 
-class RoomMeasurer:
+class Reconstructor:
     def __init__(
         self, names: Sequence[str], cameras: Sequence[CameraModel], first_id: int, *, is_quiet: bool = False
     ) -> None:
@@ -43,12 +43,12 @@ class RoomMeasurer:
         self._ids: list[list[int]] = []  # of each view's poses, when they were matched
         self._time = self._checked = -math.inf
 
-    def take_room_from(self, other: "RoomMeasurer") -> None:
+    def take_room_from(self, other: "Reconstructor") -> None:
         """Begin with the unit and the floor that it has found."""
         self.units, self.uprighting = other.units, other.uprighting
         self.cameras = self._in_metres(self.units[0])
 
-    def measure(self, instant: Instant, *, smooth: bool) -> Measurement:
+    def measure(self, instant: Instant, *, smooth: bool) -> Reconstruction:
         """Without `smooth`, the frames before tell only who is who."""
         for view, sample in enumerate(instant.samples):
             if sample.nearest:
@@ -56,8 +56,8 @@ class RoomMeasurer:
         seconds = min(instant.time - self._time, 1.0) if self._time > -math.inf else USUAL_INTERVAL
         self._time = time = instant.time
         if not (layout := self.layout):
-            return self._measurement(instant, [], [], np.zeros((0, 0, 4)))
-        seen = Observations.of(instant.samples, self.cameras, layout)
+            return self._reconstruction(instant, [], [], np.zeros((0, 0, 4)))
+        seen = ViewKeypoints.of(instant.samples, self.cameras, layout)
         is_checked = time - self._checked > CHECK_INTERVAL - 1e-3
         is_fresh = is_checked or [sorted(ids) for ids in seen.ids] != self._ids
         seen, groups = self._match(seen, layout) if is_fresh else (seen, groups_of(seen, self._links))
@@ -78,7 +78,7 @@ class RoomMeasurer:
         if ids and smooth:
             places = self.tracker.with_steady_bones(ids, places, joints.precisions[rows], layout, seconds)
         room = np.concatenate([np.where(scores[..., None] > 0, places, 0), scores[..., None]], axis=-1)
-        return self._measurement(instant, ids, links, room)
+        return self._reconstruction(instant, ids, links, room)
 
     def _follow(self, view: int, result: Result) -> None:
         """Take up the size of a view's frames, and the keypoints that it has."""
@@ -91,7 +91,7 @@ class RoomMeasurer:
         ):
             self.layout = JointLayout(skeletons)
 
-    def _match(self, seen: Observations, layout: JointLayout) -> tuple[Observations, Groups]:
+    def _match(self, seen: ViewKeypoints, layout: JointLayout) -> tuple[ViewKeypoints, Groups]:
         """The calibration's unit is the one in which somebody has a human size."""
         groups = matched(seen, layout, self._links, self.fit.trusted)
         for unit in self.units[1:]:
@@ -105,15 +105,15 @@ class RoomMeasurer:
         self._links, self._ids = links_of(seen, groups), [sorted(ids) for ids in seen.ids]
         return seen, groups
 
-    def _locate(self, seen: Observations, groups: Groups, layout: JointLayout, smooth: bool) -> RoomJoints:
+    def _locate(self, seen: ViewKeypoints, groups: Groups, layout: JointLayout, smooth: bool) -> RoomJoints:
         expected = np.full((groups.shape[1], layout.count, 3), np.nan)
         if smooth:
             self.tracker.expect(expected, self._links, self._time)
         return located(seen.grouped(np.where(self.fit.trusted[:, None], groups, -1)), layout, expected)
 
-    def _measurement(
+    def _reconstruction(
         self, instant: Instant, ids: list[int], links: list[Links], room: np.ndarray
-    ) -> Measurement:
+    ) -> Reconstruction:
         left_out = {
             name: "no frame" if not sample.is_current else "moved" if has_moved else "does not fit"
             for name, sample, is_trusted, has_moved in zip(
@@ -121,7 +121,7 @@ class RoomMeasurer:
             )
             if not (sample.is_current and is_trusted)
         }
-        return Measurement(instant, ids, links, room.astype(np.float32), left_out, self.layout)
+        return Reconstruction(instant, ids, links, room.astype(np.float32), left_out, self.layout)
 
     def _in_metres(self, unit: float) -> list[CameraModel]:
         return [camera.scaled(unit) for camera in self._given]

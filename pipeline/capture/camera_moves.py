@@ -1,4 +1,4 @@
-"""`MovementWatch`: whether a camera still points where it did, by the room in its pictures.
+"""`CameraMoveDetector`: whether a camera still points where it did, by the room in its pictures.
 
 With two cameras, people's rays still meet after one is panned, so only this shows such a bump.
 """
@@ -21,7 +21,7 @@ _LEAST_COVER = 0.25  # The corners that agree must span this share of the pictur
 _LEAST_SHARE = 0.33  # and be this share of all
 
 
-class MovementWatch:
+class CameraMoveDetector:
     """`report` is told a frame's timestamp and True when the camera has moved, and False when it is back."""
 
     def __init__(self, report: Callable[[tuple[float, bool]], None]) -> None:
