@@ -18,7 +18,7 @@ from vulcam.app.options import SectionedCommand, option_group, processing_option
 from vulcam.app.reporting import CRASHED, exit_code
 from vulcam.app.supervisor import supervised
 from vulcam.backends.choice import open_ahead
-from vulcam.errors import UsageError
+from vulcam.errors import UsageError, and_list
 from vulcam.pipeline.measuring.joints import parse_counts
 from vulcam.pipeline.settings import MAPS
 from vulcam.pipeline.sinks.registry import SINKS
@@ -27,6 +27,7 @@ from vulcam.pipeline.sources.span import TimeSpan, seconds_in
 if TYPE_CHECKING:
     from vulcam.pipeline.batch.batch import Batch
     from vulcam.pipeline.batch.crew import Crew
+    from vulcam.pipeline.batch.plan import Destinations
     from vulcam.pipeline.batch.runner import Progress
     from vulcam.pipeline.sinks.sink import Sink
 
@@ -147,6 +148,8 @@ def run(
             raise click.exceptions.Exit(CRASHED) from None
     if report.inputs > 1 or not report.failures:
         logger.info("%s", _summary(report, time.perf_counter() - started))
+    if report.frames and not report.failures:
+        _name_outputs(to, is_anonymised="anonymise" in pipeline.settings.effects)
     if report.failures:
         raise click.exceptions.Exit(exit_code(report.failures[0]))
 
@@ -228,3 +231,11 @@ def _summary(report: "Progress", seconds: float) -> str:
     if report.failures:
         text += f" {len(report.failures)} of {report.inputs} inputs failed or were damaged."
     return text
+
+
+def _name_outputs(to: "Destinations", *, is_anonymised: bool) -> None:
+    """Those that exist: a file of one person's motion is not written if nobody was seen."""
+    if written := [str(path) for path in to.places.values() if path.is_file() or path.is_dir()]:
+        logger.info("Wrote %s.", and_list(written))
+    if is_anonymised and "output" in to.places and "review" not in to.places:
+        logger.info("A head can be missed. Look before you publish: --review lists the frames to check.")

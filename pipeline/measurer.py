@@ -1,11 +1,13 @@
-"""`Measurer`: what a stream works out from its finished poses, frame after frame."""
+"""`Measurer`: the counts and the bodies that a stream, or a capture, works out from its finished poses."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from vulcam.pipeline.measuring.repetitions import Counters, jointed_things
+from vulcam.pipeline.measuring.joint_poses import jointed_things
+from vulcam.pipeline.measuring.repetitions import Counters
 from vulcam.pipeline.result import Result
 from vulcam.pipeline.rig.body import Body
+from vulcam.pipeline.rig.observation import SeveralViews
 from vulcam.pipeline.rig.rig import Rig
 from vulcam.pipeline.settings import Names, Settings
 
@@ -29,7 +31,7 @@ class Measurer:
         self._scale: tuple[float | None, float | None] | None = None
         self._rig: Rig
 
-    def measure(self, result: Result, settings: Settings, *, solves_rig: bool) -> Measurements:
+    def measure(self, result: Result | SeveralViews, settings: Settings, *, solves_rig: bool) -> Measurements:
         if settings.count != self._counted:
             self._counted, self._counters = settings.count, Counters(settings.count)
         if (scale := (settings.height, settings.fov)) != self._scale:

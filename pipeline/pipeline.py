@@ -31,7 +31,7 @@ from vulcam.pipeline.tracker import Tracker
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-    from vulcam.pipeline.capture.session import Cameras
+    from vulcam.pipeline.capture.streaming import Cameras
     from vulcam.pipeline.capture.take import Take
 
 Name = TypeVar("Name")
@@ -160,7 +160,7 @@ class Pipeline:
         and `end` are seconds into it. Files are aligned by sound or motion, live sources by their frames'
         arrival, and other frames by their timestamps.
         """
-        from vulcam.pipeline.capture.session import capture  # OpenCV is slow to load.
+        from vulcam.pipeline.capture.streaming import capture  # OpenCV is slow to load.
 
         return capture(self, sources, cameras, start=start, end=end, first_id=first_id)
 
@@ -190,7 +190,8 @@ class Pipeline:
 
     def __str__(self) -> str:
         """Its models and where they run, such as "rtmpose-s and yolox-nano with cpu (onnxruntime)"."""
-        *others, last = [model.name for model in self.models] or ["no model"]
+        bundled = {each.name for model in self.models for each in model.companions.values()}
+        *others, last = [model.name for model in self.models if model.name not in bundled] or ["no model"]
         return f"{', '.join(others)}{' and ' * bool(others)}{last} with {self.choice}"
 
     def __enter__(self) -> Self:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from vulcam.backends.operators.registry import operator
-from vulcam.backends.values.elementwise import Elementwise
+from vulcam.backends.values.elementwise import Elementwise, precise
 from vulcam.backends.values.value import Constant, Value
 from vulcam.backends.values.views import reshape
 from vulcam.models.graph import Array, StaticSpec
@@ -57,12 +57,6 @@ def _register(name: str, expression: str) -> None:
 
 for _name, _expression in _EXPRESSIONS.items():
     _register(_name, _expression)
-
-
-def precise(value: Value) -> Value:
-    """Mark a new intermediate value, such as a square, as one that f16 could not hold."""
-    value.precise = True
-    return value
 
 
 def converted(x: Value, dtype: DTypeLike) -> Value:

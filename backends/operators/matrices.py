@@ -6,13 +6,13 @@ from typing import Literal
 
 import numpy as np
 
-from vulcam.backends.operators.arithmetic import converted, precise
+from vulcam.backends.operators.arithmetic import converted
 from vulcam.backends.operators.indexing import counting
-from vulcam.backends.operators.reductions import softmax, sum_of
+from vulcam.backends.operators.reductions import softmax
 from vulcam.backends.operators.registry import operator
 from vulcam.backends.operators.shapes import broadcast, pick, transpose
-from vulcam.backends.values.elementwise import Elementwise
-from vulcam.backends.values.folds import SUM, reduce
+from vulcam.backends.values.elementwise import Elementwise, precise
+from vulcam.backends.values.folds import SUM, reduce, sum_of
 from vulcam.backends.values.product import Product
 from vulcam.backends.values.value import Constant, Value
 from vulcam.backends.values.views import Strided, reshape

@@ -5,11 +5,12 @@ from typing import Literal
 
 import numpy as np
 
-from vulcam.backends.operators.arithmetic import along, precise
-from vulcam.backends.operators.reductions import mean_over, sum_of
+from vulcam.backends.operators.arithmetic import along
+from vulcam.backends.operators.reductions import mean_over
 from vulcam.backends.operators.registry import operator
 from vulcam.backends.operators.shapes import narrow
-from vulcam.backends.values.elementwise import Elementwise
+from vulcam.backends.values.elementwise import Elementwise, precise
+from vulcam.backends.values.folds import sum_of
 from vulcam.backends.values.value import Constant, Shape, Value
 from vulcam.backends.values.views import reshape
 from vulcam.models.graph import Array

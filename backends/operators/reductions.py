@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from vulcam.backends.operators.arithmetic import precise
 from vulcam.backends.operators.indexing import counting
 from vulcam.backends.operators.registry import operator
 from vulcam.backends.values.attention import Softmax
-from vulcam.backends.values.elementwise import Elementwise
-from vulcam.backends.values.folds import MAXIMUM, MINIMUM, PRODUCT, SUM, reduce
+from vulcam.backends.values.elementwise import Elementwise, precise
+from vulcam.backends.values.folds import MAXIMUM, MINIMUM, PRODUCT, SUM, reduce, sum_of
 from vulcam.backends.values.value import Value
 from vulcam.backends.values.views import reshape
 from vulcam.errors import UnsupportedModelError
@@ -19,10 +18,6 @@ _LONGEST_SUM = 65_536
 def mean_over(x: Value, axes: Iterable[int]) -> Value:
     total = reduce(x, axes, SUM)
     return precise(Elementwise("a / b", total, x.size // total.size))
-
-
-def sum_of(expression: str, axes: Iterable[int], *inputs: Value) -> Value:
-    return reduce(precise(Elementwise(expression, *inputs)), axes, SUM)
 
 
 def _log_sum_exp(x: Value, axes: Sequence[int]) -> Value:

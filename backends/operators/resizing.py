@@ -5,10 +5,10 @@ from typing import Literal
 
 import numpy as np
 
-from vulcam.backends.operators.arithmetic import along, converted, precise
+from vulcam.backends.operators.arithmetic import along, converted
 from vulcam.backends.operators.registry import operator
 from vulcam.backends.operators.shapes import pick
-from vulcam.backends.values.elementwise import Elementwise
+from vulcam.backends.values.elementwise import Elementwise, precise
 from vulcam.backends.values.sampling import GridSampled, Resampled
 from vulcam.backends.values.value import Constant, Shape, Value
 from vulcam.models.graph import Array, StaticSpec

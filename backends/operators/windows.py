@@ -6,11 +6,11 @@ from typing import Literal
 
 import numpy as np
 
-from vulcam.backends.operators.arithmetic import along, precise
+from vulcam.backends.operators.arithmetic import along
 from vulcam.backends.operators.reductions import mean_over
 from vulcam.backends.operators.registry import operator
 from vulcam.backends.values.convolution import convolve
-from vulcam.backends.values.elementwise import Elementwise
+from vulcam.backends.values.elementwise import Elementwise, precise
 from vulcam.backends.values.folds import MAXIMUM, SUM, Fold, Pooled, reduce
 from vulcam.backends.values.sweep import Sweep
 from vulcam.backends.values.value import Constant, Shape, Value

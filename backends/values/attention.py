@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from vulcam.backends.values.code import Code
 from vulcam.backends.values.elementwise import Elementwise
-from vulcam.backends.values.folds import MAXIMUM, SUM, reduce
+from vulcam.backends.values.folds import MAXIMUM, reduce, sum_of
 from vulcam.backends.values.point import Point, ravel, unravel
 from vulcam.backends.values.product import Product
 from vulcam.backends.values.value import Value
@@ -14,9 +14,7 @@ from vulcam.backends.values.value import Value
 class Softmax(Elementwise):
     def __init__(self, logits: Value, axis: int) -> None:
         peak = reduce(logits, [axis], MAXIMUM)
-        terms = Elementwise("exp(a - b)", logits, peak)
-        terms.precise = True
-        super().__init__("exp(a - b) / c", logits, peak, reduce(terms, [axis], SUM))
+        super().__init__("exp(a - b) / c", logits, peak, sum_of("exp(a - b)", [axis], logits, peak))
         self.axis = axis
 
 

@@ -45,3 +45,9 @@ def _order(inputs: list[Value], rank: int) -> Shape | None:
     """Follow the largest input that has an order of its own. Constants are packed to suit."""
     leaders = [each for each in inputs if each.rank == rank and not isinstance(each, Constant)]
     return max(leaders, key=lambda each: each.size).order if leaders else None
+
+
+def precise(value: Value) -> Value:
+    """Mark a new intermediate value, such as a square, as one that f16 could not hold."""
+    value.precise = True
+    return value

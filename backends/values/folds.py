@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from vulcam.backends.sizes import ceil_div
 from vulcam.backends.values.code import Code, literal
+from vulcam.backends.values.elementwise import Elementwise, precise
 from vulcam.backends.values.layout import quads
 from vulcam.backends.values.point import Point, linear, unravel
 from vulcam.backends.values.sweep import Sweep
@@ -54,6 +55,10 @@ def reduce(source: Value, axes: Iterable[int], fold: Fold) -> Value:
     if len(axes) > 1 and math.prod(source.shape[axis] for axis in axes) > _LONGEST_SINGLE_FOLD:
         return reduce(Reduced(source, axes[:1], fold), axes[1:], fold)
     return Reduced(source, axes, fold) if axes else source
+
+
+def sum_of(expression: str, axes: Iterable[int], *inputs: Value) -> Value:
+    return reduce(precise(Elementwise(expression, *inputs)), axes, SUM)
 
 
 def in_runs(source: Value, axis: int, fill: float) -> Value:

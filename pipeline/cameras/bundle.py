@@ -24,7 +24,7 @@ _CELL = 0.5  # of a person's size. A joint that stays in such a cube adds no evi
 # that independent noise would give.
 _REPEATED = 2.0
 _LIMB_NOISE = 1.5  # times a keypoint's: how far all views together misplace the ends of a limb
-_CAUCHY = 2.4  # times the noise: the error at which trust halves. It is the textbook's, for 95% efficiency.
+_CAUCHY = 2.4  # times the noise: the error at which a weight halves. It gives 95% efficiency.
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,14 +36,14 @@ class Bundle:
     has_known_lenses: bool
     extrinsics: Array  # views x 3 x 4
     zooms: Array  # each focal length over its first guess
-    trust: Array  # views x moments x keypoints: from 1, down to 0 for an outlier
+    weights: Array  # views x moments x keypoints: from 1, down to 0 for an outlier
     alike: tuple[tuple[int, ...], ...] = ()  # groups of cameras that have the same kind of lens
 
     @cached_property
     def joints(self) -> Array:
         """Moments x keypoints x 3."""
         points = self.seen / self.zooms[:, None, None, None]
-        return triangulate(self.extrinsics, points, self.trust)
+        return triangulate(self.extrinsics, points, self.weights)
 
     @cached_property
     def depths(self) -> Array:
@@ -103,7 +103,7 @@ class Bundle:
 
     def every(self, step: int) -> Self:
         """With fewer moments."""
-        return replace(self, seen=self.seen[:, ::step], trust=self.trust[:, ::step])
+        return replace(self, seen=self.seen[:, ::step], weights=self.weights[:, ::step])
 
     def reversed(self) -> Self:
         """With near and far exchanged, which distant cameras see almost alike, as in Necker's cube."""
@@ -115,9 +115,9 @@ class Bundle:
         )
 
     def reweighted(self) -> Self:
-        """With less trust in the keypoints that lie far from their joints."""
-        trust = 1 / (1 + np.minimum(self.errors / (_CAUCHY * self.noise), 100) ** 2)
-        return replace(self, trust=np.nan_to_num(trust))
+        """With less weight on the keypoints that lie far from their joints."""
+        weights = 1 / (1 + np.minimum(self.errors / (_CAUCHY * self.noise), 100) ** 2)
+        return replace(self, weights=np.nan_to_num(weights))
 
 
 class Adjustment:
@@ -145,15 +145,15 @@ class Adjustment:
         _, cell, counts = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
         novelty = 1 / counts[cell].reshape(cells.shape[:2])
         self._is_used = np.isfinite(bundle.errors)
-        weights = np.sqrt(bundle.trust * novelty) * bundle.depths / bundle.zooms[:, None, None]
+        weights = np.sqrt(bundle.weights * novelty) * bundle.depths / bundle.zooms[:, None, None]
         self._weights = np.where(self._is_used, weights / (bundle.size * bundle.noise), 0)[..., None]
 
         lengths, usual = bundle.lengths, bundle.usual_lengths
         self._limb_trust = (
-            (bundle.trust * self._is_used)[:, :, bundle.limbs].min(axis=-1).transpose(1, 2, 3, 0)
+            (bundle.weights * self._is_used)[:, :, bundle.limbs].min(axis=-1).transpose(1, 2, 3, 0)
         )
-        trust = 1 / (1 + np.log(lengths / usual) ** 2 / (4 * self._limb_variances(bundle)))
-        self._limb_weights = np.nan_to_num(trust * novelty[:, bundle.limbs].mean(axis=-1))
+        robust = 1 / (1 + np.log(lengths / usual) ** 2 / (4 * self._limb_variances(bundle)))
+        self._limb_weights = np.nan_to_num(robust * novelty[:, bundle.limbs].mean(axis=-1))
 
     def solve(self, steps: int) -> Bundle:
         self._found = least_squares(self._residuals, self._start[self._is_free], max_nfev=steps, ftol=1e-3)

@@ -13,9 +13,8 @@ from vulcam.models.vectors import Array
 from vulcam.pipeline.cameras.bundle import Adjustment, Bundle
 from vulcam.pipeline.cameras.camera import CameraModel
 from vulcam.pipeline.cameras.floor import find_floor, standing_height
-from vulcam.pipeline.cameras.matching import follow_subject, shared_moments
 from vulcam.pipeline.cameras.placement import first_guesses
-from vulcam.pipeline.cameras.subject import WALK, movers
+from vulcam.pipeline.cameras.subject import WALK, follow_subject, movers, shared_moments
 from vulcam.pipeline.cameras.trajectories import Trajectories
 from vulcam.pipeline.cameras.verdicts import Verdict, floor_warnings, judge, pair_warnings
 from vulcam.pipeline.frame import USUAL_FOV
@@ -107,19 +106,19 @@ def _rough(seen: Array, people: list[Trajectories], skeleton: Skeleton, *, has_k
     limbs = np.array(
         [[[skeleton.index(f"{side}_{end}") for end in ends] for side in SIDES] for ends in _LIMBS]
     )
-    zooms, trust = np.ones(len(seen)), np.ones(seen.shape[:3])
+    zooms, weights = np.ones(len(seen)), np.ones(seen.shape[:3])
     tried: list[Bundle] = []
 
     def attempt(start: Bundle) -> None:
         bundle = start.every(3)
         for _ in range(2):
             bundle = Adjustment(bundle.reweighted()).solve(8) if bundle.is_sound else bundle
-        if (whole := replace(bundle, seen=seen, trust=trust)).is_sound:
+        if (whole := replace(bundle, seen=seen, weights=weights)).is_sound:
             tried.append(whole)
             tried.sort(key=lambda each: each.misfit)
 
     for extrinsics in first_guesses(seen, np.array([each.size for each in people])):
-        attempt(Bundle(seen, limbs, has_known_lenses, extrinsics, zooms, trust))
+        attempt(Bundle(seen, limbs, has_known_lenses, extrinsics, zooms, weights))
     if not tried:
         raise SourceError(f"The views share too little of the person to place the cameras. {WALK}")
     attempt(tried[0].reversed())

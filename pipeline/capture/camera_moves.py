@@ -75,7 +75,9 @@ class CameraMoveDetector:
 
 def _small_grey(frame: Frame) -> Pixels:
     """Luma or green, as stored. Twice as many pixels as it keeps each way are averaged, against aliasing."""
-    plane = frame.in_8_bits().planes[0]
+    plane = frame.planes[0]
     step = max(max(plane.shape[:2]) // (2 * _SIDE), 1)
     sampled = plane[::step, ::step, 1] if frame.format == "bgr" else plane[::step, ::step]
+    if frame.table:  # HDR's ten bits are only compared with each other, so they need no tone mapping.
+        sampled = (sampled >> 2).astype(np.uint8)
     return np.asarray(cv2.pyrDown(np.ascontiguousarray(sampled)), np.uint8)

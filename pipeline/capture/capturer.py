@@ -15,9 +15,8 @@ from vulcam.pipeline.capture.reconstruction import Reconstructor
 from vulcam.pipeline.capture.smoothing import Reconstruction, RoomSmoother
 from vulcam.pipeline.capture.take import UNMATCHED, RoomPose, Take
 from vulcam.pipeline.capture.timing import Instant, Synchroniser, ViewSample
-from vulcam.pipeline.measuring.repetitions import Counters
+from vulcam.pipeline.measurer import Measurer
 from vulcam.pipeline.result import Result
-from vulcam.pipeline.rig.rig import Rig
 from vulcam.pipeline.settings import Settings
 from vulcam.pipeline.tracking.id_tracker import MEMORY_SECONDS
 from vulcam.pipeline.tracking.selection import absence
@@ -52,8 +51,7 @@ class Capturer:
         self.moves: list[list[tuple[float, bool]]] = [[] for _ in names]
         self._synchroniser = Synchroniser(len(names), offsets, is_live=is_live)
         self._smoother = RoomSmoother(waits=not is_live)
-        self._counters: tuple[object, Counters] = (), Counters(())
-        self._rig = settings.height, Rig(settings.height)
+        self._measurer = Measurer()
         self._subject: int | None = None  # under `single`
         self._subject_seen = -math.inf
         self._people: set[int] = set()
@@ -181,17 +179,12 @@ class Capturer:
     def _completed(self, take: Take) -> Take:
         """With the counts and the bodies, where the settings ask for them."""
         settings = self.settings
-        if take.skeletons and self._counters[0] != settings.count:
-            chosen_angles(settings.joints, take.skeletons.values())
-            self._counters = settings.count, Counters(settings.count)
-        if settings.count:
-            things = {"poses": take.poses, "hands": take.hands}
-            take = _changed(take, counts=self._counters[1].update(take.timestamp, things))
-        if self._rig[0] != settings.height:
-            self._rig = settings.height, Rig(settings.height)
-        if settings.wants_rig:
-            take = _changed(take, bodies=self._rig[1].solve(take))
-        return take
+        if not (settings.count or settings.wants_rig):
+            return take
+        if settings.count and take.skeletons:
+            chosen_angles(settings.joints, take.skeletons.values())  # It refuses a joint that they lack.
+        counts, bodies = self._measurer.measure(take, settings, solves_rig=settings.wants_rig)
+        return _changed(take, counts=counts, bodies=bodies)
 
 
 def _size_in(samples: Sequence[ViewSample], links: Iterable[tuple[int, int]]) -> float:

@@ -36,6 +36,8 @@ class _RoomTrack:
 
 
 class RoomTracker:
+    """Matches each moment's people to earlier ones by where they are, and by the views' own ids."""
+
     def __init__(self, first_id: int) -> None:
         self._next_id = first_id
         self._tracks: dict[int, _RoomTrack] = {}

@@ -26,6 +26,8 @@ _LEAST_JOINTS = 4  # that make a person
 
 
 class Reconstructor:
+    """Matches people across the views, triangulates them, and checks that each camera still fits."""
+
     def __init__(
         self, names: Sequence[str], cameras: Sequence[CameraModel], first_id: int, *, is_quiet: bool = False
     ) -> None:

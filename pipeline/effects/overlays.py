@@ -12,7 +12,7 @@ from vulcam.models.angles import ALL_ANGLES, TRUNK, angle_at, angle_between, is_
 from vulcam.models.skeleton import SURE_SCORE, Skeleton
 from vulcam.pipeline.effects.draw_list import DrawList
 from vulcam.pipeline.effects.palette import packed_colour
-from vulcam.pipeline.measuring.repetitions import with_joint
+from vulcam.pipeline.measuring.joint_poses import with_joint
 from vulcam.pipeline.result import DetectedObject, Pose, Things
 
 _WHITE = 0xFFFFFF

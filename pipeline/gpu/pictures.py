@@ -153,15 +153,13 @@ class PictureBuffer:
         return replace(kernel, reads=reads, options={**options, **kernel.options})
 
     def _halver(self, level: int) -> Dispatch:
-        kernel = Kernel("halve", (1, 1), {}, {}, {"level": level})
-        halver: Dispatch = self.stages.get((self.format, level), lambda: self._writing(kernel))
+        halver: Dispatch = self.stages.get(
+            (self.format, level), lambda: self._writing(Kernel("halve", (1, 1), {}, {}, {"level": level}))
+        )
         return halver
 
     def _tone_mapper(self, nodes: Array) -> Dispatch:
-        from vulcam.pipeline.pixels.colour_table import NODES, STEP  # OpenCV is slow to load.
-
-        kernel = Kernel("tone_map", (1, 1), {"table": nodes}, {}, {"nodes": NODES}, {"STEP": STEP})
-        mapper: Dispatch = self._tone_mappers.get(nodes, lambda: self._writing(kernel))
+        mapper: Dispatch = self._tone_mappers.get(nodes, lambda: self._writing(_tone_mapping(nodes)))
         return mapper
 
     def _writing(self, kernel: Kernel) -> Any:
@@ -173,6 +171,12 @@ class PictureBuffer:
         """With a row of workgroups for each picture, and a thread for each pixel of this size."""
         groups = min(ceil_div(extent[0] * extent[1], _STAGE_THREADS), _MOST_STAGE_GROUPS)
         return replace(stage, grid=(groups, self._count, 1))
+
+
+def _tone_mapping(nodes: Array) -> Kernel:
+    from vulcam.pipeline.pixels.colour_table import NODES, STEP  # OpenCV is slow to load.
+
+    return Kernel("tone_map", (1, 1), {"table": nodes}, {}, {"nodes": NODES}, {"STEP": STEP})
 
 
 class UploadedPicture:

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from vulcam.errors import UsageError
-from vulcam.models.angles import ALL_ANGLES, angle_names, chosen_angles, has_angle
+from vulcam.models.angles import ALL_ANGLES, angle_names, chosen_angles
 from vulcam.models.families.mediapipe.fields import table_values
 from vulcam.models.family import KINDS
 from vulcam.models.skeleton import SURE_SCORE
+from vulcam.pipeline.measuring.joint_poses import feet_by_id, pose_with
 from vulcam.pipeline.result import DetectedObject, Pose, Result
 from vulcam.pipeline.tracking.details import WITH_FEET
 from vulcam.pipeline.values import cells_of, column_names
@@ -99,16 +100,6 @@ def _own_cells(thing: Pose | DetectedObject, feet: Pose | None, joints: Sequence
         if (joint in joints or ALL_ANGLES in joints) and (pose := pose_with(joint, thing, feet)):
             cells[f"{joint}_angle"] = np.nan if (angle := pose.angle(joint)) is None else angle
     return cells
-
-
-def feet_by_id(result: Result) -> dict[int, Pose]:
-    """The poses again, with the feet that were found only for an ankle's angle."""
-    return {pose.id: pose for pose in result.private.get(WITH_FEET, ())}
-
-
-def pose_with(joint: str, *things: object) -> Pose | None:
-    """The first that has an angle at this joint."""
-    return next((each for each in things if isinstance(each, Pose) and has_angle(each.skeleton, joint)), None)
 
 
 def _checked(kind: str, known: Iterable[str]) -> str:

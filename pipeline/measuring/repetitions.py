@@ -4,13 +4,11 @@ from collections import Counter, deque
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from statistics import median
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
-from vulcam.models.angles import chosen_angles, has_angle
-from vulcam.pipeline.effect_table import JOINTED_KINDS
+from vulcam.pipeline.measuring.joint_poses import angles_at, jointed_things, shows_joint, with_joint
 from vulcam.pipeline.measuring.joints import check_thresholds, count_specs
 from vulcam.pipeline.result import Result, Things
-from vulcam.pipeline.tracking.details import WITH_FEET
 
 LEAST_RANGE = 40  # degrees: only a larger movement gives thresholds of its own
 STEADYING_SECONDS = 0.11  # the angle is the median over this long, so that a stray frame counts for nothing
@@ -194,7 +192,7 @@ class RepetitionCounter:
     def update(self, result: Measured) -> list[int]:
         """Take a stream's next result. Returns the ids of those who have just finished a repetition."""
         if isinstance(result, Result) and not self._is_checked:
-            self._is_checked = _shows_joint(result, self.joint)
+            self._is_checked = shows_joint(result, self.joint)
         return self.add(result.timestamp, angles_at(self.joint, jointed_things(result)))
 
     def add(self, seconds: float, angles: Mapping[int, float]) -> list[int]:
@@ -224,32 +222,3 @@ class Counters:
             ids = [thing.id for thing in with_joint(counter.joint, things)]
             counts[name] = {id: counter.counts[id] for id in ids if id in counter.counts}
         return counts
-
-
-def jointed_things(result: Measured) -> dict[str, Things]:
-    """Its poses, hands and faces by kind, with those that were found only to be measured."""
-    return {kind: getattr(result, kind, []) for kind in JOINTED_KINDS} | {**getattr(result, "private", {})}
-
-
-def with_joint(joint: str, things: Mapping[str, Things]) -> list[Any]:
-    """The things of the first kind that has this joint. Each kind has ids of its own."""
-    lists = (things.get(kind) for kind in (*JOINTED_KINDS, WITH_FEET))
-    return next((each for each in lists if each and has_angle(each[0].skeleton, joint)), [])
-
-
-def angles_at(joint: str, things: Mapping[str, Things]) -> dict[int, float]:
-    """By id, where the joint is sure."""
-    angles = ((thing.id, thing.angle(joint)) for thing in with_joint(joint, things))
-    return {id: degrees for id, degrees in angles if degrees is not None}
-
-
-def _shows_joint(result: Result, joint: str) -> bool:
-    """Whether one of its skeletons has the joint. Raises `UsageError` if it shows them all, and none has."""
-    whole = result.with_private()
-    skeletons = whole.skeletons
-    if any(has_angle(skeleton, joint) for skeleton in skeletons.values()):
-        return True
-    # An empty list of private things does not tell their skeleton.
-    if skeletons and skeletons.keys() >= {*whole.kinds} - {"objects"} and all(result.private.values()):
-        chosen_angles([joint], skeletons.values())
-    return False

@@ -10,14 +10,13 @@ import numpy as np
 
 from vulcam.models.angles import TRUNK
 from vulcam.models.vectors import Array
+from vulcam.pipeline.measuring.joint_poses import angles_at, jointed_things
 from vulcam.pipeline.measuring.joints import count_specs, named_joints
 from vulcam.pipeline.measuring.repetitions import (
     STEADYING_SECONDS,
     Measured,
     Movement,
     RepetitionCounter,
-    angles_at,
-    jointed_things,
 )
 
 _RESTING_LOW = (TRUNK, "_shoulder", "_ankle")  # Other joints are usually straight at rest.

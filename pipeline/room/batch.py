@@ -12,7 +12,7 @@ from vulcam.pipeline.batch.batch import Batch, files_read_by, sink_options
 from vulcam.pipeline.batch.plan import Destinations, OutputPaths
 from vulcam.pipeline.batch.runner import Progress, Summary
 from vulcam.pipeline.cameras.files import read_cameras
-from vulcam.pipeline.capture.session import capture
+from vulcam.pipeline.capture.streaming import capture
 from vulcam.pipeline.pipeline import Pipeline
 from vulcam.pipeline.room.montage import Montage, MontageSink, for_views
 from vulcam.pipeline.room.table import TakeCsvSink

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from vulcam.pipeline.cameras.camera import CameraModel
-from vulcam.pipeline.capture.session import capture
+from vulcam.pipeline.capture.streaming import capture
 from vulcam.pipeline.capture.take import Take
 from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.live.outputs import LiveOutput, Outputs

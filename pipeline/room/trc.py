@@ -1,5 +1,6 @@
 """`TrcSink`: each person's keypoints as the markers of a .trc file, which OpenSim reads."""
 
+import logging
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -14,6 +15,8 @@ from vulcam.models.vectors import Array
 from vulcam.pipeline.capture.take import RoomPose, Take
 from vulcam.pipeline.sinks.people_files import PeopleFileSink, PersonClip
 from vulcam.pipeline.sinks.registry import SINKS
+
+logger = logging.getLogger(__name__)
 
 _HEADINGS = "DataRate CameraRate NumFrames NumMarkers Units OrigDataRate OrigDataStartFrame OrigNumFrames"
 _SAME_TIME = 0.05  # of the time between two takes: so near to one, a frame needs nothing of the other
@@ -55,9 +58,14 @@ class TrcSink(PeopleFileSink):
                 row[marker] = place
 
     def _save(self, file: IO[bytes], clip: PersonClip) -> None:
-        count, rate, frames = len(self._markers), clip.rate, 1
-        for first, values in _places(clip):  # The file ends with the last frame in which a marker is known.
-            frames = max([frames, *(first + 1 + np.isfinite(values).any(axis=1).nonzero()[0]).tolist()])
+        count, rate = len(self._markers), clip.rate
+        known = np.concatenate([np.isfinite(values[:, ::3]).sum(axis=1) for _, values in _places(clip)])
+        frames = int(known.nonzero()[0].max(initial=0)) + 1  # It ends with the last that has a marker.
+        if gaps := int((known[:frames] < count).sum()):
+            logger.info(
+                "%s, id %d: in %d of %d frames, markers that were not measured are NaN.",
+                *(self.path, clip.id, gaps, frames),
+            )
         header: list[Iterable[object]] = [
             ["PathFileType", 4, "(X/Y/Z)", _marker(self.path.name)],
             _HEADINGS.split(),

@@ -16,7 +16,7 @@ from vulcam.errors import OutputError, UsageError
 from vulcam.models.coco import COCO, COCO_CATEGORY_IDS
 from vulcam.models.families.mediapipe.fields import table_values
 from vulcam.models.families.mediapipe.skeletons import BODY, HAND, PART_SKELETONS
-from vulcam.pipeline.measuring.conversions import feet_by_id, pose_with
+from vulcam.pipeline.measuring.joint_poses import feet_by_id, pose_with
 from vulcam.pipeline.result import DetectedObject, Pose, Result
 from vulcam.pipeline.sinks.table import TableSink
 from vulcam.pipeline.values import Cell, cells_of, column_names

@@ -36,6 +36,7 @@ def test_the_main_job_on_real_weights(data):
     result = vulcam("run", clip, "-o", "out.mp4", "--json", "out.jsonl", "--masks", "masks/")
     assert not result.stdout
     assert "Running rtmpose-s, yolox-nano and bodypix" in result.stderr
+    assert "Wrote out.mp4, out.jsonl and masks." in result.stderr
     saved = load_results("out.jsonl", masks="masks")
     with Pipeline() as pipeline:
         assert not compare_results(saved, pipeline.stream(clip), pixels=0.01, iou=0.999)

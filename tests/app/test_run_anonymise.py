@@ -32,11 +32,15 @@ def is_flat(picture, pose):
 def test_one_person_is_left_bare_without_the_sound_and_with_a_review():
     ffmpeg.add_sound("clip.mp4", "sound.mp4", seconds=0.1)
     options = "--uncover", 2, "--mute", "--review", "review.html", "--json", "poses.jsonl"
-    vulcam("run", "sound.mp4", "-o", "out.mp4", *ANONYMISE, *options)
+    assert "--review" not in vulcam("run", "sound.mp4", "-o", "out.mp4", *ANONYMISE, *options).stderr
     assert ffmpeg.probe("sound.mp4").sounds and not ffmpeg.probe("out.mp4").sounds
     for frame, result in zip(ffmpeg.decode("out.mp4", SIZE), load_results("poses.jsonl"), strict=True):
         assert {pose.id: is_flat(frame, pose) for pose in result.poses} == {1: True, 2: False}
     assert re.findall(r"frame (\d+)\. Left bare", Path("review.html").read_text(encoding="utf-8")) == ["0"]
+
+
+def test_a_run_without_a_review_advises_one():
+    assert "--review" in vulcam("run", "clip.mp4", "-o", "out.mp4", *ANONYMISE).stderr
 
 
 @pytest.mark.parametrize("settings", [{"person": 1}, {"single": True}], ids=str)

@@ -61,6 +61,7 @@ def degrees_between(first, second):
 def test_faces_are_what_mediapipe_gives(backend, data, picture):
     to_world = np.diag([1, -1, -1, 1])
     with Pipeline("face-expressions", backend=backend) as pipeline:
+        assert str(pipeline).startswith("face-expressions with")
         for name, (expected,) in json.loads((data / "mediapipe/faces.json").read_text()).items():
             (face,) = pipeline.process(picture(name)).faces
             points, head = np.array(expected["keypoints"]), to_world @ expected["transform"] @ to_world

@@ -46,7 +46,9 @@ def test_a_trc_has_y_up_and_an_even_rate_though_frames_were_dropped(tmp_path):
     assert markers["left_ankle"] == pytest.approx(np.array([(0.1, 0.08, 5 + t) for t in written]), abs=1e-4)
 
 
-def test_a_trc_invents_no_marker_and_no_person(tmp_path):
+def test_a_trc_invents_no_marker_and_no_person(tmp_path, caplog):
+    caplog.set_level("INFO", "vulcam")
+
     def poses(number):
         return [] if 10 <= number < 14 else [person(unknown=["nose"] * (number == 5))]
 
@@ -57,6 +59,7 @@ def test_a_trc_invents_no_marker_and_no_person(tmp_path):
         for name, rows in read_trc(tmp_path / "a.trc")[2].items()
     }
     assert gaps["nose"] == [5, 10, 11, 12, 13] and gaps["left_knee"] == [10, 11, 12, 13]
+    assert "id 1: in 5 of 20 frames" in caplog.text
 
 
 @pytest.mark.parametrize("rate", [30, 60, 120, 240])
