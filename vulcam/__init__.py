@@ -43,7 +43,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 if _onnxruntime := sys.modules.get("onnxruntime"):
     _onnxruntime.disable_telemetry_events()
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Body",
