@@ -98,7 +98,7 @@ def _likely_meaning(model: "Model") -> str:
 {scores}
 # labels = ["cat", "dog"]  # a name for each of its {model.class_count} classes"""
     outputs = ", ".join(f"{spec.name!r} {list(spec.shape)}" for spec in model.outputs)
-    decoded = "give a decoder: see docs/decoders.md. For a DETR, add nms = false."
+    decoded = "give a decoder: see docs/own-models.md. For a DETR, add nms = false."
     grids = [spec for spec in model.outputs if _may_be_grid(spec.shape)]
     if not grids or any(spec.shape[2:] == (4,) for spec in model.outputs):  # the latter are boxes
         return f"# It has {outputs}.\n# To turn those into boxes or keypoints, {decoded}"

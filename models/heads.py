@@ -54,7 +54,7 @@ def _check_grid(head: Head, name: str, grid: _GridSize, card: Card, size: Extent
     if grid.channels == 0 or (grid.columns and grid.rows and not _could_cover(grid.columns, grid.rows, size)):
         raise ModelError(
             f"{name!r} is not a picture of its {size[0]}x{size[1]} input, so it cannot be `{head}`; "
-            "boxes and keypoints need a decoder (see docs/decoders.md)"
+            "boxes and keypoints need a decoder (see docs/own-models.md)"
         )
     if expected and grid.channels not in (expected, None):
         raise ModelError(

@@ -42,7 +42,8 @@ def with_card(model: Model, written: CardSettings) -> Model:
         if key not in settings:
             raise ModelError(
                 f"its card lacks `{key}`, which is never guessed. A card needs channel_order (rgb or bgr), "
-                "mean and std: write them in its file, or give each as --card KEY=VALUE (see docs/models.md)"
+                "mean and std: write them in its file, or give each as --card KEY=VALUE "
+                "(see docs/own-models.md)"
             )
     supplied = FAMILIES[settings["family"]].supplied_inputs if settings.get("family") else ()
     picture = picture_input(model, settings, supplied)

@@ -10,21 +10,23 @@ import cv2
 import pytest
 
 from tests.support.clips import write_clip
-from tests.support.manual import code_blocks, run_example, vulcam_commands
+from tests.support.manual import JOB_SECTIONS, code_blocks, job_section, run_example, vulcam_commands
 from vulcam.app.cli import cli
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path: path.read_text("utf-8") for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
-TUTORIALS = ("recipes.md", "from-mediapipe.md", "from-ultralytics.md")  # tests/manual runs these
+# tests/manual runs these
+JOB_EXAMPLES = {match[1] for name in JOB_SECTIONS for match in code_blocks(job_section(name), "python")}
 
 
 def blocks(language, but=()):
     for page, text in PAGES.items():
-        for match in [] if page.name in but else code_blocks(text, language):
-            yield pytest.param(match[1], id=f"{page.name}:{text.count(chr(10), 0, match.start()) + 1}")
+        for match in code_blocks(text, language):
+            if match[1] not in but:
+                yield pytest.param(match[1], id=f"{page.name}:{text.count(chr(10), 0, match.start()) + 1}")
 
 
-PYTHON_EXAMPLES = list(blocks("python", but=TUTORIALS))  # tests/releases counts on these being run
+PYTHON_EXAMPLES = list(blocks("python", but=JOB_EXAMPLES))  # tests/releases counts on these being run
 
 
 @pytest.mark.parametrize("code", PYTHON_EXAMPLES)

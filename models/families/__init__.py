@@ -74,6 +74,6 @@ def _family_class(card: Card, name: str, has_detector: bool) -> type[Family]:
     if not card.heads:
         raise ModelError(
             f"The card of {name} lacks `outputs`, which is never guessed. Name its masks or heatmaps "
-            "under [outputs] (see docs/models.md), or give a decoder (see docs/decoders.md)."
+            "under [outputs], or give a decoder (see docs/own-models.md)."
         )
     return PoseNet if "heatmaps" in card.heads else Segmenter

@@ -1,4 +1,4 @@
-"""Takes as OSC messages. docs/mocap.md lists the addresses and their arguments."""
+"""Takes as OSC messages. docs/outputs.md lists the addresses and their arguments."""
 
 from collections import defaultdict
 from collections.abc import Iterator

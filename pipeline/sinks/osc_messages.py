@@ -1,4 +1,4 @@
-"""What is sent over OSC for each result. docs/live.md lists the addresses and their arguments."""
+"""What is sent over OSC for each result. docs/outputs.md lists the addresses and their arguments."""
 
 import logging
 from collections.abc import Iterator, Mapping

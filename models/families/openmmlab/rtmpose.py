@@ -29,7 +29,7 @@ from vulcam.models.model import Model
 from vulcam.models.skeleton import Skeleton
 
 _AXES = ("simcc_x", "simcc_y")
-_MEASURED_IN_HALF = ("rtmpose-s",)  # docs/exports.md says how far its keypoints move
+_MEASURED_IN_HALF = ("rtmpose-s",)  # docs/accuracy.md says how far its keypoints move
 _PEAKS = Extension.output("peaks")
 _BINS_PER_PIXEL = 2
 _SEEN = 0.2  # MMPose scores a pose by the mean of the keypoints above this

@@ -69,7 +69,7 @@ def read_metadata(model: Model) -> ExportMetadata:
     if task not in TASKS:
         raise ModelError(
             f"{model.name} is an Ultralytics {task[:40]!r} model, and a pipeline decodes only YOLO's "
-            f"{', '.join(TASKS)}. Give it a decoder (docs/decoders.md), or run it in a Worker."
+            f"{', '.join(TASKS)}. Give it a decoder (docs/own-models.md), or run it in a Worker."
         )
     names, stride, sides = parsed("names", dict), parsed("stride", int), parsed("imgsz", list)
     names = {str(number): name for number, name in names.items()}  # JSON's keys are texts already

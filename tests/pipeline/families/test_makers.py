@@ -19,7 +19,7 @@ def read(path):
 def test_plain_agrees_with_the_makers(name, data):
     agreement = measure("tinypose" if name.endswith(".param") else data / name, RECORDED[name], data)
     assert agreement.things > 10 and agreement.unmatched == 0
-    assert round(agreement.median_miss, 2) <= 0.01  # These are the figures of docs/exports.md.
+    assert round(agreement.median_miss, 2) <= 0.01  # These are the figures of docs/accuracy.md.
     assert agreement.box_iou >= 0.999 and agreement.mask_iou >= 0.96
 
 

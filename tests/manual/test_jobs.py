@@ -1,12 +1,15 @@
-"""Each recipe's code is taken from docs/recipes.md, and must do what its heading says."""
+"""Each job's example is taken from the manual, and must do what its heading says."""
 
 import csv
+import json
 import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import Mock
@@ -21,20 +24,19 @@ from tests.support.camera import ScriptedCamera, plug_in
 from tests.support.clips import write_clip
 from tests.support.cluster import LoopbackCluster, can_isolate
 from tests.support.command import PROGRAM, vulcam
-from tests.support.manual import DOCS, code_blocks, run_example, vulcam_commands
+from tests.support.manual import JOB_SECTIONS, code_blocks, job_section, run_example, vulcam_commands
 from tests.support.osc import Receiver
+from vulcam.pipeline.cameras.files import read_cameras, write_cameras
 
-_, *SECTIONS = re.split(r"^## ", (DOCS / "recipes.md").read_text("utf-8"), flags=re.MULTILINE)
-RECIPES = {re.sub(r"\W+", "_", section.split("\n")[0].lower()): section for section in SECTIONS}
 NOSE = (221, 134)  # in the photo
 
 
 @pytest.fixture
 def recipe(request, photo):
-    """The code of the recipe that the test is named after. `instead` puts stand-ins in place of its text."""
+    """The code of the section that the test is named after. `instead` puts stand-ins in place of its text."""
 
     def read(instead=None):
-        text = RECIPES[request.node.name.removeprefix("test_")]
+        text = job_section(request.node.name.removeprefix("test_"))
         for old, new in (instead or {}).items():
             assert old in text
             text = text.replace(old, new)
@@ -68,8 +70,8 @@ def around(picture, point, reach=6):
     return picture[y - reach : y + reach, x - reach : x + reach]
 
 
-def test_every_recipe_has_a_test():
-    assert {f"test_{name}" for name in RECIPES} <= globals().keys()
+def test_every_job_section_has_a_test():
+    assert {f"test_{name}" for name in JOB_SECTIONS} <= globals().keys()
 
 
 def test_blur_the_room_in_a_call(recipe, photo, camera, monkeypatch):
@@ -141,7 +143,24 @@ def test_drive_an_avatar(recipe, camera):
     assert Path("dance.glb").read_bytes().startswith(b"glTF")
 
 
-def test_drive_touchdesigner(recipe, camera):
+def test_capture_motion_in_python(recipe, data, capsys):
+    rendered, names, count = data / "mocap/rendered", ("left", "right"), 12
+    cameras = read_cameras(rendered / "cameras.toml")[:2]
+    write_cameras(
+        "cameras.toml", [replace(each, name=name) for each, name in zip(cameras, names, strict=True)]
+    )
+    for each, name in zip(cameras, names, strict=True):
+        with av.open(rendered / f"solo/{each.name}.mp4") as container:
+            frames = islice(container.decode(video=0), count)
+            write_clip(Path(f"{name}.mp4"), pictures=[f.to_ndarray(format="bgr24") for f in frames], rate=30)
+    run_example(recipe().python)
+    _, ids, heights, _ = np.loadtxt(capsys.readouterr().out.splitlines()).T
+    truth = json.loads((rendered / "solo/truth.json").read_text("utf-8"))
+    wrists = np.array(truth["people"][0]["joints"])[:count, truth["names"].index("left_wrist")]
+    assert set(ids) == {1} and heights == pytest.approx(wrists[:, 2], abs=0.06)
+
+
+def test_send_poses_over_osc(recipe, camera):
     def first_message(which, address):
         with Receiver() as receiver:
             vulcam(*recipe({"127.0.0.1:9527": receiver.address}).commands[which], "--frames", 2)
@@ -157,7 +176,7 @@ def test_drive_touchdesigner(recipe, camera):
     assert -0.8 < world[0, 1] < -0.4 and np.abs(world[23] + world[24]).max() < 0.02  # the nose; the hips
 
 
-def test_watch_four_cameras(recipe, photo, capsys):
+def test_watch_several_cameras(recipe, photo, capsys):
     for name in ("door", "hall", "yard"):
         shutil.copy("clip.mp4", f"{name}.mp4")
     write_clip(Path("gate.mp4"), pictures=[photo[:96]] * 3)  # only sky
@@ -239,3 +258,37 @@ def test_run_a_network_inside_a_game_loop(recipe, data, photo, gpu, monkeypatch)
     [mask] = game.act.call_args.args[0].values()
     assert expected.max() > 0.9 and np.abs(mask - expected).mean() < 0.01
     assert game.draw.call_count > game.act.call_count == 2
+
+
+def run_migration(text):
+    """Run the section's example, then the expression in each row of its table, then its commands."""
+    [example] = code_blocks(text, "python")
+    variables = run_example(example[1])
+    result = variables["result"]
+    expressions = re.findall(r"^\|.*\| `([^`]+)`.*\|$", text, re.MULTILINE)
+    assert len(expressions) == text.count("\n| ") - 1
+    with library.Pipeline(variables["pipeline"].models[0]) as pipeline:
+        for expression in expressions:
+            value = eval(expression, {"cv2": cv2, "vulcam": library, "pipeline": pipeline, "result": result})
+            if isinstance(value, library.Pipeline):
+                with value:
+                    found = value.process(cv2.imread("photo.jpg"))
+                assert (found.rendered is not None) == ("effect=" in expression)
+    for script in code_blocks(text, "sh"):
+        for words in vulcam_commands(script[1]):
+            vulcam(*words)
+    return result
+
+
+def test_from_mediapipe(recipe, capsys):
+    [pose] = run_migration(recipe().text).poses
+    assert np.array(capsys.readouterr().out.split(), float) == pytest.approx(pose.keypoints[15])
+    assert pose.world.shape == (33, 3) and pose["left_wrist"][0] > pose["left_shoulder"][0] + 40
+
+
+def test_from_ultralytics(recipe, data):
+    shutil.copy(data / "standins/yolo11n-pose.onnx", ".")
+    shutil.copy(data / "standins/yolo11n-seg.onnx", "best.onnx")
+    [pose] = run_migration(recipe().text).poses
+    assert pose.id == 1 and pose.keypoints.shape == (17, 3)
+    assert [result.objects[0].label for result in library.load_results("found.jsonl")] == ["person"] * 3
