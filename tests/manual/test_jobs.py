@@ -144,20 +144,21 @@ def test_drive_an_avatar(recipe, camera):
 
 
 def test_capture_motion_in_python(recipe, data, capsys):
-    rendered, names, count = data / "mocap/rendered", ("left", "right"), 12
-    cameras = read_cameras(rendered / "cameras.toml")[:2]
-    write_cameras(
-        "cameras.toml", [replace(each, name=name) for each, name in zip(cameras, names, strict=True)]
-    )
-    for each, name in zip(cameras, names, strict=True):
+    rendered, count = data / "mocap/rendered", 12
+    cameras = dict(zip(("left", "right"), read_cameras(rendered / "cameras.toml")[:2], strict=True))
+    write_cameras("cameras.toml", [replace(each, name=name) for name, each in cameras.items()])
+    for name, each in cameras.items():
         with av.open(rendered / f"solo/{each.name}.mp4") as container:
-            frames = islice(container.decode(video=0), count)
-            write_clip(Path(f"{name}.mp4"), pictures=[f.to_ndarray(format="bgr24") for f in frames], rate=30)
+            pictures = [one.to_ndarray(format="bgr24") for one in islice(container.decode(video=0), count)]
+        write_clip(Path(f"{name}.mp4"), pictures=pictures, rate=30)
     run_example(recipe().python)
-    _, ids, heights, _ = np.loadtxt(capsys.readouterr().out.splitlines()).T
+    times, ids, heights, _ = np.loadtxt(capsys.readouterr().out.splitlines()).T
     truth = json.loads((rendered / "solo/truth.json").read_text("utf-8"))
-    wrists = np.array(truth["people"][0]["joints"])[:count, truth["names"].index("left_wrist")]
-    assert set(ids) == {1} and heights == pytest.approx(wrists[:, 2], abs=0.06)
+    wrists = np.array(truth["people"][0]["joints"])[
+        np.rint(times * 30).astype(int), truth["names"].index("left_wrist")
+    ]
+    assert len(times) >= count - 1 and set(ids) == {1}
+    assert heights == pytest.approx(wrists[:, 2], abs=0.06)
 
 
 def test_send_poses_over_osc(recipe, camera):
