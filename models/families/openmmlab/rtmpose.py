@@ -29,7 +29,8 @@ from vulcam.models.model import Model
 from vulcam.models.skeleton import Skeleton
 
 _AXES = ("simcc_x", "simcc_y")
-_MEASURED_IN_HALF = ("rtmpose-s",)  # docs/accuracy.md says how far its keypoints move
+# These are safe in f16 only as `network` prepares them, with an f32 head, so their cards cannot say so.
+_MEASURED_IN_HALF = ("rtmpose-s",)
 _PEAKS = Extension.output("peaks")
 _BINS_PER_PIXEL = 2
 _SEEN = 0.2  # MMPose scores a pose by the mean of the keypoints above this
