@@ -3,10 +3,11 @@
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vulcam.models.detections import Floats
 from vulcam.models.vectors import Array
-from vulcam.pipeline.avatar.mannequin import IS_EYE, capsules_of
+from vulcam.pipeline.avatar.mannequin import IS_EYE, Capsules, capsules_of
 from vulcam.pipeline.effects.draw_list import DrawList
 from vulcam.pipeline.rig.body import Body
 from vulcam.pipeline.rig.humanoid import BONES, FINGERS, HEIGHT, ROWS
@@ -17,17 +18,35 @@ _THINNEST = 0.6  # a radius, in pixels
 _SHORTEST, _TALLEST = 0.25, 0.85  # a standing figure's height, as shares of the picture's shorter side
 _DISTANCE = 0.5  # from the middle of the person to that of the figure, in the figure's heights
 _RIGHTMOST = 0.7  # The figure is on the right, unless the person is beyond this share of the picture's width.
-_HEAD, _FACE_RADIUS = ROWS["head"], 0.09  # The features lie on a cylinder around the head's bone.
+_NECK, _HEAD = ROWS["neck"], ROWS["head"]
+_IS_ON_HEAD = np.array([bone == "head" or bone.endswith("Eye") for bone in BONES])
+_FACE_RADIUS = 0.09  # The features lie on a cylinder around the head's bone.
 _IS_FINGER = np.array([any(finger in bone for finger in FINGERS) for bone in BONES])
 _ALONG_MOUTH = np.linspace(-1, 1, 5)
 
 
+def posed_capsules(body: Body) -> Capsules:
+    """The body's mannequin in its pose: the capsules' ends are in the room."""
+    bones, ends, radii = capsules_of(body)
+    return Capsules(bones, body.joints()[bones, None] + ends @ body.orientations()[bones].mT, radii)
+
+
+def back_to_front(bones: NDArray[np.intp], nearness: Array, radii: Array) -> NDArray[np.intp]:
+    """The order in which to paint capsules. `nearness` is how far each one's middle lies towards the viewer.
+
+    They are sorted by their surfaces, which fails for those that are sunk into the skull. So the nose and the
+    eyes come just before or after it, by the side that they are on, and the neck never comes after it.
+    """
+    surfaces, is_on_head, is_neck = nearness + radii, _IS_ON_HEAD[bones], bones == _NECK
+    skull = surfaces[(radii * is_on_head).argmax()]
+    surfaces[is_on_head], surfaces[is_neck] = skull, np.minimum(surfaces[is_neck], skull)
+    return np.lexsort((nearness, ~is_neck, surfaces))
+
+
 def draw_avatar(draw: DrawList, body: Body, box: Floats, colour: int) -> None:
     """`box` is the person's. The figure has their size, as far as it then fits into the picture."""
-    turns, joints, capsules = body.orientations(), body.joints() - body.position, capsules_of(body)
-    kept = ~IS_EYE  # `_face` draws the eyes.
-    bones, ends, radii = capsules.bones[kept], capsules.ends[kept], capsules.radii[kept]
-    ends = joints[bones, None] + ends @ turns[bones].mT
+    capsules, kept = posed_capsules(body), ~IS_EYE  # `_face` draws the eyes.
+    bones, ends, radii = capsules.bones[kept], capsules.ends[kept] - body.position, capsules.radii[kept]
     outline = max(draw.radius / 2, 1)
     scale, origin = _placement(draw, ends[..., :2] * (1, -1), radii, box, body.height, outline + 2)
 
@@ -36,7 +55,7 @@ def draw_avatar(draw: DrawList, body: Body, box: Floats, colour: int) -> None:
 
     # Farther parts come first and are darker. Each has an outline, so that it shows against those behind it.
     depths = ends[..., 2].mean(axis=1)
-    order = np.argsort(depths + radii, kind="stable")
+    order = back_to_front(bones, depths, radii)
     shades = np.clip(0.85 + depths / body.height, 0.5, 1)[:, None] * (colour >> _SHIFTS & 255)
     fills = np.where(_IS_FINGER[bones], _WHITE, shades.astype(int) @ (1 << _SHIFTS))
 
@@ -49,8 +68,9 @@ def draw_avatar(draw: DrawList, body: Body, box: Floats, colour: int) -> None:
     draw_parts(order[:after_head])
     if body.expressions:
         features, sizes, inks = _face(body)
-        is_shown = (features.mean(axis=1) * (1, 0, 1)) @ turns[_HEAD, 2] > _FACE_RADIUS / 4
-        points = joints[_HEAD] + features[is_shown] * (body.height / HEIGHT) @ turns[_HEAD].T
+        joint, turn = ends[bones == _NECK][0, 1], body.orientations()[_HEAD]  # The neck ends at the head.
+        is_shown = (features.mean(axis=1) * (1, 0, 1)) @ turn[2] > _FACE_RADIUS / 4
+        points = joint + features[is_shown] * (body.height / HEIGHT) @ turn.T
         widths = np.maximum(sizes[is_shown] * scale * body.height / HEIGHT, _THINNEST)
         draw.lines(pixels(points), inks[is_shown], widths)
     draw_parts(order[after_head:])

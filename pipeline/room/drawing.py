@@ -7,13 +7,13 @@ import numpy as np
 
 from vulcam.models.skeleton import SURE_SCORE
 from vulcam.models.vectors import Array
-from vulcam.pipeline.avatar.mannequin import capsules_of
 from vulcam.pipeline.cameras.camera import CameraModel
 from vulcam.pipeline.capture.take import UNMATCHED, RoomPose, Take
 from vulcam.pipeline.effect_table import JOINTED_KINDS
+from vulcam.pipeline.effects.avatar import back_to_front, posed_capsules
 from vulcam.pipeline.effects.draw_list import DrawList
 from vulcam.pipeline.effects.overlays import draw_angles, draw_box, draw_counts, draw_skeleton
-from vulcam.pipeline.effects.palette import colour_of
+from vulcam.pipeline.effects.palette import packed_colour
 from vulcam.pipeline.live.grid import Viewport
 from vulcam.pipeline.result import Pose, Result
 from vulcam.pipeline.rig.body import Body
@@ -120,11 +120,10 @@ def _label(draw: DrawList, text: str, x: float, y: float, colour: int) -> None:
 
 def _draw_body(draw: DrawList, eye: CameraModel, body: Body, colour: int) -> None:
     """The rig's mannequin, from its farthest part to its nearest. An outline sets each off from the next."""
-    bones, ends, radii = capsules_of(body)
-    ends = body.joints()[bones, None] + ends @ body.orientations()[bones].mT
+    bones, ends, radii = posed_capsules(body)
     depths = (ends.mean(axis=1) - eye.centre) @ eye.orientation[2]
     pixels = eye.project(ends)
-    order = [row for row in np.argsort(-depths, kind="stable") if np.isfinite(pixels[row]).all()]
+    order = [row for row in back_to_front(bones, -depths, radii) if np.isfinite(pixels[row]).all()]
     widths = (radii[order] * eye.focal / depths[order]).clip(_THIN, max(draw.extent))
     draw.lines(
         pixels[order].repeat(2, axis=0),
@@ -157,6 +156,4 @@ def _fitted(pose: Pose, place: Viewport) -> Pose:
 
 
 def _colour(person: int | None) -> int:
-    return (
-        _GREY if person in (None, UNMATCHED) else int.from_bytes(colour_of(person or 0).tobytes(), "little")
-    )
+    return _GREY if person is None or person == UNMATCHED else packed_colour(person)

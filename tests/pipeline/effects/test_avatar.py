@@ -5,8 +5,9 @@ import pytest
 
 from tests.support.bodies import dancing, posed
 from vulcam.pipeline.cpu.effects import draw_strokes
-from vulcam.pipeline.effects.avatar import draw_avatar
+from vulcam.pipeline.effects.avatar import back_to_front, draw_avatar, posed_capsules
 from vulcam.pipeline.effects.draw_list import DrawList
+from vulcam.pipeline.rig.humanoid import ROWS
 from vulcam.pipeline.settings import Settings
 
 ARMS_DOWN = {"leftUpperArm": (0, 0, -80), "rightUpperArm": (0, 0, 80)}
@@ -61,3 +62,27 @@ def test_fingers_and_the_face_show_and_the_face_only_from_the_front():
     assert len({picture(body).tobytes() for body in (calm, *others)}) == 8
     away = [posed(expressions={"jawOpen": weight}, hips=(0, 180, 0)) for weight in (0.0, 1.0)]
     assert np.array_equal(*map(picture, away))
+
+
+@pytest.mark.parametrize("tilt", [-30, -20, 0, 20])
+def test_the_neck_is_not_drawn_over_the_face(tilt):
+    body = posed(neck=(tilt, 0, 0), head=(tilt, 0, 0))
+    bones, _, radii = posed_capsules(body)
+    fills = strokes(body)[1::2, 4]  # Each follows its outline, and is known by its radius.
+    neck, skull = (
+        np.abs(fills / fills.max() - radii[bones == ROWS[bone]].max() / radii.max()).argmin()
+        for bone in ("neck", "head")
+    )
+    assert neck < skull
+
+
+@pytest.mark.parametrize("turn", range(0, 360, 40))
+@pytest.mark.parametrize("tilt", [-35, 0, 35])
+def test_from_any_side_the_skull_covers_the_neck_and_hides_only_a_nose_that_is_turned_away(turn, tilt):
+    body = posed(hips=(0, turn, 0), neck=(tilt, 0, 0), head=(tilt, 0, 0))
+    bones, ends, radii = posed_capsules(body)
+    nearness = ends[..., 2].mean(axis=1)
+    ranks = back_to_front(bones, nearness, radii).argsort()
+    (neck,), (skull, nose) = (np.flatnonzero(bones == ROWS[bone]) for bone in ("neck", "head"))
+    assert ranks[neck] < ranks[skull]
+    assert (ranks[nose] > ranks[skull]) == (nearness[nose] > nearness[skull])
