@@ -19,8 +19,8 @@ _ANKLE = float(OFFSETS[[0, *(ROWS[f"left{bone}"] for bone in ("UpperLeg", "Lower
 _TOES, _HEEL = float(OFFSETS[ROWS["leftToes"], 2] + END_SITES["leftToes"][2]), 0.05  # from the ankle
 _HEAD, _KNEE, _SEAT = 0.3, 0.05, 0.1  # how far the body reaches beyond shoulders, knees and hips
 _STILL, _LOW = 0.35, 0.06  # A foot is planted when it moves less in a second, and is lower, than these.
-_STEP, _MONOCULAR_STEP = 0.03, 0.05  # It is let go when it has moved this far,
-_STRETCH = 0.2  # or when it is held this far from where its leg would put it
+_STEP, _MONOCULAR_STEP = 0.03, 0.05  # A foot is let go after moving this far, with several cameras or one.
+_STRETCH = 0.2  # It is also let go when it is held this far from where its leg would put it.
 # Time constants in seconds: of a foot's taking hold and letting go, and of the hips' return to their place.
 _RELEASE, _SLIP_SECONDS = 0.08, 0.2
 # Whoever walks in and sits down would stay far from the origin, at which a receiver's camera looks.
@@ -46,6 +46,8 @@ class _Foot:
 
 
 class Footing:
+    """Places one person's hips in each frame. It tracks foot contacts, and keeps planted feet still."""
+
     def __init__(self, proportions: Proportions) -> None:
         self._lengths, self._scale = proportions.lengths.tolist(), proportions.scale
         self._to_middles = MIDDLES @ CHAINS * proportions.lengths
