@@ -30,6 +30,9 @@ _GAZE = (  # degrees to the person's left, and upwards
     {"eyeLookOutLeft": 15.0, "eyeLookInRight": 15, "eyeLookInLeft": -15, "eyeLookOutRight": -15},
     {"eyeLookUp": 12.5, "eyeLookDown": -12.5},
 )
+_BLINKS = [SHAPES.index("eyeBlinkLeft"), SHAPES.index("eyeBlinkRight")]
+# By how much the two differ where a wink begins to show, and where it is whole. Open to shut is about 0.4.
+_NO_WINK, _WINK = 0.25, 0.35
 
 
 def _weights(terms: Mapping[str, float]) -> list[float]:
@@ -53,6 +56,18 @@ def shapes_of(face: Pose | None, *, mirrored: bool = False) -> Array | None:
     return np.fmin(np.fmax(values, 0.0), 1.0)  # These take a NaN for 0.
 
 
+def _with_linked_eyelids(shapes: Array) -> Array:
+    """A copy in which both eyes are as open as the more open one, unless the other clearly winks.
+
+    The network half closes one eye of a face that is turned, small or behind glasses.
+    """
+    blinks, linked = shapes.take(_BLINKS).tolist(), shapes.copy()
+    least = min(blinks)
+    wink = min(max((max(blinks) - least - _NO_WINK) / (_WINK - _NO_WINK), 0.0), 1.0)
+    linked.put(_BLINKS, [least + wink * (each - least) for each in blinks])
+    return linked
+
+
 class Expression:
     """One person's expressions and gaze, which relax when their face is lost."""
 
@@ -64,7 +79,7 @@ class Expression:
         if shapes is None and not self._shapes.size:
             return {}, (0.0, 0.0)
         (rate,) = self._easing.rates([shapes is not None], seconds)
-        target = np.zeros(len(SHAPES)) if shapes is None else shapes
+        target = np.zeros(len(SHAPES)) if shapes is None else _with_linked_eyelids(shapes)
         self._shapes = target if rate == 1 else self._shapes + rate * (target - self._shapes)
         *sums, left, up = _SUMS.dot(self._shapes).tolist()
         presets = [

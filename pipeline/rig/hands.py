@@ -43,6 +43,8 @@ _UNSEEN_BEND, _SEEN_BEND = 0.15, 0.5  # a finger's mean of such differences, in 
 _FINGER_MEANS = np.zeros((17, 17))
 _FINGER_MEANS[5:, 5:] = np.kron(np.eye(4), np.ones((3, 3)) / 3)
 _LEAST_KEPT = (np.arange(17) < 5) * 1.0  # The palm and the thumb keep their depths.
+_TO_TIPS = np.array([1, 0, 0, 0, 0] + [0.25] * 12)  # Times the vectors: the wrist to the fingertips' middle.
+_END_ON = 0.03  # metres. Where that is shorter in the picture, it hardly shows which way the hand lies.
 
 # Times the flattened bones in a left hand's axes: each one's parts along its three `AXES`, part by part.
 _TO_OWN_AXES = np.einsum("bij,bc->bijc", AXES[FINGER_ROWS[0]], np.eye(15)).reshape(45, 45)
@@ -54,13 +56,18 @@ def straightened(vectors: Array) -> Array:
     """Hands' `HAND_VECTORS` in metres, whose z is a guess. A finger bends only as far as x and y show it.
 
     A network's depths curl the fingers of a flat hand. Those of a curled one shorten or turn in the picture.
+    That false curl tips the palm one way and the fingers the other, so the straightened hand does not take
+    the palm's slope. It is sheared in depth until its fingertips are as far from the camera as they were.
     """
     changes = _CHANGES @ vectors
     shown = np.hypot(changes[..., 0], changes[..., 1]).dot(_FINGER_MEANS)
     changes[..., 2] *= np.minimum(
         np.maximum((shown - _UNSEEN_BEND) / (_SEEN_BEND - _UNSEEN_BEND), _LEAST_KEPT), 1.0
     )
-    return np.asarray(_SUMS @ changes)
+    flat, tips = np.asarray(_SUMS @ changes), _TO_TIPS @ vectors
+    missing, along = tips[:, 2:] - flat[..., 2].dot(_TO_TIPS)[:, None], tips[:, None, :2]
+    flat[..., 2] += missing * np.vecdot(flat[..., :2], along) / (np.vecdot(along, along) + _END_ON**2)
+    return flat
 
 
 def read_hands(vectors: Array, has_hands: Sequence[bool]) -> tuple[list[Palm | None], Array]:

@@ -18,6 +18,7 @@ from benchmarks.rig import (
     solved,
     takes_of,
 )
+from vulcam.models.vectors import unit
 from vulcam.pipeline.rig.humanoid import BONES, ROWS
 
 
@@ -62,6 +63,15 @@ def test_a_signer_has_quiet_legs_and_is_the_same_loaded_or_mirrored(data, tmp_pa
     for body, image in zip(*bodies, strict=True):
         assert image.joints()[twins] * (-1, 1, 1) == pytest.approx(body.joints(), abs=0.002)
         assert image.expressions["eyeBlinkLeft"] == body.expressions["eyeBlinkRight"]
+
+
+def test_a_signer_does_not_wink_and_her_lowered_hand_points_down(data):
+    with vulcam.Pipeline(rig=True, outputs=(), backend="cpu") as pipeline:
+        bodies = [result.bodies[0] for result in pipeline.stream(data / "video/walk.mkv")]
+    assert all(body.expressions["blinkLeft"] == body.expressions["blinkRight"] for body in bodies)
+    for joints in (body.joints() for body in (bodies[0], bodies[10], *bodies[70:78])):
+        _, up, forwards = unit(joints[ROWS["leftMiddleDistal"]] - joints[ROWS["leftMiddleProximal"]])
+        assert -up > 0.55 and forwards < 0.75
 
 
 def test_legs_that_the_picture_cuts_off_are_not_invented(data):

@@ -208,6 +208,28 @@ def test_a_flat_hand_stays_flat_though_its_world_points_curl():
     assert max(turn_of(body, bone) for finger in FINGERS[1:] for bone in finger_bones("left", finger)) < 10
 
 
+@pytest.mark.parametrize("bulge", [-0.045, 0.045])
+@pytest.mark.parametrize("arm", [(90, 0, -75), (0, 0, 0), (-90, 0, 40)])
+def test_a_flat_hand_keeps_its_direction_though_its_world_points_bulge_at_the_knuckles(arm, bulge):
+    truth = standing(leftUpperArm=arm)
+    result = filmed(truth, hands=["left"])
+    result.hands[0].world[5:, 2] += bulge * np.tile([1, 0.55, 0.25, 0], 4)
+    (body,) = Rig().solve(result)
+    ways = (unit(joint(each, "leftMiddleDistal") - joint(each, "leftHand")) for each in (body, truth))
+    assert degrees_between(*ways) < 6
+
+
+@pytest.mark.parametrize(
+    ("seen", "shown"),
+    [((0.6, 0.4), (0.4, 0.4)), ((0.1, 0.3), (0.1, 0.1)), ((0.7, 0.7), (0.7, 0.7)), ((0.2, 0.6), (0.2, 0.6))],
+)
+def test_eyelids_move_together_unless_one_clearly_winks(seen, shown):
+    names = "eyeBlinkLeft", "eyeBlinkRight"
+    (body,) = Rig().solve(filmed(standing(), shapes=dict(zip(names, seen, strict=True)), **DESK))
+    assert [body.expressions[name] for name in names] == pytest.approx(shown)
+    assert (body.expressions["blinkLeft"] == body.expressions["blinkRight"]) == (shown[0] == shown[1])
+
+
 def test_expressions_gaze_and_head_come_from_the_face_and_relax_without_it():
     rig, truth = Rig(), standing(head=(15, -25, 10))
     shapes = {"eyeBlinkLeft": 0.7, "jawOpen": 0.7, "eyeLookOutLeft": 0.6, "eyeLookInRight": 0.6}
