@@ -26,8 +26,8 @@ def test_auto_and_gpu_take_only_hardware(hardware):
         assert choose("auto") == choose("gpu") == choose("compute")
     else:
         assert choose("auto").backend == "cpu"
-        assert "Install your GPU's driver" in str(choose("auto"))
-        with pytest.raises(vulcam.DeviceError, match="No hardware GPU"):
+        assert "No hardware GPU" in str(choose("auto"))
+        with pytest.raises(vulcam.DeviceError, match="No hardware GPU was found. Install your GPU's driver"):
             choose("gpu")
 
 
