@@ -15,7 +15,7 @@ from vulcam.pipeline.privacy.uncovering import bare_head
 from vulcam.pipeline.result import Doubt
 from vulcam.pipeline.tracking.tracked import Tracked
 
-_DRIFT = 0.5  # radii for each second from a head's nearest sighting, by which its cover grows
+_DRIFT = 0.5  # radii for each second from a head's nearest detection, by which its cover grows
 _VELOCITY_SECONDS = 0.2  # of a track's beginning, from which it is followed backwards
 _LONGEST_INTERVAL = 0.26  # seconds. Between frames that are further apart, a track says little.
 

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from vulcam.models.coco import COCO
 from vulcam.models.detections import Detections, Floats, boxes_of, points_of
 from vulcam.pipeline.inference.turns import FACE, SHOULDERS
+from vulcam.pipeline.privacy.pairs import Rows, pairs_in_groups
 from vulcam.pipeline.privacy.search import is_clear
-from vulcam.pipeline.privacy.views import Rows, pairs_in_groups
 
 
 class Grade(IntEnum):
@@ -33,7 +33,7 @@ HEAD = np.dtype(
         ("track", np.int64),
         ("velocity", np.complex64),  # a second
         ("usual_radius", np.float32),
-        ("hold", np.float32),  # for how many seconds its cover reaches beyond a sighting
+        ("hold", np.float32),  # for how many seconds its cover reaches beyond a detection
         ("age", np.float32),  # seconds since its track began
         ("unseen", np.float32),  # since it was last seen
         ("unsure", np.float32),  # since it was last clear; infinite if it never was

@@ -18,14 +18,8 @@ from vulcam.pipeline.inference.scene import Scene
 from vulcam.pipeline.inference.suppression import box_nms
 from vulcam.pipeline.inference.tasks import Steps
 from vulcam.pipeline.inference.turns import FACE, SHOULDERS, upright_turns
-from vulcam.pipeline.privacy.views import (
-    DECODING,
-    RegionView,
-    ViewDetector,
-    pairs_in_groups,
-    shared_areas,
-    tagged,
-)
+from vulcam.pipeline.privacy.pairs import pairs_in_groups, shared_areas
+from vulcam.pipeline.privacy.views import DECODING, RegionView, ViewDetector, tagged
 from vulcam.pipeline.regions.table import around_boxes, maps_of
 
 _SAME_BOX = 0.6  # the overlap at which boxes of two regions are one person

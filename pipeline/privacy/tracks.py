@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from vulcam.models.detections import greedy_pairs
 from vulcam.pipeline.inference.scene import FrameTiming
 from vulcam.pipeline.privacy.heads import HEAD, MOST_SIZE_RATIO, NO_HEADS, Grade, Heads
+from vulcam.pipeline.privacy.pairs import Rows
 
-Pairs = tuple[NDArray[np.intp], NDArray[np.intp]]
+Pairs = tuple[Rows, Rows]
 
 #: How long a track lasts once its head is lost.
 HOLD_SECONDS = 0.6

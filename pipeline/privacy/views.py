@@ -16,7 +16,6 @@ from math import inf, pi
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vulcam.models.detections import NOTHING, Detections, Floats, areas, boxes_of, joined
 from vulcam.models.detector import HEAD_LABELS, PERSON_DETECTOR_SIZE, Detector
@@ -27,11 +26,10 @@ from vulcam.pipeline.inference.ops import Run
 from vulcam.pipeline.inference.scene import Scene
 from vulcam.pipeline.inference.suppression import box_nms
 from vulcam.pipeline.inference.tasks import Steps
+from vulcam.pipeline.privacy.pairs import Rows, pairs_in_groups, shared_areas
 from vulcam.pipeline.regions.passes import tile_pyramid
 from vulcam.pipeline.regions.region import Region, square, whole_frame
 from vulcam.pipeline.regions.table import Regions, maps_of, table_of
-
-Rows = NDArray[np.intp]
 
 #: For the detectors and the pose model, whatever the settings are.
 DECODING = Decoding("refined", min_score=0.05, max_count=sys.maxsize, favours_people=True)
@@ -113,12 +111,8 @@ class ViewDetector:
             return NOTHING
         kept = _averaged(box_nms(candidates, self._family.overlap or 1), candidates)
         kept = kept.moved(maps_of(np.concatenate([each.regions for each in inputs]))[kept.class_ids])
-        margins = (boxes_of(kept) - np.array([each.bounds for each in inputs])[kept.class_ids]) * (
-            1,
-            1,
-            -1,
-            -1,
-        )
+        bounds = np.array([each.bounds for each in inputs])[kept.class_ids]
+        margins = (boxes_of(kept) - bounds) * (1, 1, -1, -1)
         return kept.where(margins.min(axis=1) >= 0)
 
 
@@ -153,26 +147,6 @@ def has_failed(outputs: Outputs) -> bool:
     """Whether a network has given NaN, which its least value then is."""
     arrays = [each for each in outputs.values() if isinstance(each, np.ndarray) and each.dtype.kind == "f"]
     return any(np.isnan(each.min(initial=0)) for each in arrays)
-
-
-def pairs_in_groups(first: Rows, second: Rows) -> tuple[Rows, Rows]:
-    """Every row of `first` with every row of `second` that holds the same number, such as a frame's."""
-    order = second.argsort(kind="stable")
-    rows, places = spans(*(second[order].searchsorted(first, side) for side in ("left", "right")))
-    return rows, order[places]
-
-
-def spans(starts: Rows, stops: Rows) -> tuple[Rows, Rows]:
-    """All the numbers from each start up to its stop, each with the row of its span."""
-    counts = stops - starts
-    rows = np.arange(len(starts)).repeat(counts)
-    return rows, np.arange(len(rows)) + (stops - counts.cumsum())[rows]
-
-
-def shared_areas(first: Floats, second: Floats) -> Floats:
-    """The area that each of the first boxes shares with the one in the same row of the second."""
-    sides = np.minimum(first[:, 2:], second[:, 2:]) - np.maximum(first[:, :2], second[:, :2])
-    return np.asarray(np.maximum(sides, 0).prod(axis=1))
 
 
 def _averaged(kept: Detections, candidates: Detections) -> Detections:
