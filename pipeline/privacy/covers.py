@@ -10,12 +10,19 @@ from vulcam.models.detections import Floats
 from vulcam.models.geometry import Extent
 from vulcam.pipeline.inference.scene import FrameTiming, Scene
 from vulcam.pipeline.privacy.heads import NO_HEADS, Heads
-from vulcam.pipeline.privacy.tracks import HOLD_SECONDS, HeadTracks, is_held, is_person
+from vulcam.pipeline.privacy.pairs import pairs_in_groups
+from vulcam.pipeline.privacy.tracks import (
+    HOLD_SECONDS,
+    HeadTracks,
+    is_held,
+    is_person,
+    share_left,
+    widen_covers,
+)
 from vulcam.pipeline.privacy.uncovering import bare_head
 from vulcam.pipeline.result import Doubt
 from vulcam.pipeline.tracking.tracked import Tracked
 
-_DRIFT = 0.5  # radii for each second from a head's nearest detection, by which its cover grows
 _VELOCITY_SECONDS = 0.2  # of a track's beginning, from which it is followed backwards
 _LONGEST_INTERVAL = 0.26  # seconds. Between frames that are further apart, a track says little.
 
@@ -51,6 +58,7 @@ def covers_in(
     if uncover and (row := bare_head(scene, is_covered, coming, *uncover)) is not None:
         is_covered[row], doubts["bare"] = False, heads[row : row + 1]
     covered = np.concatenate([heads[is_covered], coming]) if len(coming) else heads[is_covered]
+    _grow_early(covered, scene, later)
     flip = width - 1 if mirror else None
     discs = _discs(covered, flip)
     # The largest lie on top, so that a small cover's finer cells show nothing of a large head.
@@ -73,7 +81,8 @@ def _coming(scene: Scene, later: Sequence[Scene]) -> Heads:
                 continue
             _set_first_velocities(heads, later[place:])
             heads["centre"] -= heads["velocity"] * seconds
-            heads["unseen"] = seconds
+            heads["unseen"], heads["cover_radius"] = seconds, 0
+            widen_covers(heads)
             parts.append(heads)
     return np.concatenate(parts) if parts else NO_HEADS
 
@@ -89,6 +98,17 @@ def _set_first_velocities(heads: Heads, scenes: Sequence[Scene]) -> None:
     heads["velocity"][rows] = (then["centre"][others] - heads["centre"][rows]) / seconds
 
 
+def _grow_early(heads: Heads, scene: Scene, later: Sequence[Scene]) -> None:
+    """Enlarge covers towards their sizes in later frames, so that they grow as slowly as they shrink."""
+    if not (len(heads) and later):
+        return
+    ahead = [other.notes[HeadTracks].heads for other in later]
+    shares = [share_left(other.timing.clock - scene.timing.clock) for other in later]
+    radii = np.concatenate([each["cover_radius"] * share for each, share in zip(ahead, shares, strict=True)])
+    rows, others = pairs_in_groups(heads["track"], np.concatenate([each["track"] for each in ahead]))
+    np.maximum.at(heads["cover_radius"], rows, radii[others])
+
+
 def _in_mid_picture(heads: Heads, extent: Extent) -> NDArray[np.bool_]:
     x, y = heads["centre"].real, heads["centre"].imag
     return np.asarray(np.minimum.reduce([x, y, extent[0] - x, extent[1] - y]) > heads["radius"])
@@ -96,8 +116,7 @@ def _in_mid_picture(heads: Heads, extent: Extent) -> NDArray[np.bool_]:
 
 def _discs(heads: Heads, flip: int | None) -> Floats:
     x, y = heads["centre"].real, heads["centre"].imag
-    radii = heads["radius"] * (1 + _DRIFT * np.minimum(heads["unseen"], HOLD_SECONDS))
-    return np.array([x if flip is None else flip - x, y, radii], np.float32).T
+    return np.array([x if flip is None else flip - x, y, heads["cover_radius"]], np.float32).T
 
 
 def _listed(doubts: dict[str, Heads], flip: int | None) -> tuple[Doubt, ...]:

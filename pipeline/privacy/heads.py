@@ -33,6 +33,7 @@ HEAD = np.dtype(
         ("track", np.int64),
         ("velocity", np.complex64),  # a second
         ("usual_radius", np.float32),
+        ("cover_radius", np.float32),  # at least `radius`, and slow to shrink
         ("hold", np.float32),  # for how many seconds its cover reaches beyond a detection
         ("age", np.float32),  # seconds since its track began
         ("unseen", np.float32),  # since it was last seen

@@ -24,6 +24,10 @@ _REACH, _REACH_GROWTH, _MOST_REACH = 1.0, 10.0, 3.5
 _VELOCITY_SECONDS = 0.15  # over which it is averaged
 _MOST_MISPLACED = 0.25  # radii
 _RADIUS_SECONDS = 0.3  # A cover is at least as large as its mean over this time, so that it pulses less.
+_DRIFT = 0.5  # radii for each second from a head's nearest detection, by which its cover grows
+# A cover's radius takes at least so long to halve. On a track it can about double at once, so this is as far
+# as a file's covers look ahead.
+_HALVING_SECONDS = 0.5
 
 
 class HeadTracks(NamedTuple):
@@ -40,10 +44,22 @@ class HeadTracks(NamedTuple):
         """Its heads after so long, if none is seen."""
         heads = self.heads.copy()
         heads["radius"] = heads["usual_radius"]
+        heads["cover_radius"] *= share_left(seconds)
         heads["centre"] += heads["velocity"] * min(seconds, HOLD_SECONDS)
         for name in ("age", "unseen", "unsure", "unlikely", "steady"):
             heads[name] += seconds
         return heads
+
+
+def share_left(seconds: float) -> float:
+    """The least share of its radius that a cover has so long afterwards, and in a file so long before."""
+    return float(0.5 ** (seconds / _HALVING_SECONDS))
+
+
+def widen_covers(heads: Heads) -> None:
+    """Make each cover hold its head, with a margin for the time that it is unseen."""
+    needed = heads["radius"] * (1 + _DRIFT * np.minimum(heads["unseen"], HOLD_SECONDS))
+    heads["cover_radius"] = np.maximum(heads["cover_radius"], needed)
 
 
 def is_person(heads: Heads) -> NDArray[np.bool_]:
@@ -99,6 +115,7 @@ def tracks_after(
     # One that has no cover to hold is remembered too, or a box that comes and goes would always be new.
     is_over = lost["unseen"] > np.where(is_held(lost), lost["hold"], HOLD_SECONDS)
     heads = np.concatenate([heads, lost[~is_over]], dtype=HEAD)
+    widen_covers(heads)
     return HeadTracks(
         heads, arrivals, lost[is_over & is_held(lost) & (lost["hold"] > _DUPLICATE_HOLD_SECONDS)]
     )
@@ -108,6 +125,7 @@ def _continued(before: Heads, heads: Heads, seconds: float) -> Heads:
     """The heads, with what they take over from their tracks."""
     gaps = before["unseen"]
     heads["track"], heads["age"], heads["hold"] = before["track"], before["age"], before["hold"]
+    heads["cover_radius"] = before["cover_radius"]
     heads["steady"] = np.where(gaps < 1.5 * seconds, before["steady"], 0)
     # The miss over the gap is the error of the velocity. A young track's is averaged over its age.
     averaged = np.maximum(gaps, np.clip(before["age"], _VELOCITY_SECONDS / 2, _VELOCITY_SECONDS))

@@ -80,6 +80,32 @@ def test_a_head_that_turns_back_while_it_is_lost_is_covered_from_both_ends():
     assert all(map(hides, covers, xs))
 
 
+def pulsing():
+    """A still head whose detected radius is noisy, and once 1.8 times too large. It is lost twice."""
+    radii = RADIUS * np.random.default_rng(0).uniform(0.9, 1.1, 4 * RATE)
+    radii[RATE] = 1.8 * RADIUS
+    frames = [at(500) for _ in radii]
+    for heads, radius in zip(frames, radii, strict=True):
+        heads["radius"] = radius
+    frames[RATE + 1] = frames[3 * RATE] = frames[3 * RATE + 1] = at()
+    return frames
+
+
+@pytest.mark.parametrize("is_stored", [True, False])
+def test_a_cover_holds_every_detection_and_shrinks_slowly_and_in_a_file_grows_slowly(is_stored):
+    frames = pulsing()
+    sizes = np.array([each.discs[:, 2].max() for each in covers_of(frames, is_stored=is_stored)])
+    assert all(size >= heads["radius"].max(initial=0) for size, heads in zip(sizes, frames, strict=True))
+    steps = sizes[1:] / sizes[:-1]
+    assert steps.min() > 0.95 and steps.max() < (1.05 if is_stored else 2)
+    assert sizes[-RATE // 2 :].max() < 1.15 * RADIUS
+
+
+def test_a_cover_does_not_grow_with_its_neighbours():
+    frames = [np.concatenate([heads, at(800)]) for heads in pulsing()]
+    assert {radius for each in covers_of(frames) for x, _, radius in each.discs if x == 800} == {RADIUS}
+
+
 def test_a_camera_covers_nothing_backwards():
     covers = covers_of([at()] * 5 + [at(500)], is_stored=False)
     assert [len(each.discs) for each in covers] == [0] * 5 + [1]
