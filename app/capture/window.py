@@ -6,9 +6,8 @@ from typing import Any
 from imgui_bundle import imgui
 
 from vulcam.app.live.controls import Controls
-from vulcam.app.live.figures import draw_names
-from vulcam.app.live.labels import opaque, paint
-from vulcam.app.live.theme import MARGIN, PANEL_WIDTH
+from vulcam.app.live.labels import draw_names, paint
+from vulcam.app.live.theme import MARGIN, PANEL_WIDTH, opaque
 from vulcam.app.live.window import Window
 from vulcam.backends.device.gpu import Gpu
 from vulcam.models.geometry import Extent, scaled
@@ -41,7 +40,7 @@ class RoomWindow(Window):
         events = ("pointer_move", "wheel", "double_click")
         self._canvas.add_event_handler(self._on_pointer, *events, order=-100)  # before the panel takes them
 
-    def _first_shape(self) -> float:
+    def _first_aspect(self) -> float:
         return 2.0
 
     def _on_button(self, event: dict[str, Any]) -> None:
@@ -60,9 +59,6 @@ class RoomWindow(Window):
             is_wheel = event["event_type"] == "wheel"
             zoom = _ZOOM_A_NOTCH ** (-event["dy"] / _WHEEL_NOTCH) if is_wheel else 0
             self._montage.orbit = orbit.zoomed(zoom) if is_wheel else Orbit()
-
-    def _is_free(self, point: tuple[float, float]) -> bool:
-        return not (self._is_menu_open or self._is_on_panel(point))
 
     def _extent(self) -> Extent:
         """What the panel leaves, in the units of the pointer. Half of a small window, at least."""

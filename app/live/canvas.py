@@ -70,9 +70,8 @@ class Canvas(GlfwRenderCanvas):  # type: ignore[misc]
             self._windowed = (*self._position(), *glfw.get_window_size(self._window))
             monitor = min(glfw.get_monitors(), key=self._distance)
             mode = glfw.get_video_mode(monitor)
-            glfw.set_window_attrib(
-                self._window, glfw.AUTO_ICONIFY, False
-            )  # Work may go on on another screen.
+            # Work may go on on another screen.
+            glfw.set_window_attrib(self._window, glfw.AUTO_ICONIFY, False)
             glfw.set_window_monitor(self._window, monitor, 0, 0, *mode.size, mode.refresh_rate)
         elif self._windowed and not wanted:
             no_monitor: Any = None  # glfw's stubs do not allow it.

@@ -1,4 +1,4 @@
-"""`vulcam live`: its options."""
+"""`vulcam live`: its command line."""
 
 import re
 from pathlib import Path
@@ -61,6 +61,7 @@ def live(**options: Any) -> None:
       vulcam live 0 1 --cameras cameras.toml --vmc 127.0.0.1:39539
     """
     check_capture_options(click.get_current_context())
-    from vulcam.app.live.launch import LiveOptions, launch
+    from vulcam.app.live.launch import launch
+    from vulcam.app.live.options import LiveOptions
 
     launch(LiveOptions.take_from(options), options)

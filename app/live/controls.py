@@ -3,49 +3,31 @@
 import logging
 import os
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from vulcam.app.live.backgrounds import BackgroundFolder, background_file
+from vulcam.app.live.models import ModelChooser
 from vulcam.app.settings_file import PIPELINE_KEYS, write_settings
 from vulcam.errors import UsageError
-from vulcam.models.catalogue import ALIASES, CATALOGUE, JOBS
-from vulcam.models.detector import PERSON_DETECTOR
-from vulcam.models.family import KINDS
-from vulcam.models.stand_in import missing_models, with_detector
-from vulcam.pipeline.effect_table import BACKDROPS, EFFECTS, backdrop_among
+from vulcam.pipeline.effect_table import BACKDROPS, backdrop_among
 from vulcam.pipeline.effects.background import Background
-from vulcam.pipeline.inference.model_set import DEFAULT_MODELS, JOB_DEFAULTS
 from vulcam.pipeline.live.outputs import LiveOutput, free_name
 from vulcam.pipeline.live.picker import Point
 from vulcam.pipeline.live.session import Session
-from vulcam.pipeline.live.switcher import Models
-from vulcam.pipeline.settings import MAPS, Settings, Size
+from vulcam.pipeline.settings import Settings, Size
 from vulcam.pipeline.sources.camera import Camera, CameraInfo, list_cameras
 
 logger = logging.getLogger(__name__)
 
 OFFERED_SIZES = (257, 385, 513, 641, 769, 1025)
-AUTOMATIC = "automatic"  # in the menu of models: the best one for each effect
-_AND = " + "  # between models that run together
-_COMBINATIONS = (
-    "rtmpose-s + hands + face",
-    "blazepose + hands + face",
-    "blazepose + gestures + face-expressions",
-)
-#: The effects of lines, dots and labels. The first that a model can give is its usual one.
-SHAPES = tuple(name for name, effect in EFFECTS.items() if not effect.hides and name not in MAPS)
+THRESHOLD_RANGE = 0.05, 0.95
 _FIRST_BUDGET_MS = 4.0
 
 
-class _FirstModel(NamedTuple):
-    """The one that the command named. Going back to it restores its card, stride and decoder."""
-
-    name: str
-    model: Models
-    settings: Settings
-    gives: tuple[str, ...]
+Action = Callable[[], None]
 
 
 @dataclass
@@ -68,18 +50,10 @@ class Controls:
         # What Replace goes back to.
         self._background = self.settings.background
         self._had_file = bool(background_file(self._background))
-        self._first = _FirstModel(self.model, self.session.switcher.model, self.settings, self.offered)
+        self.models = ModelChooser(self.session.switcher)
         self.backgrounds = BackgroundFolder(self._background)
         #: What the menu of cameras held when it was last opened.
         self.cameras: list[CameraInfo] = []
-        #: The menu of models, in which each job's default comes first.
-        defaults = {ALIASES.get(name, name) for name in JOB_DEFAULTS}
-        self.jobs = {job: sorted(names, key=lambda name: name not in defaults) for job, names in JOBS.items()}
-        self.jobs["Follow bodies, hands and faces"] = [*_COMBINATIONS]
-        if self.model not in self.models:
-            self.jobs["Your own choice"] = [self.model]
-        #: Those of `models` that needed no download when their menu was last opened.
-        self.models_at_hand = set[str]()
 
     @property
     def settings(self) -> Settings:
@@ -89,19 +63,6 @@ class Controls:
     def camera(self) -> CameraInfo | None:
         source = self.session.source
         return source.info if isinstance(source, Camera) else None
-
-    @property
-    def models(self) -> list[str]:
-        return [AUTOMATIC, *(name for names in self.jobs.values() for name in names)]
-
-    @property
-    def model(self) -> str:
-        return _AND.join(ALIASES.get(name, name) for name in self.session.switcher.model) or AUTOMATIC
-
-    @property
-    def offered(self) -> tuple[str, ...]:
-        """The outputs that the running models can give."""
-        return self.session.switcher.pipeline._model_set.offered(self.settings)
 
     @property
     def size(self) -> tuple[Size, bool]:
@@ -169,41 +130,6 @@ class Controls:
             raise UsageError("A click keeps one person only where there is one source.")
         self.session.picker.click(point)
 
-    def choose_model(self, name: str) -> None:
-        """Overlays that it cannot give are turned off. What is hidden stays hidden, or the change fails."""
-        first = self._first
-        model: Models = None if name == AUTOMATIC else name.split(_AND)
-        if name == first.name:
-            model, own, gives = first.model, first.settings, first.gives
-        else:
-            listed = [output for each in model or () for output in CATALOGUE[each].gives.split(", ")]
-            own, gives = Settings(), tuple(listed or DEFAULT_MODELS)
-        possible = [effect for effect in (*SHAPES, *MAPS) if {*EFFECTS[effect].shows} & {*gives}]
-        effects = [effect for effect in self.settings.effects if effect in possible or EFFECTS[effect].hides]
-        if self.settings.effects and not effects:
-            effects = possible[:1]
-        changes = {key: getattr(own, key) for key in ("stride", "card", "size", "decoder", "classes")}
-        # OSC and --json go on with what the new model finds. One that finds nothing for them is refused.
-        if self.settings.outputs and (kinds := [kind for kind in KINDS if kind in gives]):
-            changes["outputs"] = kinds[:1]  # The session adds the others.
-        self.change(model=model, effect=effects, **changes)
-
-    def is_at_hand(self, name: str) -> bool:
-        """Whether this entry of `models` needs no download. It is too slow to ask for each frame."""
-        if name in (self.model, self._first.name):
-            return True
-        chosen = JOB_DEFAULTS if name == AUTOMATIC else name.split(_AND)
-        needed = [each for model in chosen for each in with_detector(model)]
-        if self.hiding and needed == [name]:  # A detector guards its mask.
-            needed.append(PERSON_DETECTOR)
-        return not missing_models(needed, self.settings.model_dir)
-
-    def step_model(self, step: int) -> None:
-        """Among those at hand: a stray key should not start a download."""
-        names = self.models[::step]
-        place = names.index(self.model) + 1
-        self.choose_model(next(filter(self.is_at_hand, names[place:] + names[:place])))
-
     def step_size(self, step: int) -> None:
         size, _ = self.size
         side = size if isinstance(size, int) else max(size)
@@ -248,6 +174,9 @@ class Controls:
     def toggle_pause(self) -> None:
         self.session.paused = not self.session.paused
 
+    def toggle_smoothing(self) -> None:
+        self.change(smooth=not self.settings.smooth)
+
     def toggle_slicing(self) -> None:
         self.session.budget_ms = None if self.session.budget_ms else _FIRST_BUDGET_MS
 
@@ -261,6 +190,9 @@ class Controls:
                 free_name(path), self.session.source.rate, transparent=transparent
             )
             self.recording_since = time.monotonic()
+
+    def quit(self) -> None:
+        self.wants_to_quit = True
 
     def snapshot(self) -> None:
         self.session.outputs.snapshot(free_name(self._dated(".png")))
@@ -293,4 +225,5 @@ class Controls:
 
 
 def _stepped(threshold: float, step: int) -> float:
-    return round(min(max(threshold + 0.05 * step, 0.05), 0.95), 2)
+    low, high = THRESHOLD_RANGE
+    return round(min(max(threshold + 0.05 * step, low), high), 2)

@@ -3,22 +3,17 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
 
 from imgui_bundle import imgui
 
 from vulcam.app.live.controls import Controls
 from vulcam.app.live.theme import ACCENT, ALARM, FAINT, Colour, card, label, tail
-from vulcam.pipeline.live.grid import Cell
 from vulcam.pipeline.live.meter import Meter
 from vulcam.pipeline.live.session import Session
-from vulcam.pipeline.sources.live import LiveSource
 
 _COLUMN = 68
 _LONGEST_LINE = 56  # characters
 _MESSAGE_SECONDS = 5
-_NAME_BACKING = 0xC0000000  # black, a little see-through
-_WHITE = (1, 1, 1, 1)
 
 
 class RecentMessages(logging.Handler):
@@ -60,22 +55,6 @@ def draw_figures(session: Session, shown: Meter) -> None:
         label(choice.gpu.name if choice.gpu else "onnxruntime", FAINT, 13)
         source = str(session.source) if len(session.sources) == 1 else f"{len(session.sources)} sources"
         label(tail(source, _LONGEST_LINE), FAINT, 13)
-
-
-def draw_names(sources: Mapping[str, LiveSource], cells: Sequence[Cell]) -> None:
-    """At the foot of each cell of the grid, with the reason if its picture stands still."""
-    canvas = imgui.get_background_draw_list()
-    for (name, source), cell in zip(sources.items(), cells, strict=True):
-        text = f"{name} ({source.state})" if source.state else name
-        text = text.encode(errors="replace").decode()
-        size = imgui.calc_text_size(text)
-        right, bottom = cell.left + cell.size[0], cell.top + cell.size[1]
-        # Of a name that is too long, the end tells most.
-        x, y = min((cell.left + right - size.x) / 2, right - size.x - 6), bottom - size.y - 6
-        canvas.push_clip_rect((cell.left, cell.top), (right, bottom))
-        canvas.add_rect_filled((x - 6, y - 2), (x + size.x + 6, y + size.y + 2), _NAME_BACKING, 4)
-        canvas.add_text((x, y), imgui.get_color_u32(imgui.ImVec4(*ALARM if source.state else _WHITE)), text)
-        canvas.pop_clip_rect()
 
 
 def draw_status(controls: Controls, messages: RecentMessages) -> None:

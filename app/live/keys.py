@@ -18,6 +18,7 @@ _EFFECTS = (
     *("skeleton", "mask", "parts", "people", "blur"),
     *("replace", "anonymise", "angles", "boxes", "transparent"),
 )
+_STEPS = -1, 1  # of a pair of keys
 
 KEYS = (
     KeyBinding(
@@ -25,11 +26,11 @@ KEYS = (
     ),
     KeyBinding(("backspace",), "Show the room", lambda controls, _: controls.hide_room(None)),
     KeyBinding(("delete",), "Show faces", lambda controls, _: controls.show_faces()),
-    KeyBinding(("b", "n"), "Model: back, next", lambda controls, key: controls.step_model(2 * key - 1)),
-    KeyBinding(("-", "="), "Network size", lambda controls, key: controls.step_size(2 * key - 1)),
-    KeyBinding((",", "."), "Minimum score", lambda controls, key: controls.step_min_score(2 * key - 1)),
-    KeyBinding(("[", "]"), "Mask threshold", lambda controls, key: controls.step_mask_threshold(2 * key - 1)),
-    KeyBinding(("t",), "Smoothing", lambda controls, _: controls.change(smooth=not controls.settings.smooth)),
+    KeyBinding(("b", "n"), "Model: back, next", lambda controls, key: controls.models.step(_STEPS[key])),
+    KeyBinding(("-", "="), "Network size", lambda controls, key: controls.step_size(_STEPS[key])),
+    KeyBinding((",", "."), "Minimum score", lambda controls, key: controls.step_min_score(_STEPS[key])),
+    KeyBinding(("[", "]"), "Mask threshold", lambda controls, key: controls.step_mask_threshold(_STEPS[key])),
+    KeyBinding(("t",), "Smoothing", lambda controls, _: controls.toggle_smoothing()),
     KeyBinding(("l",), "Slicing", lambda controls, _: controls.toggle_slicing()),
     KeyBinding((" ",), "Pause", lambda controls, _: controls.toggle_pause()),
     KeyBinding(("s",), "Snapshot", lambda controls, _: controls.snapshot()),
@@ -40,17 +41,17 @@ KEYS = (
     KeyBinding(("f", "f11"), "Full screen", lambda controls, _: controls.toggle("fullscreen")),
     KeyBinding(("tab",), "Panel", lambda controls, _: controls.toggle("shows_panel")),
     KeyBinding(("h",), "Figures", lambda controls, _: controls.toggle("shows_figures")),
-    KeyBinding(("escape", "q"), "Quit", lambda controls, _: setattr(controls, "wants_to_quit", True)),
+    KeyBinding(("escape", "q"), "Quit", lambda controls, _: controls.quit()),
 )
 
 
 def press(controls: Controls, key: str) -> None:
-    for keys in KEYS:
-        if key.lower() in keys.names:
-            keys.action(controls, keys.names.index(key.lower()))
+    for binding in KEYS:
+        if key.lower() in binding.names:
+            binding.action(controls, binding.names.index(key.lower()))
 
 
-def spelled(keys: KeyBinding) -> str:
-    if keys.names[0].isdigit():
-        return f"{keys.names[0]} to {keys.names[-1]}"
-    return "  ".join({" ": "Space", "escape": "Esc"}.get(name, name.title()) for name in keys.names)
+def spelled(binding: KeyBinding) -> str:
+    if binding.names[0].isdigit():
+        return f"{binding.names[0]} to {binding.names[-1]}"
+    return "  ".join({" ": "Space", "escape": "Esc"}.get(name, name.title()) for name in binding.names)

@@ -1,19 +1,23 @@
-"""Text that the window puts over a picture: each person's id, and labels that a flipped view has reversed."""
+"""What the window draws over pictures: ids, sources' names, and labels that a flipped view has reversed."""
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from imgui_bundle import imgui
 
+from vulcam.app.live.theme import ALARM, WHITE, opaque, printable
 from vulcam.pipeline.effects.draw_list import DrawList
 from vulcam.pipeline.effects.overlays import draw_overlays
-from vulcam.pipeline.effects.palette import colour_of
+from vulcam.pipeline.effects.palette import packed_colour
 from vulcam.pipeline.live.grid import Cell, Viewport
 from vulcam.pipeline.resolved import ResolvedSettings
 from vulcam.pipeline.result import DetectedObject, Pose, Result
+from vulcam.pipeline.sources.live import LiveSource
 
 _ID_HEIGHT, _ID_GAP, _DIGIT_WIDTH = 22, 10, 11  # in the window's pixels
 _TEXT_SHARE = 0.85  # of a tag's height, and at most of its width
 _BLACK = 0xFF000000
+_NAME_BACKING = 0xC0000000  # black, a little see-through
 
 
 class Tag(NamedTuple):
@@ -24,24 +28,24 @@ class Tag(NamedTuple):
     top: float
     width: float
     height: float
-    colour: tuple[int, ...]  # B, G, R
+    colour: int  # 0xRRGGBB
 
 
 def tags_for(
     result: Result, resolved: ResolvedSettings, cell: Cell, *, flipped: bool, shows_ids: bool
 ) -> list[Tag]:
-    given, result, size = result, result.with_private(), (result.width, result.height)
+    size = result.width, result.height
     place = Viewport.of(size, cell, flipped)
     tags, drawn = [], resolved.drawn
     if flipped:  # Each tag covers its own mirror image.
-        draw = DrawList(size, resolved.settings, given.counts)
-        draw_overlays(draw, vars(given) | {**given.private}, drawn)
+        draw = DrawList(size, resolved.settings, result.counts)
+        draw_overlays(draw, vars(result) | {**result.private}, drawn)
         for label in draw.labels:
             height, width = label.ink.shape
             area = *place.to_window(label.left + width, label.top), width * place.scale, height * place.scale
-            tags.append(Tag(label.text, *area, tuple(label.colour.to_bytes(3, "little"))))
+            tags.append(Tag(label.text, *area, label.colour))
     if shows_ids and "poses" not in drawn.get("boxes", ()):  # A pose's box has its id already.
-        tags += [_id_tag(pose, place) for pose in reversed(result.poses)]
+        tags += [_id_tag(pose, place) for pose in reversed(result.with_private().poses)]
     return tags
 
 
@@ -53,9 +57,23 @@ def draw_everyone(result: Result, place: Viewport) -> None:
         (left, top), (right, bottom) = place.to_window(x0, y0), place.to_window(x1, y1)
         tag = _id_tag(person, place)
         corners = (min(left, right), top), (max(left, right), bottom)
-        blue, green, red = tag.colour
-        canvas.add_rect(*corners, imgui.IM_COL32(red, green, blue, 255), 6, thickness=2)
+        canvas.add_rect(*corners, opaque(tag.colour), 6, thickness=2)
         draw_tags([tag])
+
+
+def draw_names(sources: Mapping[str, LiveSource], cells: Sequence[Cell]) -> None:
+    """At the foot of each cell of the grid, with the reason if its picture stands still."""
+    canvas = imgui.get_background_draw_list()
+    for (name, source), cell in zip(sources.items(), cells, strict=True):
+        text = printable(f"{name} ({source.state})" if source.state else name)
+        size = imgui.calc_text_size(text)
+        right, bottom = cell.left + cell.size[0], cell.top + cell.size[1]
+        # Of a name that is too long, the end tells most.
+        x, y = min((cell.left + right - size.x) / 2, right - size.x - 6), bottom - size.y - 6
+        canvas.push_clip_rect((cell.left, cell.top), (right, bottom))
+        canvas.add_rect_filled((x - 6, y - 2), (x + size.x + 6, y + size.y + 2), _NAME_BACKING, 4)
+        canvas.add_text((x, y), imgui.get_color_u32(imgui.ImVec4(*ALARM if source.state else WHITE)), text)
+        canvas.pop_clip_rect()
 
 
 def _id_tag(person: Pose | DetectedObject, place: Viewport) -> Tag:
@@ -63,12 +81,7 @@ def _id_tag(person: Pose | DetectedObject, place: Viewport) -> Tag:
     width = _DIGIT_WIDTH * (len(str(person.id)) + 1)
     middle, head = place.to_window((x0 + x1) / 2, y0)
     x, y = max(min(middle - width / 2, left + extent[0] - width), left), max(head - _ID_HEIGHT - _ID_GAP, top)
-    return Tag(str(person.id), x, y, width, _ID_HEIGHT, tuple(colour_of(person.id).tolist()))
-
-
-def opaque(colour: int) -> int:
-    """imgui's number for 0xRRGGBB."""
-    return imgui.IM_COL32(colour >> 16, colour >> 8 & 255, colour & 255, 255)
+    return Tag(str(person.id), x, y, width, _ID_HEIGHT, packed_colour(person.id))
 
 
 def paint(draw: DrawList, cell: Cell) -> None:
@@ -84,17 +97,17 @@ def paint(draw: DrawList, cell: Cell) -> None:
             canvas.add_line(start, end, ink, 2 * radius)
     for label in draw.labels:
         area = left + label.left, top + label.top, label.ink.shape[1], label.ink.shape[0]
-        draw_tags([Tag(label.text, *area, tuple(label.colour.to_bytes(3, "little")))])
+        draw_tags([Tag(label.text, *area, label.colour)])
     canvas.pop_clip_rect()
 
 
 def draw_tags(tags: list[Tag]) -> None:
     canvas = imgui.get_background_draw_list()
-    for text, left, top, width, height, (blue, green, red) in tags:
-        text = text.encode(errors="replace").decode()
+    for text, left, top, width, height, colour in tags:
+        text = printable(text)
         usual = imgui.calc_text_size(text)
         scale = _TEXT_SHARE * min(height / usual.y, width / usual.x)
         corners = (left - 1, top - 1), (left + width + 1, top + height + 1)
-        canvas.add_rect_filled(*corners, imgui.IM_COL32(red, green, blue, 255), 2)
+        canvas.add_rect_filled(*corners, opaque(colour), 2)
         start = (left + (width - usual.x * scale) / 2, top + (height - usual.y * scale) / 2)
         canvas.add_text(imgui.get_font(), max(imgui.get_font_size() * scale, 1), start, _BLACK, text)

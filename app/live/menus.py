@@ -1,6 +1,6 @@
 """The panel's menus. Each returns what the user chose, to be done once the panel is drawn."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import PurePath
@@ -8,15 +8,14 @@ from pathlib import PurePath
 from imgui_bundle import imgui
 
 from vulcam.app.live.backgrounds import background_file
-from vulcam.app.live.controls import AUTOMATIC, Controls
-from vulcam.app.live.theme import ACCENT, FAINT, PANEL_WIDTH, field, label, tail
+from vulcam.app.live.controls import Action, Controls
+from vulcam.app.live.models import AUTOMATIC, ModelChooser
+from vulcam.app.live.theme import ACCENT, FAINT, PANEL_WIDTH, field, label, printable, tail
 from vulcam.models.catalogue import ADVICE, CATALOGUE
 
 _FLAGS = imgui.ComboFlags_.height_largest | imgui.ComboFlags_.no_arrow_button
 _FILE_ROWS = 9  # that show without scrolling
 _LONGEST_PATH = 40  # characters
-
-Action = Callable[[], None]
 
 
 def plain_menu(name: str, current: str, choices: Mapping[str, Action]) -> list[Action]:
@@ -40,22 +39,22 @@ def camera_menu(controls: Controls) -> list[Action]:
         ]
 
 
-def model_menu(controls: Controls) -> list[Action]:
+def model_menu(models: ModelChooser) -> list[Action]:
     """A submenu for each job. Models that would be downloaded are faint."""
-    with _menu("Model", PurePath(controls.model).name) as is_open:
+    with _menu("Model", PurePath(models.current).name) as is_open:
         if not is_open:
             return []
         if imgui.is_window_appearing():
-            controls.models_at_hand = set(filter(controls.is_at_hand, controls.models))
+            models.downloaded = set(filter(models.is_downloaded, models.names))
         chosen = [AUTOMATIC] * _entry(
-            AUTOMATIC, controls.model == AUTOMATIC, "The usual model for each effect."
+            AUTOMATIC, models.current == AUTOMATIC, "The usual model for each effect."
         )
         imgui.separator()
-        for job in controls.jobs:
+        for job in models.jobs:
             if imgui.begin_menu(job):
-                chosen += _models_of(job, controls)
+                chosen += _models_of(job, models)
                 imgui.end_menu()
-        return [partial(controls.choose_model, name) for name in chosen]
+        return [partial(models.choose, name) for name in chosen]
 
 
 def background_menu(controls: Controls) -> list[Action]:
@@ -83,17 +82,17 @@ def background_menu(controls: Controls) -> list[Action]:
     return actions
 
 
-def _models_of(job: str, controls: Controls) -> list[str]:
+def _models_of(job: str, models: ModelChooser) -> list[str]:
     """Draw a job's models, each with its purpose, and return the one that is clicked."""
-    names, chosen = controls.jobs[job], []
+    names, chosen = models.jobs[job], []
     column = max(imgui.calc_text_size(name).x for name in names) + 2 * imgui.get_style().window_padding.x
     for name in names:
-        is_at_hand = name in controls.models_at_hand
+        is_downloaded = name in models.downloaded
         entry = CATALOGUE.get(name)
         details = f"Gives {entry.gives}. {entry.licence}. " if entry else ""
-        details += "" if is_at_hand else "It will be downloaded."
+        details += "" if is_downloaded else "It will be downloaded."
         chosen += [name] * _entry(
-            PurePath(name).name, name == controls.model, details, is_faint=not is_at_hand
+            PurePath(name).name, name == models.current, details, is_faint=not is_downloaded
         )
         if entry:
             imgui.same_line(column)
@@ -109,7 +108,7 @@ def _models_of(job: str, controls: Controls) -> list[str]:
 @contextmanager
 def _menu(name: str, current: str) -> Iterator[bool]:
     """Gives whether the menu is open, in which case the block draws its entries. Esc closes it."""
-    shown = current.encode(errors="replace").decode().replace("##", "# #")  # imgui hides what follows ##.
+    shown = printable(current).replace("##", "# #")  # imgui hides what follows ##.
     is_open = imgui.begin_combo(field(name), shown, _FLAGS)
     try:
         yield is_open

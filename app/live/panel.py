@@ -5,13 +5,14 @@ from functools import partial
 
 from imgui_bundle import imgui
 
-from vulcam.app.live.controls import OFFERED_SIZES, SHAPES, Controls
+from vulcam.app.live.controls import OFFERED_SIZES, THRESHOLD_RANGE, Action, Controls
 from vulcam.app.live.keys import KEYS, spelled
-from vulcam.app.live.menus import Action, background_menu, camera_menu, model_menu, plain_menu
+from vulcam.app.live.menus import background_menu, camera_menu, model_menu, plain_menu
+from vulcam.app.live.models import SHAPES
 from vulcam.app.live.theme import ACCENT, FAINT, LABEL_WIDTH, PANEL_WIDTH, card, field, label
 from vulcam.pipeline.settings import BLUR_STRENGTHS, MAPS, QUALITIES
 
-_BACKDROPS = ("#00b140", "#0047bb", "#15171c", "#f2f2f2")
+_BACKGROUND_COLOURS = ("#00b140", "#0047bb", "#15171c", "#f2f2f2")
 
 
 def draw_panel(controls: Controls, mouse: Mapping[str, str]) -> list[Action]:
@@ -41,7 +42,7 @@ class _Panel:
         imgui.align_text_to_frame_padding()
         label("Keys", FAINT)
         if imgui.begin_item_tooltip():
-            for name, purpose in [*((spelled(keys), keys.purpose) for keys in KEYS), *mouse.items()]:
+            for name, purpose in [*((spelled(each), each.purpose) for each in KEYS), *mouse.items()]:
                 label(name, ACCENT)
                 imgui.same_line(120)
                 label(purpose)
@@ -52,7 +53,7 @@ class _Panel:
     def network(self) -> None:
         controls = self._controls
         _heading("NETWORK")
-        self.actions += model_menu(controls)
+        self.actions += model_menu(controls.models)
         sizes = {str(side): partial(controls.change, size=side) for side in OFFERED_SIZES}
         size, is_free = controls.size
         imgui.begin_disabled(not is_free)
@@ -69,7 +70,8 @@ class _Panel:
         ids: tuple[str, bool, Action] = ("Ids", controls.shows_ids, partial(controls.toggle, "shows_ids"))
         shapes = self._effects(*SHAPES)
         self._row([*shapes[:3], ids])  # Four fill a row, so further shapes share the last.
-        self._row(self._effects(*(name for name in MAPS if name != "classes" or name in controls.offered)))
+        maps = [name for name in MAPS if name != "classes" or name in controls.models.offered]
+        self._row(self._effects(*maps))
         rooms = {"Room": None, "Blur": "blur", "Replace": "replace", "Cut out": "transparent"}
         self._row([(n, controls.hiding == e, partial(controls.hide_room, e)) for n, e in rooms.items()])
         self._row([*self._effects("anonymise"), *shapes[3:]])
@@ -80,9 +82,9 @@ class _Panel:
             self._slider("Feather", controls.feather, 0, 1, lambda value: controls.change(feather=value))
         if controls.hiding == "replace":
             self.actions += background_menu(controls)
-            for place, colour in enumerate(_BACKDROPS):
+            for place, colour in enumerate(_BACKGROUND_COLOURS):
                 red, green, blue = (level / 255 for level in bytes.fromhex(colour[1:]))
-                size = (_cell(place, len(_BACKDROPS)), 16)
+                size = (_cell(place, len(_BACKGROUND_COLOURS)), 16)
                 if imgui.color_button(colour, (red, green, blue, 1), imgui.ColorEditFlags_.no_tooltip, size):
                     self.actions.append(partial(controls.hide_room, "replace", colour))
 
@@ -91,11 +93,11 @@ class _Panel:
         _heading("DETECTION")
         self._slider("Min score", controls.min_score, 0, 1, lambda value: controls.change(min_score=value))
         self._slider(
-            "Mask at", settings.mask_threshold, 0.05, 0.95, lambda v: controls.change(mask_threshold=v)
+            "Mask at", settings.mask_threshold, *THRESHOLD_RANGE, lambda v: controls.change(mask_threshold=v)
         )
         self._row(
             [
-                ("Smoothing", settings.smooth, partial(controls.change, smooth=not settings.smooth)),
+                ("Smoothing", settings.smooth, controls.toggle_smoothing),
                 ("Slicing", bool(session.budget_ms), controls.toggle_slicing),
             ]
         )

@@ -11,6 +11,7 @@ Colour = tuple[float, float, float, float]
 ACCENT: Colour = (1.0, 0.45, 0.2, 1.0)
 FAINT: Colour = (0.62, 0.64, 0.69, 1.0)
 ALARM: Colour = (1.0, 0.3, 0.3, 1.0)
+WHITE: Colour = (1.0, 1.0, 1.0, 1.0)
 MARGIN = 14
 PANEL_WIDTH = 258
 LABEL_WIDTH = 84
@@ -70,7 +71,7 @@ def label(text: str, colour: Colour | None = None, size: float = 0) -> None:
     """Shows `text` as it is. It may hold a file's name, in which `%` and `##` must mean nothing."""
     imgui.push_font(None, size)
     imgui.push_style_color(imgui.Col_.text, colour or imgui.get_style_color_vec4(imgui.Col_.text))
-    imgui.text_unformatted(text.encode(errors="replace").decode())
+    imgui.text_unformatted(printable(text))
     imgui.pop_style_color()
     imgui.pop_font()
 
@@ -82,6 +83,16 @@ def field(name: str) -> str:
     imgui.same_line(imgui.get_style().window_padding.x + LABEL_WIDTH)
     imgui.set_next_item_width(PANEL_WIDTH - LABEL_WIDTH)
     return f"##{name}"
+
+
+def printable(text: str) -> str:
+    """A file's name may hold bytes that are not UTF-8, which imgui and glfw refuse."""
+    return text.encode(errors="replace").decode()
+
+
+def opaque(colour: int) -> int:
+    """imgui's number for 0xRRGGBB."""
+    return imgui.IM_COL32(colour >> 16, colour >> 8 & 255, colour & 255, 255)
 
 
 def tail(path: str, length: int) -> str:

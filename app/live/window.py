@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from math import ceil, dist, inf, sqrt
 from typing import Any
@@ -11,13 +11,13 @@ from imgui_bundle import imgui
 from wgpu.utils.imgui import ImguiRenderer
 
 from vulcam.app.live.canvas import Canvas
-from vulcam.app.live.controls import Controls
-from vulcam.app.live.figures import RecentMessages, draw_figures, draw_names, draw_status
+from vulcam.app.live.controls import Action, Controls
+from vulcam.app.live.figures import RecentMessages, draw_figures, draw_status
 from vulcam.app.live.keys import press
-from vulcam.app.live.labels import draw_everyone, draw_tags, tags_for
+from vulcam.app.live.labels import draw_everyone, draw_names, draw_tags, tags_for
 from vulcam.app.live.panel import draw_panel
 from vulcam.app.live.picture import PicturePainter
-from vulcam.app.live.theme import apply_theme
+from vulcam.app.live.theme import apply_theme, printable
 from vulcam.app.supervisor import hand_over
 from vulcam.backends.device.gpu import Gpu
 from vulcam.errors import VulcamError
@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 _POLL_SECONDS = 1 / 60
 _IDLE_REDRAW_SECONDS = 0.2
-_LIVELY_SECONDS = 0.25  # After input, the panel takes a few frames to settle.
+_AFTER_INPUT_SECONDS = 0.25  # After input, the panel takes a few frames to settle.
 _FOCUS_SECONDS = 0.2  # A press this soon after the focus came is the one that brought it.
 _DOUBLE_CLICK_SECONDS = 0.4
 _CLICK_SLACK = 6  # pixels that the pointer may move while the button is down
@@ -45,7 +45,7 @@ class Window:
         self._source = source = self._session.source
         self._sources, self._aspect = self._session.sources, source.size[0] / source.size[1]
         count = len(self._sources)
-        self._canvas = Canvas(self._title(), self._first_shape())
+        self._canvas = Canvas(self._title(), self._first_aspect())
         # Redrawing for every frame of every source would take the pipeline's time, and nobody would see it.
         self._least_interval = 0.0 if count == 1 else _POLL_SECONDS
         self._context = self._canvas.get_wgpu_context()
@@ -62,7 +62,7 @@ class Window:
         self._painted: list[Result | None] = []  # by source; their labels must not come from a later frame
         self._pressed_at: tuple[float, float] | None = None  # on the picture, while the button is down
         self._last_press = -inf
-        self._actions: list[Callable[[], None]] = []
+        self._actions: list[Action] = []
         self._last_draw = self._last_input = 0.0
         if count > 1:  # Which source opened first is chance, so it must not decide this.
             controls.flips_view = False
@@ -93,14 +93,14 @@ class Window:
             logging.getLogger("vulcam").removeHandler(self._messages)
             self._canvas.close()
 
-    def _first_shape(self) -> float:
+    def _first_aspect(self) -> float:
         """The new window's width over its height."""
         columns = ceil(sqrt(count := len(self._sources)))
         return self._aspect * columns / ceil(count / columns)
 
     def _title(self) -> str:
         name = self._source.name if len(self._sources) == 1 else f"{len(self._sources)} sources"
-        return f"Vulcam - {name}".encode(errors="replace").decode()
+        return printable(f"Vulcam - {name}")
 
     def _on_key(self, event: dict[str, Any]) -> None:
         # Keys with these belong to the desktop, and an open menu has all others, Esc above all.
@@ -119,17 +119,19 @@ class Window:
                 or now - self._last_press < _DOUBLE_CLICK_SECONDS
             )
             self._last_press = now
-            if not (is_stray or self._is_menu_open or self._is_on_panel(point)):
+            if not is_stray and self._is_free(point):
                 self._pressed_at = point
         elif pressed_at and dist(point, pressed_at) <= _CLICK_SLACK and self._result:
             place = self._viewport(self._result)
             if in_picture := place.to_picture(*point):
                 self._actions.append(partial(self._controls.click, in_picture))
 
-    def _is_on_panel(self, point: tuple[float, float]) -> bool:
-        """imgui's own answer is from its last frame, when a quick pointer was still elsewhere."""
+    def _is_free(self, point: tuple[float, float]) -> bool:
+        """Whether neither an open menu nor the panel takes the pointer there."""
+        # imgui's own answer is from its last frame, when a quick pointer was still elsewhere.
         panel = imgui.internal.find_window_by_name("panel")
-        return self._controls.shows_panel and panel is not None and panel.rect().contains(point)
+        is_on_panel = self._controls.shows_panel and panel is not None and panel.rect().contains(point)
+        return not (self._is_menu_open or is_on_panel)
 
     def _viewport(self, result: Result) -> Viewport:
         """Of a picture that has the window to itself, in the units of the pointer and the panel."""
@@ -173,7 +175,7 @@ class Window:
         now = time.perf_counter()
         return not self._canvas.is_minimised and (
             self._session.latest is not self._result
-            or now - self._last_input < _LIVELY_SECONDS
+            or now - self._last_input < _AFTER_INPUT_SECONDS
             or now - self._last_draw > _IDLE_REDRAW_SECONDS
         )
 
