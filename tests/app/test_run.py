@@ -10,14 +10,13 @@ import pytest
 
 from tests.support import ffmpeg
 from tests.support.clips import CORNERS, corners_of, number_in, scene, write_clip
-from tests.support.command import start, vulcam
+from tests.support.command import RED, pose_options, start, vulcam
 from tests.support.models import save_pose_model, save_red_model
 from tests.support.osc import Receiver
 from vulcam import Pipeline, compare_results, load_results
 
 LONG_NAMES_FAIL_EARLY = pytest.mark.skipif(os.name == "nt", reason="Windows refuses them only at writing")
-POSE = ("--model", "pose.onnx", "--size", 65, "--min-score", 0, "--max-poses", 2, "--backend", "cpu")
-RED = ("--model", "red.onnx", "--size", 96, "--mask-threshold", 0.7, "--backend", "cpu")
+POSE = pose_options(poses=2)
 CRISP = ("--feather", 0.2)  # The red model is none too sure, so a soft edge would fade all of its person.
 
 
@@ -43,9 +42,8 @@ def test_the_main_job_on_real_weights(data):
     x, y, _ = max(saved[0].poses[0].keypoints.tolist(), key=lambda keypoint: keypoint[2])
     before, after = ffmpeg.decode(clip, (960, 540), matrix="bt601"), ffmpeg.decode("out.mp4", (960, 540))
     change = np.abs(after[0].astype(int) - before[0]).max(axis=2)
-    assert (
-        np.median(change) <= 3 < 40 < change[round(y), round(x)]
-    )  # The skeleton is drawn, and nothing else.
+    # The skeleton is drawn, and nothing else.
+    assert np.median(change) <= 3 and change[round(y), round(x)] > 40
 
 
 def test_equal_runs_give_equal_files(backend):
@@ -64,20 +62,8 @@ def test_every_turn_gives_the_same_upright_outputs(backend):
             write_clip(
                 Path(f"in/{turns}{reflected}.mp4"), pictures=[stored.copy()], turn=(90 * turns, reflected)
             )
-    vulcam(
-        "run",
-        "in",
-        *RED,
-        "--backend",
-        backend,
-        "-o",
-        "out",
-        "--masks",
-        "out",
-        "--background",
-        "black",
-        *CRISP,
-    )
+    outputs = "-o", "out", "--masks", "out"
+    vulcam("run", "in", *RED, *CRISP, "--backend", backend, "--background", "black", *outputs)
     videos = list(Path("out").glob("*.mp4"))
     assert len(videos) == 8
     for video in videos:
@@ -108,7 +94,9 @@ def test_colours_numbers_and_times_come_through(backend, width):
     assert [(one.width, one.height, one.timestamp * 1000) for one in load_results("out.jsonl")] == [
         (*size, time) for time in times
     ] * 4
-    for video in Path("out").iterdir():
+    videos = list(Path("out").iterdir())
+    assert len(videos) == 4
+    for video in videos:
         assert ffmpeg.probe(video).times == [time / 1000 for time in times]
         pictures = ffmpeg.decode(video, (width + 1, 48))
         assert [number_in(picture) for picture in pictures] == [0, 1, 2, 3]
@@ -168,19 +156,8 @@ def test_a_folder_keeps_its_shape_and_no_history():
 
 
 def test_a_transparent_background_holds_nothing_of_the_room(backend):
-    vulcam(
-        "run",
-        "clip.mp4",
-        "photo.jpg",
-        *RED,
-        "--backend",
-        backend,
-        "--effect",
-        "transparent",
-        "-o",
-        "out",
-        *CRISP,
-    )
+    options = *RED, *CRISP, "--backend", backend, "--effect", "transparent"
+    vulcam("run", "clip.mp4", "photo.jpg", *options, "-o", "out")
     video = ffmpeg.decode("out/clip.webm", (96, 64), pixel_format="bgra", decoder="libvpx-vp9")
     for picture in (video[0], cv2.imread("out/photo.png", cv2.IMREAD_UNCHANGED)):
         assert picture[12, 20, 3] > 200
@@ -202,20 +179,10 @@ def test_a_card_may_be_given_as_options_and_settings_in_a_file():
     )
     assert "has no model card" in vulcam("run", "photo.jpg", *RED, "--masks", "masks", code=4).stderr
     keys = ("channel_order=rgb", "mean=0", "std=255", "scores=probabilities", "outputs.person=mask")
-    vulcam(
-        "run",
-        "photo.jpg",
-        *RED,
-        "--masks",
-        "masks",
-        "--config",
-        "settings.toml",
-        *(f"--card={key}" for key in keys),
-    )
-    assert (corners_of(cv2.imread("masks/photo.png"))[..., 0] >= 128).tolist() == [
-        [False, True],
-        [False, False],
-    ]
+    card = [f"--card={key}" for key in keys]
+    vulcam("run", "photo.jpg", *RED, "--masks", "masks", "--config", "settings.toml", *card)
+    is_person = corners_of(cv2.imread("masks/photo.png"))[..., 0] >= 128
+    assert is_person.tolist() == [[False, True], [False, False]]
 
 
 def test_poses_go_out_over_osc_and_follow_the_mirror():

@@ -12,7 +12,7 @@ import onnx
 import pytest
 
 from tests.support.clips import write_clip
-from tests.support.command import vulcam
+from tests.support.command import pose_options, vulcam
 from tests.support.models import save_pose_model
 from tests.support.movements import movement
 from tests.support.osc import Receiver
@@ -28,7 +28,7 @@ def decode(outputs, size):
 """
 CURLS = ("--model", "level.onnx", "--decoder", "curl.py:decode", "--card", "std=1", "--card", "mean=0")
 CURLS += ("--card", "channel_order=rgb", "--backend", "cpu", "--count", "left_elbow")
-POSE = ("--model", "pose.onnx", "--size", 65, "--min-score", 0, "--max-poses", 1, "--backend", "cpu")
+POSE = pose_options()
 
 
 @pytest.fixture(autouse=True)

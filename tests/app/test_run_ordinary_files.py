@@ -8,12 +8,11 @@ from PIL import Image
 
 from tests.support import ffmpeg
 from tests.support.clips import number_in, scene, write_clip
-from tests.support.command import vulcam
+from tests.support.command import RED, vulcam
 from tests.support.models import save_red_model
 from tests.support.profiles import DISPLAY_P3
 from vulcam import Pipeline, load_results
 
-RED = ("--model", "red.onnx", "--size", 96, "--mask-threshold", 0.7, "--backend", "cpu")
 BODYPIX = ("--model", "bodypix", "--size", 65, "--backend", "cpu")
 
 
@@ -32,12 +31,7 @@ def test_an_animation_among_pictures_becomes_a_video_with_numbered_masks(catalog
     video = ffmpeg.probe("out/wave.mp4")
     assert (*video.times, video.duration) == pytest.approx((0, 0.1, 0.3, 0.7))
     Path("in/wave.webp").unlink()
-    assert [result.index for result in load_results("out.jsonl", masks="masks")] == [
-        0,
-        1,
-        2,
-        0,
-    ]
+    assert [result.index for result in load_results("out.jsonl", masks="masks")] == [0, 1, 2, 0]
 
 
 def test_python_streams_an_animation():

@@ -10,16 +10,8 @@ from tests.support.osc import Receiver
 @pytest.mark.parametrize("is_saved", [False, True])
 def test_every_osc_address_is_sent_to(tmp_path, is_saved):
     cv2.imwrite(str(tmp_path / "a.png"), scene())
-    command = (
-        "run",
-        tmp_path / "a.png",
-        "--model",
-        save_pose_model(tmp_path),
-        "--backend",
-        "cpu",
-        "--size",
-        65,
-    )
+    model = save_pose_model(tmp_path)
+    command = "run", tmp_path / "a.png", "--model", model, "--backend", "cpu", "--size", 65
     with Receiver() as first, Receiver() as second:
         (tmp_path / "a.toml").write_text(f"osc = {[first.address, second.address]}")
         given = ("--osc", first.address, "--osc", second.address)

@@ -14,7 +14,7 @@ import pytest
 
 from tests.support.clips import scene, write_clip
 from tests.support.cluster import LoopbackCluster, can_isolate
-from tests.support.command import PROGRAM, vulcam
+from tests.support.command import PROGRAM, pose_options, vulcam
 from tests.support.models import save_pose_model
 from tests.support.waiting import eventually
 from vulcam import compare_results, load_results
@@ -26,7 +26,7 @@ pytestmark = pytest.mark.skipif(
     reason="they need Ray and a network namespace (on Linux, as root)",
 )
 
-TOY = ("--model", "pose.onnx", "--size", 33, "--min-score", 0, "--max-poses", 1, "--backend", "cpu")
+TOY = pose_options(size=33)
 # It stops at the 100th frame that an actor sees, for as long as the file `hold` exists.
 DECODER = """
 import os, time, numpy, vulcam

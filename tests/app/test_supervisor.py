@@ -31,7 +31,7 @@ def test_crashes(
     monkeypatch.setattr(supervisor, "RESTART_PAUSE_SECONDS", 0)
     assert supervisor.supervise([sys.executable, "-c", CHILD, str(crashes)], restart=restart) == code
     assert capfd.readouterr().out.split() == [str(attempt) for attempt in range(attempts)]
-    assert words in caplog.text
+    assert words in caplog.text if words else not caplog.text
 
 
 @pytest.mark.parametrize("status", [0xC0000409, 0x80000003], ids=["abort", "breakpoint"])

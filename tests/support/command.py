@@ -9,6 +9,13 @@ from click.testing import CliRunner
 from vulcam.app.cli import cli
 
 PROGRAM = (sys.executable, "-m", "vulcam.app")
+#: The options that run the model of `save_red_model` from the current folder.
+RED = ("--model", "red.onnx", "--size", 96, "--mask-threshold", 0.7, "--backend", "cpu")
+
+
+def pose_options(size=65, poses=1):
+    """Likewise for `save_pose_model`, so that it always finds this many."""
+    return "--model", "pose.onnx", "--size", size, "--min-score", 0, "--max-poses", poses, "--backend", "cpu"
 
 
 def vulcam(*arguments, code=0):

@@ -1,10 +1,12 @@
 import os
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from tests.support.desktop import Desktop
 from tests.support.models import save_pose_model, save_red_model
 
 _SCRIPT = """
@@ -13,6 +15,14 @@ camera, others = ScriptedCamera(), []
 {}
 plug_in(camera, *others)
 """
+
+
+@pytest.fixture
+def desktop(tmp_path, gpu):
+    """With a settings file, a.toml, that turns all effects off."""
+    (tmp_path / "a.toml").write_text("effect = [] # mine")
+    with closing(Desktop(tmp_path)) as screen:
+        yield screen
 
 
 @pytest.fixture

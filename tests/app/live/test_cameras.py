@@ -10,7 +10,7 @@ import pytest
 from tests.support import ffmpeg
 from tests.support.camera import ScriptedCamera, plug_in
 from tests.support.command import vulcam
-from tests.support.desktop import Desktop
+from tests.support.live import until
 from tests.support.osc import Receiver
 from tests.support.waiting import eventually
 from vulcam.pipeline.cameras.files import read_cameras, write_cameras
@@ -68,8 +68,8 @@ def test_a_mistake_is_named(cameras, command, code, message):
 
 
 def test_a_stalled_cameras_last_picture_goes_once_the_room_is_hidden(cameras):
-    def until(condition):
-        eventually(lambda: session.wait(0) and session.take and condition(*session.take.views))
+    def until_views(condition):
+        until(session, lambda: session.take and condition(*session.take.views))
 
     options = {"cameras": read_cameras("two.toml"), "display": "bgr"}
     sources, settings = open_all(["0", "1"]), Settings(backend="cpu")
@@ -77,19 +77,19 @@ def test_a_stalled_cameras_last_picture_goes_once_the_room_is_hidden(cameras):
         closing(RoomOutputs()) as outputs,
         RoomSession(sources, None, settings, outputs, **options) as session,
     ):
-        until(lambda first, second: second.poses)
+        until_views(lambda first, second: second.poses)
         cameras[1].state = "hung"
-        until(lambda first, second: "1" in session.take.left_out and second.rendered is not None)
+        until_views(lambda first, second: "1" in session.take.left_out and second.rendered is not None)
         session.switcher.change(background=(255, 0, 0))
-        until(lambda first, second: tuple(first.rendered[0, 0]) == (255, 0, 0))
+        until_views(lambda first, second: tuple(first.rendered[0, 0]) == (255, 0, 0))
         assert session.take.views[1].rendered is None
         cameras[1].state = "working"
         cameras[1].unblock.set()
-        until(lambda first, second: second.rendered is not None)
+        until_views(lambda first, second: second.rendered is not None)
         assert tuple(session.take.views[1].rendered[0, 0]) == (255, 0, 0)
 
 
-def test_the_mouse_turns_zooms_and_resets_the_3d_view(cameras, live, tmp_path, gpu):
+def test_the_mouse_turns_zooms_and_resets_the_3d_view(cameras, live, desktop):
     def people():
         """In the 3D view, the middle and the height of each."""
         room, found = desktop.screenshot()[:, :500].copy(), []
@@ -102,19 +102,18 @@ def test_the_mouse_turns_zooms_and_resets_the_3d_view(cameras, live, tmp_path, g
         press, release = ("mousedown", button, "sleep", 0.3), ("sleep", 0.3, "mouseup", button, "sleep", 0.6)
         desktop.do("mousemove", 50, 300, *press, "mousemove", 50 + across, 300, *release)
 
-    with closing(Desktop(tmp_path)) as desktop:
-        process = live(LIVE, CAMERAS, desktop.variables)
-        desktop.window((960, 600))
-        desktop.do("key", "h", "i", "Tab")
-        eventually(lambda: desktop.screenshot()[500, 900, 2] > 100)  # A view's floor is where the panel was.
-        xs, heights = eventually(lambda: np.isfinite(found := people()).all() and [*found])
-        drag(3, 60)
-        eventually(lambda: np.allclose(people()[0], xs + 60, atol=5))
-        drag(1, 393)  # half a turn
-        eventually(lambda: np.diff(people()[0]) * np.diff(xs) < 0)
-        desktop.do("click", "--repeat", 2, "--delay", 60, 1)
-        eventually(lambda: np.allclose(people()[0], xs, atol=5))
-        desktop.do("click", "--repeat", 2, "--delay", 600, 4)
-        eventually(lambda: np.allclose(people()[1], heights * 1.2**2, rtol=0.1))
-        desktop.do("key", "q")
-        assert process.wait(60) == 0
+    process = live(LIVE, CAMERAS, desktop.variables)
+    desktop.window((960, 600))
+    desktop.do("key", "h", "i", "Tab")
+    eventually(lambda: desktop.screenshot()[500, 900, 2] > 100)  # A view's floor is where the panel was.
+    xs, heights = eventually(lambda: np.isfinite(found := people()).all() and [*found])
+    drag(3, 60)
+    eventually(lambda: np.allclose(people()[0], xs + 60, atol=5))
+    drag(1, 393)  # half a turn
+    eventually(lambda: np.diff(people()[0]) * np.diff(xs) < 0)
+    desktop.do("click", "--repeat", 2, "--delay", 60, 1)
+    eventually(lambda: np.allclose(people()[0], xs, atol=5))
+    desktop.do("click", "--repeat", 2, "--delay", 600, 4)
+    eventually(lambda: np.allclose(people()[1], heights * 1.2**2, rtol=0.1))
+    desktop.do("key", "q")
+    assert process.wait(60) == 0

@@ -1,7 +1,7 @@
 """Keeping one person by a click, with the real models. test_window.py does it with a mouse."""
 
 import tomllib
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 import cv2
 import numpy as np
@@ -9,15 +9,12 @@ import pytest
 
 from tests.releases.inputs import pictures
 from tests.support.camera import ScriptedCamera, plug_in
-from tests.support.waiting import eventually
+from tests.support.live import camera_session, settle, until
 from vulcam import Pose
 from vulcam.app.live.controls import Controls
 from vulcam.errors import UsageError
 from vulcam.pipeline.live.grid import Cell, Viewport
-from vulcam.pipeline.live.outputs import Outputs
 from vulcam.pipeline.live.picker import person_at
-from vulcam.pipeline.live.session import Session
-from vulcam.pipeline.settings import Settings
 from vulcam.pipeline.sources.camera import Camera, list_cameras
 
 PAIR = cv2.resize(pictures()[0], None, fx=2, fy=2)
@@ -42,20 +39,12 @@ def running(catalogue, monkeypatch):
     plug_in(*cameras, patch=monkeypatch.setattr)
 
     @contextmanager
-    def run(model=None, budget_ms=None, **settings):
-        with Camera() as camera, closing(Outputs()) as outputs:
-            outputs.add("A recorder", recorded := Recorder(), picture="bgr")
-            settings = Settings(backend="cpu", **settings)
-            with Session(camera, model, settings, outputs, display="bgr", budget_ms=budget_ms) as session:
-                until(controls := Controls(session), lambda: session.latest)
-                yield controls, cameras[0], recorded
+    def run(model=None, **options):
+        with camera_session(model, sink=(recorded := Recorder()), picture="bgr", **options) as session:
+            until(session, lambda: session.latest)
+            yield Controls(session), cameras[0], recorded
 
     return run
-
-
-def until(controls, condition):
-    """`wait` raises whatever has ended the session."""
-    eventually(lambda: controls.session.wait(0) is not None and condition())
 
 
 def shown(result):
@@ -64,14 +53,14 @@ def shown(result):
 
 
 def until_shown(controls, *points):
-    until(controls, lambda: shown(controls.session.latest) == [*points])
+    until(controls.session, lambda: shown(controls.session.latest) == [*points])
 
 
 def keep(controls, point, recorded):
     """Click on someone, and forget the results from before they alone were recorded."""
     controls.click(point)
     until_shown(controls, point)
-    until(controls, lambda: shown(recorded[-1]) == [point])
+    until(controls.session, lambda: shown(recorded[-1]) == [point])
     recorded.clear()
 
 
@@ -86,9 +75,9 @@ def test_a_click_keeps_someone_where_no_poses_were_being_found(running, model):
         controls.click(FLOOR)
         until_shown(controls, LEFT, RIGHT)
         controls.click(FLOOR)
-        until(controls, lambda: not controls.session.picker.is_searching)
+        until(controls.session, lambda: not controls.session.picker.is_searching)
         assert controls.settings.person is None and controls.session.switcher.pipeline.models == idle
-    assert all(RIGHT in shown(result) for result in recorded)
+    assert recorded and all(RIGHT in shown(result) for result in recorded)
 
 
 @pytest.mark.parametrize(
@@ -103,7 +92,7 @@ def test_the_one_who_is_clicked_on_is_kept_also_in_a_pause(running, model, effec
     with running(model, effect=effect, **options) as (controls, _, _):
         controls.toggle_pause()
         controls.click(LEFT)
-        until(controls, lambda: controls.settings.person and controls.session.latest.everyone)
+        until(controls.session, lambda: controls.settings.person and controls.session.latest.everyone)
         boxes = {each.id: each.box for each in controls.session.latest.everyone}
         assert boxes[controls.settings.person][2] < FLOOR[0] < max(box[0] for box in boxes.values())
 
@@ -116,46 +105,46 @@ def test_nobody_shows_once_the_kept_person_is_lost_until_someone_is_clicked_on(r
             controls.choose_camera(list_cameras()[1])
         else:
             camera.picture = np.full_like(PAIR, 128).copy
-            until(controls, lambda: controls.session.picker.is_away)
+            until(controls.session, lambda: controls.session.picker.is_away)
             camera.picture = PAIR[:100].copy  # Another size is always taken for a cut.
-            until(controls, lambda: controls.session.latest.height == 100)
+            until(controls.session, lambda: controls.session.latest.height == 100)
             camera.picture = PAIR.copy
         latest = lambda: controls.session.latest  # noqa: E731
-        until(controls, lambda: controls.session.picker.is_away and latest().height > 100)
-        until(controls, lambda: len(latest().everyone) == 2)
+        until(controls.session, lambda: controls.session.picker.is_away and latest().height > 100)
+        until(controls.session, lambda: len(latest().everyone) == 2)
         assert shown(latest()) == []
         lost = controls.settings.person
         controls.click(FLOOR)
         assert controls.settings.person == lost
         controls.click(LEFT)
         until_shown(controls, LEFT)
-    assert not any(RIGHT in shown(result) for result in recorded)
+    assert recorded and not any(RIGHT in shown(result) for result in recorded)
 
 
 def test_where_nothing_is_hidden_any_click_ends_the_wait_for_someone(running):
     with running(effect="skeleton", person=99) as (controls, _, _):
-        until(controls, lambda: controls.session.picker.is_away)
+        until(controls.session, lambda: controls.session.picker.is_away)
         controls.click(FLOOR)
-        until(controls, lambda: len(controls.session.latest.with_private().poses) == 2)
+        until(controls.session, lambda: len(controls.session.latest.with_private().poses) == 2)
 
 
 def test_the_same_person_stays_kept_under_another_model(running, caplog):
     with running(background=BLUE) as (controls, _, recorded):
         keep(controls, RIGHT, recorded)
         before = {each.id for each in controls.session.latest.everyone}
-        controls.choose_model("selfie-landscape")
-        until(controls, lambda: controls.settings.person not in before)
+        controls.models.choose("selfie-landscape")
+        until(controls.session, lambda: controls.settings.person not in before)
         until_shown(controls, RIGHT)
         assert min(each.id for each in controls.session.latest.everyone) > max(before)
-    assert not any(LEFT in shown(result) for result in recorded) and "ERROR" not in caplog.text
+    assert recorded and not any(LEFT in shown(result) for result in recorded) and "ERROR" not in caplog.text
 
 
 def test_a_click_cannot_show_someone_whom_single_hides(running):
     with running(background=BLUE, single=True) as (controls, _, _):
-        until(controls, lambda: len(shown(controls.session.latest)) == 1)
+        until(controls.session, lambda: len(shown(controls.session.latest)) == 1)
         (hidden,) = {LEFT, RIGHT} - {*shown(controls.session.latest)}
         controls.click(hidden)
-        until(controls, lambda: not controls.session.picker.is_searching)
+        until(controls.session, lambda: not controls.session.picker.is_searching)
         assert controls.settings.person is None
 
 
@@ -164,9 +153,8 @@ def test_a_click_removes_no_cover_and_is_not_saved(running, tmp_path):
         covered = (controls.session.latest.rendered != PAIR).any(axis=2)
         assert covered[30, 62] and covered[30, 208]
         controls.click(LEFT)
-        until(controls, lambda: controls.settings.person)
-        goal = controls.session.pictures.count + 2
-        until(controls, lambda: controls.session.pictures.count >= goal)
+        until(controls.session, lambda: controls.settings.person)
+        settle(controls.session)
         covered = (controls.session.latest.rendered != PAIR).any(axis=2)
         assert covered[30, 62] and covered[30, 208] and controls.settings.uncover is None
         controls.config_path = tmp_path / "a.toml"

@@ -8,17 +8,12 @@ import pytest
 
 from tests.support.clips import number_in, write_clip
 from tests.support.ffmpeg import decode, probe
+from tests.support.live import HEADLESS, finish
 from tests.support.osc import Receiver
 from tests.support.waiting import eventually
 from vulcam.pipeline.sinks.locks import lock_outputs
 
 ONLY_LINUX_LACKS_A_DISPLAY = pytest.mark.skipif(sys.platform != "linux", reason="a window would open")
-BLIND = "--no-window --backend cpu --size 65 --model pose.onnx"
-
-
-def finish(process):
-    output, errors = process.communicate(timeout=90)
-    return process.returncode, output, errors
 
 
 def records(path):
@@ -30,7 +25,7 @@ def test_every_output_gets_every_frame_without_a_window(live, tmp_path):
         outputs = (
             f"--json a.jsonl -o a.mp4 --osc {receiver.address} --osc {second.address} --osc-format poseosc"
         )
-        status, _, errors = finish(live(f"{BLIND} --frames 6 --min-score 0 --max-poses 1 {outputs}"))
+        status, _, errors = finish(live(f"{HEADLESS} --frames 6 --min-score 0 --max-poses 1 {outputs}"))
         messages = [receiver.message().params for _ in range(6)]
         assert [second.message().params for _ in range(6)] == messages
     assert status == 0, errors
@@ -48,7 +43,7 @@ def test_a_looped_file_with_settings_from_a_file(live, tmp_path):
     write_clip(tmp_path / "clip.mp4", 3, rate=30)
     (tmp_path / "a.toml").write_text("loop = true\nmirror = true\neffect = []\nmax_poses = 1\nmin_score = 0")
     status, output, errors = finish(
-        live(f"clip.mp4 {BLIND} --config a.toml --max-poses 2 --frames 7 --json - -o a.mp4")
+        live(f"clip.mp4 {HEADLESS} --config a.toml --max-poses 2 --frames 7 --json - -o a.mp4")
     )
     assert status == 0, errors
     lines, pictures = [json.loads(line) for line in output.splitlines()], decode(tmp_path / "a.mp4", (96, 64))
@@ -63,7 +58,7 @@ def test_ctrl_c_finishes_the_files_even_when_the_camera_hangs(live, tmp_path):
 picture = camera.picture
 camera.picture = lambda: camera.unblock.wait() if camera.frames > 1 else picture()
 """
-    process = live(f"{BLIND} --json a.jsonl -o a.mp4", camera=hang)
+    process = live(f"{HEADLESS} --json a.jsonl -o a.mp4", camera=hang)
     eventually(lambda: records(tmp_path / "a.jsonl.partial"))
     process.send_signal(signal.SIGINT)
     assert finish(process)[0] == 0
@@ -77,7 +72,7 @@ picture, written = camera.picture, pathlib.Path("a.jsonl.partial")
 if os.environ.get("VULCAM_RESTARTS") == "0":
     camera.picture = lambda: os.abort() if written.exists() and written.stat().st_size else picture()
 """
-    status, _, errors = finish(live(f"{BLIND} --json a.jsonl -o a.mp4 --frames 20", camera=crash))
+    status, _, errors = finish(live(f"{HEADLESS} --json a.jsonl -o a.mp4 --frames 20", camera=crash))
     assert status == 0 and "Starting again" in errors
     assert records(tmp_path / "a.jsonl.partial") and len(records(tmp_path / "a-2.jsonl")) == 20
     assert len(list(tmp_path.glob("a*.mp4"))) == 1
@@ -92,19 +87,19 @@ def fail():
 if os.environ.get("VULCAM_RESTARTS") == "0":
     camera.picture = lambda: fail() if path.exists() and path.stat().st_size else picture()
 """
-    status, _, errors = finish(live(f"{BLIND} --json a.jsonl --frames 20", camera=lose))
+    status, _, errors = finish(live(f"{HEADLESS} --json a.jsonl --frames 20", camera=lose))
     assert status == 0 and "The GPU was lost. Starting again" in errors
     assert records(tmp_path / "a.jsonl") and len(records(tmp_path / "a-2.jsonl")) == 20
 
 
 def test_a_file_that_another_run_is_writing_is_refused(live, tmp_path):
     with lock_outputs([tmp_path / "a.jsonl"]):
-        status, _, errors = finish(live(f"{BLIND} --json a.jsonl --overwrite --frames 1"))
+        status, _, errors = finish(live(f"{HEADLESS} --json a.jsonl --overwrite --frames 1"))
     assert status == 6 and "Another run is writing a.jsonl" in errors
 
 
 def test_it_ends_when_the_reader_of_its_output_does(live):
-    process = live(f"{BLIND} --json -")
+    process = live(f"{HEADLESS} --json -")
     assert json.loads(process.stdout.readline())["source"] == "Desk Webcam"
     process.stdout.close()
     assert process.wait(90) == 6
@@ -134,7 +129,7 @@ def test_what_cannot_start_says_so_in_one_line(live, tmp_path, arguments, camera
 @pytest.mark.parametrize("source", ["clip.mp4", "--frames 3"])
 def test_person_keeps_one_id_and_one_that_never_appears_is_an_error(live, tmp_path, source):
     write_clip(tmp_path / "clip.mp4", 3, rate=30)
-    options = f"{source} {BLIND} --min-score 0 --max-poses 2 --json -"
+    options = f"{source} {HEADLESS} --min-score 0 --max-poses 2 --json -"
     status, output, errors = finish(live(f"{options} --person 2"))
     assert status == 0, errors
     assert {pose["id"] for line in output.splitlines() for pose in json.loads(line)["poses"]} == {2}
@@ -148,6 +143,6 @@ import os
 if os.environ.get("VULCAM_RESTARTS") == "0":
     camera.picture = os.abort
 """
-    status, output, errors = finish(live(f"{BLIND} --min-score 0 --person 1 --frames 3 --json -", crash))
+    status, output, errors = finish(live(f"{HEADLESS} --min-score 0 --person 1 --frames 3 --json -", crash))
     assert status == 0 and "nobody is person 1" in errors, errors
     assert [json.loads(line)["poses"] for line in output.splitlines()] == [[]] * 3

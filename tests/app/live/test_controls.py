@@ -7,6 +7,7 @@ import pytest
 
 from tests.releases.inputs import pictures
 from tests.support.camera import ScriptedCamera, plug_in
+from tests.support.live import camera_session, settle
 from tests.support.models import save_red_model
 from tests.support.waiting import eventually
 from vulcam.app.live.controls import Controls
@@ -25,19 +26,8 @@ def running(monkeypatch, *, sink=None):
     scripted = ScriptedCamera()
     scripted.picture = pictures()[0].copy
     plug_in(scripted, patch=monkeypatch.setattr)
-    with Camera() as camera, closing(Outputs()) as outputs:
-        if sink:
-            outputs.add("A receiver", sink)
-        settings = Settings(backend="cpu", effect="skeleton")
-        with Session(camera, None, settings, outputs, display="bgr") as session:
-            yield Controls(session)
-
-
-def settle(session):
-    """Wait for a picture made with the present settings. `wait` raises whatever has ended the session."""
-    eventually(lambda: not session.switcher.is_loading)
-    goal = session.pictures.count + 2
-    eventually(lambda: session.wait(0.1) and session.pictures.count >= goal)
+    with camera_session(sink=sink, effect="skeleton") as session:
+        yield Controls(session)
 
 
 def test_models_follow_the_effects_and_effects_follow_the_model(catalogue, monkeypatch, caplog):
@@ -51,7 +41,7 @@ def test_models_follow_the_effects_and_effects_follow_the_model(catalogue, monke
             for key in keys:
                 press(controls, key)
             eventually(lambda: not switcher.is_loading)
-            return controls.model, switcher.pipeline.settings.effects
+            return controls.models.current, switcher.pipeline.settings.effects
 
         assert after("") == ("automatic", ("blur",))
         assert after("1") == ("automatic", ("blur", "skeleton"))
@@ -60,12 +50,12 @@ def test_models_follow_the_effects_and_effects_follow_the_model(catalogue, monke
         assert after("n") == ("rtmpose-s", ("skeleton",))
         assert after("n") == ("tinypose", ("skeleton",))
         assert after("n") == ("posenet-mobilenet-050", ("skeleton",))  # past one that is not downloaded
-        controls.choose_model("yolox-nano")
+        controls.models.choose("yolox-nano")
         assert after("") == ("yolox-nano", ("boxes",))
-        controls.choose_model("selfie")
+        controls.models.choose("selfie")
         assert after("") == ("selfie", ("mask",))
         assert after("7") == ("selfie", ("mask", "anonymise"))
-        controls.choose_model("tinypose")
+        controls.models.choose("tinypose")
         assert after("") == ("tinypose", ("anonymise",))
         switcher.pipeline.close()
     assert "ERROR" not in caplog.text
@@ -86,12 +76,12 @@ def test_only_the_keys_that_say_so_end_hiding(hiding):
     switcher.change = change
     controls = Controls(MagicMock(switcher=switcher))
     controls.save_settings = Mock()
-    for key in [name for keys in KEYS for name in keys.names if name not in ("backspace", "delete")]:
+    for key in [name for each in KEYS for name in each.names if name not in ("backspace", "delete")]:
         for _ in range(2):
             press(controls, key)
             assert controls.hiding and "anonymise" in controls.settings.effects, key
-    for name in controls.models:
-        controls.choose_model(name)
+    for name in controls.models.names:
+        controls.models.choose(name)
         assert controls.hiding and "anonymise" in controls.settings.effects, name
     press(controls, "Backspace")
     assert not controls.hiding and "anonymise" in controls.settings.effects
@@ -102,44 +92,45 @@ def test_only_the_keys_that_say_so_end_hiding(hiding):
 def test_of_two_hiding_effects_the_controls_follow_the_one_that_is_drawn(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     plug_in(ScriptedCamera(), patch=monkeypatch.setattr)
-    settings = Settings(backend="cpu", size=65, effect=("blur", "transparent"))
-    with Camera() as camera, closing(Outputs()) as outputs:
-        with Session(camera, str(save_red_model(tmp_path)), settings, outputs, display="bgr") as session:
-            controls = Controls(session)
-            press(controls, "r")
-            eventually(lambda: controls.recording.sink.written)
-        assert (session.latest.rendered.shape[2], controls.hiding) == (4, "transparent")
+    with camera_session(str(save_red_model(tmp_path)), size=65, effect=("blur", "transparent")) as session:
+        controls = Controls(session)
+        press(controls, "r")
+        eventually(lambda: controls.recording.sink.written)
+    assert (session.latest.rendered.shape[2], controls.hiding) == (4, "transparent")
     assert len(list(tmp_path.glob("*.webm"))) == 1
 
 
-def test_a_model_that_lacks_any_of_its_files_is_not_at_hand(data, tmp_path):
+def test_a_model_that_lacks_any_of_its_files_is_not_downloaded(data, tmp_path):
     folder = shutil.copytree(data / "models", tmp_path / "models", copy_function=shutil.copyfile)
     session = MagicMock()
     session.switcher.model, session.switcher.settings = ["a.onnx"], Settings(model_dir=folder, effect="blur")
     controls = Controls(session)
     lacking = {"tinypose": "yolox", "selfie": "yolox", "gestures": "gesture_emb", "automatic": "rtmpose-s"}
-    assert all(map(controls.is_at_hand, lacking))
+    assert all(map(controls.models.is_downloaded, lacking))
     for start in lacking.values():
         for file in filter(Path.is_file, [*folder.rglob(f"{start}*")]):
             file.parent.chmod(0o700)
             file.unlink()
-    assert not any(map(controls.is_at_hand, lacking)) and controls.is_at_hand("blazepose")
+    assert not any(map(controls.models.is_downloaded, lacking)) and controls.models.is_downloaded("blazepose")
 
 
 def test_every_model_in_the_menu_runs_or_is_refused_in_one_line(catalogue, monkeypatch, caplog):
     with running(monkeypatch) as controls:
-        for name in controls.models:
-            before, is_at_hand = (controls.model, controls.settings), controls.is_at_hand(name)
+        for name in controls.models.names:
+            before, is_downloaded = (
+                (controls.models.current, controls.settings),
+                controls.models.is_downloaded(name),
+            )
             caplog.clear()
-            controls.choose_model(name)
+            controls.models.choose(name)
             settle(controls.session)
             errors = [record for record in caplog.records if record.levelname == "ERROR"]
-            if is_at_hand:
-                assert controls.model == name and controls.settings.effects and not errors
+            if is_downloaded:
+                assert controls.models.current == name and controls.settings.effects and not errors
             else:
                 (error,) = errors
                 assert "download failed" in error.getMessage() and not error.exc_info
-                assert (controls.model, controls.settings) == before
+                assert (controls.models.current, controls.settings) == before
 
 
 @pytest.mark.parametrize(
@@ -153,7 +144,7 @@ def test_every_model_in_the_menu_runs_or_is_refused_in_one_line(catalogue, monke
 )
 def test_every_effect_is_drawn_or_refused(catalogue, monkeypatch, model, refused):
     with running(monkeypatch) as controls:
-        controls.choose_model(model)
+        controls.models.choose(model)
         settle(controls.session)
         for effect in EFFECTS:
             controls.change(effect=[], background=None)
@@ -172,7 +163,7 @@ def test_a_receiver_gets_what_each_model_finds(catalogue, monkeypatch, caplog):
             ("rtmpose-s + hands + face", ("poses", "hands", "faces")),
             ("automatic", ("poses",)),
         ]:
-            controls.choose_model(name)
+            controls.models.choose(name)
             settle(controls.session)
             assert controls.session.latest.kinds == kinds
     assert caplog.text.count("ERROR") == 1 and "selfie gives no objects" in caplog.text

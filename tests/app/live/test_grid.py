@@ -11,12 +11,12 @@ import numpy as np
 import pytest
 
 from tests.support.clips import write_clip
-from tests.support.desktop import Desktop
+from tests.support.live import HEADLESS, finish
 from tests.support.osc import Receiver
 from tests.support.waiting import eventually
 from vulcam.pipeline.live.grid import grid_of
 
-BLIND = "--no-window --backend cpu --size 65 --model pose.onnx --min-score 0 --max-poses 1"
+ONE_POSE = f"{HEADLESS} --min-score 0 --max-poses 1"
 
 
 @pytest.mark.parametrize(
@@ -31,7 +31,7 @@ def test_the_grid_shows_pictures_largest(count, window, columns):
 def test_json_and_osc_name_each_source_and_a_missing_one_stops_no_other(live, tmp_path):
     write_clip(tmp_path / "a.mp4", 4, rate=30)
     with Receiver() as receiver:
-        process = live(f"a.mp4 gone.mp4 0 a.mp4 {BLIND} --loop --json - --osc {receiver.address}")
+        process = live(f"a.mp4 gone.mp4 0 a.mp4 {ONE_POSE} --loop --json - --osc {receiver.address}")
         lines, counts = [], Counter()
         while len(counts) < 3 or min(counts.values()) < 3:
             lines.append(json.loads(process.stdout.readline()))
@@ -53,37 +53,31 @@ def test_json_and_osc_name_each_source_and_a_missing_one_stops_no_other(live, tm
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="there are no named pipes")
 def test_a_source_that_never_opens_delays_no_other(live, tmp_path):
     os.mkfifo(tmp_path / "silent.mp4")
-    process = live(f"silent.mp4 0 {BLIND} --frames 5 --json -")
-    output, errors = process.communicate(timeout=60)
-    assert (process.returncode, output.count('"source": "0"')) == (0, 5), errors
+    status, output, errors = finish(live(f"silent.mp4 0 {ONE_POSE} --frames 5 --json -"))
+    assert (status, output.count('"source": "0"')) == (0, 5), errors
 
 
-def test_what_cannot_work_is_refused(live):
-    for arguments, code, words in (
-        ("0 1 -o a.mp4", 2, "--output is for one"),
-        ("x.mp4 y.mp4", 3, "x.mp4 is neither"),
-    ):
-        process = live(f"{arguments} {BLIND}")
-        assert words in process.communicate(timeout=60)[1] and process.returncode == code
+@pytest.mark.parametrize(
+    ("arguments", "code", "words"),
+    [("0 1 -o a.mp4", 2, "--output is for one"), ("x.mp4 y.mp4", 3, "x.mp4 is neither")],
+)
+def test_what_cannot_work_is_refused(live, arguments, code, words):
+    status, _, errors = finish(live(f"{arguments} {ONE_POSE}"))
+    assert status == code and words in errors, errors
 
 
-def test_the_window_shows_each_source_in_its_cell(live, tmp_path, gpu, backend):
+def test_the_window_shows_each_source_in_its_cell(live, desktop, tmp_path, backend):
     colours = {"r.mp4": (0, 0, 250), "g.mp4": (0, 250, 0), "b.mp4": (250, 0, 0)}
     for name, colour in colours.items():
         write_clip(tmp_path / name, pictures=[np.full((64, 96, 3), colour, np.uint8)] * 2, rate=5)
-    (tmp_path / "a.toml").write_text("effect = []")
-    desktop = Desktop(tmp_path)
-    try:
-        options = f"--model red.onnx --size 65 --config a.toml --backend {backend} --loop"
-        process = live(f"{' '.join(colours)} {options}", variables=desktop.variables)
-        desktop.window((600, 400))
-        desktop.do("key", "Tab", "h")
-        expected = [*colours.values(), (0, 0, 0)]
-        eventually(
-            lambda: np.allclose(desktop.screenshot()[[50, 50, 250, 250], [150, 450] * 2], expected, atol=8)
-        )
-        desktop.do("key", "Escape")
-        errors = process.communicate(timeout=60)[1]
-    finally:
-        desktop.close()
+    options = f"--model red.onnx --size 65 --config a.toml --backend {backend} --loop"
+    process = live(f"{' '.join(colours)} {options}", variables=desktop.variables)
+    desktop.window((600, 400))
+    desktop.do("key", "Tab", "h")
+    expected = [*colours.values(), (0, 0, 0)]
+    eventually(
+        lambda: np.allclose(desktop.screenshot()[[50, 50, 250, 250], [150, 450] * 2], expected, atol=8)
+    )
+    desktop.do("key", "Escape")
+    errors = process.communicate(timeout=60)[1]
     assert process.returncode == 0 and "rror" not in errors, errors

@@ -1,7 +1,7 @@
 """What the menus of cameras, backgrounds and models do. test_window.py uses them with a mouse."""
 
 import threading
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from itertools import pairwise
 from unittest.mock import Mock
 
@@ -11,6 +11,7 @@ import pytest
 
 from tests.support.camera import ScriptedCamera, plug_in
 from tests.support.clips import write_clip
+from tests.support.live import camera_session, settle
 from tests.support.models import save_red_model
 from tests.support.waiting import eventually
 from vulcam.app.live.backgrounds import BackgroundFolder
@@ -18,11 +19,8 @@ from vulcam.app.live.controls import Controls
 from vulcam.errors import SourceError, VulcamError
 from vulcam.models.catalogue import ADVICE, CATALOGUE, JOBS
 from vulcam.pipeline.live import switcher
-from vulcam.pipeline.live.outputs import Outputs
-from vulcam.pipeline.live.session import Session
-from vulcam.pipeline.settings import Settings
 from vulcam.pipeline.sources import camera as camera_module
-from vulcam.pipeline.sources.camera import Camera, list_cameras
+from vulcam.pipeline.sources.camera import list_cameras
 
 # In the scripted picture, only the top left quarter is red, and so a person to red.onnx.
 BLUE, GREEN, YELLOW = (255, 0, 0), (0, 255, 0), (0, 255, 255)
@@ -40,19 +38,12 @@ def running(tmp_path, cameras):
     @contextmanager
     def run():
         """Gives the controls, and the sink that gets each finished picture."""
-        settings = Settings(backend="cpu", size=65, background=BLUE)
-        with Camera() as camera, closing(Outputs()) as outputs:
-            outputs.add("A recorder", sink := Mock(), picture="bgr")
-            with Session(camera, str(save_red_model(tmp_path)), settings, outputs, display="bgr") as session:
-                advance(session)
-                yield Controls(session, other_options={"camera_size": (64, 48)}), sink
+        model, sink = str(save_red_model(tmp_path)), Mock()
+        with camera_session(model, sink=sink, picture="bgr", size=65, background=BLUE) as session:
+            settle(session)
+            yield Controls(session, other_options={"camera_size": (64, 48)}), sink
 
     return run
-
-
-def advance(session):
-    goal = session.pictures.count + 3
-    eventually(lambda: session.wait(0) and session.pictures.count >= goal)
 
 
 def written(sink):
@@ -69,7 +60,7 @@ def test_outputs_go_on_with_another_camera_and_the_room_stays_hidden(running, ca
         cameras[0].state = state
         controls.choose_camera(list_cameras()[-1])
         eventually(lambda: controls.session.latest.width == 64)
-        advance(controls.session)
+        settle(controls.session)
         cameras[0].unblock.set()
         eventually(lambda: not any(capture.is_open for capture in cameras[0].captures))
         (capture,) = cameras[1].captures
@@ -92,7 +83,7 @@ def test_a_camera_that_fails_leaves_the_old_one_running(running, cameras, caplog
         cameras[1].state = "empty"
         controls.choose_camera(list_cameras()[1])
         eventually(lambda: not controls.session.next_source)
-        advance(controls.session)
+        settle(controls.session)
         assert controls.camera.name == "Desk Webcam" and not cameras[1].captures[0].is_open
     assert "Other gives no picture" in caplog.text
 
@@ -104,7 +95,7 @@ def test_going_back_to_the_present_camera_gives_up_one_that_is_opening(running, 
             controls.choose_camera(camera)
         cameras[1].unblock.set()
         eventually(lambda: not cameras[1].captures[0].is_open)
-        advance(controls.session)
+        settle(controls.session)
         assert controls.camera.name == "Desk Webcam" and len(cameras[0].captures) == 1
     assert "ERROR" not in caplog.text
 
@@ -140,8 +131,7 @@ def test_a_bad_background_changes_nothing_even_while_a_model_loads(running, tmp_
         assert controls.settings == before
         controls.drop([str(tmp_path / "good.png")])
         gate.set()
-        eventually(lambda: not controls.session.switcher.is_loading)
-        advance(controls.session)
+        settle(controls.session)
         assert controls.settings.size == 97
     assert {room(result) for _, result in written(sink)} == {BLUE, YELLOW}
 

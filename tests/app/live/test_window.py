@@ -4,9 +4,8 @@ import tomllib
 
 import cv2
 import numpy as np
-import pytest
 
-from tests.support.desktop import SIZE, Desktop
+from tests.support.desktop import SIZE
 from tests.support.ffmpeg import decode
 from tests.support.waiting import eventually
 from vulcam.pipeline.effects.palette import colour_of
@@ -23,14 +22,6 @@ CAMERA_MENU, MODEL_MENU, BACKGROUND_MENU = (780, 68), (780, 120), (780, 378)
 SLIDER_ENDS = (692, 862)
 MENU_GREY = (51, 43, 41)
 TOY = "--model red.onnx --size 65 --config a.toml"
-
-
-@pytest.fixture
-def desktop(tmp_path, gpu):
-    (tmp_path / "a.toml").write_text("effect = [] # mine")
-    screen = Desktop(tmp_path)
-    yield screen
-    screen.close()
 
 
 def wait_for_row(desktop, row, colours):
