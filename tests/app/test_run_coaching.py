@@ -67,7 +67,8 @@ def test_a_slowed_copy_of_the_squats_gives_the_times_that_her_frames_show(data):
     more = ("--angle", "left_ankle", "--angle", "trunk", "--angle", "all", "--csv", "all.csv")
     outputs = ("--reps", "reps.csv", "-o", "out.mp4", *more)
     result = vulcam("run", "slow.mp4", "--backend", "cpu", "--slow", 4, "--count", "left_knee", *outputs)
-    assert result.stdout == "slow.mp4: left_knee, id 1: 3 repetitions\n" and "120 and 150" in result.stderr
+    assert result.stdout == "slow.mp4: left_knee, id 1: 3 repetitions\n"
+    assert "under 120 degrees from over 150" in result.stderr
     assert times_in("reps.csv") * 5 == pytest.approx(np.array([(2, 18), (26, 42), (51, 64)]), abs=1.01)
     assert frame_times("out.mp4") == frame_times("slow.mp4")
     rows = rows_of("all.csv")
