@@ -14,7 +14,7 @@ def devices() -> None:
       vulcam devices
       vulcam run clip.mp4 --adapter 1 --json poses.jsonl
     """
-    from vulcam.backends.choice import DRIVER_HINT, choose
+    from vulcam.backends.choice import choose
     from vulcam.backends.device.adapters import adapters, describe, has_compute
     from vulcam.pipeline.sources.camera import list_cameras
 
@@ -26,8 +26,7 @@ def devices() -> None:
         )
     if adapters():
         print_table(rows)
-    choice = choose()
-    click.echo(f"auto uses {choice}\n" if choice.gpu else f"auto uses cpu (onnxruntime). {DRIVER_HINT}\n")
+    click.echo(f"auto uses {choose()}\n")
     if cameras := list_cameras():
         print_table([("camera", "name"), *((camera.number, camera.name) for camera in cameras)])
     else:

@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 BACKENDS = ("auto", "gpu", "compute", "pixel", "cpu")
 PRECISIONS = ("auto", "f32", "f16")
 
-DRIVER_HINT = "Install your GPU's driver: on Linux its Vulkan driver, such as mesa-vulkan-drivers."
+DRIVER_HINT = (
+    "Install your GPU's driver (on Linux its Vulkan driver, such as mesa-vulkan-drivers); "
+    "`vulcam devices` lists what was found."
+)
 
 _lock = threading.Lock()
 
@@ -75,9 +78,10 @@ def choose(
             gpu = Gpu.of(device) if device else _open(candidates[0])
             return Choice("compute" if gpu.has_compute and backend != "pixel" else "pixel", gpu)
     wanted = {"compute": "GPU with compute shaders", "pixel": "GPU"}.get(backend, "hardware GPU")
+    problem = f"No {wanted} was found. {DRIVER_HINT}"
     if backend == "auto":
-        return Choice("cpu", reason="No hardware GPU was found: see `vulcam devices`.")
-    raise DeviceError(f"No {wanted} was found. {DRIVER_HINT} `vulcam devices` lists what there is.")
+        return Choice("cpu", reason=problem)
+    raise DeviceError(problem)
 
 
 def open_ahead(backend: str, adapter: str | int | None) -> None:

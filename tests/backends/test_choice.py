@@ -26,8 +26,8 @@ def test_auto_and_gpu_take_only_hardware(hardware):
         assert choose("auto") == choose("gpu") == choose("compute")
     else:
         assert choose("auto").backend == "cpu"
-        assert "No hardware GPU" in str(choose("auto"))
-        with pytest.raises(vulcam.DeviceError, match="No hardware GPU was found. Install your GPU's driver"):
+        assert "Install your GPU's driver" in str(choose("auto"))
+        with pytest.raises(vulcam.DeviceError, match="No hardware GPU"):
             choose("gpu")
 
 
