@@ -7,7 +7,6 @@ python -m benchmarks.capture scale
 
 import json
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -22,6 +21,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import psutil
 from scipy.spatial.transform import Rotation
 
 from benchmarks.footage import shortened
@@ -218,8 +218,8 @@ def scale(options: Namespace) -> None:
             for take in group:
                 ids.update(pose.id for pose in take.poses)
                 misses += [errors([take], stage.people)[0]] if take.index % 10 == 0 else []
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-            print(f"minute {minute}: {np.mean(misses) * 1000:.1f} mm, {len(ids)} ids, {peak:.0f} MB at most")
+            resident = psutil.Process().memory_info().rss / 2**20
+            print(f"minute {minute}: {np.mean(misses) * 1000:.1f} mm, {len(ids)} ids, {resident:.0f} MB")
     print(f"Takes by id: {dict(ids.most_common(3 * len(stage.people)))}")
 
 

@@ -6,14 +6,13 @@
 Both need VULCAM_TEST_DATA.
 """
 
-import os
-import subprocess
 import tempfile
 from itertools import cycle, islice
 from pathlib import Path
 
 import av
 import numpy as np
+import psutil
 
 from benchmarks.clock import time_calls
 from benchmarks.footage import crowd, whole_body
@@ -48,12 +47,12 @@ def _encoded(size, frames):
 
 def _memory(pipeline):
     """Resident megabytes, and wgpu's live objects."""
-    kilobytes, objects = int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(os.getpid())])), 0
+    objects = 0
     if pipeline.choice.gpu:
         import wgpu
 
         objects = wgpu.diagnostics.object_counts.get_dict()["total"]["count"]
-    return kilobytes / 1024, objects
+    return psutil.Process().memory_info().rss / 2**20, objects
 
 
 def endurance(folder, options):

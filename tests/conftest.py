@@ -78,6 +78,7 @@ def _isolated_environment(tmp_path_factory):
         patch.setenv("VULCAM_MODELS", str(models))
         patch.setenv("VULCAM_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("VULCAM_MIRROR", f"http://127.0.0.1:{closed_port}")
+        patch.setenv("MPLBACKEND", "agg")  # Examples that plot open no window.
         patch.setenv("PIP_CONFIG_FILE", os.devnull)  # Some models have a second source, through pip.
         patch.setenv("PIP_NO_INDEX", "1")
         patch.delenv("PIP_FIND_LINKS", raising=False)

@@ -93,12 +93,7 @@ CASES = [
         "lab/solo: # ms a frame",
         "  Vulcam: bones vary by # mm on average, and # at most; # mm, #% known, 2 ids",
     ),
-    case(
-        "capture scale --end 0.5",
-        "minute 1: # mm, 6 ids, # MB at most",
-        needs=(),
-        marks=pytest.mark.skipif(sys.platform == "win32", reason="it reads the peak memory from getrusage"),
-    ),
+    case("capture scale --end 0.5", "minute 1: # mm, 6 ids, # MB", needs=()),
     case(
         f"capture_live DATA {CPU} {AT_ONCE} --frames 2 --rate 10",
         *(

@@ -2,10 +2,10 @@
 
 import itertools
 import json
-import os
 import sys
 
 import numpy as np
+import psutil
 
 from benchmarks.clock import CAMERA_PERIOD, time_calls
 from benchmarks.tools.jobs import JOBS
@@ -16,7 +16,8 @@ _WARM_UP_CALLS = 3
 def trial(name: str, tool: str, path: str, seconds: float, settling: float) -> dict[str, object]:
     job, frames = JOBS[name], list(np.load(path))
     if job.cores:
-        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: job.cores])
+        process = psutil.Process()
+        process.cpu_affinity(process.cpu_affinity()[: job.cores])
     try:
         # Forwards and then backwards, so that the person who is followed never jumps.
         step, setting = job.tools[tool](itertools.cycle(frames + frames[-2:0:-1]))

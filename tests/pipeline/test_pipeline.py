@@ -8,6 +8,7 @@ from tests.support.garbage import live_objects
 from tests.support.models import red_model
 from tests.support.toys import dot_model, dots, room, with_person
 from vulcam import Pipeline, SourceError, UnsupportedModelError, UsageError
+from vulcam.backends.device import transfer
 from vulcam.backends.engine.runner import GpuRunner
 from vulcam.pipeline.gpu import pictures
 
@@ -111,7 +112,8 @@ def test_a_closed_pipeline_says_so():
 
 def test_gpu_objects_stay_flat_through_size_changes_and_abandoned_streams(gpu, monkeypatch):
     monkeypatch.setattr(pictures, "_MOST_STAGES", 12)
-    monkeypatch.setattr(pictures, "_MOST_IDLE_BYTES", 0)
+    for module in (pictures, transfer):  # How many idle buffers a pool collects depends on the GPU's timing.
+        monkeypatch.setattr(module, "_MOST_IDLE_BYTES", 0)
 
     def exercise(widths):
         for width in widths:
