@@ -134,9 +134,9 @@ def run(
         ]
         options["rig"] = bool(vmc)
         options["decoder"] = decoder_from(options["decoder"])
-        crew = _crew(processes, gpus, ray, options, has_receivers=bool(sinks))
+        crew, placement = _crew(processes, gpus, ray, options, has_receivers=bool(sinks))
         # The batch asks for what its destinations need, so no other model is loaded.
-        pipeline = cleanup.enter_context(Pipeline(model, outputs=(), pictures=(), **options))
+        pipeline = cleanup.enter_context(Pipeline(model, outputs=(), pictures=(), **options | placement))
         try:
             with _progress_bar(names_pipeline=gpus is None and ray is None) as show:
                 report = batch.run(pipeline, sinks, show, crew, counts)
@@ -171,8 +171,8 @@ def _classes_for(
 
 def _crew(
     processes: int | None, gpus: str | None, ray: str | None, settings: dict[str, Any], *, has_receivers: bool
-) -> "Crew":
-    """It changes `settings` to say where the run's own pipeline is, which then only checks the work."""
+) -> tuple["Crew", dict[str, object]]:
+    """The workers, and the settings that say where the run's own pipeline is, which only checks the work."""
     from vulcam.pipeline.batch.crew import GpuCrew, ProcessCrew
 
     if sum(each is not None for each in (gpus, ray, settings["adapter"])) > 1:
@@ -184,8 +184,7 @@ def _crew(
             raise UsageError(
                 "With --ray, the cluster's GPUs and cores set the number of workers. Drop --processes."
             )
-        backend, settings["backend"] = settings["backend"], "cpu"
-        return RayCrew(ray, backend)
+        return RayCrew(ray, settings["backend"]), {"backend": "cpu"}
     adapters: list[str | int] = []
     if gpus is not None:
         if not gpus or settings["backend"] == "cpu":
@@ -193,11 +192,11 @@ def _crew(
                 "--gpus takes all, or numbers from `vulcam devices`, and a backend other than cpu."
             )
         adapters = GpuCrew(() if gpus == "all" else gpus.split(",")).adapters
-        settings["adapter"] = adapters[0]
     # A decoder may keep state of its own, and OSC's receivers want results as they come.
     if settings["decoder"] or has_receivers:
         processes = processes or len(adapters) or 1
-    return ProcessCrew(processes, adapters, decoder_importer() if callable(settings["decoder"]) else None)
+    crew = ProcessCrew(processes, adapters, decoder_importer() if callable(settings["decoder"]) else None)
+    return crew, {"adapter": adapters[0]} if adapters else {}
 
 
 @contextmanager
