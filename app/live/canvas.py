@@ -56,6 +56,17 @@ class Canvas(GlfwRenderCanvas):  # type: ignore[misc]
             width, height = width * shrink, height * shrink
         self.set_logical_size(width, height)
 
+    def format_for(self, gpu: Gpu) -> str:
+        """The surface's format. It is never sRGB, which would gamma-encode pictures a second time."""
+        try:
+            preferred: str = self.get_wgpu_context().get_preferred_format(gpu.device.adapter)
+        except RuntimeError:
+            self.close()
+            raise DeviceError(
+                f"{gpu.name} cannot draw on this display. Choose another GPU with --adapter. {_INSTEAD}"
+            ) from None
+        return preferred.removesuffix("-srgb")
+
     @property
     def is_minimised(self) -> bool:
         return bool(self._is_minimized)

@@ -49,8 +49,7 @@ class Window:
         # Redrawing for every frame of every source would take the pipeline's time, and nobody would see it.
         self._least_interval = 0.0 if count == 1 else _POLL_SECONDS
         self._context = self._canvas.get_wgpu_context()
-        # Pictures are gamma-encoded already, and an sRGB surface would encode them again.
-        surface_format = self._context.get_preferred_format(gpu.device.adapter).removesuffix("-srgb")
+        surface_format = self._canvas.format_for(gpu)
         with gpu.submitting:
             self._context.configure(device=gpu.device, format=surface_format)
         self._painter = PicturePainter(gpu, surface_format)

@@ -20,6 +20,8 @@ plug_in(camera, *others)
 @pytest.fixture
 def desktop(tmp_path, gpu):
     """With a settings file, a.toml, that turns all effects off."""
+    if "SwiftShader" in gpu.name:
+        pytest.skip("SwiftShader cannot draw in an Xlib window")
     (tmp_path / "a.toml").write_text("effect = [] # mine")
     with closing(Desktop(tmp_path)) as screen:
         yield screen

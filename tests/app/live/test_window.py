@@ -7,6 +7,7 @@ import numpy as np
 
 from tests.support.desktop import SIZE
 from tests.support.ffmpeg import decode
+from tests.support.live import finish
 from tests.support.waiting import eventually
 from vulcam.pipeline.effects.palette import colour_of
 
@@ -35,6 +36,16 @@ def shows_menu(desktop, row):
 
 def click(desktop, x, y):
     desktop.do("mousemove", x, y, "sleep", 0.3, "mousedown", 1, "sleep", 0.3, "mouseup", 1, "sleep", 0.3)
+
+
+def test_a_gpu_that_cannot_draw_on_the_display_is_named(live, desktop):
+    refusal = """
+from unittest.mock import Mock
+from rendercanvas.contexts import WgpuContext
+WgpuContext.get_preferred_format = Mock(side_effect=RuntimeError("Error calling wgpuSurfaceGetCapabilities"))
+"""
+    status, _, errors = finish(live(f"{TOY} --backend cpu", refusal, desktop.variables))
+    assert status == 5 and "cannot draw on this display" in errors and "Traceback" not in errors
 
 
 def test_a_camera_is_shown_mirrored_in_true_colour_at_any_size(live, desktop, tmp_path, backend):
