@@ -15,7 +15,7 @@ from rendercanvas.glfw import GlfwRenderCanvas
 from vulcam.backends.choice import DRIVER_HINT, Choice, choose
 from vulcam.backends.device.adapters import adapters, is_opengl
 from vulcam.backends.device.gpu import Gpu
-from vulcam.errors import DeviceError
+from vulcam.errors import DeviceError, OutputError
 
 logger = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ class Canvas(GlfwRenderCanvas):  # type: ignore[misc]
             preferred: str = self.get_wgpu_context().get_preferred_format(gpu.device.adapter)
         except RuntimeError:
             self.close()
-            raise DeviceError(
+            raise OutputError(
                 f"{gpu.name} cannot draw on this display. Choose another GPU with --adapter. {_INSTEAD}"
             ) from None
         return preferred.removesuffix("-srgb")

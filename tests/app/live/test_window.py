@@ -45,7 +45,7 @@ from rendercanvas.contexts import WgpuContext
 WgpuContext.get_preferred_format = Mock(side_effect=RuntimeError("Error calling wgpuSurfaceGetCapabilities"))
 """
     status, _, errors = finish(live(f"{TOY} --backend cpu", refusal, desktop.variables))
-    assert status == 5 and "cannot draw on this display" in errors and "Traceback" not in errors
+    assert status == 6 and "cannot draw on this display" in errors and "Traceback" not in errors
 
 
 def test_a_camera_is_shown_mirrored_in_true_colour_at_any_size(live, desktop, tmp_path, backend):
