@@ -8,7 +8,6 @@ from tests.support.garbage import live_objects
 from tests.support.models import red_model
 from tests.support.toys import dot_model, dots, room, with_person
 from vulcam import Pipeline, SourceError, UnsupportedModelError, UsageError
-from vulcam.backends.device import transfer
 from vulcam.backends.engine.runner import GpuRunner
 from vulcam.pipeline.gpu import pictures
 
@@ -112,8 +111,7 @@ def test_a_closed_pipeline_says_so():
 
 def test_gpu_objects_stay_flat_through_size_changes_and_abandoned_streams(gpu, monkeypatch):
     monkeypatch.setattr(pictures, "_MOST_STAGES", 12)
-    for module in (pictures, transfer):  # How many idle buffers a pool collects depends on the GPU's timing.
-        monkeypatch.setattr(module, "_MOST_IDLE_BYTES", 0)
+    monkeypatch.setattr(pictures, "_MOST_IDLE_BYTES", 0)
 
     def exercise(widths):
         for width in widths:
@@ -121,7 +119,11 @@ def test_gpu_objects_stay_flat_through_size_changes_and_abandoned_streams(gpu, m
             assert len(list(pipeline.stream(iter(frames)))) == 5
             for _ in range(3):
                 next(pipeline.stream(iter(frames)))
-        counts = live_objects(gpu)
+        counts, staging = live_objects(gpu), pipeline._programs._gpu_memory.store.staging
+        # The pool holds as many as were ever in flight at once, which depends on the threads' timing.
+        idle = len(staging.writable._idle) + len(staging.readable._idle)
+        assert idle < 20  # after 200 frames or more
+        counts["Buffer"] -= idle
         return {kind: counts[kind] for kind in ("Buffer", "BindGroup", "Texture", "ComputePipeline")}
 
     with Pipeline(MODEL, backend="compute", effect=["blur"]) as pipeline:
