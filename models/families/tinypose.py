@@ -36,7 +36,7 @@ class TinyPose(CropModel):
                 "tinypose_256x192.param": "7e418f7ee6e8d4ab11b774cd879ddae22b5f91ea41e5142c2c652e04f3056e85",
                 "tinypose_256x192.bin": "70fad87fa3004edcae4d628bcb0c6be1ba8b0f93991097b42cf8da6fe8c1968b",
             },
-            purpose="poses on a slow computer",
+            purpose="poses from a small download",
             megabytes=2.7,
         )
     }
