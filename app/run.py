@@ -171,7 +171,7 @@ def _classes_for(
 
 def _crew(
     processes: int | None, gpus: str | None, ray: str | None, settings: dict[str, Any], *, has_receivers: bool
-) -> tuple["Crew", dict[str, object]]:
+) -> tuple["Crew", dict[str, Any]]:
     """The workers, and the settings that say where the run's own pipeline is, which only checks the work."""
     from vulcam.pipeline.batch.crew import GpuCrew, ProcessCrew
 
