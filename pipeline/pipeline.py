@@ -10,7 +10,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from vulcam.backends.choice import Choice
-from vulcam.errors import UsageError
+from vulcam.errors import UsageError, and_list
 from vulcam.models.model import Model
 from vulcam.pipeline.effects.background import Background
 from vulcam.pipeline.frame import Frame, Pixels
@@ -191,8 +191,8 @@ class Pipeline:
     def __str__(self) -> str:
         """Its models and where they run, such as "rtmpose-s and yolox-nano with cpu (onnxruntime)"."""
         bundled = {each.name for model in self.models for each in model.companions.values()}
-        *others, last = [model.name for model in self.models if model.name not in bundled] or ["no model"]
-        return f"{', '.join(others)}{' and ' * bool(others)}{last} with {self.choice}"
+        names = [model.name for model in self.models if model.name not in bundled]
+        return f"{and_list(names) or 'no model'} with {self.choice}"
 
     def __enter__(self) -> Self:
         return self
