@@ -15,6 +15,7 @@ from vulcam.pipeline.capture.reconstruction import Reconstructor
 from vulcam.pipeline.capture.smoothing import Reconstruction, RoomSmoother
 from vulcam.pipeline.capture.take import UNMATCHED, RoomPose, Take
 from vulcam.pipeline.capture.timing import Instant, Synchroniser, ViewSample
+from vulcam.pipeline.greying import greyed
 from vulcam.pipeline.measurer import Measurer
 from vulcam.pipeline.result import Result
 from vulcam.pipeline.settings import Settings
@@ -32,7 +33,7 @@ _PERSON_FIELDS = {"poses": "id", "objects": "id", "hands": "owner", "faces": "ow
 class Capturer:
     """Each view has a name and a camera. `offsets` and `is_live` are as for a `Synchroniser`.
 
-    The results must hold everybody: `person` and `single` are applied here. `settings` may be replaced.
+    The results must hold everybody: `person` and `single` are applied here.
     """
 
     def __init__(
@@ -58,8 +59,22 @@ class Capturer:
         self.is_live = is_live
         self._unused = np.ones(len(names), bool)  # views that have had no frame at any take's time
         self._absent_since: dict[int, float] = {}  # by view, or inf once that has been said
+        # For each view, the `_position` of its newest result, and of the last one before more was hidden.
+        self._newest = [(-1, -math.inf)] * len(names)
+        self._last_unhidden = [*self._newest]
+
+    def update(self, settings: Settings) -> None:
+        """Results that are added from now on must have been drawn with `settings`.
+
+        Earlier ones still wait for their take, or are repeated for a view that has stalled or ended. If they
+        show what is now hidden, their pictures turn grey.
+        """
+        if not settings.hiding <= self.settings.hiding:
+            self._last_unhidden = [*self._newest]
+        self.settings = settings
 
     def add(self, view: int, result: Result) -> Iterator[Take]:
+        self._newest[view] = _position(result)
         self._synchroniser.add(view, result)
         return self._due()
 
@@ -155,6 +170,10 @@ class Capturer:
             _view(sample, own, is_filtered) if sample.nearest else Result(0, instant.timestamp, *camera.size)
             for sample, own, camera in zip(instant.samples, people, cameras, strict=True)
         ]
+        views = [
+            greyed(view) if sample.nearest and _position(view) <= last else view
+            for view, sample, last in zip(views, instant.samples, self._last_unhidden, strict=True)
+        ]
         used = [view for view, sample in zip(views, instant.samples, strict=True) if sample.is_current]
         others = [sample.other for sample in instant.samples if sample.other]
         take = Take(
@@ -185,6 +204,11 @@ class Capturer:
             chosen_angles(settings.joints, take.skeletons.values())  # It refuses a joint that they lack.
         counts, bodies = self._measurer.measure(take, settings, solves_rig=settings.wants_rig)
         return _changed(take, counts=counts, bodies=bodies)
+
+
+def _position(result: Result) -> tuple[int, float]:
+    """It rises with each of a view's results. A paused source repeats its index, with later timestamps."""
+    return result.index, result.timestamp
 
 
 def _size_in(samples: Sequence[ViewSample], links: Iterable[tuple[int, int]]) -> float:

@@ -143,7 +143,7 @@ def _takes(
             if pipeline.settings is not capturer.settings:
                 settings = pipeline.settings
                 views.update(**_view_settings(pipeline, capturer.is_live))
-                capturer.settings = settings
+                capturer.update(settings)
 
 
 def _started(

@@ -55,8 +55,6 @@ class RoomSession(Session):
         """The others are as for a `Session`, whose outputs must be `RoomOutputs`."""
         self._cameras = cameras
         self.take: Take | None = None
-        # By source: the number of its latest frame, and the effects that hid something when that came.
-        self._hidden_in: dict[str, tuple[int, set[str]]] = {}
         super().__init__(*arguments, **options)
         assert isinstance(self.outputs, RoomOutputs)
         self.montage = self.outputs.montage
@@ -68,19 +66,11 @@ class RoomSession(Session):
         plain = pipeline.variant(**for_views(settings))
         with closing(capture(plain, frames, self._cameras, first_id=first_id)) as takes:
             for take in takes:
-                self.take = replace(take, views=[*map(self._still_hidden, take.names, take.views)])
+                self.take = take
                 if pipeline.settings is not settings:
                     self.montage.settings = settings = pipeline.settings
                     plain.update(**vars(settings) | for_views(settings))
-                yield take.names[0], replace(self.take.views[0], arrival=take.arrival)
-
-    def _still_hidden(self, name: str, view: Result) -> Result:
-        """A source that has stalled repeats its last picture, which may show what has been hidden since."""
-        hiding = self.montage.settings.hiding
-        if self._hidden_in.get(name, (None,))[0] != view.index:
-            self._hidden_in[name] = view.index, hiding
-        is_safe = self.paused or hiding <= self._hidden_in[name][1]
-        return view if is_safe else replace(view, rendered=None, on_gpu=None)
+                yield take.names[0], replace(take.views[0], arrival=take.arrival)
 
     def _read(self, source: LiveSource) -> Iterator[Frame]:
         yield from super()._read(source)

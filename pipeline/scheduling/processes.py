@@ -4,13 +4,11 @@ import logging
 import pickle
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
-import numpy as np
-
 from vulcam.errors import source_name
+from vulcam.pipeline.greying import greyed
 from vulcam.pipeline.result import Result
 from vulcam.pipeline.scheduling.pool import STOP, PoolWorker, ProcessPool, TaskEnd, pickled
 from vulcam.pipeline.settings import Settings
@@ -64,7 +62,7 @@ def _merged(
                 if not isinstance(message, TaskEnd):
                     pool.send(worker, _RECEIVED)
                     place, result, hiding = message
-                    yield names[worker][place], result if now.hiding <= hiding else _grey(result)
+                    yield names[worker][place], result if now.hiding <= hiding else greyed(result)
                 elif ended := names.pop(worker, None):
                     pool.send(worker, STOP)
                     if message.error:
@@ -87,9 +85,3 @@ def _stream(sources: Mapping[Any, Any], first_id: int, worker: PoolWorker) -> It
                 unreceived -= 1
             else:
                 worker.pipeline.update(**pickle.loads(message))
-
-
-def _grey(result: Result) -> Result:
-    """The result with plain grey pictures, since its own were drawn before hiding was turned on."""
-    drawn = (name for name in ("rendered", "i420") if getattr(result, name) is not None)
-    return replace(result, **{name: np.full_like(getattr(result, name), 128) for name in drawn})

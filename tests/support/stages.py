@@ -48,13 +48,13 @@ class Stage:
         self._starts, self._rates = starts or [0.0] * len(cameras), rates or [30] * len(cameras)
         self._filmed = lru_cache(4 * len(cameras))(self._film)
 
-    def pipeline(self, **settings):
+    def pipeline(self, *other_models, **settings):
         graph = GraphBuilder()
         graph.Mul(graph.input(1, 3, *SIZE[::-1]), 2.0, name="stripes")
         model = load_model(
             graph.model("stripes"), card={"channel_order": "rgb", "mean": 0, "std": 255}, decoder=self._decode
         )
-        return Pipeline(model, backend="cpu", **settings)
+        return Pipeline([model, *other_models], backend="cpu", **settings)
 
     def frames(self, view, seconds):
         for index in range(round(seconds * self._rates[view])):

@@ -80,13 +80,20 @@ def test_a_stalled_cameras_last_picture_goes_once_the_room_is_hidden(cameras):
         until_views(lambda first, second: second.poses)
         cameras[1].state = "hung"
         until_views(lambda first, second: "1" in session.take.left_out and second.rendered is not None)
+        until_views(
+            lambda first, second: second.index == cameras[1].frames - 1
+        )  # It may only have been late.
         session.switcher.change(background=(255, 0, 0))
         until_views(lambda first, second: tuple(first.rendered[0, 0]) == (255, 0, 0))
-        assert session.take.views[1].rendered is None
+        assert (session.take.views[1].rendered == 128).all()
+        session.paused = True  # The working camera's frame is drawn again and again, but not the other's.
+        until_views(lambda first, second: first.arrival is None)
+        assert tuple(session.take.views[0].rendered[0, 0]) == (255, 0, 0)
+        assert (session.take.views[1].rendered == 128).all()
+        session.paused = False
         cameras[1].state = "working"
         cameras[1].unblock.set()
-        until_views(lambda first, second: second.rendered is not None)
-        assert tuple(session.take.views[1].rendered[0, 0]) == (255, 0, 0)
+        until_views(lambda first, second: tuple(second.rendered[0, 0]) == (255, 0, 0))
 
 
 def test_the_mouse_turns_zooms_and_resets_the_3d_view(cameras, live, desktop):

@@ -165,6 +165,26 @@ def test_an_update_takes_effect():
     assert last.views[0].rendered is not None and last.bodies[0].id == 1
 
 
+@pytest.mark.parametrize("effect", ["skeleton", ()])
+def test_no_view_shows_the_room_once_hiding_is_on(catalogue, effect):
+    """Smoothing holds takes back, and the last frame of a view that has ended is repeated."""
+    stage = Stage(CAMERAS)
+    sources = [list(stage.frames(view, seconds)) for view, seconds in enumerate([2, 2, 0.2])]
+    with stage.pipeline("selfie", effect=effect, outputs=["poses"]) as pipeline:
+        takes = pipeline.capture(sources, cameras=CAMERAS)
+        before = list(islice(takes, 10))
+        pipeline.update(background="blue", effect=())
+        after = list(takes)
+
+    def shows_the_room(view):
+        return view.plot()[-1, 0].tolist() == [90, 90, 90]
+
+    assert all(shows_the_room(view) for take in before for view in take.views)
+    assert not any(shows_the_room(view) for take in after for view in take.views)
+    assert [take.index for take in before + after] == [*range(60)]
+    assert after[-1].views[0].rendered[-1, 0].tolist() == [255, 0, 0]
+
+
 @pytest.mark.parametrize(
     ("sources", "cameras", "settings", "words"),
     [
