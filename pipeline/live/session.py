@@ -1,5 +1,6 @@
 """The frame loop of one or several live sources, on a thread of its own."""
 
+import atexit
 import logging
 import threading
 import time
@@ -135,6 +136,8 @@ class Session:
         for source in self.sources.values():
             source.close()
         self._thread.join(0.3)  # It may be compiling.
+        if self._thread.is_alive():
+            atexit.register(self._thread.join)  # Cut off inside native code, it would abort the process.
 
     def _take_up(self, source: LiveSource) -> None:
         """On a thread of its own, since the session's may be waiting for a camera that has been unplugged."""

@@ -1,5 +1,6 @@
 """Changes a running pipeline. A new network is loaded into a second pipeline, which then takes over."""
 
+import atexit
 import logging
 import threading
 from collections.abc import Callable, Sequence
@@ -60,6 +61,7 @@ class Switcher:
                 if not self._loader:
                     self._loader = threading.Thread(target=self._load, name="vulcam-loader", daemon=True)
                     self._loader.start()
+                    atexit.register(self._loader.join)  # Cut off in native code, it would abort the process.
             self.model, self.settings = model, settings
 
     def _load(self) -> None:

@@ -1,5 +1,8 @@
+import subprocess
+import sys
 import threading
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -107,3 +110,30 @@ def test_ids_go_on_when_another_pipeline_takes_over(running, tmp_path):
         eventually(lambda: not session.switcher.is_loading)
         advance(session)
         assert max(before) < min(pose.id for pose in session.latest.with_private().poses)
+
+
+LEAVES_WHILE_BUSY = """
+import sys, threading, time
+from tests.support.camera import ScriptedCamera, plug_in
+from tests.support.live import Session, camera_session
+
+def slow(*arguments):
+    began.set()
+    time.sleep(1)
+    print("finished")
+
+began = threading.Event()
+setattr(Session, sys.argv[2], slow)
+plug_in(ScriptedCamera())
+with camera_session(sys.argv[1], size=65) as session:
+    if sys.argv[2] == "_warm_up":
+        session.switcher.change(size=97)
+    began.wait()
+"""
+
+
+@pytest.mark.parametrize("method", ["_write", "_warm_up"], ids=["a frame", "a new model"])
+def test_python_waits_at_its_exit_for_the_work_in_hand(tmp_path, method):
+    """A thread that is cut off inside onnxruntime aborts the process."""
+    command = [sys.executable, "-c", LEAVES_WHILE_BUSY, save_red_model(tmp_path), method]
+    assert b"finished" in subprocess.check_output(command, cwd=Path(__file__).parents[3], timeout=120)
