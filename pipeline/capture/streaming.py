@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, Self
@@ -17,6 +18,7 @@ from vulcam.pipeline.capture.feeds import Lockstep, ViewFeed, feed_of
 from vulcam.pipeline.capture.take import Take
 from vulcam.pipeline.effect_table import backdrop_among
 from vulcam.pipeline.frame import Frame
+from vulcam.pipeline.greying import greyed
 from vulcam.pipeline.inference.model_set import ModelSet
 from vulcam.pipeline.result import Result
 from vulcam.pipeline.scheduling.streams import Footage, check_source
@@ -139,11 +141,16 @@ def _takes(
         if lockstep:
             stack.callback(lockstep.close)
         for take in _fed(capturer, feeds, results):
-            yield take
+            yield greyed_if_outdated(take, capturer.settings, pipeline.settings)
             if pipeline.settings is not capturer.settings:
                 settings = pipeline.settings
                 views.update(**_view_settings(pipeline, capturer.is_live))
                 capturer.update(settings)
+
+
+def greyed_if_outdated(take: Take, drawn_with: Settings, now: Settings) -> Take:
+    """Another thread may have turned hiding on while the take was being made."""
+    return take if now.hiding <= drawn_with.hiding else replace(take, views=[*map(greyed, take.views)])
 
 
 def _started(

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from vulcam.pipeline.cameras.camera import CameraModel
-from vulcam.pipeline.capture.streaming import capture
+from vulcam.pipeline.capture.streaming import capture, greyed_if_outdated
 from vulcam.pipeline.capture.take import Take
 from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.live.outputs import LiveOutput, Outputs
@@ -66,11 +66,11 @@ class RoomSession(Session):
         plain = pipeline.variant(**for_views(settings))
         with closing(capture(plain, frames, self._cameras, first_id=first_id)) as takes:
             for take in takes:
-                self.take = take
+                self.take = greyed_if_outdated(take, settings, pipeline.settings)
                 if pipeline.settings is not settings:
                     self.montage.settings = settings = pipeline.settings
                     plain.update(**vars(settings) | for_views(settings))
-                yield take.names[0], replace(take.views[0], arrival=take.arrival)
+                yield take.names[0], replace(self.take.views[0], arrival=take.arrival)
 
     def _read(self, source: LiveSource) -> Iterator[Frame]:
         yield from super()._read(source)

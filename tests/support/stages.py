@@ -8,6 +8,7 @@ from tests.support.clips import write_clip
 from tests.support.graphs import GraphBuilder
 from tests.support.walks import filmed, walker
 from vulcam import Detections, Pipeline, load_model
+from vulcam.pipeline.capture.capturer import Capturer
 from vulcam.pipeline.frame import Frame
 
 SIZE = (192, 108)
@@ -38,6 +39,18 @@ def errors(takes, people, start=0.0):
             ]
             rows[-1].append(min(misses, default=(np.inf, 0)))
     return np.array(rows)[..., 0], np.array(rows)[..., 1].astype(int)
+
+
+def during_the_next_take(action, monkeypatch):
+    """Call `action` once, just before a take is ready, as another thread might."""
+
+    def completed(capturer, take):
+        monkeypatch.setattr(Capturer, "_completed", original)
+        action()
+        return original(capturer, take)
+
+    original = Capturer._completed
+    monkeypatch.setattr(Capturer, "_completed", completed)
 
 
 class Stage:

@@ -1,7 +1,7 @@
 """`vulcam live --cameras`, with scripted cameras that each see a still of two people."""
 
 import json
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import cv2
 import numpy as np
@@ -12,6 +12,7 @@ from tests.support.camera import ScriptedCamera, plug_in
 from tests.support.command import vulcam
 from tests.support.live import until
 from tests.support.osc import Receiver
+from tests.support.stages import during_the_next_take
 from tests.support.waiting import eventually
 from vulcam.pipeline.cameras.files import read_cameras, write_cameras
 from vulcam.pipeline.effects.palette import colour_of
@@ -39,6 +40,17 @@ def cameras(data, tmp_path, monkeypatch):
     write_cameras("two.toml", read_cameras(rendered / "cameras.toml")[:2])
     plug_in(*scripted, patch=monkeypatch.setattr)
     return scripted
+
+
+@contextmanager
+def room_session():
+    options = {"cameras": read_cameras("two.toml"), "display": "bgr"}
+    sources, settings = open_all(["0", "1"]), Settings(backend="cpu")
+    with (
+        closing(RoomOutputs()) as outputs,
+        RoomSession(sources, None, settings, outputs, **options) as session,
+    ):
+        yield session
 
 
 def test_takes_go_to_every_output(cameras, tmp_path):
@@ -71,18 +83,12 @@ def test_a_stalled_cameras_last_picture_goes_once_the_room_is_hidden(cameras):
     def until_views(condition):
         until(session, lambda: session.take and condition(*session.take.views))
 
-    options = {"cameras": read_cameras("two.toml"), "display": "bgr"}
-    sources, settings = open_all(["0", "1"]), Settings(backend="cpu")
-    with (
-        closing(RoomOutputs()) as outputs,
-        RoomSession(sources, None, settings, outputs, **options) as session,
-    ):
+    with room_session() as session:
         until_views(lambda first, second: second.poses)
         cameras[1].state = "hung"
         until_views(lambda first, second: "1" in session.take.left_out and second.rendered is not None)
-        until_views(
-            lambda first, second: second.index == cameras[1].frames - 1
-        )  # It may only have been late.
+        # It may only have been late, so wait for its last frame.
+        until_views(lambda first, second: second.index == cameras[1].frames - 1)
         session.switcher.change(background=(255, 0, 0))
         until_views(lambda first, second: tuple(first.rendered[0, 0]) == (255, 0, 0))
         assert (session.take.views[1].rendered == 128).all()
@@ -94,6 +100,20 @@ def test_a_stalled_cameras_last_picture_goes_once_the_room_is_hidden(cameras):
         cameras[1].state = "working"
         cameras[1].unblock.set()
         until_views(lambda first, second: tuple(second.rendered[0, 0]) == (255, 0, 0))
+
+
+def test_the_take_in_hand_goes_grey_when_the_room_is_hidden(cameras, monkeypatch):
+    def hide():
+        session.switcher.change(background=(255, 0, 0))
+        monkeypatch.setattr(outputs, "write", lambda name, take, is_new: written.extend(take.views))
+
+    written = []
+    with room_session() as session:
+        outputs = session.outputs
+        until(session, lambda: session.take and session.take.poses)
+        during_the_next_take(hide, monkeypatch)
+        until(session, lambda: written and tuple(written[-1].rendered[0, 0]) == (255, 0, 0))
+    assert {tuple(view.rendered[0, 0]) for view in written} == {(128, 128, 128), (255, 0, 0)}
 
 
 def test_the_mouse_turns_zooms_and_resets_the_3d_view(cameras, live, desktop):

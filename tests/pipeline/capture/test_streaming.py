@@ -4,6 +4,7 @@ import json
 import threading
 import weakref
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 import cv2
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 
 from tests.support.clips import write_clip
-from tests.support.stages import Stage, crowd, errors
+from tests.support.stages import Stage, crowd, during_the_next_take, errors
 from tests.support.waiting import eventually
 from tests.support.walks import ring, walker
 from vulcam import Pipeline, SourceError, UsageError
@@ -165,15 +166,20 @@ def test_an_update_takes_effect():
     assert last.views[0].rendered is not None and last.bodies[0].id == 1
 
 
+@pytest.mark.parametrize("is_meanwhile", [False, True], ids=["between takes", "during a take"])
 @pytest.mark.parametrize("effect", ["skeleton", ()])
-def test_no_view_shows_the_room_once_hiding_is_on(catalogue, effect):
+def test_no_view_shows_the_room_once_hiding_is_on(catalogue, monkeypatch, effect, is_meanwhile):
     """Smoothing holds takes back, and the last frame of a view that has ended is repeated."""
     stage = Stage(CAMERAS)
     sources = [list(stage.frames(view, seconds)) for view, seconds in enumerate([2, 2, 0.2])]
     with stage.pipeline("selfie", effect=effect, outputs=["poses"]) as pipeline:
         takes = pipeline.capture(sources, cameras=CAMERAS)
         before = list(islice(takes, 10))
-        pipeline.update(background="blue", effect=())
+        hide = partial(pipeline.update, background="blue", effect=())
+        if is_meanwhile:
+            during_the_next_take(hide, monkeypatch)
+        else:
+            hide()
         after = list(takes)
 
     def shows_the_room(view):
