@@ -109,7 +109,7 @@ def test_from_a_camera_the_detector_runs_on_the_frame_after_a_loss():
 
 
 def test_results_do_not_depend_on_the_size_of_a_batch(backend, monkeypatch):
-    pipeline, _ = two_stages(backend, smooth=True)
+    pipeline, _ = two_stages(backend, smooth=True, card={"size": [65, 65]})
     file, runs = File(walk([40 + 2 * step for step in range(20)])), []
     for weight in (1, 8, 48):
         monkeypatch.setattr(ResolvedSettings, "batch_weight", PropertyMock(return_value=weight))

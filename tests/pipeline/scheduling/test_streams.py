@@ -202,6 +202,7 @@ def test_crops_of_several_streams_share_batches(backend, monkeypatch):
 
     monkeypatch.delattr(FrameLoop, "_recover")
     options = {"decoder": brightest, "detector": dot_model(), "size": 65, "precision": "f32"}
+    options["card"] = {"size": [65, 65]}  # of the crops
     with Pipeline(dot_model(), backend=backend, quality="plain", outputs="poses", **options) as pipeline:
         sources = {start: walk((96, 64), start) for start in (20, 45, 70)}
         together = by_name(pipeline.streams(sources))
