@@ -36,7 +36,11 @@ def _small(frame):
 
 @cache
 def _bodies():
-    """The man of the sample clip holds out a hand. He shows no face, so one is drawn beside him."""
+    """The man of the sample clip holds out a hand. He shows no face, so one is drawn beside him.
+
+    Processors round differently, and each stage crops by the one before. In this window, changing the
+    networks' outputs by a millionth moves keypoints by about 0.02 px. In many others, it is over 0.2 px.
+    """
     face = np.full((320, 210, 3), 215, np.uint8)
     ellipses = [((105, 140), (74, 88), (30, 35, 50)), ((105, 165), (64, 86), (140, 170, 220))]
     for x in (78, 132):
@@ -46,7 +50,7 @@ def _bodies():
     for centre, axes, colour in ellipses:
         cv2.ellipse(face, centre, axes, 0, 0, 360, colour, cv2.FILLED)
     [frame] = islice(_sample_frames(), 10, 11)
-    return cv2.hconcat([frame[40:360, 310:520], cv2.blur(face, (5, 5))])
+    return cv2.hconcat([frame[30:350, 330:540], cv2.blur(face, (5, 5))])
 
 
 def write_inputs():
