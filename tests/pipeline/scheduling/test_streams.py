@@ -7,6 +7,7 @@ from contextlib import closing, nullcontext
 from itertools import count, cycle, islice
 from queue import SimpleQueue
 from time import monotonic
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from vulcam.backends.device import native
 from vulcam.backends.device.transfer import Transfer
 from vulcam.pipeline.frame import Frame
 from vulcam.pipeline.gpu.ops import GpuOps
+from vulcam.pipeline.inference.network import Network
 from vulcam.pipeline.loop import FrameLoop
 from vulcam.pipeline.scheduling.reading import SourceReader
 from vulcam.pipeline.sources.camera import Camera
@@ -209,6 +211,9 @@ def test_crops_of_several_streams_share_batches(backend, monkeypatch):
         for start, frames in sources.items():
             assert abs(together[start][0].poses[0].keypoints[0, 0] - start) < 9
             assert not compare_results(list(pipeline.stream(frames)), together[start])
+        with patch.object(Network, "batches", autospec=True, side_effect=Network.batches) as planned:
+            outcomes_of(pipeline, [Frame((frames[0],)) for frames in sources.values()])
+        assert [call.args[1] for call in planned.call_args_list] == [3, 3]  # frames, then crops
 
 
 def test_a_drawing_that_cannot_be_sent_ends_its_stream_and_leaves_nothing_stale(gpu, monkeypatch):
